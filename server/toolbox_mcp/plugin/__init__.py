@@ -1,0 +1,53 @@
+"""The public interface for adding source, tool, prompt and resource types.
+
+Built-in types use it too. Only the names exported here are public; see docs/plugins.md.
+"""
+
+from toolbox_mcp.plugin.call import Call, Client, InputRequest
+from toolbox_mcp.plugin.errors import ArgumentError, ConfigError, SourceError, ToolError
+from toolbox_mcp.plugin.limits import Limits
+from toolbox_mcp.plugin.model import Duration, Model, Secret, Text
+from toolbox_mcp.plugin.package import Plugin
+from toolbox_mcp.plugin.parameters import Parameter
+from toolbox_mcp.plugin.prompts import Prompt, PromptConfig, PromptType
+from toolbox_mcp.plugin.resources import Resource, ResourceConfig, ResourceType
+from toolbox_mcp.plugin.results import Content, Result, RowCollector, Rows
+from toolbox_mcp.plugin.sandbox import Sandbox
+from toolbox_mcp.plugin.sources import Source, SourceConfig, SourceContext, SourceType
+from toolbox_mcp.plugin.tools import BuildContext, Tool, ToolConfig, ToolType
+
+__all__ = [
+    "ArgumentError",
+    "BuildContext",
+    "Call",
+    "Client",
+    "ConfigError",
+    "Content",
+    "Duration",
+    "InputRequest",
+    "Limits",
+    "Model",
+    "Parameter",
+    "Plugin",
+    "Prompt",
+    "PromptConfig",
+    "PromptType",
+    "Resource",
+    "ResourceConfig",
+    "ResourceType",
+    "Result",
+    "RowCollector",
+    "Rows",
+    "Sandbox",
+    "Secret",
+    "Source",
+    "SourceConfig",
+    "SourceContext",
+    "SourceError",
+    "SourceType",
+    "Text",
+    "Tool",
+    "ToolConfig",
+    "ToolError",
+    "ToolType",
+]

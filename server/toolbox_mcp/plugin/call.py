@@ -1,0 +1,51 @@
+"""What a running tool is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from toolbox_mcp.plugin.limits import Limits
+
+
+@dataclass(frozen=True, slots=True)
+class InputRequest:
+    """A question for the client, as an MCP method and its parameters."""
+
+    method: Literal["elicitation/create", "sampling/createMessage", "roots/list"]
+    params: Mapping[str, Any]
+
+
+class Client(Protocol):
+    """The other end of a request, whatever its protocol version and transport."""
+
+    @property
+    def capabilities(self) -> Mapping[str, Any]:
+        """The MCP capabilities that the client declared."""
+
+    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
+        """Report progress, if the client asked for it."""
+
+    async def log(self, level: str, data: Any) -> None:
+        """Send a log message, if the client asked for that level."""
+
+    async def ask(self, requests: Mapping[str, InputRequest]) -> Mapping[str, Mapping[str, Any]]:
+        """Return the client's answers under the same keys.
+
+        On MCP 2026-07-28 this ends the request, and the tool runs again from its start when the answers
+        come. So ask before doing anything that must not happen twice, and let exceptions pass.
+        """
+
+
+@dataclass(slots=True)
+class Call:
+    """One use of a tool, prompt or resource, after identity, policy and argument checks."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    """Every declared parameter, with defaults, claims and secure values in place; None when absent."""
+    claims: Mapping[str, Any]
+    """The caller's verified claims; empty for an anonymous caller."""
+    limits: Limits
+    client: Client
+    trace: Mapping[str, str]
+    """`traceparent` and `tracestate` to pass on to the backend; empty when there is no trace."""

@@ -1,0 +1,30 @@
+"""What a type raises when its definition, its arguments or its backend is at fault."""
+
+
+class ConfigError(Exception):
+    """A definition cannot be served. `path` leads to the field at fault, spelt as in the file."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class ToolError(Exception):
+    """A call failed. The agent reads the message, so it names no host, user or password."""
+
+
+class ArgumentError(ToolError):
+    """The caller's arguments are at fault."""
+
+
+class SourceError(ToolError):
+    """The backend cannot be used.
+
+    Agents see only `message`. Status and logs get `detail`, which may name hosts and users.
+    `reason` becomes the reason of the Source's condition.
+    """
+
+    def __init__(self, message: str, detail: str = "", reason: str = "Unreachable") -> None:
+        super().__init__(message)
+        self.detail = detail or message
+        self.reason = reason

@@ -1,0 +1,65 @@
+"""What a tool returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toolbox_mcp.plugin.limits import Limits
+
+
+@dataclass(slots=True)
+class Rows:
+    """Data. Each item is one compact JSON value in UTF-8, usually an object.
+
+    Items arrive encoded so that numbers stay exact, column names may repeat, and bytes can be counted
+    as they stream. `affected` is set for a write that returns no rows. `truncated` says which limit cut
+    the result.
+    """
+
+    items: list[bytes]
+    affected: int | None = None
+    truncated: str | None = None
+
+
+@dataclass(slots=True)
+class Content:
+    """MCP content blocks of any type, sent as they are."""
+
+    blocks: Sequence[Mapping[str, Any]]
+    structured: Mapping[str, Any] | None = None
+    is_error: bool = False
+
+    @classmethod
+    def text(cls, text: str) -> "Content":
+        return cls([{"type": "text", "text": text}])
+
+
+Result = Rows | Content
+
+
+class RowCollector:
+    """Gathers encoded rows until a limit is reached."""
+
+    __slots__ = ("_limits", "_room", "rows")
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._room = limits.max_bytes
+        self.rows = Rows([])
+
+    def add(self, item: bytes) -> bool:
+        """Keep the row if it fits. False means that it did not, and that reading should stop."""
+        items = self.rows.items
+        if len(items) >= self._limits.max_rows:
+            self.rows.truncated = f"the limit of {self._limits.max_rows} rows"
+            return False
+        self._room -= len(item)
+        if self._room < 0:
+            self.overflow()
+            return False
+        items.append(item)
+        return True
+
+    def overflow(self) -> None:
+        """Record that reading stopped at the byte limit."""
+        self.rows.truncated = f"the limit of {self._limits.max_bytes} bytes"

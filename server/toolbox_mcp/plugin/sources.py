@@ -1,0 +1,63 @@
+"""Source types: a backend's settings, and the connection to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+from pydantic import Field
+
+from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.model import Model
+from toolbox_mcp.plugin.sandbox import Sandbox
+from toolbox_mcp.plugin.tools import BuildContext, ToolConfig, ToolType
+
+
+class SourceConfig(Model):
+    """The fields of every source. A type subclasses this to add its own."""
+
+    name: str = Field(min_length=1, description="The name that tools refer to.")
+    type: str = Field(description="The source type, such as postgres.")
+    read_only: bool = Field(False, description="Refuse every write, even through a login that may write.")
+    limits: LimitsConfig | None = Field(None, description="Limits for this source's tools.")
+
+
+class Source(Protocol):
+    """An open source. Its tools know what else it offers."""
+
+    async def check(self) -> Sequence[str]:
+        """Reach the backend, and return warnings for its status. Raises SourceError.
+
+        The server calls this at once and then every few seconds. A busy source is not a failed one.
+        """
+
+    async def close(self) -> None:
+        """Release everything. No call is running, and none follows."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceContext:
+    sandbox: Sandbox
+    user_agent: str = "toolbox-mcp"
+    sql_commenter: bool = False
+    tools: Sequence[ToolConfig] = ()
+    """The source's tools, for a type with `holds_tools`."""
+    embedding_models: Sequence[Mapping[str, Any]] = ()
+    """The embedding models that those tools use, as written."""
+
+
+SourceConfigT = TypeVar("SourceConfigT", bound=SourceConfig)
+
+
+@dataclass(frozen=True, slots=True)
+class SourceType(Generic[SourceConfigT]):
+    """`open` returns at once and connects later, so that a dead backend holds nothing up."""
+
+    config: type[SourceConfigT]
+    open: Callable[[SourceConfigT, SourceContext], Source]
+    tools: Mapping[str, ToolType[Any]] = field(default_factory=dict)
+    validate: Callable[[SourceConfigT, BuildContext], None] | None = None
+    """Further checks that connect to nothing. Raises ConfigError."""
+    enforces_read_only: bool = False
+    """Without this, `readOnly: true` is an error."""
+    holds_tools: bool = False
+    """The source is given its tools, and is opened anew when they change."""

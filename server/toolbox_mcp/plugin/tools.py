@@ -1,0 +1,107 @@
+"""Tool types: the fields that every tool has, and what a type makes of them."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from toolbox_mcp.plugin.call import Call
+from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.model import Model, Text
+from toolbox_mcp.plugin.parameters import Parameter
+from toolbox_mcp.plugin.results import Result
+from toolbox_mcp.plugin.sandbox import Sandbox
+
+
+class Annotations(Model):
+    """Hints to clients. They enforce nothing."""
+
+    read_only_hint: bool | None = Field(None, description="The tool changes nothing.")
+    destructive_hint: bool | None = Field(None, description="The tool may delete or overwrite.")
+    idempotent_hint: bool | None = Field(None, description="A repeated call has no further effect.")
+    open_world_hint: bool | None = Field(None, description="The tool reaches outside systems.")
+
+
+class AppBinding(Model):
+    """The MCP App that shows a tool's results."""
+
+    resource: str = Field(description="A resource with ui: true, or builtin:table.")
+    visibility: tuple[Literal["model", "app"], ...] = Field(
+        ("model", "app"), description="Who may call the tool."
+    )
+
+
+class Confirmation(Model):
+    """A question that a person must accept before the tool runs."""
+
+    message: str = Field(min_length=1, description="The question. {{.name}} shows an argument.")
+
+
+class ToolConfig(Model):
+    """The fields of every tool. A type subclasses this to add its own."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$", description="The name that clients see.")
+    type: str = Field(description="The tool type, such as postgres-sql.")
+    source: str | None = Field(None, description="The source that the tool runs on.")
+    title: Text | None = Field(None, description="A name for people to read.")
+    description: Text = Field("", description="What the tool does; the model reads this.")
+    labels: Mapping[str, Text] = Field({}, description="Labels for access policies to select by.")
+    auth_required: tuple[str, ...] = Field((), description="Auth services that must accept the caller.")
+    auth_mode: Literal["all", "any"] = Field(
+        "all", description="Whether all of authRequired must accept the caller, or any one."
+    )
+    scopes_required: tuple[str, ...] = Field((), description="Scopes that the caller's token must have.")
+    annotations: Annotations | None = Field(None, description="Hints that replace the type's defaults.")
+    ui: AppBinding | None = Field(None, description="The MCP App that shows the results.")
+    confirm: Confirmation | None = Field(None, description="Ask a person before each call.")
+    limits: LimitsConfig | None = Field(None, description="Limits that replace those of the source.")
+    structured_content: bool = Field(
+        False, description="Also return rows as structuredContent, and publish an outputSchema."
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A tool that is ready to run. `run` and `verify` get the open source, or None if the type has none."""
+
+    run: Callable[[Any, Call], Awaitable[Result]]
+    parameters: Sequence[Parameter] = ()
+    read_only: bool = False
+    """The tool cannot write. Policies rely on this, so it is a fact and not a hint."""
+    description: str = ""
+    """Used when the definition gives none."""
+    verify: Callable[[Any], Awaitable["Tool | None"]] | None = None
+    """Checks the tool against a source that is up, without running it. Raises ToolError if it would fail.
+    It may return a tool to serve in this one's place."""
+    provisional: bool = False
+    """The parameters are unknown until `verify` returns the final tool."""
+    input_schema: Mapping[str, Any] | None = None
+    """A JSON Schema to publish in place of `parameters`. Arguments then arrive unchecked."""
+    output_schema: Mapping[str, Any] | None = None
+
+
+@dataclass(slots=True)
+class BuildContext:
+    """What a type may consult while it turns a definition into something to serve."""
+
+    sandbox: Sandbox
+    source: Any
+    """The configuration of the definition's source, or None."""
+    warnings: list[tuple[str, tuple[str | int, ...]]]
+
+    def warn(self, message: str, *path: str | int) -> None:
+        self.warnings.append((message, path))
+
+
+ToolConfigT = TypeVar("ToolConfigT", bound=ToolConfig)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolType(Generic[ToolConfigT]):
+    """`build` connects to nothing, and raises ConfigError for a definition that cannot work."""
+
+    config: type[ToolConfigT]
+    build: Callable[[ToolConfigT, BuildContext], Tool]
+    sources: Collection[str] = ()
+    """For a type listed in `Plugin.tools`: the source types that it runs on. Empty means it needs none."""
