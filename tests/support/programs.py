@@ -1,0 +1,17 @@
+"""Finds the outside programs that tests run, where `scripts/install` puts them."""
+
+import os
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("TOOLBOX_OPERATOR_CACHE", Path.home() / ".cache/toolbox-operator"))
+
+
+def program(name: str) -> str:
+    """The path of a program. The project's own copies come first, since the system's may be too old."""
+    folders = [*sorted(CACHE.glob("*/bin")), *os.get_exec_path(), "/usr/sbin", "/sbin"]
+    path = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    if path is None:
+        raise FileNotFoundError(f"{name} is not installed; run `scripts/install all`")
+    return path
