@@ -1,0 +1,48 @@
+"""The fields of an HTTP source and of its tools."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from toolbox_mcp.plugin import Duration, Parameter, Secret, SourceConfig, Text, ToolConfig
+
+
+def _upper(method: Any) -> Any:
+    return method.upper() if isinstance(method, str) else method
+
+
+class HttpSourceConfig(SourceConfig):
+    """An HTTP API."""
+
+    base_url: str = Field(description="The http or https address that every tool's path must stay under.")
+    timeout: Duration | None = Field(None, description="Longest a request may take, within limits.timeout.")
+    headers: Mapping[str, Secret] = Field({}, description="Headers sent with every request.")
+    query_params: Mapping[str, Secret] = Field({}, description="Query parameters sent with every request.")
+    return_full_error: bool = Field(False, description="Show the agent the body of a reply that is not 2xx.")
+    disable_ssl_verification: bool = Field(False, description="Accept any TLS certificate.")
+    allow_private_networks: bool = Field(
+        False, description="Reach private and loopback addresses. A Source object never reaches loopback."
+    )
+    allowed_ip_ranges: tuple[str, ...] = Field((), description="Private addresses or CIDR ranges to allow.")
+    custom_blocked_ip_ranges: tuple[str, ...] = Field((), description="Addresses or CIDR ranges to refuse.")
+
+
+class HttpToolConfig(ToolConfig):
+    """One request to an HTTP API."""
+
+    method: Annotated[
+        Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"], BeforeValidator(_upper)
+    ] = Field(description="The HTTP method.")
+    path: Text = Field(
+        description="A template over pathParams, under the source's baseUrl. May hold a query."
+    )
+    headers: Mapping[str, Text] = Field({}, description="Headers that add to or replace the source's.")
+    request_body: Text | None = Field(None, description="A template over bodyParams.")
+    body_format: Literal["json", "form"] | None = Field(
+        None, description="In place of requestBody: send bodyParams as an object or a form, less absent ones."
+    )
+    path_params: tuple[Parameter, ...] = Field((), description="Parameters that the path reads.")
+    query_params: tuple[Parameter, ...] = Field((), description="Parameters sent in the query.")
+    body_params: tuple[Parameter, ...] = Field((), description="Parameters that make up the body.")
+    header_params: tuple[Parameter, ...] = Field((), description="Parameters sent as headers.")

@@ -1,0 +1,23 @@
+"""How a template fails, and the limits that it may not pass."""
+
+from toolbox_mcp.plugin import ToolError
+
+MAX_NESTING = 32
+MAX_OUTPUT = 4 * 1024 * 1024
+MAX_STEPS = 200_000
+
+
+class TemplateError(ValueError):
+    """The text is not a valid template."""
+
+
+class RenderError(TemplateError, ToolError):
+    """A template cannot be rendered with these values. It never quotes one, since it may be secret."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"the template cannot be rendered: {problem}")
+
+
+def check_size(characters: int) -> None:
+    if characters > MAX_OUTPUT:
+        raise RenderError(f"its output passes the limit of {MAX_OUTPUT} characters")
