@@ -1,0 +1,73 @@
+"""Finds declarations of parameters that contradict themselves or each other."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from toolbox_mcp.catalog import values
+from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.plugin import Parameter
+from toolbox_mcp.plugin.parameters import Item
+
+_TYPES_BY_FIELD = {
+    "min_value": ("minValue", ("integer", "float")),
+    "max_value": ("maxValue", ("integer", "float")),
+    "escape": ("escape", ("string",)),
+    "items": ("items", ("array",)),
+    "value_type": ("valueType", ("map",)),
+    "header": ("header", ("string", "integer", "boolean")),
+}
+
+
+def faults(parameters: Sequence[Parameter]) -> Iterator[tuple[Parameter, str]]:
+    names: set[str] = set()
+    headers: set[str] = set()
+    given = [parameter.name for parameter in parameters if not parameter.value_from_param]
+    for parameter in parameters:
+        if parameter.name in names:
+            yield parameter, "is declared twice"
+        names.add(parameter.name)
+        if parameter.header:
+            if parameter.header.lower() in headers:
+                yield parameter, "has the same header as another parameter"
+            headers.add(parameter.header.lower())
+        found = [*_item_faults(parameter), *_origin_faults(parameter, given)]
+        for fault in found or _default_faults(parameter):
+            yield parameter, fault
+
+
+def doubts(parameter: Parameter) -> Iterator[str]:
+    for entry in (*parameter.allowed_values, *parameter.excluded_values):
+        if values.is_broken_pattern(entry):
+            yield f'lists "{entry}", which is no valid RE2 pattern and so matches only itself'
+
+
+def _item_faults(item: Item) -> Iterator[str]:
+    for field in item.model_fields_set & _TYPES_BY_FIELD.keys():
+        key, types = _TYPES_BY_FIELD[field]
+        if item.type not in types:
+            yield f"has {key}, which applies only to the type {' or '.join(types)}"
+    if item.type == "array" and item.items is None:
+        yield "is an array and needs items, such as `items: {type: string}`"
+    if item.min_value is not None and item.max_value is not None and item.min_value > item.max_value:
+        yield "has a minValue above its maxValue"
+    if item.items:
+        yield from (f"has items, and each {fault}" for fault in _item_faults(item.items))
+
+
+def _origin_faults(parameter: Parameter, given: Collection[str]) -> Iterator[str]:
+    origin = parameter.value_from_param
+    if parameter.secure and (parameter.default is not None or not parameter.required):
+        yield "is secure, so it can have neither a default nor required: false"
+    if parameter.secure + bool(parameter.auth_services) + bool(origin) > 1:
+        yield "can have only one of secure, authServices and valueFromParam"
+    if parameter.header and (parameter.secure or parameter.auth_services or origin):
+        yield "is not an ordinary argument, so it cannot have a header"
+    if origin and origin not in given:
+        yield f'copies "{origin}", which is no parameter with a value of its own{suggestion(origin, given)}'
+
+
+def _default_faults(parameter: Parameter) -> Iterator[str]:
+    if parameter.default is not None:
+        try:
+            values.checker(parameter)(values.from_text(parameter, parameter.default))
+        except values.BadValue as error:
+            yield f"has a default that {error}"

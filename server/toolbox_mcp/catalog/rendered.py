@@ -1,0 +1,121 @@
+"""The catalog as the operator stores it: a ConfigMap's definitions, and a Secret's values for them.
+
+The two reach a pod separately. The catalog names the credentials that it was rendered with, so a pod never
+pairs a new host with an old password.
+"""
+
+import copy
+import gzip
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from toolbox_mcp.catalog.documents import Document
+from toolbox_mcp.catalog.files import UnreadableCatalog, file_problem
+from toolbox_mcp.plugin import Sandbox
+
+FORMAT_VERSION = 1
+CATALOG_KEY = "catalog.json"
+GZIPPED_CATALOG_KEY = "catalog.json.gz"
+CREDENTIALS_KEY = "credentials.json"
+GZIP_ABOVE_BYTES = 256 * 1024
+
+
+class RenderedDocument(msgspec.Struct, frozen=True):
+    id: str
+    digest: str
+    kind: str
+    body: dict[str, Any]
+
+
+class RenderedCatalog(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
+    format_version: int = FORMAT_VERSION
+    revision: str
+    credentials_revision: str
+    data_roots: Sequence[str] = ()
+    documents: Sequence[RenderedDocument]
+
+
+class Credential(msgspec.Struct, frozen=True):
+    path: Sequence[str | int]
+    value: Any
+
+    def __repr__(self) -> str:
+        return f"Credential({self.path})"
+
+
+class RenderedCredentials(msgspec.Struct, frozen=True):
+    revision: str
+    values: Mapping[str, Sequence[Credential]]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """Everything that a catalog is built from."""
+
+    documents: Sequence[Document]
+    sandbox: Sandbox
+    revision: str = ""
+    credentials_revision: str = ""
+
+
+def encode_catalog(catalog: RenderedCatalog) -> tuple[str, bytes]:
+    """The ConfigMap key and its content. The same catalog always gives the same bytes."""
+    content = msgspec.json.encode(catalog)
+    if len(content) <= GZIP_ABOVE_BYTES:
+        return CATALOG_KEY, content
+    return GZIPPED_CATALOG_KEY, gzip.compress(content, compresslevel=6, mtime=0)
+
+
+def encode_credentials(credentials: RenderedCredentials) -> bytes:
+    return msgspec.json.encode(credentials)
+
+
+def with_credentials(body: Mapping[str, Any], credentials: Sequence[Credential]) -> Mapping[str, Any]:
+    """A copy of the body with each value at its path. Raises LookupError or TypeError if it has no place."""
+    if not credentials:
+        return body
+    merged = copy.deepcopy(dict(body))
+    for credential in credentials:
+        parent: Any = merged
+        *steps, last = credential.path
+        for step in steps:
+            parent = parent.setdefault(step, {}) if isinstance(parent, dict) else parent[step]
+        parent[last] = credential.value
+    return merged
+
+
+def reading_of(catalog: RenderedCatalog, credentials: RenderedCredentials, folder: Path) -> Reading:
+    documents = [
+        Document(
+            each.kind,
+            str(each.body.get("name", "")),
+            with_credentials(each.body, credentials.values.get(each.id, ())),
+            id=each.id,
+            digest=each.digest,
+        )
+        for each in catalog.documents
+    ]
+    roots = tuple(map(Path, catalog.data_roots))
+    sandbox = Sandbox(folder, confined=True, data_roots=roots)
+    return Reading(documents, sandbox, catalog.revision, credentials.revision)
+
+
+def read_rendered(folder: Path) -> Reading:
+    """Raises UnreadableCatalog."""
+    try:
+        zipped = folder / GZIPPED_CATALOG_KEY
+        content = gzip.decompress(zipped.read_bytes()) if zipped.exists() else (folder / CATALOG_KEY).read_bytes()
+        catalog = msgspec.json.decode(content, type=RenderedCatalog)
+        credentials = msgspec.json.decode((folder / CREDENTIALS_KEY).read_bytes(), type=RenderedCredentials)
+        if catalog.format_version > FORMAT_VERSION:
+            raise ValueError(f"it has format {catalog.format_version}, and this server reads {FORMAT_VERSION}")
+        if catalog.credentials_revision != credentials.revision:
+            raise ValueError("its credentials have another revision; waiting for the two to match")
+        return reading_of(catalog, credentials, Path(next(iter(catalog.data_roots), "/")))
+    except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error, msgspec.DecodeError) as error:
+        raise UnreadableCatalog(file_problem(folder, f"the rendered catalog cannot be used: {error}")) from None

@@ -1,0 +1,175 @@
+"""A tool's or prompt's parameters, prepared once: their JSON Schemas, and binding a call's arguments."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from toolbox_mcp.catalog import values
+from toolbox_mcp.plugin import ArgumentError, Parameter
+from toolbox_mcp.plugin.parameters import Item
+
+_SCHEMA_TYPES = {"float": "number", "map": "object"}
+_NOTHING: Mapping[str, Any] = {}
+
+
+class _Slot(NamedTuple):
+    name: str
+    parameter: Parameter
+    check: values.Check
+    default: Any
+    ordinary: bool
+
+
+class Signature:
+    __slots__ = ("_escaped", "_free_schema", "_slots", "parameters", "secure_names", "unlogged_names")
+
+    def __init__(self, parameters: Sequence[Parameter], free_schema: Mapping[str, Any] | None = None) -> None:
+        self.parameters = tuple(parameters)
+        self.secure_names = tuple(each.name for each in parameters if each.secure)
+        self.unlogged_names = self.secure_names + tuple(
+            each.name for each in parameters if each.value_from_param in self.secure_names
+        )
+        self._free_schema = free_schema
+        self._escaped = tuple(each for each in parameters if _escapes(each))
+        # Copies come last, so that what they copy is already bound.
+        ordered = sorted(parameters, key=lambda each: each.value_from_param is not None)
+        self._slots = tuple(map(_slot, ordered))
+
+    @property
+    def auth_parameters(self) -> dict[str, list[str]]:
+        """The auth services of each parameter that a claim fills."""
+        return {
+            each.name: [reference.name for reference in each.auth_services]
+            for each in self.parameters
+            if each.auth_services
+        }
+
+    def input_schema(self, bound_in_url: Collection[str] = ()) -> Mapping[str, Any]:
+        if self._free_schema is not None:
+            return self._free_schema
+        return _object_schema(
+            [
+                each
+                for each in self.parameters
+                if not (each.secure or each.value_from_param or each.name in bound_in_url)
+            ]
+        )
+
+    def secure_schema(self) -> Mapping[str, Any] | None:
+        return _object_schema([each for each in self.parameters if each.secure]) if self.secure_names else None
+
+    def bind(
+        self,
+        arguments: Mapping[str, Any],
+        secure: Mapping[str, Any] = _NOTHING,
+        from_url: Mapping[str, str] = _NOTHING,
+        claims_by_service: Mapping[str, Mapping[str, Any]] = _NOTHING,
+    ) -> dict[str, Any]:
+        """Every parameter's checked value, not yet escaped. Raises ArgumentError."""
+        if self._free_schema is not None:
+            return dict(arguments)
+        bound: dict[str, Any] = {}
+        for name, parameter, check, default, ordinary in self._slots:
+            try:
+                value = arguments.get(name)
+                if not ordinary:
+                    value = _protected(parameter, value, name in from_url, secure, claims_by_service, bound)
+                elif name in from_url:
+                    if value is not None:
+                        raise values.BadValue("is bound in the URL, and cannot also be an argument")
+                    value = values.from_text(parameter, from_url[name])
+                if value is not None:
+                    bound[name] = check(value)
+                elif default is not None or not parameter.required:
+                    bound[name] = default
+                else:
+                    raise values.BadValue("is required")
+            except values.BadValue as error:
+                raise ArgumentError(f'parameter "{name}" {error}') from None
+        return bound
+
+    def typed(self, texts: Mapping[str, Any]) -> dict[str, Any]:
+        """Arguments that MCP can send only as strings, read as their declared types."""
+        return {
+            each.name: values.from_text(each, texts[each.name]) for each in self.parameters if each.name in texts
+        }
+
+    def escape(self, bound: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The last step, so that policies and screening see values as the caller gave them."""
+        if not self._escaped:
+            return bound
+        return {**bound, **{each.name: values.escaped(each, bound[each.name]) for each in self._escaped}}
+
+
+def _escapes(item: Item) -> bool:
+    return item.escape is not None or (item.items is not None and _escapes(item.items))
+
+
+def _slot(parameter: Parameter) -> _Slot:
+    check = values.checker(parameter)
+    default = None if parameter.default is None else check(values.from_text(parameter, parameter.default))
+    ordinary = not (parameter.secure or parameter.auth_services or parameter.value_from_param)
+    return _Slot(parameter.name, parameter, check, default, ordinary)
+
+
+def _protected(
+    parameter: Parameter,
+    argument: Any,
+    in_url: bool,
+    secure: Mapping[str, Any],
+    claims_by_service: Mapping[str, Mapping[str, Any]],
+    bound: Mapping[str, Any],
+) -> Any:
+    """The value of a parameter that the model may not choose."""
+    if in_url:
+        raise values.BadValue("cannot be set in the URL")
+    if parameter.auth_services:
+        return _claim(parameter, claims_by_service)
+    if parameter.value_from_param:
+        if argument is not None:
+            raise values.BadValue("is derived from another parameter, and cannot be set")
+        return bound[parameter.value_from_param]
+    if argument is not None:
+        raise values.BadValue("is secure, and must be passed in secureArguments")
+    return secure.get(parameter.name)
+
+
+def _claim(parameter: Parameter, claims_by_service: Mapping[str, Mapping[str, Any]]) -> Any:
+    for reference in parameter.auth_services:
+        if reference.name in claims_by_service:
+            value = claims_by_service[reference.name].get(reference.field)
+            if value is None:
+                raise values.BadValue(f'needs the claim "{reference.field}", which the token lacks')
+            return value
+    services = " or ".join(reference.name for reference in parameter.auth_services)
+    raise values.BadValue(f"needs a valid token from {services}")
+
+
+def _object_schema(parameters: Sequence[Parameter]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {each.name: _parameter_schema(each) for each in parameters},
+        "required": [each.name for each in parameters if each.required and each.default is None],
+    }
+
+
+def _parameter_schema(parameter: Parameter) -> dict[str, Any]:
+    schema = _schema(parameter) | {"description": parameter.description}
+    if parameter.default is not None:
+        schema["default"] = values.from_text(parameter, parameter.default)
+    if parameter.header:
+        schema["x-mcp-header"] = parameter.header
+    return schema
+
+
+def _schema(item: Item) -> dict[str, Any]:
+    inner = values.element_rules(item)
+    keywords = {
+        "type": _SCHEMA_TYPES.get(item.type, item.type),
+        "description": item.description or None,
+        "enum": values.enum_of(item),
+        "minimum": item.min_value,
+        "maximum": item.max_value,
+        "items": _schema(inner) if inner and item.type == "array" else None,
+        "additionalProperties": (_schema(inner) if inner else True) if item.type == "map" else None,
+    }
+    return {key: value for key, value in keywords.items() if value is not None}

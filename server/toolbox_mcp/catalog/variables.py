@@ -1,0 +1,80 @@
+"""`${VAR}` and `${VAR:default}` in configuration files.
+
+A reference is swapped for an inert mark before parsing and filled in afterwards. So it may stand anywhere,
+comments are skipped, and no value is ever read as YAML syntax.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from toolbox_mcp.catalog.yaml_text import YamlError, parse_yaml, typed_scalar
+
+REFERENCE = re.compile(r"\$\{(\w+)(?::-?([^}\n]*))?\}", re.ASCII)
+
+_OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"
+_MARK = re.compile(f"{_OPEN}([0-9a-f]+){_CLOSE}")
+# Toolbox's prebuilt configs take a whole map from one variable.
+_MAP_FIELDS = ("queryParams", "headers")
+
+FieldPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unfilled:
+    message: str
+    path: FieldPath
+
+
+def mask(text: str) -> str:
+    return REFERENCE.sub(lambda match: f"{_OPEN}{match[0].encode().hex()}{_CLOSE}", text)
+
+
+def unmask(text: str) -> str:
+    """The text with its references as they were typed."""
+    return _MARK.sub(lambda match: bytes.fromhex(match[1]).decode(), text)
+
+
+def map_masked(value: Any, change: Callable[[str, FieldPath], Any], path: FieldPath = ()) -> Any:
+    """A copy of a parsed value in which `change` has replaced each string that holds a reference."""
+    if isinstance(value, str):
+        return change(value, path) if _OPEN in value else value
+    if isinstance(value, dict):
+        return {
+            str(change(key, path)) if _OPEN in key else key: map_masked(item, change, (*path, key))
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [map_masked(item, change, (*path, index)) for index, item in enumerate(value)]
+    return value
+
+
+def fill(value: Any, environment: Mapping[str, str]) -> tuple[Any, list[Unfilled]]:
+    """A parsed value with its references filled in, and those that could not be."""
+    unfilled: list[Unfilled] = []
+
+    def fill_text(text: str, path: FieldPath) -> Any:
+        def lookup(mark: re.Match[str]) -> str:
+            name, default = REFERENCE.findall(typed := unmask(mark[0]))[0]
+            if name not in environment and ":" not in typed:
+                advice = f"set it, or give a default as ${{{name}:value}}"
+                unfilled.append(Unfilled(f"the variable {name} is not set; {advice}", path))
+            return environment.get(name, default)
+
+        filled = _MARK.sub(lookup, text)
+        if not _MARK.fullmatch(text):
+            return filled
+        if path and path[-1] in _MAP_FIELDS:
+            try:
+                return next((parsed.value for parsed in parse_yaml(filled)), None)
+            except YamlError as error:
+                unfilled.append(Unfilled(f"the value of {unmask(text)} {error}", path))
+        return _typed_if_lossless(filled)
+
+    return map_masked(value, fill_text), unfilled
+
+
+def _typed_if_lossless(text: str) -> Any:
+    value = typed_scalar(text)
+    return text if value is None or (isinstance(value, bool) and not text.islower()) else value
