@@ -1,0 +1,28 @@
+# One image for both programs, toolbox-operator and toolbox-mcp. The base needs Python 3.11 or later.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS wheel
+ARG PIP_CERT
+COPY requirements/build.txt /requirements.txt
+RUN python3 -m venv /builder && /builder/bin/pip install --no-cache-dir --requirement /requirements.txt
+WORKDIR /source
+COPY . .
+# The stage only hands over installed files, so the final image holds no build tools.
+RUN /builder/bin/hatchling build --target wheel \
+    && /builder/bin/python -m installer --prefix /opt/toolbox --destdir /installed \
+       --compile-bytecode 0 dist/*.whl \
+    && sed -i '1c #!/opt/toolbox/bin/python' /installed/opt/toolbox/bin/*
+
+FROM ${BASE}
+ARG PIP_CERT
+# "delegated" adds Google's Toolbox binary, which serves the source types that have no native driver.
+ARG VARIANT=standard
+COPY requirements/${VARIANT}.txt /opt/toolbox/requirements.txt
+RUN python3 -m venv /opt/toolbox \
+    && /opt/toolbox/bin/pip install --no-cache-dir --no-deps --requirement /opt/toolbox/requirements.txt \
+    && /opt/toolbox/bin/pip uninstall --yes pip setuptools
+COPY --from=wheel /installed /
+
+ENV PATH=/opt/toolbox/bin:${PATH} PYTHONUNBUFFERED=1
+USER 65532:65532
+CMD ["toolbox-operator", "--help"]
