@@ -1,0 +1,1 @@
+"""Objects in; catalogs, child manifests and verdicts out. Nothing here does I/O."""
