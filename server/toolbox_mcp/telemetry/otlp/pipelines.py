@@ -1,0 +1,98 @@
+"""When each signal is sent, and what happens when the collector does not take it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from toolbox_mcp.telemetry.backlog import Backlog
+from toolbox_mcp.telemetry.config import Signal
+from toolbox_mcp.telemetry.instruments import DROPPED
+from toolbox_mcp.telemetry.logs import WRITTEN
+from toolbox_mcp.telemetry.metrics import REGISTRY
+from toolbox_mcp.telemetry.otlp import encoding
+from toolbox_mcp.telemetry.otlp.senders import Sender, SendError, open_sender
+from toolbox_mcp.telemetry.plan import Destination, Plan
+from toolbox_mcp.telemetry.spans import FINISHED
+
+logger = logging.getLogger(__name__)
+
+_BACKLOGS: dict[Signal, Backlog[Any]] = {"traces": FINISHED, "logs": WRITTEN}
+_ENCODERS: dict[Signal, Callable[[Any, Sequence[Any]], bytes]] = {
+    "traces": encoding.encode_spans,
+    "logs": encoding.encode_logs,
+    "metrics": encoding.encode_metrics,
+}
+_FIRST_RETRY, _LONGEST_RETRY = 0.5, 10.0
+
+
+class Pipeline:
+    """One signal's way to its collector. A batch that may yet be taken is kept, and tried ever less often."""
+
+    def __init__(self, signal: Signal, destination: Destination, resource: object) -> None:
+        self._signal = signal
+        self._destination = destination
+        self._resource = resource
+        self._backlog = _BACKLOGS.get(signal)
+        self._sender: Sender | None = None
+        self._batch: Sequence[Any] = ()
+        self._retry_delay = 0.0
+        self._due = time.monotonic() + destination.interval
+
+    def advance(self) -> float:
+        """Send a batch if one is due, and return the seconds until the next is."""
+        if self._has_full_batch() or time.monotonic() >= self._due:
+            self._send_batch()
+            self._due = time.monotonic() + (self._retry_delay if self._batch else self._destination.interval)
+        return 0 if self._has_full_batch() else max(0, self._due - time.monotonic())
+
+    def flush(self) -> None:
+        while self._send_batch() and self._backlog:
+            pass
+
+    def close(self) -> None:
+        if self._sender:
+            self._sender.close()
+
+    def _has_full_batch(self) -> bool:
+        return (
+            not self._batch and self._backlog is not None and len(self._backlog) >= self._backlog.batch_size
+        )
+
+    def _send_batch(self) -> bool:
+        self._batch = self._batch or (REGISTRY if self._backlog is None else self._backlog.take())
+        if not self._batch:
+            return True
+        try:
+            self._sender = self._sender or open_sender(self._signal, self._destination)
+            self._sender.send(_ENCODERS[self._signal](self._resource, self._batch))
+        except Exception as error:
+            self._note_failure(error)
+            return False
+        if self._retry_delay:
+            logger.info("Exporting %s to %s works again", self._signal, self._destination.url)
+        self._batch, self._retry_delay = (), 0.0
+        return True
+
+    def _note_failure(self, error: Exception) -> None:
+        if not self._retry_delay:
+            reason = str(error)
+            for secret in filter(None, self._destination.headers.values()):
+                reason = reason.replace(secret, "***")
+            logger.warning("Cannot export %s to %s: %s", self._signal, self._destination.url, reason)
+        self._retry_delay = min(self._retry_delay * 2 or _FIRST_RETRY, _LONGEST_RETRY)
+        if not (isinstance(error, SendError) and error.retryable):
+            DROPPED.add(self._signal, amount=1 if self._backlog is None else len(self._batch))
+            self._batch = ()
+
+
+@contextmanager
+def open_pipelines(plan: Plan) -> Iterator[list[Pipeline]]:
+    resource = encoding.describe_process(plan.service_name)
+    pipelines = [Pipeline(signal, to, resource) for signal, to in plan.destinations.items()]
+    try:
+        yield pipelines
+    finally:
+        for pipeline in pipelines:
+            pipeline.close()

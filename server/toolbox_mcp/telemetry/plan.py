@@ -1,0 +1,154 @@
+"""What to export and where, decided from the settings and the standard OTEL_* variables."""
+
+import logging
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from toolbox_mcp.telemetry.config import SIGNALS, OtlpConfig, Signal, TelemetryConfig, check_endpoint
+from toolbox_mcp.telemetry.spans import Sampler
+
+logger = logging.getLogger(__name__)
+
+# The prefix of each signal's batching variables, the one for its interval, and that interval's default.
+_SCHEDULES = {
+    "traces": ("OTEL_BSP", "OTEL_BSP_SCHEDULE_DELAY", 1000),
+    "logs": ("OTEL_BLRP", "OTEL_BLRP_SCHEDULE_DELAY", 1000),
+    "metrics": ("OTEL_METRIC", "OTEL_METRIC_EXPORT_INTERVAL", 60_000),
+}
+_QUEUE_SIZES = {"traces": 8192, "logs": 2048, "metrics": 1}
+_RATIOS = {"always_on": 1.0, "always_off": 0.0, "traceidratio": None}
+_SAMPLERS = (*_RATIOS, *(f"parentbased_{name}" for name in _RATIOS))
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """Where one signal goes, and how often."""
+
+    url: str
+    grpc: bool
+    headers: Mapping[str, str] = field(repr=False)
+    gzip: bool
+    timeout: float
+    ca: str | None
+    ca_file: str | None
+    client_cert_file: str | None
+    client_key_file: str | None
+    interval: float
+    queue_size: int
+    batch_size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    service_name: str
+    destinations: Mapping[Signal, Destination]
+    sampler: Sampler
+
+
+class _Variables:
+    """The environment. A bad value is reported and ignored, as the OpenTelemetry specification asks."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+
+    def text(self, name: str) -> str:
+        return self._environ.get(name, "").strip()
+
+    def otlp(self, signal: Signal, option: str) -> str:
+        """The name of the signal's own variable if that is set, and else of the shared one."""
+        own = f"OTEL_EXPORTER_OTLP_{signal.upper()}_{option}"
+        return own if self.text(own) else f"OTEL_EXPORTER_OTLP_{option}"
+
+    def is_true(self, name: str) -> bool:
+        return self.text(name).lower() == "true"
+
+    def choice(self, name: str, choices: Collection[str], default: str) -> str:
+        value = self.text(name).lower() or default
+        if value in choices:
+            return value
+        logger.warning("%s must be one of %s; using %s", name, ", ".join(choices), default)
+        return default
+
+    def number(self, name: str, default: float, least: float = 1, most: float = 1e9) -> float:
+        try:
+            value = float(self.text(name) or default)
+        except ValueError:
+            value = math.nan
+        if least <= value <= most:
+            return value
+        logger.warning("%s must be a number from %d to %d; using %g", name, least, most, default)
+        return default
+
+
+def make_plan(service_name: str, config: TelemetryConfig | None, environ: Mapping[str, str]) -> Plan:
+    variables = _Variables(environ)
+    otlp = config.otlp if config else None
+    signals = () if variables.is_true("OTEL_SDK_DISABLED") else otlp.signals if otlp else SIGNALS
+    destinations = {signal: found for signal in signals if (found := _destination(signal, otlp, variables))}
+    sampling = config.sampling if config else None
+    sampler = Sampler(sampling.ratio, sampling.follow_caller) if sampling else _sampler(variables)
+    return Plan(variables.text("OTEL_SERVICE_NAME") or service_name, destinations, sampler)
+
+
+def _destination(signal: Signal, otlp: OtlpConfig | None, variables: _Variables) -> Destination | None:
+    def option(name: str) -> str:
+        return variables.otlp(signal, name)
+
+    endpoint = otlp.endpoint if otlp else _endpoint(option("ENDPOINT"), variables)
+    if (
+        not endpoint
+        or variables.choice(f"OTEL_{signal.upper()}_EXPORTER", ("otlp", "none"), "otlp") == "none"
+    ):
+        return None
+    protocol = (otlp and otlp.protocol) or variables.choice(
+        option("PROTOCOL"), ("http/protobuf", "grpc"), "http/protobuf"
+    )
+    if "://" not in endpoint:
+        endpoint = f"{'http' if variables.is_true(option('INSECURE')) else 'https'}://{endpoint}"
+    if protocol != "grpc" and (otlp or option("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT"):
+        endpoint = f"{endpoint.rstrip('/')}/v1/{signal}"
+    headers = _headers(option("HEADERS"), variables)
+    if otlp:
+        headers |= {name.lower(): value.get_secret_value().strip() for name, value in otlp.headers.items()}
+    batching, interval, default_interval = _SCHEDULES[signal]
+    return Destination(
+        url=endpoint,
+        grpc=protocol == "grpc",
+        headers=headers,
+        gzip=variables.choice(option("COMPRESSION"), ("gzip", "none"), "none") == "gzip",
+        timeout=variables.number(option("TIMEOUT"), 10_000) / 1000,
+        ca=otlp.ca if otlp else None,
+        ca_file=variables.text(option("CERTIFICATE")) or None,
+        client_cert_file=variables.text(option("CLIENT_CERTIFICATE")) or None,
+        client_key_file=variables.text(option("CLIENT_KEY")) or None,
+        interval=variables.number(interval, default_interval) / 1000,
+        queue_size=int(variables.number(f"{batching}_MAX_QUEUE_SIZE", _QUEUE_SIZES[signal])),
+        batch_size=int(variables.number(f"{batching}_MAX_EXPORT_BATCH_SIZE", 512)),
+    )
+
+
+def _endpoint(name: str, variables: _Variables) -> str:
+    try:
+        return variables.text(name) and check_endpoint(variables.text(name))
+    except ValueError as error:
+        logger.warning("%s %s; it is ignored", name, error)
+        return ""
+
+
+def _headers(name: str, variables: _Variables) -> dict[str, str]:
+    entries = (entry.partition("=") for entry in variables.text(name).split(",") if entry.strip())
+    headers = {key.strip().lower(): unquote(value).strip() for key, _, value in entries}
+    if all(key and value and (key + value).isprintable() for key, value in headers.items()):
+        return headers
+    logger.warning("%s must be a list such as name=value,other=value; it is ignored", name)
+    return {}
+
+
+def _sampler(variables: _Variables) -> Sampler:
+    name = variables.choice("OTEL_TRACES_SAMPLER", _SAMPLERS, "parentbased_always_on")
+    ratio = _RATIOS[name.removeprefix("parentbased_")]
+    if ratio is None:
+        ratio = variables.number("OTEL_TRACES_SAMPLER_ARG", 1, least=0, most=1)
+    return Sampler(ratio, follow_caller=name.startswith("parentbased_"))
