@@ -1,0 +1,27 @@
+"""The PostgreSQL source type."""
+
+from pathlib import Path
+
+from toolbox_mcp.plugin import Source, SourceContext, SourceType
+from toolbox_mcp.sources.postgres.config import PostgresConfig
+from toolbox_mcp.sources.postgres.options import check_options
+from toolbox_mcp.sources.postgres.statements import DIALECT
+from toolbox_mcp.sources.sql.catalogue import catalogue_tool_types
+from toolbox_mcp.sources.sql.tools import sql_tool_types
+
+CATALOGUE = Path(__file__).parent / "catalogue"
+
+
+def _open(config: PostgresConfig, context: SourceContext) -> Source:
+    from toolbox_mcp.sources.postgres.database import PostgresDatabase
+
+    return PostgresDatabase(config, context)
+
+
+SOURCE = SourceType(
+    PostgresConfig,
+    _open,
+    tools=sql_tool_types("postgres", DIALECT) | catalogue_tool_types("postgres", CATALOGUE),
+    validate=check_options,
+    enforces_read_only=True,
+)

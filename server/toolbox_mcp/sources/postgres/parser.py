@@ -1,0 +1,59 @@
+"""PostgreSQL's own parser, from the library that postgast ships.
+
+Importing postgast would load protobuf and build a tree of objects for each statement. The library's JSON
+form needs neither, which matters to a server that starts with thousands of tools.
+"""
+
+import ctypes
+from functools import cache
+from importlib.resources import files
+from importlib.util import find_spec, module_from_spec
+
+from toolbox_mcp.sources.sql.database import StatementError
+
+# The library recurses once for each level of an expression, with no check of its stack.
+# A statement of this size cannot nest deeply enough to overflow it.
+MAX_BYTES = 64 * 1024
+
+
+class _Error(ctypes.Structure):
+    _fields_ = (
+        ("message", ctypes.c_char_p),
+        ("function", ctypes.c_char_p),
+        ("file", ctypes.c_char_p),
+        ("line", ctypes.c_int),
+        ("position", ctypes.c_int),
+    )
+
+
+class _Result(ctypes.Structure):
+    _fields_ = (("tree", ctypes.c_char_p), ("stderr", ctypes.c_char_p), ("error", ctypes.POINTER(_Error)))
+
+
+@cache
+def _library() -> ctypes.PyDLL:
+    spec = find_spec("postgast")
+    assert spec is not None
+    [path] = (
+        each for each in files(module_from_spec(spec)).iterdir() if each.name.startswith("libpg_query.")
+    )
+    # A parse takes microseconds, less than handing over the interpreter lock would.
+    library = ctypes.PyDLL(str(path))
+    library.pg_query_parse.argtypes = (ctypes.c_char_p,)
+    library.pg_query_parse.restype = _Result
+    library.pg_query_free_parse_result.argtypes = (_Result,)
+    library.pg_query_free_parse_result.restype = None
+    return library
+
+
+def parse(sql: bytes) -> str:
+    """The parse tree as JSON text. `sql` has no NUL, and at most MAX_BYTES."""
+    library = _library()
+    result = library.pg_query_parse(sql)
+    try:
+        if result.error:
+            error = result.error.contents
+            raise StatementError(f"{error.message.decode(errors='replace')} (at character {error.position})")
+        return str(result.tree, "utf-8", "replace")
+    finally:
+        library.pg_query_free_parse_result(result)

@@ -1,0 +1,74 @@
+"""Judging a statement by its parse tree.
+
+The tree is searched as JSON text, which is several times faster than walking it. A literal or a name cannot
+pass for a node there, because the quotes in it are escaped.
+"""
+
+import re
+from functools import lru_cache
+
+from toolbox_mcp.sources.postgres.functions import ESCAPING, WRITING
+from toolbox_mcp.sources.postgres.parser import MAX_BYTES, parse
+from toolbox_mcp.sources.sql.database import Dialect, Statement, StatementError
+
+_READS = {"Select", "Explain", "VariableShow"}
+_ROW_CHANGES = {"Insert", "Update", "Delete", "Merge"}
+_KEYWORDS = {"VariableSet": "SET", "Transaction": "transaction control", "Create": "CREATE TABLE"}
+
+# Each alternative begins with a quote, which lets the search skip ahead.
+_FACTS = re.compile(
+    r""" "(?:
+      (\w+)Stmt":\{
+    | ParamRef":\{"number":(\d+)
+    | (intoClause|lockingClause)":
+    # Any name but the first of a column reference may be a function: `(1).f` and `t.f` call f.
+    | (?<!"fields":\[\{")String":\{"sval":"(\w+)"
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+
+
+def inspect(sql: str) -> Statement:
+    try:
+        encoded = sql.encode()
+    except UnicodeEncodeError:
+        raise StatementError("the statement is not valid Unicode") from None
+    if b"\0" in encoded:
+        raise StatementError("the statement holds a NUL character")
+    if len(encoded) > MAX_BYTES:
+        return Statement(None, f"it is longer than the {MAX_BYTES} bytes that can be checked", True)
+    tree = parse(encoded)
+    if (count := tree.count('{"stmt":')) != 1:
+        raise StatementError(f"expected one statement, but found {count}")
+    return _judge(tree)
+
+
+def _judge(tree: str) -> Statement:
+    placeholders = 0
+    write = escape = None
+    for kind, number, clause, name in _FACTS.findall(tree):
+        if name:
+            escapes, writes = _judge_function(name)
+            escape, write = escape or escapes, write or writes
+        elif number:
+            placeholders = max(placeholders, int(number))
+        elif clause == "lockingClause":
+            write = write or "it locks rows"
+        elif clause:
+            escape = escape or "SELECT INTO creates a table"
+        elif kind in _ROW_CHANGES:
+            write = write or f"it contains {kind.upper()}"
+        elif kind not in _READS:
+            words = _KEYWORDS.get(kind) or re.sub(r"\B(?=[A-Z])", " ", kind).upper()
+            # Only CALL binds values. Elsewhere $1 is an argument of what is being defined.
+            return Statement(None if kind == "Call" else 0, f"it contains {words}", True)
+    return Statement(placeholders, escape or write, escape is not None)
+
+
+@lru_cache(maxsize=1024)
+def _judge_function(name: str) -> tuple[str | None, str | None]:
+    reason = f"it calls {name}()"
+    return (reason if ESCAPING.fullmatch(name) else None, reason if WRITING.fullmatch(name) else None)
+
+
+DIALECT = Dialect(inspect, "$1", ("double-quotes", "single-quotes"))

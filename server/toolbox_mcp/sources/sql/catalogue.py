@@ -1,0 +1,57 @@
+"""Tool types that report on the database itself. Each is one YAML file in its engine's `catalogue` folder."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from toolbox_mcp.plugin import BuildContext, Call, Model, Parameter, Rows, Tool, ToolConfig, ToolType
+from toolbox_mcp.sources.sql.database import Database, Query, Statement
+from toolbox_mcp.sources.sql.queries import run_query
+
+
+class Report(Model):
+    """One catalogue tool type."""
+
+    description: str = Field(description="Used when the tool gives none.")
+    parameters: tuple[Parameter, ...] = Field((), description="The tool's arguments.")
+    bind: tuple[str, ...] = Field((), description="The parameter of each placeholder. Default all, in order.")
+    columns: tuple[str, ...] = Field(description="The columns of the result.")
+    shape: Literal["rows", "array"] = Field("rows", description="With array, all rows make one item.")
+    statement: str = Field(description="One statement that only reads.")
+
+    @property
+    def query(self) -> Query:
+        return Query(self.statement, Statement(), read_only=True)
+
+    def values(self, call: Call) -> Sequence[Any]:
+        return [call.arguments[name] for name in self.bind or (each.name for each in self.parameters)]
+
+
+@cache
+def read_report(path: Path) -> Report:
+    return Report.model_validate(yaml.load(path.read_text("utf-8"), yaml.CSafeLoader))
+
+
+def catalogue_tool_types(prefix: str, folder: Path) -> dict[str, ToolType[Any]]:
+    """`list_views.yaml` becomes the type `<prefix>-list-views`. A file is read when a tool first uses it."""
+    return {
+        f"{prefix}-{path.stem.replace('_', '-')}": ToolType(ToolConfig, partial(_build, path))
+        for path in sorted(folder.glob("*.yaml"))
+    }
+
+
+def _build(path: Path, _config: ToolConfig, _context: BuildContext) -> Tool:
+    report = read_report(path)
+    query = report.query
+
+    async def run(database: Database, call: Call) -> Rows:
+        rows = await run_query(database, query, report.values(call), call)
+        if report.shape == "array":
+            rows.items = [b"[%b]" % b",".join(rows.items)]
+        return rows
+
+    return Tool(run, report.parameters, read_only=True, description=report.description)

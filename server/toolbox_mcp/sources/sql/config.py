@@ -1,0 +1,72 @@
+"""The fields that SQL sources and their tools have in common."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from toolbox_mcp.plugin import Duration, Model, Parameter, Secret, SourceConfig, Text, ToolConfig
+
+TlsMode = Literal["disable", "prefer", "require", "verify-ca", "verify-full"]
+
+
+class PoolConfig(Model):
+    """The connections that each server process keeps to the database."""
+
+    max_connections: int = Field(10, ge=1, le=1000, description="Most connections in each server process.")
+    acquire_timeout: Duration = Field(
+        5.0, description="How long a call waits for a connection before it is told that the source is busy."
+    )
+    idle_timeout: Duration = Field(300.0, description="Close a connection that is unused for this long.")
+
+
+class TlsConfig(Model):
+    """Encryption of the connection. Certificates are PEM text, so that they can come from a Secret."""
+
+    mode: TlsMode | None = Field(
+        None, description="How strict to be. Default verify-full with a ca, otherwise prefer."
+    )
+    ca: str | None = Field(None, description="The authorities to trust, as PEM. Default the system's.")
+    cert: str | None = Field(None, description="The client certificate, as PEM.")
+    key: Secret | None = Field(None, description="The client certificate's private key, as PEM.")
+
+    @model_validator(mode="after")
+    def _check_pair(self) -> Self:
+        if (self.cert is None) != (self.key is None):
+            raise ValueError("cert and key go together; set both or neither")
+        return self
+
+    @property
+    def effective_mode(self) -> TlsMode:
+        return self.mode or ("verify-full" if self.ca else "prefer")
+
+
+class SqlSourceConfig(SourceConfig):
+    """The fields of every SQL source."""
+
+    sql_commenter: bool | None = Field(
+        None, description="Begin statements with a comment that names the tool and trace."
+    )
+    pool: PoolConfig = Field(default_factory=PoolConfig, description="The connection pool.")
+
+    @property
+    def carries_identity(self) -> bool:
+        """Whether the session holds the caller's claims, which SQL of the caller's own could forge."""
+        return False
+
+
+class DescribedToolConfig(ToolConfig):
+    """A tool that only its author can describe."""
+
+    description: Text = Field(description="What the tool does; the model reads this.")
+
+
+class SqlToolConfig(DescribedToolConfig):
+    """A tool that runs one statement of its author's."""
+
+    statement: str = Field(min_length=1, description="One SQL statement, with placeholders for parameters.")
+    parameters: tuple[Parameter, ...] = Field(
+        (), description="Values bound to the statement's placeholders, in order. They never become SQL text."
+    )
+    template_parameters: tuple[Parameter, ...] = Field(
+        (), description="Values written into the statement at {{.name}}. Restrict each one."
+    )

@@ -1,0 +1,60 @@
+"""What an engine provides so that the shared tools can run on it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from toolbox_mcp.plugin import Call, Rows, Source
+
+
+class StatementError(Exception):
+    """The text is not one statement that the engine could run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """What parsing tells about a statement."""
+
+    placeholders: int | None = None
+    """How many values it binds; None when that is not known."""
+    refusal: str | None = None
+    """Why a read-only source must not run it, such as "it contains INSERT"; None for a plain read."""
+    changes_session: bool = False
+    """It may leave something on its connection, such as a setting, a lock or a temporary table."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    inspect: Callable[[str], Statement]
+    """Parses without a database. Raises StatementError."""
+    placeholder: str
+    """How a bound value is written, for messages: `$1` or `?`."""
+    escapes: Collection[str]
+    """The values of a parameter's `escape` that make a string harmless in this dialect."""
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    sql: str
+    statement: Statement
+    read_only: bool
+    """Run it with every read-only guard. Its statement has been accepted already."""
+    caller_written: bool = False
+    """The caller chose some of the text: cache nothing for it, and reset the session afterwards."""
+
+
+class Database(Source, Protocol):
+    """An open SQL source."""
+
+    span_attributes: Mapping[str, str | int]
+    """`db.system.name`, and where they apply `db.namespace`, `server.address` and `server.port`."""
+    sql_commenter: bool
+
+    async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:
+        """Run `comment + query.sql` within `call.limits`. When cancelled, end the query in the database."""
+
+    async def verify(self, query: Query) -> None:
+        """Raise ToolError if the database would reject the query. Nothing is run."""
+
+    async def describe_schema(self, call: Call) -> Rows:
+        """The tables and views that the login can see, with their columns."""

@@ -1,0 +1,33 @@
+"""Whether a source may run a statement, and whether a template leaves the caller free to write SQL."""
+
+from toolbox_mcp.plugin.parameters import Item
+from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.database import Dialect, Query, StatementError
+
+
+def accept(sql: str, dialect: Dialect, source: SqlSourceConfig, *, caller_written: bool) -> Query:
+    """The query for `sql`. Raises StatementError if it is malformed or the source forbids it."""
+    statement = dialect.inspect(sql)
+    if source.read_only and statement.refusal:
+        raise StatementError(f"the source is read-only, and the statement is refused: {statement.refusal}")
+    if source.carries_identity and statement.changes_session:
+        raise StatementError(
+            "the source passes the caller's identity to the database, and the statement could change it: "
+            f"{statement.refusal}"
+        )
+    return Query(sql, statement, source.read_only, caller_written)
+
+
+def is_restricted(value: Item, dialect: Dialect) -> bool:
+    """Whether a template parameter's rules keep arbitrary text out of the statement."""
+    if value.allowed_values:
+        return True
+    match value.type:
+        case "string":
+            return value.escape in dialect.escapes
+        case "array":
+            return value.items is not None and is_restricted(value.items, dialect)
+        case "map":
+            return False  # Its keys are free text, whatever its values are.
+        case _:
+            return True

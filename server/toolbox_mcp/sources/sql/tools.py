@@ -1,0 +1,149 @@
+"""The `-sql` and `-execute-sql` tool types of every engine."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
+from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
+from toolbox_mcp.sources.sql.database import Database, Dialect, Query, StatementError
+from toolbox_mcp.sources.sql.queries import run_query
+from toolbox_mcp.sources.sql.rules import accept, is_restricted
+from toolbox_mcp.templates import Template, TemplateError
+
+_PLACEHOLDER_AS_NAME = re.compile(r"\b(?:from|join|into|update|table)\s+(?:\$\d|\?)", re.IGNORECASE)
+
+
+def sql_tool_types(prefix: str, dialect: Dialect) -> dict[str, ToolType[Any]]:
+    return {
+        f"{prefix}-sql": ToolType(SqlToolConfig, partial(_build_sql, dialect)),
+        f"{prefix}-execute-sql": ToolType(DescribedToolConfig, partial(_build_execute_sql, dialect)),
+    }
+
+
+def _build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -> Tool:
+    sql = config.statement
+    if "{{" in sql:
+        try:
+            template = Template(sql)
+            if not template.is_constant:
+                return _templated_tool(dialect, template, config, context)
+            sql = template.render({})
+        except TemplateError as error:
+            raise ConfigError(str(error), "statement") from None
+    return _fixed_tool(dialect, sql, config, context)
+
+
+def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: BuildContext) -> Tool:
+    try:
+        query = accept(sql, dialect, context.source, caller_written=False)
+    except StatementError as error:
+        advice = "; a bound value cannot name a table, so use {{.name}} and templateParameters"
+        raise ConfigError(
+            f"{error}{advice if _PLACEHOLDER_AS_NAME.search(sql) else ''}", "statement"
+        ) from None
+    names = _bound_names(query, dialect, config, context)
+
+    def run(database: Database, call: Call) -> Any:
+        return run_query(database, query, [call.arguments[name] for name in names], call)
+
+    async def verify(database: Database) -> None:
+        await database.verify(query)
+
+    return Tool(run, (*config.parameters, *config.template_parameters), query.read_only, verify=verify)
+
+
+def _bound_names(query: Query, dialect: Dialect, config: SqlToolConfig, context: BuildContext) -> list[str]:
+    names = [parameter.name for parameter in config.parameters]
+    used = query.statement.placeholders
+    if used is None or used == len(names):
+        return names
+    if used > len(names):
+        uses = f"${used}" if dialect.placeholder == "$1" else f"{used} placeholder{'s' * (used > 1)}"
+        declared = {0: "no parameter is", 1: "only 1 parameter is"}.get(
+            len(names), f"only {len(names)} parameters are"
+        )
+        raise ConfigError(
+            f"statement uses {uses} but {declared} declared; add it under parameters", "statement"
+        )
+    context.warn(
+        f"the statement has no placeholder for {', '.join(names[used:])}, so the value has no effect; "
+        f"add one, written like {dialect.placeholder}, or remove the parameter",
+        "parameters",
+        used,
+    )
+    return names[:used]
+
+
+def _templated_tool(
+    dialect: Dialect, template: Template, config: SqlToolConfig, context: BuildContext
+) -> Tool:
+    source: SqlSourceConfig = context.source
+    names = [parameter.name for parameter in config.parameters]
+    written = [parameter.name for parameter in config.template_parameters]
+    _check_fields(sorted(set(template.fields) - set(written)), names, dialect)
+    _check_restrictions(config.template_parameters, dialect, context)
+
+    async def run(database: Database, call: Call) -> Rows:
+        try:
+            sql = template.render({name: call.arguments[name] for name in written})
+        except TemplateError as error:
+            raise ToolError(f"unable to build the statement: {error}") from None
+        query = _accept_from_caller(sql, dialect, source)
+        values = [call.arguments[name] for name in names[: query.statement.placeholders]]
+        return await run_query(database, query, values, call)
+
+    return Tool(run, (*config.parameters, *config.template_parameters), source.read_only)
+
+
+def _check_fields(unknown: Sequence[str], bound: Sequence[str], dialect: Dialect) -> None:
+    if not unknown:
+        return
+    name = unknown[0]
+    if name in bound:
+        advice = (
+            f"{name} is a bound parameter; write a placeholder like {dialect.placeholder} for it, "
+            "or move it to templateParameters"
+        )
+    else:
+        advice = f"{name} is not declared; add it under templateParameters"
+    raise ConfigError(f"statement uses {{{{.{name}}}}} but {advice}", "statement")
+
+
+def _check_restrictions(parameters: Sequence[Parameter], dialect: Dialect, context: BuildContext) -> None:
+    for index, parameter in enumerate(parameters):
+        if is_restricted(parameter, dialect):
+            continue
+        problem = (
+            f"nothing restricts {parameter.name}, so a caller can write any SQL there; "
+            f"give it allowedValues, or escape: {' or '.join(dialect.escapes)}"
+        )
+        if context.source.carries_identity:
+            reason = "a caller could forge the identity that this source passes to the database"
+            raise ConfigError(f"{reason}: {problem}", "templateParameters", index)
+        context.warn(problem, "templateParameters", index)
+
+
+def _build_execute_sql(dialect: Dialect, _: DescribedToolConfig, context: BuildContext) -> Tool:
+    source: SqlSourceConfig = context.source
+    if source.carries_identity:
+        raise ConfigError(
+            "a caller's own SQL could forge the identity that this source passes to the database; "
+            "use a tool with a fixed statement, or another source",
+            "type",
+        )
+
+    async def run(database: Database, call: Call) -> Rows:
+        return await run_query(
+            database, _accept_from_caller(call.arguments["sql"], dialect, source), (), call
+        )
+
+    return Tool(run, (Parameter(name="sql", type="string", description="The SQL to run."),), source.read_only)
+
+
+def _accept_from_caller(sql: str, dialect: Dialect, source: SqlSourceConfig) -> Query:
+    try:
+        return accept(sql, dialect, source, caller_written=True)
+    except StatementError as error:
+        raise ToolError(f"unable to execute query: {error}") from None

@@ -1,0 +1,183 @@
+"""Real PostgreSQL and PgBouncer servers for tests and benchmarks."""
+
+import itertools
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.waiting import eventually
+
+# Neither program runs as root.
+ACCOUNT = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
+SETTINGS = {
+    "fsync": "off",
+    "listen_addresses": "127.0.0.1",
+    "max_connections": "200",
+    "shared_buffers": "32MB",
+    "shared_preload_libraries": "pg_stat_statements",
+    "timezone": "UTC",
+    "wal_level": "logical",
+}
+
+
+def program(name):
+    """Debian keeps these programs off the PATH."""
+    folders = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)), "/usr/sbin"]
+    found = shutil.which(name, path=os.pathsep.join([*folders, os.environ["PATH"]]))
+    assert found, f"{name} is not installed; install the postgresql and pgbouncer packages"
+    return found
+
+
+class Daemon:
+    """A server process with a folder and a port of its own."""
+
+    host = "127.0.0.1"
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="toolbox-postgres-"))
+        self._own(self.folder)
+        with socket.create_server((self.host, 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def write(self, name, text):
+        """Put a private file where the server can read it."""
+        path = self.folder / name
+        path.write_text(text)
+        path.chmod(0o600)
+        self._own(path)
+        return path
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                self.command(), stdout=log, stderr=log, cwd=self.folder, **ACCOUNT
+            )
+        eventually(self._is_ready)
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log()
+        probe = [program("pg_isready"), "-q", "-h", self.host, "-p", str(self.port), "-U", "postgres"]
+        return subprocess.run(probe).returncode == 0
+
+    def _own(self, path):
+        if ACCOUNT:
+            shutil.chown(path, ACCOUNT["user"], ACCOUNT["group"])
+
+
+class Postgres(Daemon):
+    """`user` is a superuser. Over TCP every login needs its password."""
+
+    user = "postgres"
+    password = "superuser-secret"
+    stop_signal = signal.SIGINT
+
+    def __init__(self, **settings):
+        super().__init__()
+        self.settings = SETTINGS | {"unix_socket_directories": self.folder} | settings
+        self._names = itertools.count(1)
+        options = [
+            "--no-sync",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--auth-local=trust",
+            "--auth-host=scram-sha-256",
+        ]
+        password = f"--pwfile={self.write('password', self.password)}"
+        command = [program("initdb"), "-D", "data", "-U", self.user, password, *options]
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **ACCOUNT)
+
+    def command(self):
+        settings = [f"--{name}={value}" for name, value in self.settings.items()]
+        return [program("postgres"), "-D", "data", "-p", str(self.port), *settings]
+
+    def sql(self, script, database="postgres"):
+        """Run statements with psql as the superuser, and return what it prints."""
+        address = ["-h", self.folder, "-p", str(self.port), "-U", self.user, "-d", database]
+        command = [program("psql"), "-qAtX", "-v", "ON_ERROR_STOP=1", *address]
+        done = subprocess.run(command, input=script, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def rows(self, query, database="postgres"):
+        return json.loads(self.sql(f"SELECT coalesce(json_agg(q), '[]') FROM ({query}) q", database))
+
+    def create_database(self, script=""):
+        """Make a new database, run the script in it, and return its name."""
+        name = f"test_{next(self._names)}"
+        self.sql(f"CREATE DATABASE {name};\n\\connect {name}\n{script}")
+        return name
+
+    def source(self, database="postgres", **fields):
+        """The fields of a source for this server, without `kind`."""
+        address = {"host": self.host, "port": self.port, "database": database}
+        return {
+            "name": "db",
+            "type": "postgres",
+            **address,
+            "user": self.user,
+            "password": self.password,
+        } | fields
+
+    @contextmanager
+    def pgbouncer(self, pool_size=1):
+        with PgBouncer(self, pool_size) as pooler:
+            yield pooler
+
+
+class PgBouncer(Daemon):
+    """Transaction pooling, with default settings otherwise."""
+
+    def __init__(self, postgres, pool_size):
+        super().__init__()
+        users = self.write("users", f'"{postgres.user}" "{postgres.password}"\n')
+        lines = [
+            "[databases]",
+            f"* = host={postgres.host} port={postgres.port}",
+            "[pgbouncer]",
+            f"listen_addr = {self.host}",
+            f"listen_port = {self.port}",
+            "unix_socket_dir =",
+            "auth_type = scram-sha-256",
+            f"auth_file = {users}",
+            "pool_mode = transaction",
+            f"default_pool_size = {pool_size}",
+        ]
+        self._settings = self.write("pgbouncer.ini", "\n".join(lines))
+
+    def command(self):
+        return [program("pgbouncer"), self._settings]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
