@@ -24,7 +24,8 @@ KIND_BY_SECTION = {
 }
 KINDS = (*dict.fromkeys(KIND_BY_SECTION.values()), "settings")
 UNREADABLE = "unreadable"
-"""The kind of an entry whose own kind is unknown. It might have been meant to restrict access."""
+"""The kind of an entry whose own kind is unknown. It might have been meant to restrict access, so it
+makes its whole file unreadable."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +108,7 @@ def _nested(kind: str, name: str, entry: Any, file: str, lines: Lines, findings:
     if not isinstance(entry, dict):
         entry = {}
         findings.append(Finding("must be a map of fields; check the indentation of the lines under it"))
-    body = {"name": name} | entry | {"name": name}
+    body = {"name": name} | {key: value for key, value in entry.items() if key != "name"}
     if "kind" in body and "type" not in body:
         body = {"type" if key == "kind" else key: value for key, value in body.items()}
         lines = Lines(lines.line, lines.children | {"type": lines.under("kind")})

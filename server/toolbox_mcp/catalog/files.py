@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolbox_mcp.catalog import variables
-from toolbox_mcp.catalog.documents import Document, documents_in
+from toolbox_mcp.catalog.documents import UNREADABLE, Document, documents_in
 from toolbox_mcp.catalog.prebuilt import prebuilt_documents
 from toolbox_mcp.catalog.problems import Finding, Problem, dotted
 from toolbox_mcp.catalog.yaml_text import YamlError, parse_yaml, read_text
@@ -64,7 +64,10 @@ class ConfigFiles:
                 documents += _filled_documents(path, environment)
             except YamlError as error:
                 problems.append(file_problem(path, variables.unmask(str(error)), error.line))
-        return documents, problems
+        for document in documents:
+            if document.kind == UNREADABLE:
+                problems.append(file_problem(document.file, document.findings[0].message, document.line))
+        return [document for document in documents if document.kind != UNREADABLE], problems
 
 
 def masked_documents(text: str, file: str) -> Iterator[Document]:

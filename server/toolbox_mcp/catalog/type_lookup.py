@@ -1,0 +1,97 @@
+"""Finds a type by name: built in, from a plugin, or delegated. Modules are imported on first use."""
+
+import functools
+import importlib
+from collections.abc import Iterable
+from typing import Any
+
+from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.plugin import ConfigError, Plugin, PromptType, ResourceType, SourceType, ToolType
+from toolbox_mcp.sources.registry import NATIVE_SOURCES
+
+ENTRY_POINT_GROUP = "toolbox_mcp.plugins"
+
+
+@functools.cache
+def _plugins() -> tuple[Plugin, ...]:
+    from importlib.metadata import entry_points
+
+    loaded = []
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            loaded.append(entry_point.load())
+        except Exception as error:
+            raise ConfigError(f"the plugin {entry_point.name} cannot be loaded: {error}", "type") from error
+    return tuple(loaded)
+
+
+def _unknown(what: str, name: str, known: Iterable[str]) -> ConfigError:
+    return ConfigError(f'unknown {what} type "{name}"{suggestion(name, known)}', "type")
+
+
+def delegated_type() -> SourceType[Any]:
+    from toolbox_mcp.sources.delegated import SOURCE
+
+    return SOURCE
+
+
+def source_type(name: str) -> SourceType[Any]:
+    if name in NATIVE_SOURCES:
+        native: SourceType[Any] = importlib.import_module(NATIVE_SOURCES[name]).SOURCE
+        return native
+    from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
+
+    added = {key: found for plugin in _plugins() for key, found in plugin.sources.items()}
+    if name in added:
+        return added[name]
+    if name in SOURCE_TYPES:
+        return delegated_type()
+    raise _unknown("source", name, [*NATIVE_SOURCES, *added, *SOURCE_TYPES])
+
+
+def _free_tool_types() -> dict[str, ToolType[Any]]:
+    from toolbox_mcp.sources.wait import TOOL
+
+    return {key: found for plugin in _plugins() for key, found in plugin.tools.items()} | {"wait": TOOL}
+
+
+def tool_type(name: str, source: SourceType[Any], source_type_name: str) -> ToolType[Any]:
+    """The source decides: the same name is another type on a delegated source."""
+    if (found := source.tools.get(name)) is not None:
+        return found
+    added = {key: each for key, each in _free_tool_types().items() if source_type_name in each.sources}
+    if name in added:
+        return added[name]
+    hint = suggestion(name, [*source.tools, *added])
+    raise ConfigError(f'a {source_type_name} source has no tool type "{name}"{hint}', "type")
+
+
+def sourceless_tool_type(name: str) -> ToolType[Any]:
+    known = {key: each for key, each in _free_tool_types().items() if not each.sources}
+    if name not in known:
+        raise ConfigError(f'source is required, unless the type is {" or ".join(known)}', "source")
+    return known[name]
+
+
+def native_tool_type(name: str) -> ToolType[Any] | None:
+    """The type that a tool most likely has, for checking its fields when its source is unusable."""
+    prefix = name.partition("-")[0]
+    return source_type(prefix).tools.get(name) if prefix in NATIVE_SOURCES else None
+
+
+def prompt_type(name: str) -> PromptType[Any]:
+    from toolbox_mcp.prompts import TYPES
+
+    known = TYPES if name in TYPES else {key: each for p in _plugins() for key, each in p.prompts.items()}
+    if name not in known:
+        raise _unknown("prompt", name, [*TYPES, *known])
+    return known[name]
+
+
+def resource_type(name: str) -> ResourceType[Any]:
+    from toolbox_mcp.resources import TYPES
+
+    known = TYPES if name in TYPES else {key: each for p in _plugins() for key, each in p.resources.items()}
+    if name not in known:
+        raise _unknown("resource", name, [*TYPES, *known])
+    return known[name]
