@@ -1,5 +1,7 @@
 """The fields of the built-in resource types."""
 
+import re
+
 from pydantic import Field
 
 from toolbox_mcp.plugin import ResourceConfig, Text
@@ -26,3 +28,7 @@ class FileResourceConfig(ResourceConfig):
 
 class SchemaResourceConfig(ResourceConfig):
     """The tables and columns of a SQL source, read when a client asks."""
+
+
+def template_variables(config: ResourceConfig) -> list[str]:
+    return re.findall(r"\{\+?([^{}]*)\}", config.uri_template or "")

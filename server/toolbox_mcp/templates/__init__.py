@@ -1,12 +1,13 @@
 """The part of Go's text/template language that Toolbox configurations use. See docs/templates.md."""
 
 from toolbox_mcp.templates.errors import RenderError, TemplateError
-from toolbox_mcp.templates.formatting import JsonText, UrlText, to_json, to_text
+from toolbox_mcp.templates.formatting import JsonText, MarkupText, UrlText, to_json, to_markup, to_text
 from toolbox_mcp.templates.nodes import Output
 from toolbox_mcp.templates.template import Template, compile_field
 
 __all__ = [
     "JsonText",
+    "MarkupText",
     "Output",
     "RenderError",
     "Template",
@@ -14,5 +15,6 @@ __all__ = [
     "UrlText",
     "compile_field",
     "to_json",
+    "to_markup",
     "to_text",
 ]

@@ -20,6 +20,12 @@ class UrlText(str):
     __slots__ = ()
 
 
+class MarkupText(str):
+    """Text that is already escaped for HTML or XML."""
+
+    __slots__ = ()
+
+
 _KINDS: tuple[tuple[Any, str], ...] = (
     (str, "string"),
     (bool, "boolean"),
@@ -30,6 +36,9 @@ _KINDS: tuple[tuple[Any, str], ...] = (
 )
 _JSON = msgspec.json.Encoder(decimal_format="number", order="sorted")
 _HTML_SAFE = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
+_ENTITIES = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;", "'": "&#39;", "\0": "\ufffd"}
+)
 
 
 def kind_of(value: Any) -> str:
@@ -64,6 +73,10 @@ def shortest_float(value: float | Decimal) -> str:
     if -4 <= exponent < 6:
         return f"{Decimal(f'{sign}0.{digits}e{exponent + 1}'):f}"
     return f"{sign}{digits[0]}{'.' if digits[1:] else ''}{digits[1:]}e{exponent:+03d}"
+
+
+def to_markup(text: str) -> MarkupText:
+    return MarkupText(text.translate(_ENTITIES))
 
 
 def to_json(value: Any) -> JsonText:

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from toolbox_mcp.templates.errors import RenderError, check_size
-from toolbox_mcp.templates.formatting import UrlText, kind_of, to_json, to_text
+from toolbox_mcp.templates.formatting import UrlText, kind_of, to_json, to_markup, to_text
 from toolbox_mcp.templates.printf import printf
 
 _MANY = 100
 _NUMBERS = {"integer", "float"}
-_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;", "'": "&#39;", "\0": "\ufffd"})
 
 
 class Function(NamedTuple):
@@ -117,7 +116,7 @@ FUNCTIONS = {
     "print": Function(_print, 1, _MANY),
     "println": Function(lambda *values: _print(*values, always_spaced=True) + "\n", 0, _MANY),
     "printf": Function(printf, 1, _MANY),
-    "html": Function(lambda *values: _print(*values).translate(_HTML), 1, _MANY),
+    "html": Function(lambda *values: to_markup(_print(*values)), 1, _MANY),
     "urlquery": Function(lambda *values: _query_escape(_print(*values)), 1, _MANY),
     "array": Function(_array),
     "json": Function(to_json),

@@ -1,0 +1,115 @@
+"""Resources that are text files: one named file, or those that a template's folders hold."""
+
+import asyncio
+import codecs
+import os
+import stat
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, Sandbox, ToolError
+from toolbox_mcp.resources.config import FileResourceConfig, template_variables
+
+_MEDIA_TYPES = {
+    ".csv": "text/csv",
+    ".html": "text/html",
+    ".json": "application/json",
+    ".md": "text/markdown",
+    ".sql": "text/plain",
+    ".txt": "text/plain",
+    ".xml": "application/xml",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+}
+_EXTENSIONS = f"only files that end in {', '.join(_MEDIA_TYPES)} are served"
+
+
+def build_file(config: FileResourceConfig, context: BuildContext) -> Resource:
+    if config.uri_template:
+        return _file_template(config, config.uri_template, context)
+    if config.path is None:
+        raise ConfigError("is required: the file to serve", "path")
+    if config.allowed_paths:
+        raise ConfigError("applies only to a resource with a uriTemplate", "allowedPaths")
+    path, sandbox = config.path, context.sandbox
+    real = sandbox.resolve(path, "path")
+    media_type = _MEDIA_TYPES.get(Path(path).suffix.lower())
+    if media_type is None:
+        raise ConfigError(_EXTENSIONS, "path")
+    # The operator judges a confined definition too, and has none of the pod's files.
+    if not sandbox.confined and not os.path.isfile(real):
+        raise ConfigError(f"{real} is not a file", "path")
+    size = min(real.stat().st_size, config.max_size) if os.path.isfile(real) else None
+
+    async def read(source: None, call: Call) -> str:
+        return await asyncio.to_thread(_read, lambda: sandbox.resolve(path), config.max_size)
+
+    return Resource(read, media_type, size)
+
+
+def _file_template(config: FileResourceConfig, uri_template: str, context: BuildContext) -> Resource:
+    if not uri_template.startswith("file://") or template_variables(config) != ["path"]:
+        raise ConfigError("must start with file:// and hold {path} as its one variable", "uriTemplate")
+    if config.path is not None:
+        raise ConfigError("a template reads the path in its address; list folders under allowedPaths", "path")
+    sandbox = context.sandbox
+    for place, folder in enumerate(config.allowed_paths):
+        if "\0" in folder or sandbox.confined:
+            sandbox.resolve(folder, "allowedPaths", place)
+    if not config.allowed_paths and not sandbox.confined:
+        context.warn("without allowedPaths, clients can read the configuration's folder, and so this file")
+    folders = [sandbox.folder / folder for folder in config.allowed_paths or (".",)]
+    before, _, rest = uri_template.removeprefix("file://").partition("{")
+    before, after = unquote(before), unquote(rest.partition("}")[2])
+
+    async def read(source: None, call: Call) -> str:
+        path = f"{before}{call.arguments['path']}{after}"
+        return await asyncio.to_thread(_read, lambda: _locate(path, folders, sandbox), config.max_size)
+
+    return Resource(read, _MEDIA_TYPES.get(Path(f"file{after}").suffix.lower(), "text/plain"))
+
+
+def _locate(path: str, folders: Sequence[Path], sandbox: Sandbox) -> Path:
+    """Refuses before it looks for the file, so that a refusal says nothing of what exists."""
+    asked, real = sandbox.folder / path, sandbox.resolve(path)
+    for folder in folders:
+        root = folder.resolve()
+        if not real.is_relative_to(root):
+            continue
+        # A Kubernetes volume links each file into a folder such as ..2026_01_01, which hides nothing.
+        names = [name for name in real.relative_to(root).parts if not name.startswith("..")]
+        if any(name.startswith(".") for name in (*names, asked.name)):
+            raise ToolError("hidden files are not served")
+        if real.suffix.lower() not in _MEDIA_TYPES:
+            raise ToolError(_EXTENSIONS)
+        return real
+    raise ToolError("the path is outside the folders that this resource may read")
+
+
+def _read(locate: Callable[[], Path], max_size: int) -> str:
+    try:
+        # Without O_NONBLOCK, opening a named pipe would hold this thread for ever.
+        descriptor = os.open(locate(), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except ConfigError:
+        raise ToolError("the path is outside the folders that this resource may read") from None
+    except PermissionError:
+        raise ToolError("the server has no permission to read the file") from None
+    except (OSError, RuntimeError):
+        raise FileNotFoundError from None
+    details = os.fstat(descriptor)
+    if not stat.S_ISREG(details.st_mode):
+        os.close(descriptor)
+        raise FileNotFoundError
+    with open(descriptor, "rb") as file:
+        return _text(file.read(min(max_size, details.st_size)), is_whole=details.st_size <= max_size)
+
+
+def _text(data: bytes, is_whole: bool) -> str:
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(data, final=is_whole)
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise ToolError("the file is not UTF-8 text")
+    return text if is_whole else f"{text}\n\n[Truncated at the limit of {len(data)} bytes]"

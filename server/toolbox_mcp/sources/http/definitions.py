@@ -1,0 +1,127 @@
+"""Checks HTTP sources and tools at load, and prepares each tool's request."""
+
+import base64
+import re
+from collections.abc import Mapping
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from toolbox_mcp.plugin import ArgumentError, BuildContext, Call, ConfigError, Rows, Secret, Tool
+from toolbox_mcp.sources.http.addresses import AddressRules
+from toolbox_mcp.sources.http.config import HttpSourceConfig, HttpToolConfig
+from toolbox_mcp.sources.http.requests import CONTROL_CHARACTER, RequestPlan
+from toolbox_mcp.templates import RenderError, Template, compile_field
+
+if TYPE_CHECKING:
+    from toolbox_mcp.sources.http.source import HttpSource
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_FRAMING_HEADERS = ("Connection", "Content-Length", "Transfer-Encoding", "Upgrade")
+_CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+
+
+def base_url(config: HttpSourceConfig) -> SplitResult:
+    try:
+        base = urlsplit(config.base_url.strip())
+        if base.scheme in ("http", "https") and base.hostname and base.port != 0:
+            base.hostname.encode("idna")
+            return base._replace(fragment="")
+    except ValueError:
+        pass
+    raise ConfigError("must be an http or https address, such as https://api.example.com/v1/", "baseUrl")
+
+
+def validate_source(config: HttpSourceConfig, context: BuildContext) -> None:
+    host = str(base_url(config).hostname)
+    _checked_headers(_revealed(config.headers))
+    rules = AddressRules.of(config, context.sandbox)
+    if config.disable_ssl_verification:
+        context.warn("anyone on the network path can read and change requests", "disableSslVerification")
+    try:
+        address = ip_address("127.0.0.1" if host == "localhost" else host)
+    except ValueError:
+        return
+    if refusal := rules.refusal(str(address)):
+        if context.sandbox.confined:
+            raise ConfigError(f"the address is refused: {refusal}", "baseUrl")
+        context.warn(f"calls will fail, since the address is refused: {refusal}", "baseUrl")
+
+
+def build_tool(config: HttpToolConfig, context: BuildContext) -> Tool:
+    source: HttpSourceConfig = context.source
+    base = base_url(source)
+    if re.match(r"\s*([A-Za-z][A-Za-z0-9+.-]*:)?//", config.path):
+        raise ConfigError("cannot name a host; that goes in the source's baseUrl", "path")
+    for place, parameter in enumerate(config.header_params):
+        if _header_name(parameter.name, "headerParams", place, "name") == "Host":
+            raise ConfigError("a caller cannot choose the Host header", "headerParams", place, "name")
+    plan = RequestPlan(
+        config,
+        base._replace(netloc=base.netloc.rpartition("@")[2]),
+        path=compile_field(config.path, [each.name for each in config.path_params], context, "path"),
+        body=_body_template(config, context),
+        query=[*parse_qsl(base.query, keep_blank_values=True), *_revealed(source.query_params).items()],
+        headers=_implied_headers(config, base)
+        | _checked_headers(_revealed(source.headers))
+        | _checked_headers(config.headers),
+    )
+    _try_path(plan, context)
+
+    async def run(api: "HttpSource", call: Call) -> Rows:
+        return await api.send(plan.request(call.arguments), call)
+
+    return Tool(run, config.path_params + config.query_params + config.body_params + config.header_params)
+
+
+def _body_template(config: HttpToolConfig, context: BuildContext) -> Template | None:
+    if config.request_body and config.body_format:
+        raise ConfigError("set requestBody or bodyFormat, not both", "bodyFormat")
+    if config.request_body:
+        names = [parameter.name for parameter in config.body_params]
+        return compile_field(config.request_body, names, context, "requestBody")
+    if config.body_params and not config.body_format:
+        context.warn("these are never sent; add a requestBody, or bodyFormat: json", "bodyParams")
+    return None
+
+
+def _try_path(plan: RequestPlan, context: BuildContext) -> None:
+    """Finds at load the usual mistake: a path that starts with / beside a baseUrl that has a path."""
+    try:
+        plan.url({parameter.name: "x" for parameter in plan.tool.path_params})
+    except RenderError:
+        pass
+    except ArgumentError as error:
+        message = f"{error}; end baseUrl with a / and write the path without a leading one"
+        if plan.path.is_constant:
+            raise ConfigError(message, "path") from None
+        context.warn(message, "path")
+
+
+def _implied_headers(config: HttpToolConfig, base: SplitResult) -> dict[str, str]:
+    headers = {}
+    if config.body_format:
+        headers["Content-Type"] = _CONTENT_TYPES[config.body_format]
+    if base.username:
+        login = unquote(f"{base.username}:{base.password or ''}")
+        headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+    return headers
+
+
+def _revealed(secrets: Mapping[str, Secret]) -> dict[str, str]:
+    return {name: secret.get_secret_value() for name, secret in secrets.items()}
+
+
+def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if CONTROL_CHARACTER.search(value.strip()):
+            raise ConfigError("a header cannot hold a line break or control character", "headers", name)
+    return {_header_name(name, "headers", name): value.strip() for name, value in headers.items()}
+
+
+def _header_name(name: str, *path: str | int) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ConfigError("is not a valid header name", *path)
+    if name.title() in _FRAMING_HEADERS:
+        raise ConfigError("the server sets this header itself", *path)
+    return name.title()

@@ -1,0 +1,85 @@
+"""Reads an HTTP reply within a call's limits, and turns it into rows without rounding a number."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from toolbox_mcp.plugin import Limits, RowCollector, Rows, ToolError
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
+_SPACE = re.compile(r"\s*")
+_SEPARATOR = re.compile(r"\s*[,\]]\s*")
+_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_SCANNER = json.JSONDecoder(parse_int=str, parse_float=str)
+
+
+async def read_text(response: "ClientResponse", most_bytes: int) -> tuple[str, bool]:
+    """The body, counted after decompression, and whether that is all of it."""
+    body = bytearray()
+    while len(body) <= most_bytes and (chunk := await response.content.readany()):
+        body += chunk
+    is_whole = len(body) <= most_bytes
+    del body[most_bytes:]
+    try:
+        text = body.decode(response.charset or "utf-8", errors="replace")
+    except (LookupError, UnicodeError):
+        text = body.decode(errors="replace")
+    return text.removeprefix("\ufeff"), is_whole
+
+
+def rows_from(text: str, is_whole: bool, limits: Limits) -> Rows:
+    """A JSON array gives a row for each element, other JSON one row, and other text one string."""
+    opening = text.lstrip()[:1]
+    try:
+        if is_whole:
+            return collect(_whole_items(text), is_whole, limits)
+        if opening == "[":
+            return collect(map(as_item, leading_elements(text, text.index("["))), is_whole, limits)
+    except RecursionError:
+        raise ToolError("the reply is nested too deeply") from None
+    # Half an object is never returned as text: masking finds fields by name, and would miss them.
+    return collect([] if opening == "{" else [_fitted(text, limits.max_bytes)], is_whole, limits)
+
+
+def collect(items: Iterable[bytes], is_whole: bool, limits: Limits) -> Rows:
+    collector = RowCollector(limits)
+    if all(map(collector.add, items)) and not is_whole:
+        collector.overflow()
+    return collector.rows
+
+
+def as_item(text: str) -> bytes:
+    """The text as compact JSON if it is JSON, and otherwise as a JSON string."""
+    try:
+        return msgspec.json.format(text.encode(), indent=-1)
+    except msgspec.DecodeError:
+        return msgspec.json.encode(text)
+
+
+def leading_elements(text: str, bracket: int) -> Iterator[str]:
+    """The complete elements of a JSON array that opens at `bracket` and was cut short."""
+    gap = _SPACE.match(text, bracket + 1)
+    while gap:
+        start = gap.end()
+        try:
+            _, end = _SCANNER.raw_decode(text, start)
+        except ValueError:
+            return
+        if gap := _SEPARATOR.match(text, end):
+            yield text[start:end]
+
+
+def _whole_items(text: str) -> Iterable[bytes]:
+    item = as_item(text)
+    return map(bytes, _ELEMENTS.decode(item)) if item.startswith(b"[") else [item]
+
+
+def _fitted(text: str, most_bytes: int) -> bytes:
+    while len(item := msgspec.json.encode(text)) > most_bytes and text:
+        text = text[: len(text) * most_bytes // len(item)]
+    return item

@@ -1,0 +1,158 @@
+"""An open HTTP source: a pool of guarded connections, and the redirects that it follows."""
+
+import asyncio
+import errno
+import math
+import socket
+import time
+from collections.abc import Sequence
+from http.client import responses
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
+from toolbox_mcp.sources.http.addresses import AddressRules
+from toolbox_mcp.sources.http.config import HttpSourceConfig
+from toolbox_mcp.sources.http.definitions import base_url
+from toolbox_mcp.sources.http.replies import read_text, rows_from
+from toolbox_mcp.sources.http.requests import Request
+
+_MOST_REDIRECTS = 10
+_MOST_ERROR_BYTES = 16 * 1024
+_PROBE_TIMEOUT = 5.0
+_SECONDS_BETWEEN_PROBES = 15.0
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class HttpSource:
+    def __init__(self, config: HttpSourceConfig, context: SourceContext) -> None:
+        self._config = config
+        self._rules = AddressRules.of(config, context.sandbox)
+        self._user_agent = context.user_agent
+        self._session: aiohttp.ClientSession | None = None
+        self._answered_at = -math.inf
+
+    async def check(self) -> Sequence[str]:
+        """Only opens a connection, since any request might be billed or have an effect."""
+        if time.monotonic() - self._answered_at > _SECONDS_BETWEEN_PROBES:
+            try:
+                async with asyncio.timeout(_PROBE_TIMEOUT):
+                    await self._connect_once()
+            except OSError as error:
+                raise _unreachable(error) from None
+            self._answered_at = time.monotonic()
+        return ()
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def send(self, request: Request, call: Call) -> Rows:
+        try:
+            async with asyncio.timeout(self._config.timeout):
+                return await self._exchange(request._replace(headers={**request.headers, **call.trace}), call)
+        except aiohttp.ClientConnectorError as error:
+            self._answered_at = -math.inf
+            raise _unreachable(error.os_error) from None
+        except TimeoutError:
+            raise ToolError("the API did not answer within the source's timeout") from None
+        except (aiohttp.ClientError, ValueError) as error:
+            # These errors quote the URL, which may hold a key.
+            raise ToolError(f"the API gave no valid reply ({type(error).__name__})") from None
+
+    async def _exchange(self, request: Request, call: Call) -> Rows:
+        for _ in range(_MOST_REDIRECTS + 1):
+            async with self._client().request(
+                request.method,
+                URL(request.url, encoded=request.url.isascii()),
+                headers=request.headers,
+                data=request.body or None,
+                allow_redirects=False,
+            ) as response:
+                self._answered_at = time.monotonic()
+                if response.status in _REDIRECTS and "Location" in response.headers:
+                    request = _redirected(request, response.status, response.headers["Location"])
+                elif 200 <= response.status < 300:
+                    return rows_from(*await read_text(response, call.limits.max_bytes), call.limits)
+                else:
+                    raise await self._status_error(response)
+        raise ToolError(f"the API redirected more than {_MOST_REDIRECTS} times")
+
+    async def _status_error(self, response: aiohttp.ClientResponse) -> ToolError:
+        message = f"unexpected status code: {response.status}"
+        if self._config.return_full_error:
+            body, _ = await read_text(response, _MOST_ERROR_BYTES)
+            return ToolError(f"{message}, response body: {body}")
+        phrase = responses.get(response.status)
+        return ToolError(f"{message} ({phrase})" if phrase else message)
+
+    def _client(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    socket_factory=self._guarded_socket, ssl=not self._config.disable_ssl_verification
+                ),
+                # A cookie set for one caller must not be sent for the next.
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"User-Agent": self._user_agent},
+                skip_auto_headers=("Content-Type",),
+                timeout=aiohttp.ClientTimeout(),
+            )
+        return self._session
+
+    def _guarded_socket(self, address_info: tuple[Any, ...]) -> socket.socket:
+        """Every connection starts here, after DNS and after any redirect."""
+        family, kind, protocol, _, (host, *_) = address_info
+        refusal = self._rules.refusal(host)
+        if not refusal and self._rules.confined and _is_own_address(family, host):
+            refusal = "a Source cannot reach the pod that serves it"
+        if refusal:
+            raise PermissionError(errno.EACCES, f"the address {host} is refused: {refusal}")
+        return socket.socket(family, kind, protocol)
+
+    async def _connect_once(self) -> None:
+        loop, base = asyncio.get_running_loop(), base_url(self._config)
+        port = base.port or (443 if base.scheme == "https" else 80)
+        candidates = await loop.getaddrinfo(base.hostname, port, type=socket.SOCK_STREAM)
+        for candidate in candidates:
+            try:
+                with self._guarded_socket(candidate) as connection:
+                    connection.setblocking(False)
+                    async with asyncio.timeout(max(1, _PROBE_TIMEOUT / len(candidates))):
+                        return await loop.sock_connect(connection, candidate[4])
+            except OSError:
+                if candidate is candidates[-1]:
+                    raise
+
+
+def _is_own_address(family: int, host: str) -> bool:
+    """A NetworkPolicy does not stand between a pod and its own admin port."""
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        try:
+            probe.bind((host, 0))
+        except OSError:
+            return False
+    return True
+
+
+def _unreachable(error: BaseException) -> SourceError:
+    if isinstance(error, PermissionError):
+        return SourceError("the source may not connect to this address", str(error), "AddressRefused")
+    return SourceError("the API cannot be reached", str(error) or "connecting timed out")
+
+
+def _redirected(request: Request, status: int, location: str) -> Request:
+    here = URL(request.url, encoded=True)
+    there = here.join(URL(location)).with_user(None).with_fragment(None)
+    if there.scheme not in ("http", "https"):
+        raise ToolError("the API redirected to an address that is not http or https")
+    headers = dict(request.headers)
+    if (there.scheme, there.host, there.port) != (here.scheme, here.host, here.port):
+        # Any header may be a credential, and none is meant for another origin.
+        headers = {name: headers[name] for name in ("Accept", "Content-Type") if name in headers}
+    if status in (307, 308) or request.method == "HEAD":
+        return Request(request.method, str(there), headers, request.body)
+    headers.pop("Content-Type", None)
+    return Request("GET", str(there), headers, b"")
