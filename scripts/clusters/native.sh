@@ -14,7 +14,6 @@ node_address() { echo "$NODE_ADDRESS"; }
 start_node() {
   local api_port
   api_port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
-  chmod 700 "$STATE"
   write_credentials "$api_port"
   as_root env STATE="$STATE" API_PORT="$api_port" NODE_INIT=$NODE_INIT \
     setsid --fork "$ROOT/scripts/node/launch" </dev/null >"$STATE/node.log" 2>&1

@@ -1,0 +1,65 @@
+# `make` lists the targets. Each one installs what it needs.
+
+IMAGE ?= localhost/toolbox-operator:dev$(if $(VARIANT),-$(VARIANT))
+BIN := .venv/bin
+SAMPLE_DATABASE := localhost/toolbox-operator-hotels:dev
+
+.NOTPARALLEL:
+.PHONY: $(shell sed -n 's/^\([a-z-]*\):.*/\1/p' Makefile)
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-20s %s\n", $$1, $$2}' Makefile
+
+demo: ## Start a cluster, serve a Toolset, call it and edit it
+	@scripts/demo
+
+demo-down: ## Remove the cluster
+	@scripts/cluster down
+
+test: lint test-quick test-cluster ## Run every check
+
+test-quick: venv ## Run the tests that need no cluster
+	@scripts/install kubectl databases chromium node valkey mongodb prometheus
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/cluster $(ARGS)
+
+test-cluster: venv ## Run the tests on real pods
+	@scripts/install databases network
+	scripts/cluster during 'make sample-database && scripts/cluster run $(BIN)/pytest -q --durations 10 tests/cluster $(ARGS)'
+
+lint: venv ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+image: ## Build the image; takes IMAGE, BASE and VARIANT=delegated
+	@scripts/image $(IMAGE)
+
+bench: venv ## Run the benchmarks, beside Toolbox and then on the cluster
+	@scripts/install databases
+	$(BIN)/python -m benchmarks.local
+	scripts/cluster during 'scripts/cluster run $(BIN)/python -m benchmarks.cluster'
+
+crds: venv ## Generate the CRDs from the models, and the plain manifests that hold them
+	$(BIN)/python -m toolbox_operator.api crds charts/toolbox-operator/templates/crds
+	@$(MAKE) --no-print-directory manifests
+
+manifests: ## Generate deploy/ from the chart
+	@scripts/install kubectl
+	scripts/manifests >deploy/operator.yaml
+
+golden: venv ## Refresh the golden files
+	UPDATE_GOLDEN=1 $(BIN)/pytest -q tests/operator/test_render_golden.py
+
+docs: venv ## Refresh the field tables under docs/kinds
+	UPDATE_GOLDEN=1 $(BIN)/pytest -q tests/operator/test_kind_docs.py
+
+requirements: venv ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
+	scripts/pin $(ARGS)
+
+venv:
+	@scripts/install python
+
+sample-database:
+	@scripts/image $(SAMPLE_DATABASE) examples/postgres
+	@scripts/cluster load $(SAMPLE_DATABASE)
