@@ -1,0 +1,83 @@
+"""Splits SQL text into statements, because the driver runs one at a time, and counts their placeholders.
+
+Nothing here guards anything: the authorizer judges each statement as SQLite itself parses it.
+"""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from toolbox_mcp.sources.sql.database import Dialect, Statement, StatementError
+
+MAX_LENGTH = 256 * 1024
+
+_PIECE = re.compile(
+    r"""(?P<blank> \s+ | --[^\n]* | /\*.*?(?:\*/|\Z) )
+      | (?P<placeholder> \?[0-9]{0,5} | [$:@]\w+ )
+      | '[^']*'? | "[^"]*"? | `[^`]*`? | \[[^\]]*\]? | \w[\w$]* | .""",
+    re.DOTALL | re.VERBOSE,
+)
+_WRITING_KEYWORDS = {
+    *("ALTER", "ANALYZE", "ATTACH", "CREATE", "DELETE", "DROP"),
+    *("INSERT", "REINDEX", "REPLACE", "UPDATE", "VACUUM"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One statement, which binds the first `placeholders` arguments."""
+
+    sql: str
+    keyword: str
+    placeholders: int
+
+
+@dataclass(frozen=True, slots=True)
+class Script(Statement):
+    steps: tuple[Step, ...] = ()
+
+
+def inspect(sql: str) -> Script:
+    if len(sql) > MAX_LENGTH:
+        raise StatementError(f"the SQL is longer than the limit of {MAX_LENGTH} characters")
+    if re.search("[\0\ud800-\udfff]", sql):
+        raise StatementError("the SQL holds a NUL character or half of a surrogate pair")
+    steps = tuple(_steps(sql))
+    if not steps:
+        raise StatementError("there is no statement in the SQL")
+    writes = (f"it contains {step.keyword}" for step in steps if step.keyword in _WRITING_KEYWORDS)
+    return Script(max(step.placeholders for step in steps), next(writes, None), steps=steps)
+
+
+def _steps(script: str) -> Iterator[Step]:
+    pieces: list[str] = []
+    words: list[str] = []
+    placeholders, in_trigger = 0, False
+    for match in _PIECE.finditer(script):
+        piece, kind = match[0], match.lastgroup
+        if not words and (kind == "blank" or piece == ";"):
+            continue
+        if kind == "placeholder":
+            piece = _positional(piece)
+            placeholders = max(placeholders, int(piece[1:] or placeholders + 1))
+        pieces.append(piece)
+        if kind != "blank":
+            words.append(piece.upper())
+        if piece == ";":
+            in_trigger = in_trigger or not sqlite3.complete_statement("".join(pieces))
+            if not in_trigger or words[-3:] == [";", "END", ";"]:
+                yield Step("".join(pieces), words[0], placeholders)
+                pieces, words, placeholders, in_trigger = [], [], 0, False
+    if words:
+        yield Step("".join(pieces), words[0], placeholders)
+
+
+def _positional(placeholder: str) -> str:
+    """SQLite numbers `$2` by where it first appears, so it is respelt as `?2`."""
+    if not re.fullmatch(r"\?[0-9]*|\$[0-9]{1,5}", placeholder):
+        raise StatementError(f"{placeholder} is a named placeholder; values bind in order, to ?, ?1 or $1")
+    return "?" + placeholder[1:]
+
+
+DIALECT = Dialect(inspect, "?", ("single-quotes", "double-quotes", "backticks"))
