@@ -23,6 +23,7 @@ CATALOG_KEY = "catalog.json"
 GZIPPED_CATALOG_KEY = "catalog.json.gz"
 CREDENTIALS_KEY = "credentials.json"
 GZIP_ABOVE_BYTES = 256 * 1024
+DATA_FOLDER = Path("/data")
 
 
 class RenderedDocument(msgspec.Struct, frozen=True):
@@ -89,7 +90,7 @@ def with_credentials(body: Mapping[str, Any], credentials: Sequence[Credential])
     return merged
 
 
-def reading_of(catalog: RenderedCatalog, credentials: RenderedCredentials, folder: Path) -> Reading:
+def reading_of(catalog: RenderedCatalog, credentials: RenderedCredentials) -> Reading:
     documents = [
         Document(
             each.kind,
@@ -101,7 +102,7 @@ def reading_of(catalog: RenderedCatalog, credentials: RenderedCredentials, folde
         for each in catalog.documents
     ]
     roots = tuple(map(Path, catalog.data_roots))
-    sandbox = Sandbox(folder, confined=True, data_roots=roots)
+    sandbox = Sandbox(DATA_FOLDER, confined=True, data_roots=roots)
     return Reading(documents, sandbox, catalog.revision, credentials.revision)
 
 
@@ -116,6 +117,6 @@ def read_rendered(folder: Path) -> Reading:
             raise ValueError(f"it has format {catalog.format_version}, and this server reads {FORMAT_VERSION}")
         if catalog.credentials_revision != credentials.revision:
             raise ValueError("its credentials have another revision; waiting for the two to match")
-        return reading_of(catalog, credentials, Path(next(iter(catalog.data_roots), "/")))
+        return reading_of(catalog, credentials)
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error, msgspec.DecodeError) as error:
         raise UnreadableCatalog(file_problem(folder, f"the rendered catalog cannot be used: {error}")) from None

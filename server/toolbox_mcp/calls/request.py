@@ -1,0 +1,37 @@
+"""What the pipeline is told about a request, and the errors that belong to the protocol."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from toolbox_mcp.access import ANONYMOUS, Caller, Refused
+from toolbox_mcp.calls import audit
+from toolbox_mcp.catalog.entries import Group
+from toolbox_mcp.plugin import Client
+from toolbox_mcp.runtime import Snapshot
+
+
+class NotFound(Exception):
+    """The request's group has no such tool, prompt or resource."""
+
+
+class InvalidParams(Exception):
+    """The application, and not the model, made a mistake."""
+
+
+@dataclass(slots=True)
+class Request:
+    snapshot: Snapshot
+    caller: Caller
+    group: Group
+    client: Client
+    url_arguments: Mapping[str, str]
+
+
+async def identify(snapshot: Snapshot, headers: Mapping[str, str]) -> Caller:
+    """`headers` have lower-case names. Raises Refused."""
+    try:
+        return await snapshot.guard.identify(headers)
+    except Refused as refusal:
+        catalog = snapshot.catalog
+        audit.record(catalog.settings.audit, ANONYMOUS, None, "refused", refusal.rule, revision=catalog.revision)
+        raise

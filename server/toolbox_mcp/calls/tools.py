@@ -1,0 +1,83 @@
+"""A call of a tool."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from toolbox_mcp import telemetry
+from toolbox_mcp.calls.attempt import Attempt
+from toolbox_mcp.calls.confirmation import confirm
+from toolbox_mcp.calls.request import InvalidParams, NotFound, Request
+from toolbox_mcp.catalog.entries import ToolEntry
+from toolbox_mcp.catalog.signature import Signature
+from toolbox_mcp.catalog.tool_checks import with_tool
+from toolbox_mcp.plugin import Content, Result, Rows, ToolError
+from toolbox_mcp.runtime import Snapshot
+
+
+async def call_tool(
+    request: Request, name: str, arguments: Mapping[str, Any], secure_arguments: Mapping[str, Any]
+) -> Result:
+    """Raises NotFound, InvalidParams, Refused and ToolError."""
+    entry = request.group.tools.get(name)
+    if entry is None:
+        raise NotFound(f'invalid tool name: tool with name "{name[:128]}" does not exist')
+    with Attempt(request, entry.target) as attempt:
+        attempt.admit()
+        if entry.tool.provisional:
+            entry = await _final(entry, request.snapshot)
+        signature = entry.signature
+        if secure_arguments or signature.secure_names:
+            _check_secure(signature, arguments, secure_arguments, request.url_arguments)
+        bound = signature.bind(arguments, secure_arguments, request.url_arguments, request.caller.claims_by_service)
+        bound = await attempt.authorize(bound, signature.unlogged_names)
+        if entry.confirmation is not None:
+            await confirm(request.client, entry.confirmation, bound)
+        secrets = _spellings(secure_arguments) if secure_arguments else ()
+        with telemetry.Execution(name):
+            result = await attempt.run(entry.tool.run, entry.source, signature.escape(bound), entry.limits, secrets)
+        if isinstance(result, Rows):
+            attempt.rows = result.affected or len(result.items)
+        else:
+            attempt.failed = result.is_error
+            _check_size(result, entry.limits.max_bytes)
+        if screen := request.snapshot.screen:
+            return await screen.result(entry.target, request.caller, result)
+        return result
+
+
+async def _final(entry: ToolEntry, snapshot: Snapshot) -> ToolEntry:
+    live = snapshot.sources[entry.source or ""]
+    verdict = await live.verdict_on(entry.name)
+    if verdict and verdict.final:
+        return with_tool(entry, verdict.final)
+    raise ToolError(live.failure.message if live.failure else "the tool's source does not accept its definition")
+
+
+def _check_secure(
+    signature: Signature, arguments: Mapping[str, Any], secure: Mapping[str, Any], from_url: Mapping[str, str]
+) -> None:
+    for parameter in signature.parameters:
+        name = parameter.name
+        if not parameter.secure and name in secure:
+            raise InvalidParams(f'parameter "{name}" is not secure; pass it in arguments')
+        # A secure value in the wrong place is the binder's to refuse, as an error that the model sees.
+        if parameter.secure and secure.get(name) is None and arguments.get(name) is None and name not in from_url:
+            raise InvalidParams(f'secure parameter "{name}" is required in secureArguments')
+
+
+def _spellings(value: Any) -> Iterator[str]:
+    """The ways in which a database's error might quote a value."""
+    if isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _spellings(each)
+    elif isinstance(value, str):
+        yield from (value, value.replace("'", "''"), msgspec.json.encode(value).decode()[1:-1])
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _check_size(content: Content, max_bytes: int) -> None:
+    if len(msgspec.json.encode((content.blocks, content.structured), enc_hook=dict)) > max_bytes:
+        raise ToolError(f"the result is larger than the limit of {max_bytes} bytes")

@@ -1,0 +1,84 @@
+"""The health of each definition, as the operator and the web UI read it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+
+from toolbox_mcp.catalog.documents import Document
+from toolbox_mcp.catalog.problems import Problem
+from toolbox_mcp.runtime.live_source import LiveSource
+from toolbox_mcp.runtime.snapshot import Snapshot
+
+
+class ObjectStatus(msgspec.Struct):
+    digest: str
+    state: Literal["ready", "pending", "failed"] = "ready"
+    reason: str = ""
+    message: str = ""
+    warnings: list[str] = []
+    login: str = ""
+
+
+class Status(msgspec.Struct, rename="camel"):
+    revision: str
+    credentials_revision: str
+    objects: dict[str, ObjectStatus]
+    """By the operator's id, or else by `kind/name`."""
+
+
+def status_of(snapshot: Snapshot) -> Status:
+    objects: dict[str, ObjectStatus] = {}
+    for document, status in statuses(snapshot):
+        key = document.id or f"{document.kind}/{document.name}"
+        # One object may render to several definitions, and is as healthy as the worst of them.
+        if key not in objects or (objects[key].state != "failed" and status.state != "ready"):
+            objects[key] = status
+    return Status(snapshot.catalog.revision, snapshot.credentials_revision, objects)
+
+
+def statuses(snapshot: Snapshot) -> Iterator[tuple[Document, ObjectStatus]]:
+    problems: dict[tuple[str, str, str], list[Problem]] = defaultdict(list)
+    for problem in snapshot.catalog.problems:
+        problems[problem.id, problem.kind, problem.name].append(problem)
+    for document in snapshot.catalog.documents:
+        found = problems.get((document.id, document.kind, document.name), ())
+        yield document, _status(document, found, snapshot)
+
+
+def _status(document: Document, problems: Sequence[Problem], snapshot: Snapshot) -> ObjectStatus:
+    status = ObjectStatus(document.digest)
+    status.warnings += [each.message for each in problems if each.severity == "warning"]
+    status.warnings += [
+        message for *subject, message in snapshot.guard.warnings if subject == [document.kind, document.name]
+    ]
+    if errors := [each for each in problems if each.severity == "error"]:
+        _fail(status, errors[0].reason, "; ".join(each.message for each in errors))
+    elif document.kind == "source":
+        _add_source_health(status, snapshot.sources[document.name])
+    elif document.kind == "tool" and (key := snapshot.catalog.tools[document.name].source):
+        _add_tool_health(status, document.name, snapshot.sources[key])
+    return status
+
+
+def _fail(status: ObjectStatus, reason: str, message: str) -> None:
+    status.state, status.reason, status.message = "failed", reason, message
+
+
+def _add_source_health(status: ObjectStatus, live: LiveSource) -> None:
+    status.warnings += live.warnings
+    status.login = str(getattr(live.entry.config, "user", None) or "")
+    if live.failure:
+        _fail(status, live.failure.reason, live.failure.detail)
+    elif not live.checked:
+        status.state = "pending"
+
+
+def _add_tool_health(status: ObjectStatus, name: str, live: LiveSource) -> None:
+    if live.failure:
+        _fail(status, "SourceNotReady", f"source {live.entry.config.name} is not ready: {live.failure.detail}")
+    elif name not in live.verdicts:
+        status.state = "pending"
+    elif fault := live.verdicts[name].fault:
+        _fail(status, "RejectedBySource", fault)

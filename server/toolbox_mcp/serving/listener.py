@@ -1,0 +1,80 @@
+"""One HTTP port, run by uvicorn, whose signals and lifetime belong to the process around it."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import ssl
+from collections.abc import Iterator
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+
+logger = logging.getLogger(__name__)
+
+# Longer than clients and load balancers keep an idle connection, so that they never reuse a closed one.
+KEEP_ALIVE_SECONDS = 620
+
+
+class CannotListen(Exception):
+    pass
+
+
+class Listener(uvicorn.Server):
+    def __init__(self, app: ASGIApp, address: str, port: int, tls: tuple[Path, Path] | None = None) -> None:
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            interface="asgi3",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            ssl_certfile=tls[0] if tls else None,
+            ssl_keyfile=tls[1] if tls else None,
+        )
+        super().__init__(config)
+        self._tls = tls
+        try:
+            config.load()
+        except OSError as error:
+            raise CannotListen(f"the TLS certificate or key cannot be used: {error}") from None
+        try:
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            both = family == socket.AF_INET6 and address == "::"
+            self._socket = socket.create_server((address, port), family=family, backlog=2048, dualstack_ipv6=both)
+        except OSError as error:
+            raise CannotListen(f"cannot listen on {address}:{port}: {error.strerror}") from None
+        host = f"[{address}]" if family == socket.AF_INET6 else address
+        self.url = f"{'https' if tls else 'http'}://{host}:{self._socket.getsockname()[1]}"
+
+    def start(self) -> None:
+        self._serving = asyncio.create_task(self.serve([self._socket]))
+
+    def close_after_each_reply(self) -> None:
+        """Send clients with open connections elsewhere, before the port itself closes under them."""
+        self.config.encoded_headers.append((b"connection", b"close"))
+
+    async def stop(self, patience: float) -> None:
+        """Refuse new requests, and give running ones `patience` seconds."""
+        self.config.timeout_graceful_shutdown = max(1, round(patience))
+        self.should_exit = True
+        await self._serving
+
+    async def reload_certificate(self) -> None:
+        if self._tls and self.config.ssl:
+            try:
+                # On a spare context first: half of a new pair would break the one in use.
+                for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.config.ssl):
+                    context.load_cert_chain(*self._tls)
+            except OSError as error:
+                logger.warning("keeping the last TLS certificate: %s", error)
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield

@@ -1,0 +1,131 @@
+"""Runs a server from its first load to its last reply."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Coroutine
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from toolbox_mcp import telemetry
+from toolbox_mcp.protocol.options import Options
+from toolbox_mcp.runtime import Runtime, RuntimeOptions
+from toolbox_mcp.serving.origin import Origin, reload
+from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS, Watch
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class ServerOptions:
+    wire: Options = field(default_factory=Options)
+    runtime: RuntimeOptions = field(default_factory=RuntimeOptions)
+    address: str = "127.0.0.1"
+    port: int = 5000
+    admin_port: int | None = None
+    tls: tuple[Path, Path] | None = None
+    stdio: bool = False
+    reload: bool = True
+    poll_seconds: float = DEFAULT_POLL_SECONDS
+    drain_delay: float = 0.0
+    drain_timeout: float = 35.0
+
+
+def serve(origin: Origin, options: ServerOptions) -> None:
+    """Returns after a clean drain. Raises UnreadableCatalog and CannotListen."""
+    try:
+        uvloop.run(_serve(origin, options))
+    finally:
+        telemetry.shutdown()
+
+
+async def _serve(origin: Origin, options: ServerOptions) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    watch = Watch(origin.paths, options.poll_seconds)
+    async with contextlib.AsyncExitStack() as stack:
+        runtime = await stack.enter_async_context(contextlib.aclosing(Runtime(options.runtime)))
+        await _load_first(runtime, origin, options)
+        if options.reload and list(origin.paths()):
+            await stack.enter_async_context(_running(watch.follow(partial(reload, runtime, origin))))
+        if options.admin_port is not None:
+            await stack.enter_async_context(_admin_port(runtime, options.address, options.admin_port))
+        await (_serve_stdio if options.stdio else _serve_http)(runtime, options, stopping)
+
+
+async def _load_first(runtime: Runtime, origin: Origin, options: ServerOptions) -> None:
+    from toolbox_mcp.serving.admin import publish_health
+
+    telemetry.configure(options.runtime.service_name, options.runtime.settings.get("telemetry"))
+    publish_health(runtime)
+    if origin.may_arrive_late:
+        await reload(runtime, origin)
+    else:
+        await runtime.load(origin.read())
+    # Modules live as long as the process, so later collections need not walk them.
+    gc.freeze()
+    gc.enable()
+
+
+@contextlib.asynccontextmanager
+async def _running(work: Coroutine[Any, Any, None]) -> AsyncIterator[asyncio.Task[None]]:
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+
+@contextlib.asynccontextmanager
+async def _admin_port(runtime: Runtime, address: str, port: int) -> AsyncIterator[None]:
+    from toolbox_mcp.serving.admin import admin_app
+    from toolbox_mcp.serving.listener import Listener
+
+    listener = Listener(admin_app(runtime), address, port)
+    listener.start()
+    try:
+        yield
+    finally:
+        await listener.stop(1)
+
+
+async def _serve_stdio(runtime: Runtime, options: ServerOptions, stopping: asyncio.Event) -> None:
+    from toolbox_mcp.protocol.stdio import serve_stdio
+
+    async with _running(serve_stdio(runtime, options.wire)) as session:
+        session.add_done_callback(lambda _: stopping.set())
+        await stopping.wait()
+
+
+async def _serve_http(runtime: Runtime, options: ServerOptions, stopping: asyncio.Event) -> None:
+    from toolbox_mcp import ui
+    from toolbox_mcp.protocol.http import build_app
+    from toolbox_mcp.serving.listener import Listener
+
+    app = build_app(runtime, options.wire, ui.routes(runtime))
+    listener = Listener(app, options.address, options.port, options.tls)
+    listener.start()
+    # Scripts written for Toolbox wait for these words.
+    logger.info("Server ready to serve! MCP is at %s/mcp", listener.url)
+    if runtime.snapshot.catalog.settings.ui:
+        logger.info("The web UI is at %s/ui", listener.url)
+    async with contextlib.AsyncExitStack() as stack:
+        if tls := options.tls:
+            await stack.enter_async_context(_running(Watch(lambda: tls).follow(listener.reload_certificate)))
+        await stopping.wait()
+    logger.info("draining")
+    runtime.ready = False
+    listener.close_after_each_reply()
+    # Kubernetes goes on sending connections for a moment after it sends SIGTERM.
+    await asyncio.sleep(options.drain_delay)
+    app.end_streams()
+    await listener.stop(options.drain_timeout)
