@@ -1,0 +1,212 @@
+"""How auth services, access policies, rate limits and the audit log are declared."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from toolbox_mcp.access.conditions import MAX_CONDITION_LENGTH, compile_condition
+from toolbox_mcp.plugin import Duration, Model, Secret, Text
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        raise ValueError("must be an http or https URL with no user name or password in it")
+    return url
+
+
+def _check_certificates(pem: str) -> str:
+    import ssl
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (ssl.SSLError, TypeError):
+        raise ValueError("must hold one or more certificates in PEM form") from None
+    return pem
+
+
+Url = Annotated[str, Field(max_length=2048), AfterValidator(_check_url)]
+Certificates = Annotated[str, AfterValidator(_check_certificates)]
+# RFC 6749's scope-token, which is safe inside a quoted challenge.
+Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]
+
+
+class AuthServiceConfig(Model):
+    """The fields of every auth service."""
+
+    name: str = Field(min_length=1, description="Tools refer to this; its header is <name>_token.")
+    type: str = Field(description="generic, google or kubernetes.")
+    mcp_enabled: bool = Field(
+        False,
+        description="Every request needs an Authorization: Bearer token from this or another such service. "
+        "Default false, and true for the kubernetes type.",
+    )
+    scopes_required: tuple[Scope, ...] = Field((), description="Scopes that every token must have.")
+    groups_claim: str = Field(
+        "groups", description="The claim that lists the caller's groups. Dots reach into nested claims."
+    )
+
+
+class GenericConfig(AuthServiceConfig):
+    """Any OpenID Connect or OAuth 2 provider."""
+
+    audience: Text = Field(min_length=1, description="A token's aud claim must include this.")
+    authorization_server: Url = Field(description="The issuer's URL; its metadata leads to its keys.")
+    ca: Certificates | None = Field(None, description="PEM certificates that sign the provider's own.")
+    introspection_endpoint: Url | None = Field(
+        None, description="Where opaque tokens are checked. Default: the one in the provider's metadata."
+    )
+    introspection_method: Literal["POST", "GET"] = Field("POST", description="How the token is sent there.")
+    introspection_param_name: str = Field("token", description="The parameter that carries the token.")
+    introspection_client_id: Text | None = Field(None, description="The client that introspects.")
+    introspection_client_secret: Secret | None = Field(None, description="That client's secret.")
+
+    @model_validator(mode="after")
+    def _check_client(self) -> Self:
+        if (self.introspection_client_id is None) != (self.introspection_client_secret is None):
+            raise ValueError("set both introspectionClientId and introspectionClientSecret, or neither")
+        return self
+
+
+class GoogleConfig(AuthServiceConfig):
+    """Sign in with Google."""
+
+    client_id: Text | None = Field(None, description="The OAuth client that tokens are issued to.")
+    audience: Text | None = Field(None, description="A token's aud claim must be this. Default: clientId.")
+
+    @model_validator(mode="after")
+    def _check_audience(self) -> Self:
+        if not (self.audience or self.client_id):
+            raise ValueError("set clientId or audience, or a token for any application would pass")
+        return self
+
+
+class KubernetesConfig(AuthServiceConfig):
+    """Projected ServiceAccount tokens. The operator fills in `issuer`, `keys` and `audience`."""
+
+    mcp_enabled: bool = Field(True, description=AuthServiceConfig.model_fields["mcp_enabled"].description)
+    audience: Text = Field(min_length=1, description="The audience that pods request their token for.")
+    issuer: str = Field(min_length=1, description="The cluster's ServiceAccount issuer.")
+    keys: str = Field(description="The JSON text that the API server serves at /openid/v1/jwks.")
+
+    @field_validator("keys")
+    @classmethod
+    def _check_keys(cls, keys: str) -> str:
+        from toolbox_mcp.access.jose import parse_keys
+
+        parse_keys(keys)
+        return keys
+
+
+AUTH_SERVICE_TYPES: Mapping[str, type[AuthServiceConfig]] = {
+    "generic": GenericConfig,
+    "google": GoogleConfig,
+    "kubernetes": KubernetesConfig,
+}
+
+
+class _Selector(Model):
+    @model_validator(mode="after")
+    def _check_not_empty(self) -> Self:
+        if all(value is None for value in vars(self).values()):
+            raise ValueError("is empty; set a field, or leave the whole list out to match everything")
+        return self
+
+
+class Subject(_Selector):
+    """Callers. One token must satisfy every field that is set."""
+
+    authenticated: bool | None = Field(
+        None, description="True matches any verified caller, and false one with no token."
+    )
+    auth_service: str | None = Field(None, description="The AuthService that verified the token.")
+    claims: Mapping[str, Text] | None = Field(
+        None, min_length=1, description="Each claim has this value, or is a list that holds it."
+    )
+    groups: tuple[Text, ...] | None = Field(None, min_length=1, description="The caller is in one of these.")
+    service_accounts: tuple[Annotated[str, Field(pattern=r"^[a-z0-9-]+/([a-z0-9.-]+|\*)$")], ...] | None = (
+        Field(None, min_length=1, description="The caller is one of these: namespace/name or namespace/*.")
+    )
+
+    @model_validator(mode="after")
+    def _check_anonymous(self) -> Self:
+        about_token = self.auth_service or self.claims or self.groups or self.service_accounts
+        if self.authenticated is False and about_token:
+            raise ValueError("authenticated: false means no token, so it goes with no other field")
+        return self
+
+
+class TargetSelector(_Selector):
+    """Tools, prompts and resources. Every field that is set must match; the first three count as one."""
+
+    tools: tuple[str, ...] | None = Field(None, min_length=1, description="Tools by name; * is all.")
+    prompts: tuple[str, ...] | None = Field(None, min_length=1, description="Prompts by name; * is all.")
+    resources: tuple[str, ...] | None = Field(
+        None, min_length=1, description="Resources and resource templates by name; * is all."
+    )
+    toolsets: tuple[str, ...] | None = Field(
+        None, min_length=1, description="Members of one of these toolsets, on whatever route."
+    )
+    sources: tuple[str, ...] | None = Field(None, min_length=1, description="What runs on one of these.")
+    labels: Mapping[str, Text] | None = Field(None, min_length=1, description="What has all these labels.")
+    read_only: bool | None = Field(
+        None, description="Whether the server knows that it cannot write. Annotations do not count."
+    )
+
+
+class Scoped(Model):
+    """A rule about some callers' use of some targets."""
+
+    subjects: tuple[Subject, ...] | None = Field(
+        None, min_length=1, description="Callers that match any entry. Unset is everyone, even anonymous."
+    )
+    targets: tuple[TargetSelector, ...] | None = Field(
+        None, min_length=1, description="What matches any entry. Unset is everything."
+    )
+
+
+class AccessRule(Scoped):
+    """Allows or denies a call when its subjects, targets and condition all match."""
+
+    name: str | None = Field(None, description="Shown in audit records. Default: its position, from 0.")
+    effect: Literal["allow", "deny"] = Field(description="A matching deny beats every allow.")
+    condition: str | None = Field(
+        None,
+        max_length=MAX_CONDITION_LENGTH,
+        description="A CEL expression over claims, arguments and target. One that fails refuses the call.",
+    )
+
+    @field_validator("condition")
+    @classmethod
+    def _check_condition(cls, condition: str) -> str:
+        compile_condition(condition)
+        return condition
+
+
+class AccessPolicyConfig(Model):
+    """Who may use what."""
+
+    name: str = Field(min_length=1, description="Shown in audit records.")
+    description: Text = Field("", description="Why the policy exists.")
+    dry_run: bool = Field(False, description="Change no decision; log those that the policy would change.")
+    rules: tuple[AccessRule, ...] = Field(min_length=1, description="The rules; their order does not matter.")
+
+
+class RateLimitConfig(Scoped):
+    """How often calls may be made. Each replica counts for itself."""
+
+    name: str | None = Field(None, description="Shown in audit records. Default: its position, from 0.")
+    requests: int = Field(ge=1, le=1_000_000_000, description="How many calls fit in one period.")
+    period: Duration = Field(60.0, description="The period. Default 1m.")
+    per: tuple[Literal["caller", "tool"], ...] = Field(
+        ("caller",), description="What gets a count of its own: caller, tool, both, or [] for one count."
+    )
+
+
+class AuditConfig(Model):
+    """The audit log: one record for each call and refusal."""
+
+    enabled: bool = Field(True, description="Write the records.")
+    arguments: bool = Field(False, description="Include argument values. Secure ones are never included.")

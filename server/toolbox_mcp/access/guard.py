@@ -1,0 +1,145 @@
+"""One catalog's identity, policy and rate checks, behind the few calls that the pipeline makes."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from toolbox_mcp.access import rates
+from toolbox_mcp.access.broken import may_guard_every_request, stand_in_rules
+from toolbox_mcp.access.config import AccessPolicyConfig, AuthServiceConfig, RateLimitConfig
+from toolbox_mcp.access.parties import Caller, Target
+from toolbox_mcp.access.policies import Decision, Rulebook, rules_of
+from toolbox_mcp.access.refusals import Refused
+from toolbox_mcp.access.tokens import TokenReader
+
+if TYPE_CHECKING:
+    from toolbox_mcp.access.services import AuthService
+
+log = logging.getLogger(__name__)
+
+
+class Guard:
+    """`broken` holds the kind, name and raw body of each invalid auth service, policy or settings document.
+
+    Building does no I/O. Keys, verified tokens and rate counts carry over from `previous` where the
+    definition is unchanged.
+    """
+
+    def __init__(
+        self,
+        auth_services: Iterable[AuthServiceConfig] = (),
+        policies: Iterable[AccessPolicyConfig] = (),
+        broken: Iterable[tuple[str, str, Any]] = (),
+        mode: str = "Open",
+        rate_limits: Sequence[RateLimitConfig] = (),
+        public_url: str | None = None,
+        previous: "Guard | None" = None,
+    ) -> None:
+        configs = sorted(auth_services, key=lambda config: config.name)
+        self._services: list[AuthService] = [
+            _open(config, previous._services if previous else ()) for config in configs
+        ]
+        self._limits: list[rates.RateLimit] = rates.carry_over(
+            rate_limits, previous._limits if previous else ()
+        )
+        self._shut_by: str | None = None
+        rules, trial_rules, broken_services = [], [], []
+        for kind, name, body in broken:
+            if kind == "accessPolicy":
+                rules += stand_in_rules(name, body)
+            elif kind == "authService" and not may_guard_every_request(body):
+                broken_services.append(name)
+            else:
+                self._shut_by = f"{kind}/{name} (invalid)"
+        for policy in sorted(policies, key=lambda policy: policy.name):
+            (trial_rules if policy.dry_run else rules).extend(rules_of(policy, configs))
+        self._tokens = TokenReader(self._services, broken_services, public_url)
+        self._rulebook = Rulebook(rules, closed=mode != "Open")
+        self._trial = Rulebook(rules + trial_rules, closed=mode != "Open") if trial_rules else None
+        self.requires_token = bool(self._tokens.bearer_services)
+        self.varies_by_caller = bool(rules) or self._rulebook.closed or self._shut_by is not None
+        """Lists must be filtered with `visible`, and kept out of shared caches."""
+
+    async def identify(self, headers: Mapping[str, str]) -> Caller:
+        """Verify a request's tokens. Header names are in lower case. Raises Refused."""
+        self._check_not_shut()
+        return await self._tokens.identify(headers)
+
+    def admit(self, caller: Caller, target: Target) -> None:
+        """Refuse a call that no arguments could make acceptable, before any error describes them."""
+        self._check_tokens(caller, target)
+        decision = self._rulebook.decide(caller, target, None)
+        if not decision.allowed:
+            self._compare_with_trial(decision, caller, target, None)
+            raise self._denial(decision, caller, target)
+
+    def authorize(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> str:
+        """The rule that allows the call. Raises Refused."""
+        self._check_tokens(caller, target)
+        decision = self._rulebook.decide(caller, target, arguments)
+        self._compare_with_trial(decision, caller, target, arguments)
+        if not decision.allowed:
+            raise self._denial(decision, caller, target)
+        return decision.rule
+
+    def throttle(self, caller: Caller, target: Target) -> None:
+        """Count a call. Raises Refused."""
+        if self._limits:
+            rates.spend(self._limits, caller, target)
+
+    def visible(self, caller: Caller, target: Target) -> bool:
+        """Whether policy could allow some call. Clients list a tool to learn which tokens and scopes it needs."""
+        return self._shut_by is None and self._rulebook.decide(caller, target, None).allowed
+
+    def resource_metadata(self) -> dict[str, Any] | None:
+        return self._tokens.resource.metadata()
+
+    def _check_not_shut(self) -> None:
+        if self._shut_by:
+            message = (
+                "the server's access settings are invalid, so it refuses every request; its log says why"
+            )
+            raise Refused(503, message, self._shut_by)
+
+    def _check_tokens(self, caller: Caller, target: Target) -> None:
+        self._check_not_shut()
+        required = target.auth_required
+        if required:
+            missing = [name for name in required if name not in caller.claims_by_service]
+            if missing and (target.auth_mode != "any" or len(missing) == len(required)):
+                services = (" or " if target.auth_mode == "any" else " and ").join(missing)
+                message = f"unauthorized: {target.kind} {target.name} needs a token from {services}"
+                raise Refused(401, message, "authRequired", self._tokens.resource.challenge())
+        if (scopes := target.scopes_required) and not any(
+            identity.scopes.issuperset(scopes) and (not required or identity.service in required)
+            for identity in caller.identities
+        ):
+            status, error = (403, "insufficient_scope") if caller.identities else (401, None)
+            message = f"{target.kind} {target.name} needs a token with the scopes: {' '.join(scopes)}"
+            raise Refused(status, message, "scopesRequired", self._tokens.resource.challenge(error, scopes))
+
+    def _denial(self, decision: Decision, caller: Caller, target: Target) -> Refused:
+        message = f"access policy does not allow this use of {target.kind} {target.name}"
+        if self._services and not caller.identities:
+            return Refused(
+                401, f"{message} without a token", decision.rule, self._tokens.resource.challenge()
+            )
+        return Refused(403, message, decision.rule)
+
+    def _compare_with_trial(
+        self, decision: Decision, caller: Caller, target: Target, arguments: Mapping[str, Any] | None
+    ) -> None:
+        if (
+            self._trial
+            and (trial := self._trial.decide(caller, target, arguments)).allowed != decision.allowed
+        ):
+            verb = "allow" if trial.allowed else "refuse"
+            log.warning(
+                "Dry run: %s would %s %s %s for %r", trial.rule, verb, target.kind, target.name, caller.id
+            )
+
+
+def _open(config: AuthServiceConfig, previous: Sequence["AuthService"]) -> "AuthService":
+    from toolbox_mcp.access.services import AuthService  # Loads the JOSE library.
+
+    return next((service for service in previous if service.config == config), None) or AuthService(config)

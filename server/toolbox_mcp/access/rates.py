@@ -1,0 +1,69 @@
+"""Rate limits. A count is one number, the time at which its allowance is whole again (GCRA)."""
+
+import math
+from collections.abc import Hashable, Sequence
+from time import monotonic
+
+from toolbox_mcp.access.config import RateLimitConfig
+from toolbox_mcp.access.parties import Caller, Target
+from toolbox_mcp.access.refusals import Refused
+
+MAX_COUNTS = 20_000
+_SWEEP_INTERVAL = 1.0
+_OVERFLOW = "overflow"
+
+
+class RateLimit:
+    def __init__(self, config: RateLimitConfig, name: str) -> None:
+        self.config = config
+        self.name = name
+        self._cost = config.period / config.requests
+        self._whole_at: dict[Hashable, float] = {}
+        self._swept_at = -math.inf
+
+    def key(self, caller: Caller, target: Target, now: float) -> Hashable:
+        per = self.config.per
+        key = caller.id if "caller" in per else "", (target.kind, target.name) if "tool" in per else ()
+        if key in self._whole_at or len(self._whole_at) < MAX_COUNTS:
+            return key
+        if now - self._swept_at >= _SWEEP_INTERVAL:
+            self._whole_at = {known: at for known, at in self._whole_at.items() if at > now}
+            self._swept_at = now
+        # Evicting a live count would reset it, so newcomers share one until there is room.
+        return key if len(self._whole_at) < MAX_COUNTS else _OVERFLOW
+
+    def wait(self, key: Hashable, now: float) -> float:
+        """Seconds until one more call fits; zero or less when it does."""
+        owed = max(self._whole_at.get(key, now) - now, 0)
+        return round(owed + self._cost - self.config.period, 6)
+
+    def spend(self, key: Hashable, now: float) -> None:
+        self._whole_at[key] = max(self._whole_at.get(key, now), now) + self._cost
+
+
+def carry_over(configs: Sequence[RateLimitConfig], previous: Sequence[RateLimit]) -> list[RateLimit]:
+    """An unchanged limit keeps its counts, so that a reload hands out no fresh allowance."""
+    spare, limits = list(previous), []
+    for position, config in enumerate(configs):
+        name = f"rateLimit/{config.name or position}"
+        if limit := next((old for old in spare if old.config == config), None):
+            spare.remove(limit)
+            limit.name = name
+        limits.append(limit or RateLimit(config, name))
+    return limits
+
+
+def spend(limits: Sequence[RateLimit], caller: Caller, target: Target) -> None:
+    """Count a call against every limit that covers it, or raise Refused and count it against none."""
+    now = monotonic()
+    counts = [
+        (limit, limit.key(caller, target, now))
+        for limit in limits
+        if target.is_among(limit.config.targets) and caller.claims_matching(limit.config.subjects)
+    ]
+    wait, name = max(((limit.wait(key, now), limit.name) for limit, key in counts), default=(0, ""))
+    if wait > 0:
+        seconds = math.ceil(wait)
+        raise Refused(429, f"too many calls; try again in {seconds} s", name, {"Retry-After": str(seconds)})
+    for limit, key in counts:
+        limit.spend(key, now)

@@ -1,0 +1,59 @@
+"""The audit log: one record for each call and each refusal, whatever the log level."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from toolbox_mcp.access import Caller, Target
+from toolbox_mcp.access.config import AuditConfig
+from toolbox_mcp.telemetry.logs import json_text
+
+log = logging.getLogger("toolbox_mcp.audit")
+
+MAX_ARGUMENT_LENGTH = 4096
+
+
+def record(
+    config: AuditConfig,
+    caller: Caller,
+    target: Target | None,
+    decision: Literal["allowed", "refused", "blocked"],
+    rule: str,
+    *,
+    revision: str = "",
+    outcome: str | None = None,
+    rows: int | None = None,
+    seconds: float = 0.0,
+    arguments: Mapping[str, Any] | None = None,
+) -> None:
+    """`target` is None when a token is refused before the request is read. Never pass secure arguments.
+
+    The log's formatter adds the time and the trace id.
+    """
+    if not config.enabled:
+        return
+    fields: dict[str, Any] = {"caller": caller.id}
+    if len(caller.identities) > 1:
+        fields["also"] = [Caller([identity]).id for identity in caller.identities[1:]]
+    if target:
+        fields["kind"] = target.kind
+        fields["name"] = target.name
+    fields["decision"] = decision
+    fields["rule"] = rule
+    if outcome:
+        fields["outcome"] = outcome
+    if rows is not None:
+        fields["rows"] = rows
+    fields["duration_ms"] = round(seconds * 1000, 3)
+    fields["revision"] = revision
+    if config.arguments and arguments is not None:
+        fields["arguments"] = {name: _shortened(value) for name, value in arguments.items()}
+    # `handle` skips the level check, and the search of the stack that `info` would make on every call.
+    entry = logging.LogRecord(log.name, logging.INFO, "", 0, "audit", None, None)
+    entry.fields = fields
+    log.handle(entry)
+
+
+def _shortened(value: Any) -> Any:
+    text = value if isinstance(value, str) else json_text(value)
+    return value if len(text) <= MAX_ARGUMENT_LENGTH else f"{text[:MAX_ARGUMENT_LENGTH]}... (cut)"

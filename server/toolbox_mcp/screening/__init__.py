@@ -1,0 +1,6 @@
+"""Masks, redacts and blocks what goes into and comes out of calls. See docs/screening.md."""
+
+from toolbox_mcp.screening.characters import suspicious_characters
+from toolbox_mcp.screening.screen import Blocked, Screen
+
+__all__ = ["Blocked", "Screen", "suspicious_characters"]

@@ -1,0 +1,182 @@
+"""Runs the screening rules over each thing that goes into or comes out of a call."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+from toolbox_mcp.access import Caller, Target
+from toolbox_mcp.access.refusals import Unavailable
+from toolbox_mcp.plugin import Content, Result, Rows, ToolError
+from toolbox_mcp.screening.config import ScreeningRule
+from toolbox_mcp.screening.patterns import Finder
+from toolbox_mcp.screening.rewriting import Rewriter
+from toolbox_mcp.screening.scanners import ModelArmor, Stage, Webhook
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Blocks = Sequence[Mapping[str, Any]]
+
+# More text than this is screened on a thread, so that other calls go on meanwhile.
+_INLINE_BYTES = 32 * 1024
+_TEXT_FIELDS = ("text", "uri", "name", "title", "description")
+_NESTED_FIELDS = ("resource", "content")
+
+
+class Blocked(ToolError):
+    """A screening rule stopped the call. The message never says what was found."""
+
+    def __init__(self, rule: str, stage: Stage, reason: str) -> None:
+        outcome = (
+            "the call was not made" if stage == "arguments" else "the call ran, but its result is withheld"
+        )
+        super().__init__(f"{outcome}: screening rule {rule} {reason}")
+        self.rule = f"screening/{rule}"
+
+
+class _Rule:
+    def __init__(self, config: ScreeningRule, position: int) -> None:
+        self._config = config
+        self._name = config.name or str(position)
+        self._columns = frozenset(column.casefold() for column in config.mask_columns)
+        self._finder = Finder(config.detect, config.patterns)
+        self._scanners: list[Webhook | ModelArmor] = []
+        if config.webhook:
+            self._scanners.append(Webhook(config.webhook))
+        if config.model_armor:
+            self._scanners.append(ModelArmor(config.model_armor))
+
+    def covers(self, stage: Stage, target: Target, caller: Caller) -> bool:
+        config = self._config
+        return (
+            stage in config.apply_to
+            and target.is_among(config.targets)
+            and not caller.claims_matching(config.exempt)
+        )
+
+    def rewrite(self, stage: Stage, value: T, rewrite: Callable[[Rewriter, T], T]) -> T:
+        rewriter = Rewriter(self._columns if stage == "results" else frozenset(), self._finder)
+        try:
+            value = rewrite(rewriter, value)
+        except (RecursionError, ValueError):
+            raise Blocked(
+                self._name, stage, "cannot read content that is malformed or so deeply nested"
+            ) from None
+        if rewriter.matched and self._config.action == "block":
+            raise Blocked(self._name, stage, "found content that it blocks")
+        return value
+
+    async def scan(self, stage: Stage, target: Target, caller: Caller, text: Callable[[], str]) -> None:
+        for scanner in self._scanners:
+            try:
+                async with asyncio.timeout(scanner.config.timeout):
+                    allowed = await scanner.allows(stage, target, caller, text())
+            except (Unavailable, TimeoutError) as error:
+                log.warning("Screening rule %s got no verdict: %s", self._name, str(error) or "it timed out")
+                if scanner.config.fail_open:
+                    continue
+                raise Blocked(self._name, stage, "got no verdict from its scanner") from None
+            if not allowed:
+                raise Blocked(self._name, stage, "found content that it blocks")
+
+
+class Screen:
+    """Each method returns what may go on, or raises Blocked. False when there are no rules."""
+
+    def __init__(self, rules: Sequence[ScreeningRule] = ()) -> None:
+        self._rules = [_Rule(rule, position) for position, rule in enumerate(rules)]
+
+    def __bool__(self) -> bool:
+        return bool(self._rules)
+
+    async def arguments(
+        self, target: Target, caller: Caller, arguments: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """Never pass secure arguments: a scanner would receive them."""
+        if not arguments:
+            return arguments
+        return await self._run("arguments", target, caller, arguments, _rewrite_arguments, _json)
+
+    async def result(self, target: Target, caller: Caller, result: Result) -> Result:
+        if isinstance(result, Content):
+            return await self._run("results", target, caller, result, _rewrite_content, _content_text)
+        return await self._run("results", target, caller, result, _rewrite_rows, _rows_text)
+
+    async def messages(self, target: Target, caller: Caller, messages: Blocks) -> Blocks:
+        return await self._run("results", target, caller, messages, _rewrite_blocks, _blocks_text)
+
+    async def error(self, target: Target, caller: Caller, message: str) -> str:
+        """A database quotes data in its errors, so they are results too."""
+        return await self._run("results", target, caller, message, Rewriter.text, str)
+
+    async def text(self, target: Target, caller: Caller, body: str | bytes) -> str | bytes:
+        """A resource's content. Binary content cannot be screened."""
+        return await self.error(target, caller, body) if isinstance(body, str) else body
+
+    async def _run(
+        self,
+        stage: Stage,
+        target: Target,
+        caller: Caller,
+        value: T,
+        rewrite: Callable[[Rewriter, T], T],
+        as_text: Callable[[T], str],
+    ) -> T:
+        rules = [rule for rule in self._rules if rule.covers(stage, target, caller)]
+        large = bool(rules) and len(as_text(value)) > _INLINE_BYTES
+        for rule in rules:
+            if large:
+                value = await asyncio.to_thread(rule.rewrite, stage, value, rewrite)
+            else:
+                value = rule.rewrite(stage, value, rewrite)
+            await rule.scan(stage, target, caller, partial(as_text, value))
+        return value
+
+
+def _rewrite_arguments(rewriter: Rewriter, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {name: rewriter.value(value) for name, value in arguments.items()}
+
+
+def _rewrite_rows(rewriter: Rewriter, rows: Rows) -> Rows:
+    return replace(rows, items=rewriter.rows(rows.items))
+
+
+def _rewrite_content(rewriter: Rewriter, content: Content) -> Content:
+    blocks = _rewrite_blocks(rewriter, content.blocks)
+    return replace(content, blocks=blocks, structured=rewriter.value(content.structured))
+
+
+def _rewrite_blocks(rewriter: Rewriter, blocks: Blocks) -> Blocks:
+    return [_map_text(block, rewriter.text) for block in blocks]
+
+
+def _map_text(block: Mapping[str, Any], change: Callable[[str], Any]) -> Mapping[str, Any]:
+    """A content block or prompt message, with `change` applied to all that a model reads as text."""
+    texts = {name: change(block[name]) for name in _TEXT_FIELDS if isinstance(block.get(name), str)}
+    nested = {name: _map_text(block[name], change) for name in _NESTED_FIELDS if name in block}
+    return {**block, **texts, **nested}
+
+
+def _blocks_text(blocks: Blocks) -> str:
+    texts: list[str] = []
+    for block in blocks:
+        _map_text(block, texts.append)
+    return "\n".join(texts)
+
+
+def _content_text(content: Content) -> str:
+    text = _blocks_text(content.blocks)
+    return f"{text}\n{_json(content.structured)}" if content.structured else text
+
+
+def _rows_text(rows: Rows) -> str:
+    return f"[{b','.join(rows.items).decode(errors='replace')}]"
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
