@@ -1,0 +1,144 @@
+"""Toolbox's older REST API, served under /api with --enable-api."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from toolbox_mcp import __version__, calls
+from toolbox_mcp.access import Caller, Refused
+from toolbox_mcp.catalog.entries import ToolEntry
+from toolbox_mcp.plugin import Content, InputRequest, Parameter, ToolError
+from toolbox_mcp.plugin.parameters import Item
+from toolbox_mcp.protocol.asgi import json_reply, problem
+from toolbox_mcp.protocol.dispatch import Dispatcher, identify
+from toolbox_mcp.protocol.jsonrpc import Reply, RpcError, encode, read_value, shorten
+from toolbox_mcp.protocol.params import JsonObject
+from toolbox_mcp.protocol.results import array_text, truncation_notice
+from toolbox_mcp.protocol.running import Job
+from toolbox_mcp.protocol.streamable import HttpLink
+from toolbox_mcp.runtime import Runtime, Snapshot
+
+_ARGUMENTS = msgspec.json.Decoder(JsonObject)
+_log = logging.getLogger(__name__)
+
+
+class _RestClient:
+    """It has one reply and nothing before it."""
+
+    capabilities: Mapping[str, Any] = {}
+
+    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
+        pass
+
+    async def log(self, level: str, data: Any) -> None:
+        pass
+
+    async def ask(self, requests: Mapping[str, InputRequest]) -> Mapping[str, Mapping[str, Any]]:
+        raise ToolError("this tool needs the client's input, so call it over MCP")
+
+
+async def serve_api(runtime: Runtime, dispatcher: Dispatcher, link: HttpLink) -> Reply | None:
+    if not dispatcher.options.enable_api:
+        return problem(410, "/api is off; use /mcp, or start the server with --enable-api")
+    try:
+        if link.scope["method"] == "GET":
+            await runtime.settle()
+        with runtime.snapshot as snapshot:
+            return await _route(snapshot, await identify(snapshot, link), dispatcher, link)
+    except RpcError as error:
+        return problem(400 if error.status == 200 else error.status, error.message, error.headers)
+    except Refused as refusal:
+        return problem(refusal.status, refusal.message, refusal.headers)
+    except calls.NotFound as error:
+        return problem(404, str(error))
+
+
+async def _route(snapshot: Snapshot, caller: Caller, dispatcher: Dispatcher, link: HttpLink) -> Reply | None:
+    match link.scope["method"], *link.scope["path"].removesuffix("/").split("/")[2:]:
+        case "GET", "toolset":
+            return _manifest(_offered(snapshot, caller, snapshot.catalog.tools.values()))
+        case "GET", "toolset", name:
+            if name not in snapshot.catalog.groups:
+                return problem(404, f'toolset "{shorten(name)}" does not exist')
+            return _manifest(_offered(snapshot, caller, snapshot.catalog.groups[name].tools.values()))
+        case "GET", "tool", name:
+            entry = snapshot.catalog.tools.get(name)
+            offered = _offered(snapshot, caller, [entry] if entry else [])
+            return _manifest(offered) if offered else _no_such_tool(name)
+        case "POST", "tool", name, "invoke":
+            if (entry := snapshot.catalog.tools.get(name)) and entry.signature.secure_names:
+                return _no_such_tool(name)
+            body = await link.read_json(dispatcher.options.max_request_bytes)
+            arguments = read_value(body, _ARGUMENTS, "arguments")
+            with Job(dispatcher.running, link):
+                return await _invoke(calls.Request(snapshot, caller, "", _RestClient(), {}), name, arguments)
+            return None
+    return problem(404, "no such route")
+
+
+def _offered(snapshot: Snapshot, caller: Caller, entries: Iterable[ToolEntry]) -> list[ToolEntry]:
+    # This API has no channel for secure arguments.
+    return [
+        entry
+        for entry in entries
+        if not entry.signature.secure_names and snapshot.guard.visible(caller, entry.target)
+    ]
+
+
+def _no_such_tool(name: str) -> Reply:
+    return problem(404, f'invalid tool name: tool with name "{shorten(name)}" does not exist')
+
+
+def _manifest(entries: Iterable[ToolEntry]) -> Reply:
+    tools = {
+        entry.name: {
+            "description": entry.description,
+            "parameters": [
+                _describe(each) for each in entry.signature.parameters if not each.value_from_param
+            ],
+            "authRequired": entry.config.auth_required,
+        }
+        for entry in entries
+    }
+    return json_reply({"serverVersion": __version__, "tools": tools})
+
+
+def _describe(item: Item, required: bool | None = None) -> JsonObject:
+    required = item.required and item.default is None if required is None else required
+    described: JsonObject = {
+        "name": item.name,
+        "type": "object" if item.type == "map" else item.type,
+        "required": required,
+        "description": item.description,
+        "authServices": [each.name for each in item.auth_services] if isinstance(item, Parameter) else [],
+    }
+    if item.default is not None:
+        described["default"] = item.default
+    if item.items:
+        described["items"] = _describe(item.items, required)
+    if item.type == "map":
+        described["additionalProperties"] = {"type": item.value_type} if item.value_type else True
+    return described
+
+
+async def _invoke(request: calls.Request, name: str, arguments: JsonObject) -> Reply:
+    try:
+        result = await calls.call_tool(request, name, arguments, {})
+    except (ToolError, calls.InvalidParams) as error:
+        return _result({"error": str(error)})
+    except (Refused, calls.NotFound):
+        raise
+    except Exception:
+        _log.exception("An /api call failed")
+        return _result({"error": "internal error; see the server's log"})
+    if isinstance(result, Content):
+        values = [block.get("text", block) for block in result.blocks]
+        return _result({"error": values[0] if len(values) == 1 else values} if result.is_error else values)
+    after = b',"truncated":%b}' % encode(truncation_notice(result)) if result.truncated else b"}"
+    return Reply(b"".join(await array_text(result.items, b'{"result":', after)))
+
+
+def _result(value: Any) -> Reply:
+    return json_reply({"result": encode(value).decode()})

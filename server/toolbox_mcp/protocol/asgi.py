@@ -1,0 +1,117 @@
+"""The little of ASGI that the endpoints need. Request and response objects cost too much per call."""
+
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from http import HTTPStatus
+from typing import Any
+
+from toolbox_mcp.protocol.jsonrpc import Reply, encode, too_large
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+
+_JSON = (b"content-type", b"application/json")
+_EVENT_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Disconnected(Exception):
+    """The client left before it had sent its request."""
+
+
+def read_headers(scope: Scope) -> dict[str, str]:
+    """Names are in lower case. A repeated header is joined, so that no check sees only one of its values."""
+    pairs = scope["headers"]
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in pairs}
+    if len(headers) == len(pairs):
+        return headers
+    values: dict[str, list[str]] = {name: [] for name in headers}
+    for name, value in pairs:
+        values[name.decode("latin-1")].append(value.decode("latin-1"))
+    return {name: ", ".join(repeats) for name, repeats in values.items()}
+
+
+async def read_body(receive: Receive, headers: Mapping[str, str], limit: int) -> bytes:
+    if int(headers.get("content-length", 0)) > limit:
+        raise too_large(limit)
+    chunks: list[bytes] = []
+    size = 0
+    while True:
+        event = await receive()
+        if event["type"] == "http.disconnect":
+            raise Disconnected
+        chunks.append(event.get("body", b""))
+        size += len(chunks[-1])
+        if size > limit:
+            raise too_large(limit)
+        if not event.get("more_body"):
+            return b"".join(chunks)
+
+
+async def wait_for_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Reply:
+    return Reply(encode(value), status, headers)
+
+
+def problem(status: int, message: str, headers: Mapping[str, str] | None = None) -> Reply:
+    """An error of a route that does not speak JSON-RPC."""
+    return json_reply({"status": HTTPStatus(status).phrase, "error": message}, status, headers)
+
+
+async def respond(send: Send, reply: Reply) -> None:
+    """A body is JSON unless the reply's headers say otherwise."""
+    headers = [(b"content-length", b"%d" % len(reply.body))]
+    if reply.headers:
+        headers += _encode_headers(reply.headers)
+    if reply.body and not (reply.headers and "content-type" in reply.headers):
+        headers.append(_JSON)
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    await send({"type": "http.response.body", "body": reply.body})
+
+
+def adding_headers(send: Send, headers: Mapping[str, str]) -> Send:
+    async def send_with_headers(event: MutableMapping[str, Any]) -> None:
+        if event["type"] == "http.response.start":
+            event = {**event, "headers": [*event.get("headers", ()), *_encode_headers(headers)]}
+        await send(event)
+
+    return send_with_headers
+
+
+def _encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    return [(name.lower().encode(), value.encode("latin-1", "replace")) for name, value in headers.items()]
+
+
+class EventStream:
+    """A response of server-sent events, which starts with the first thing written."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._started = False
+        self._ended = False
+
+    async def event(self, data: bytes, name: bytes = b"message") -> None:
+        # JSON has raw line breaks only as white space, and here they would end the field.
+        await self._write(b"event: %b\ndata: %b\n\n" % (name, data.replace(b"\n", b" ").replace(b"\r", b" ")))
+
+    async def keep_alive(self) -> None:
+        await self._write(b": keep-alive\n\n")
+
+    async def end(self) -> None:
+        await self._write(b"", last=True)
+
+    async def _write(self, text: bytes, last: bool = False) -> None:
+        if self._ended:
+            return
+        self._ended = last
+        if not self._started:
+            self._started = True
+            await self._send({"type": "http.response.start", "status": 200, "headers": _EVENT_STREAM})
+        await self._send({"type": "http.response.body", "body": text, "more_body": not last})

@@ -1,0 +1,147 @@
+"""The ASGI application: its routes, behind the Host and Origin checks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toolbox_mcp import telemetry
+from toolbox_mcp.protocol import asgi, origins
+from toolbox_mcp.protocol.api import serve_api
+from toolbox_mcp.protocol.asgi import Receive, Scope, Send, json_reply, problem
+from toolbox_mcp.protocol.dispatch import Dispatcher
+from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Reply, RpcError
+from toolbox_mcp.protocol.options import Options
+from toolbox_mcp.protocol.sse import Sse
+from toolbox_mcp.protocol.streamable import HttpLink, StreamableHttp
+from toolbox_mcp.runtime import Runtime
+
+if TYPE_CHECKING:
+    from starlette.routing import BaseRoute
+
+_METADATA_PATH = "/.well-known/oauth-protected-resource"
+_CHALLENGE_PATH = "/.well-known/openai-apps-challenge"
+_TEXT = {"content-type": "text/plain; charset=utf-8"}
+
+
+class App:
+    def __init__(self, runtime: Runtime, options: Options, extra_routes: Sequence["BaseRoute"]) -> None:
+        self._runtime = runtime
+        self._options = options
+        self._extra_routes = extra_routes
+        self._dispatcher = Dispatcher(runtime, options)
+        self._streamable = StreamableHttp(self._dispatcher)
+        self._sse = Sse(self._dispatcher)
+        self._metadata = _read(options.prm_file)
+        self._challenge = _read(options.openai_apps_challenge_file)
+
+    def end_streams(self) -> None:
+        """Close the streams that would stay open for ever. Running calls go on."""
+        self._dispatcher.notices.end()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        headers = asgi.read_headers(scope)
+        path = scope["path"]
+        reply: Reply | None
+        try:
+            # A probe names the pod's address as its host.
+            if path not in ("/healthz", "/readyz"):
+                send = self._check_sender(headers, send)
+            if scope["method"] == "OPTIONS" and "origin" in headers:
+                reply = Reply(b"", 204, origins.preflight_headers(headers))
+            elif path == "/mcp" or path.startswith("/mcp/"):
+                reply = await self._serve_mcp(HttpLink(scope, receive, send, headers))
+            elif path == "/api" or path.startswith("/api/"):
+                link = HttpLink(scope, receive, send, headers)
+                reply = await serve_api(self._runtime, self._dispatcher, link)
+            else:
+                reply = self._page(scope["method"], path) or await self._serve_extra(scope, receive, send)
+        except RpcError as error:
+            reply = error.reply()
+        except asgi.Disconnected:
+            return
+        if reply:
+            await asgi.respond(send, reply)
+
+    def _check_sender(self, headers: dict[str, str], send: Send) -> Send:
+        allowed_hosts = self._options.allowed_hosts
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if not origins.is_host_allowed(host, allowed_hosts):
+            raise RpcError(INVALID_REQUEST, "this Host is not allowed; add it to --allowed-hosts", status=403)
+        if origin is None:
+            return send
+        settings = self._runtime.snapshot.catalog.settings
+        if origins.is_origin_allowed(origin, (*self._options.allowed_origins, *settings.allowed_origins)):
+            return asgi.adding_headers(send, origins.cors_headers(origin))
+        if origins.is_own_origin(origin, host, allowed_hosts, settings.public_url):
+            return send
+        reason = "this Origin is not allowed; add it to --allowed-origins or the allowedOrigins setting"
+        raise RpcError(INVALID_REQUEST, reason, status=403)
+
+    async def _serve_mcp(self, link: HttpLink) -> Reply | None:
+        method = link.scope["method"]
+        route = link.scope["path"][4:].removesuffix("/")
+        link.group = route.removesuffix("/sse")[1:]
+        if "/" in link.group:
+            return problem(404, "no such route")
+        if route.endswith("/sse"):
+            return await self._sse.open(link) if method == "GET" else _not_allowed("GET")
+        if method == "POST":
+            return await self._post(link)
+        if method == "GET":
+            return await self._streamable.get(link)
+        return (
+            await self._streamable.delete(link) if method == "DELETE" else _not_allowed("GET, POST, DELETE")
+        )
+
+    async def _post(self, link: HttpLink) -> Reply | None:
+        parent, state = link.headers.get("traceparent"), link.headers.get("tracestate")
+        with telemetry.Transport("sse" if link.sse_id else "http", parent, state) as span:
+            try:
+                reply = await (self._sse.post(link) if link.sse_id else self._streamable.post(link))
+            except RpcError as error:
+                reply = error.reply()
+            span.status = reply.status if reply else 200
+            return reply
+
+    def _page(self, method: str, path: str) -> Reply | None:
+        if path == "/":
+            reply = Reply(b"toolbox-mcp is running. Connect an MCP client to /mcp.\n", headers=_TEXT)
+        elif path == "/healthz" or (path == "/readyz" and self._runtime.ready):
+            reply = json_reply({"status": "ok"})
+        elif path == "/readyz":
+            reply = json_reply({"status": "not ready"}, 503)
+        elif path == _CHALLENGE_PATH and self._challenge is not None:
+            reply = Reply(self._challenge.strip(), headers=_TEXT)
+        elif path == _METADATA_PATH or path.startswith(f"{_METADATA_PATH}/"):
+            reply = self._resource_metadata()
+        else:
+            return None
+        return reply if method in ("GET", "HEAD") else _not_allowed("GET, HEAD")
+
+    def _resource_metadata(self) -> Reply:
+        if self._metadata is not None:
+            return Reply(self._metadata)
+        metadata = self._runtime.snapshot.guard.resource_metadata()
+        return json_reply(metadata) if metadata else problem(404, "no auth service has mcpEnabled")
+
+    async def _serve_extra(self, scope: Scope, receive: Receive, send: Send) -> Reply | None:
+        for route in self._extra_routes:
+            match, matched_scope = route.matches(scope)
+            if match.name != "NONE":
+                await route.handle({**scope, **matched_scope}, receive, send)
+                return None
+        return problem(404, "no such route")
+
+
+def build_app(runtime: Runtime, options: Options, extra_routes: Sequence["BaseRoute"] = ()) -> App:
+    return App(runtime, options, extra_routes)
+
+
+def _not_allowed(methods: str) -> Reply:
+    return problem(405, f"this route takes {methods}", {"allow": methods})
+
+
+def _read(file: Path | None) -> bytes | None:
+    return file.read_bytes() if file else None

@@ -1,0 +1,145 @@
+"""Results as bytes. Prepared lists and rows are spliced into a response, never decoded again."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from toolbox_mcp import __version__
+from toolbox_mcp.plugin import Content, Rows
+from toolbox_mcp.protocol.jsonrpc import RequestId, encode
+from toolbox_mcp.protocol.options import ResultFormat
+from toolbox_mcp.protocol.versions import Version
+
+SERVER_INFO = {"name": "Toolbox", "version": __version__}
+TRUNCATED_KEY = "toolbox-operator.dev/truncated"
+
+ROWS_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "rows": {"type": "array", "items": {}, "description": "The rows, usually objects keyed by column."},
+        "rowsAffected": {"type": "integer", "description": "How many rows a write changed."},
+        "truncated": {"type": "string", "description": "Present when a limit cut the rows short."},
+    },
+    "required": ["rows"],
+}
+
+_SERVER_META = {"io.modelcontextprotocol/serverInfo": SERVER_INFO}
+_COMPLETE = b'"resultType":"complete","_meta":' + encode(_SERVER_META)
+_SLICE_BYTES = 256 * 1024
+
+
+@dataclass(slots=True)
+class Result:
+    """`members` join to the inside of a JSON object, without its braces."""
+
+    members: Sequence[bytes] = ()
+    meta: Mapping[str, Any] | None = None
+    type: str = "complete"
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Result":
+        return cls([members_of(fields)])
+
+    def response(self, request_id: RequestId, version: Version) -> bytes:
+        if not version.stateless:
+            head = members_of({"_meta": self.meta}) if self.meta else b""
+        elif self.meta or self.type != "complete":
+            head = members_of({"resultType": self.type, "_meta": {**_SERVER_META, **(self.meta or {})}})
+        else:
+            head = _COMPLETE
+        comma = b"," if head and self.members else b""
+        return b"".join(
+            (b'{"jsonrpc":"2.0","id":', encode(request_id), b',"result":{', head, comma, *self.members, b"}}")
+        )
+
+
+def members_of(fields: Mapping[str, Any]) -> bytes:
+    return encode(fields)[1:-1]
+
+
+class _Text(msgspec.Struct, tag="text", gc=False):
+    text: str
+
+
+def failure(message: str) -> Result:
+    return Result.of({"content": [_Text(message)], "isError": True})
+
+
+def content_result(content: Content, version: Version) -> Result:
+    fields: dict[str, Any] = {"content": [block_for(version, block) for block in content.blocks]}
+    if content.structured is not None and version.structured_content:
+        fields["structuredContent"] = dict(content.structured)
+    if content.is_error:
+        fields["isError"] = True
+    return Result.of(fields)
+
+
+def block_for(version: Version, block: Mapping[str, Any]) -> Any:
+    """The block, or text in its place if the version has no such type: clients reject the whole result."""
+    if block["type"] in version.content_types:
+        return dict(block)
+    return _Text(block.get("uri") or f"({block['type']} content, which MCP {version.name} cannot carry)")
+
+
+def truncation_notice(rows: Rows) -> str:
+    return (
+        f"The result was truncated after {len(rows.items)} rows by {rows.truncated}. "
+        "Narrow the query to see the rest."
+    )
+
+
+async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool) -> Result:
+    items = rows.items
+    if result_format == "blocks":
+        members = [b'"content":[', *await _encode_sliced(items, _as_blocks)]
+    elif rows.affected is not None and not items:
+        members = [b'"content":[', encode(_Text(f'{{"rowsAffected":{rows.affected}}}'))]
+    else:
+        members = [b'"content":[', *await array_text(items, b'{"type":"text","text":', b"}")]
+
+    notice = truncation_notice(rows) if rows.truncated else None
+    if notice:
+        # An object, because Google's SDKs join the blocks into a JSON array only if each holds one.
+        block = encode(_Text(encode({"truncated": True, "notice": notice}).decode()))
+        members.append(b"," + block if len(members) > 1 else block)
+    members.append(b"]")
+
+    if structured:
+        members += [b',"structuredContent":{"rows":[', *await _encode_sliced(items, b",".join), b"]"]
+        if rows.affected is not None:
+            members.append(b',"rowsAffected":%d' % rows.affected)
+        members.append(b',"truncated":' + encode(notice) + b"}" if notice else b"}")
+    return Result(members, {TRUNCATED_KEY: notice} if notice else None)
+
+
+async def array_text(items: list[bytes], before: bytes, after: bytes) -> list[bytes]:
+    """The parts of a JSON string that holds the items as a JSON array."""
+    return [before, b'"[', *await _encode_sliced(items, _as_escaped), b']"', after]
+
+
+def _as_blocks(items: list[bytes]) -> bytes:
+    return encode(list(map(_Text, map(bytes.decode, items))))[1:-1]
+
+
+def _as_escaped(items: list[bytes]) -> bytes:
+    return encode(b",".join(items).decode())[1:-1]
+
+
+async def _encode_sliced(items: list[bytes], encode_items: Callable[[list[bytes]], bytes]) -> list[bytes]:
+    """Encode a comma-separated list, letting other calls run between the slices of a large one."""
+    size = sum(map(len, items))
+    if size <= _SLICE_BYTES:
+        return [encode_items(items)] if items else []
+    parts: list[bytes] = []
+    for some in _slices(items, size):
+        parts += (encode_items(some), b",")
+        await asyncio.sleep(0)
+    return parts[:-1]
+
+
+def _slices(items: list[bytes], size: int) -> Iterator[list[bytes]]:
+    step = max(1, len(items) * _SLICE_BYTES // size)
+    return (items[start : start + step] for start in range(0, len(items), step))

@@ -1,0 +1,66 @@
+"""The HTTP headers that repeat parts of a request. Gateways route on them, so they must match the body."""
+
+import base64
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from toolbox_mcp.protocol.jsonrpc import HEADER_MISMATCH, RpcError
+
+_NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
+
+MirroredParameter = tuple[str, tuple[str, ...]]
+"""A header's name, and the path to its value in the arguments."""
+
+
+def mismatch(reason: str) -> RpcError:
+    return RpcError(HEADER_MISMATCH, f"header mismatch: {reason}", status=400)
+
+
+def check_header(headers: Mapping[str, str], name: str, expected: Any) -> None:
+    """`name` is in lower case. An expected None means that the header must be absent."""
+    sent = headers.get(name)
+    if sent is None:
+        if expected is not None:
+            raise mismatch(f"the {name} header is required")
+    elif not _spells(_decode(name, sent), expected):
+        raise mismatch(f"the {name} header differs from the request's body")
+
+
+def mirrored_parameters(schema: Any, path: tuple[str, ...] = ()) -> Iterator[MirroredParameter]:
+    """The properties of an input schema that have `x-mcp-header`."""
+    if not isinstance(schema, Mapping):
+        return
+    if header := schema.get("x-mcp-header"):
+        yield f"mcp-param-{header}".lower(), path
+    for name, child in schema.get("properties", {}).items():
+        yield from mirrored_parameters(child, (*path, name))
+
+
+def check_parameter(headers: Mapping[str, str], parameter: MirroredParameter, arguments: Any) -> None:
+    name, path = parameter
+    for key in path:
+        arguments = arguments.get(key) if isinstance(arguments, dict) else None
+    check_header(headers, name, arguments)
+
+
+def _decode(name: str, sent: str) -> str:
+    if not sent.isascii():
+        raise mismatch(f"the {name} header is not ASCII; send it as =?base64?...?=")
+    if not (sent.startswith("=?base64?") and sent.endswith("?=")):
+        return sent
+    try:
+        return base64.b64decode(sent[9:-2], validate=True).decode()
+    except ValueError:
+        raise mismatch(f"the {name} header is not valid Base64") from None
+
+
+def _spells(text: str, value: Any) -> bool:
+    if isinstance(value, str):
+        return text == value
+    if isinstance(value, bool):
+        return text == str(value).lower()
+    if isinstance(value, int | float):
+        return bool(_NUMBER.fullmatch(text)) and Decimal(text) == Decimal(repr(value))
+    return False

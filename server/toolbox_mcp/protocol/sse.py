@@ -1,0 +1,99 @@
+"""The HTTP+SSE transport of MCP 2024-11-05. A client's stream and its requests must reach one process."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlencode
+
+from toolbox_mcp import telemetry
+from toolbox_mcp.access import ANONYMOUS
+from toolbox_mcp.protocol.dispatch import Dispatcher
+from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Reply, RpcError
+from toolbox_mcp.protocol.link import MAX_CONCURRENT_REQUESTS, Link
+from toolbox_mcp.protocol.running import Job
+from toolbox_mcp.protocol.sessions import Session
+from toolbox_mcp.protocol.streamable import ACCEPTED, HttpLink
+
+# Toolbox repeats each reply in the POST's body. Clients post one message at a time, so a longer wait
+# would hold up their answers and cancellations.
+_REPLY_WAIT_SECONDS = 0.5
+
+
+@dataclass(slots=True)
+class _Stream:
+    link: HttpLink
+    caller_id: str
+    tasks: set[asyncio.Task[Reply | None]] = field(default_factory=set)
+
+
+class _PostLink(Link):
+    """A posted message, whose answers go to the stream."""
+
+    transport = "sse"
+
+    def __init__(self, post: HttpLink, stream: HttpLink) -> None:
+        self._stream = stream
+        self.headers = post.headers
+        self.group = stream.group
+        self.session = stream.session
+        self.url_arguments = {**post.url_arguments, **stream.url_arguments}
+
+    @property
+    def can_push(self) -> bool:
+        return True
+
+    async def push(self, message: bytes) -> None:
+        await self._stream.push(message)
+
+
+class Sse:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._streams: dict[str, _Stream] = {}
+
+    async def open(self, link: HttpLink) -> None:
+        caller = await self._dispatcher.admit(link)
+        link.session = Session()
+        stream_id = secrets.token_hex(16)
+        stream = self._streams[stream_id] = _Stream(link, caller.id)
+        try:
+            with telemetry.Session("sse", link.group):
+                await link.open_stream().event(_endpoint(link, stream_id), b"endpoint")
+                if await self._dispatcher.relay_notices(link, caller):
+                    with Job(self._dispatcher.running, link):
+                        while stream.tasks:
+                            await asyncio.wait(stream.tasks)
+        finally:
+            del self._streams[stream_id]
+            for task in stream.tasks:
+                task.cancel()
+        await link.open_stream().end()
+
+    async def post(self, post: HttpLink) -> Reply:
+        text = await post.read_json(self._dispatcher.options.max_request_bytes)
+        caller = await self._dispatcher.admit(post)
+        stream = self._streams.get(post.sse_id or "")
+        if stream is None or stream.caller_id not in (caller.id, ANONYMOUS.id):
+            reason = (
+                "no such SSE session; it has closed, or it is on another replica and needs session affinity"
+            )
+            raise RpcError(INVALID_REQUEST, reason, status=404)
+        task = asyncio.create_task(self._answer(text, _PostLink(post, stream.link), len(stream.tasks)))
+        stream.tasks.add(task)
+        task.add_done_callback(stream.tasks.discard)
+        await asyncio.wait([task], timeout=_REPLY_WAIT_SECONDS)
+        return (task.result() if task.done() and not task.cancelled() else None) or ACCEPTED
+
+    async def _answer(self, text: bytes, link: _PostLink, in_progress: int) -> Reply | None:
+        reply = await self._dispatcher.receive(text, link, busy=in_progress >= MAX_CONCURRENT_REQUESTS)
+        if reply:
+            await link.push(reply.body)
+        return reply
+
+
+def _endpoint(link: HttpLink, stream_id: str) -> bytes:
+    # Absolute, as Toolbox's is. Clients refuse one whose origin is not that of the stream.
+    secure = link.scope["scheme"] == "https" or link.headers.get("x-forwarded-proto") == "https"
+    origin = f"{'https' if secure else 'http'}://{link.headers['host']}" if "host" in link.headers else ""
+    path = f"/mcp/{quote(link.group)}" if link.group else "/mcp"
+    return f"{origin}{path}?{urlencode({**link.url_arguments, 'sessionId': stream_id})}".encode()
