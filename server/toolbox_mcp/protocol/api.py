@@ -72,8 +72,9 @@ async def _route(snapshot: Snapshot, caller: Caller, dispatcher: Dispatcher, lin
                 return _no_such_tool(name)
             body = await link.read_json(dispatcher.options.max_request_bytes)
             arguments = read_value(body, _ARGUMENTS, "arguments")
+            request = calls.Request(snapshot, caller, snapshot.catalog.groups[""], _RestClient(), {})
             with Job(dispatcher.running, link):
-                return await _invoke(calls.Request(snapshot, caller, "", _RestClient(), {}), name, arguments)
+                return await _invoke(request, name, arguments)
             return None
     return problem(404, "no such route")
 

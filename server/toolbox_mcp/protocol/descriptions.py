@@ -37,8 +37,8 @@ def describe_tool(entry: ToolEntry, audience: Audience, bound_in_url: Collection
     )
 
 
-def describe_prompt(entry: PromptEntry, audience: Audience, bound_in_url: Collection[str] = ()) -> JsonObject:
-    schema = entry.signature.input_schema(bound_in_url)
+def describe_prompt(entry: PromptEntry, _audience: Audience) -> JsonObject:
+    schema = entry.signature.input_schema()
     arguments = [
         {"name": name, "description": argument["description"], "required": name in schema["required"]}
         for name, argument in schema["properties"].items()
@@ -47,9 +47,7 @@ def describe_prompt(entry: PromptEntry, audience: Audience, bound_in_url: Collec
     return present(name=entry.name, title=config.title, description=config.description, arguments=arguments)
 
 
-def describe_resource(
-    entry: ResourceEntry, audience: Audience, bound_in_url: Collection[str] = ()
-) -> JsonObject:
+def describe_resource(entry: ResourceEntry, _audience: Audience) -> JsonObject:
     config = entry.config
     annotations = config.annotations or ResourceAnnotations()
     return present(

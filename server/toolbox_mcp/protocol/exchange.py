@@ -93,7 +93,7 @@ class Exchange:
             raise MissingCapability(f"{what} needs the extension {TOOLBOX_EXTENSION}", needed)
 
     def request(self) -> calls.Request:
-        return calls.Request(self.snapshot, self.caller, self.link.group, self, self.link.url_arguments)
+        return calls.Request(self.snapshot, self.caller, self.group, self, self.link.url_arguments)
 
     async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         token = self.meta.progress_token

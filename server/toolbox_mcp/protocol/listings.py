@@ -1,7 +1,7 @@
 """The list methods. A list is encoded once for each snapshot, and always fits one page."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ _DESCRIBED_PER_TURN = 100
 
 class _Section(NamedTuple):
     members: Callable[[Group], Mapping[str, Any]]
-    describe: Callable[[Any, Audience, Collection[str]], JsonObject]
+    describe: Callable[[Any, Audience], JsonObject]
 
 
 _SECTIONS = {
@@ -89,7 +89,7 @@ async def _listed(exchange: Exchange, group: Group, section: str) -> bytes:
     cache = exchange.snapshot.cache
     audience = Audience(exchange.version, exchange.shows_apps)
     hides_secure = section == "tools" and not exchange.has_toolbox_extension
-    in_url = exchange.link.url_arguments
+    in_url = exchange.link.url_arguments if section == "tools" else {}
     filtered = exchange.snapshot.guard.varies_by_caller
     key = (section, audience, hides_secure, group.name)
     shared = not (filtered or in_url)
@@ -105,11 +105,11 @@ async def _listed(exchange: Exchange, group: Group, section: str) -> bytes:
             filtered and not exchange.may_see(entry.target)
         ):
             continue
-        if in_url and _takes_any(entry, in_url):
-            items.append(encode(describe(entry, audience, in_url)))
+        if in_url and any(each.name in in_url for each in entry.signature.parameters):
+            items.append(encode(describe_tool(entry, audience, in_url)))
         else:
             if name not in described:
-                described[name] = encode(describe(entry, audience, ()))
+                described[name] = encode(describe(entry, audience))
             items.append(described[name])
         if count % _DESCRIBED_PER_TURN == 0:
             await asyncio.sleep(0)
@@ -117,7 +117,3 @@ async def _listed(exchange: Exchange, group: Group, section: str) -> bytes:
     if shared:
         cache[key] = listed
     return listed
-
-
-def _takes_any(entry: Any, names: Collection[str]) -> bool:
-    return hasattr(entry, "signature") and any(each.name in names for each in entry.signature.parameters)
