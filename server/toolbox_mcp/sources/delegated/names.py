@@ -10,3 +10,20 @@ SOURCE_TYPES = frozenset(
     valkey yugabytedb
     """.split()  # noqa: SIM905
 )
+
+PREBUILT_NAMES = frozenset(
+    """
+    alloydb-omni alloydb-postgres alloydb-postgres-admin alloydb-postgres-observability bigquery bigtable
+    clickhouse cloud-healthcare cloud-sql-mssql cloud-sql-mssql-admin cloud-sql-mssql-observability
+    cloud-sql-mysql cloud-sql-mysql-admin cloud-sql-mysql-observability cloud-sql-postgres
+    cloud-sql-postgres-admin cloud-sql-postgres-observability cloud-storage
+    conversational-analytics-with-data-agent dataplex dataproc elasticsearch falkordb firestore looker
+    looker-conversational-analytics looker-dev mindsdb mssql neo4j oceanbase oracledb serverless-spark
+    singlestore snowflake spanner spanner-postgres
+    """.split()  # noqa: SIM905
+)
+
+READ_ONLY_TYPES = frozenset(
+    {"alloydb-postgres", "bigquery", "cloud-gemini-data-analytics", "cloud-sql-mysql", "cloud-sql-postgres"}
+)
+"""The source types on which Toolbox has a `readOnly` field."""

@@ -121,7 +121,8 @@ class HttpSource:
                 with self._guarded_socket(candidate) as connection:
                     connection.setblocking(False)
                     async with asyncio.timeout(max(1, _PROBE_TIMEOUT / len(candidates))):
-                        return await loop.sock_connect(connection, candidate[4])
+                        await loop.sock_connect(connection, candidate[4])
+                return
             except OSError:
                 if candidate is candidates[-1]:
                     raise

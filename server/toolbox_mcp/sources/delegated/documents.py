@@ -1,0 +1,81 @@
+"""Writes the configuration that a child reads. It holds nothing that our own pipeline enforces."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from toolbox_mcp.plugin import Parameter
+from toolbox_mcp.plugin.parameters import Item
+from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
+
+FieldPath = tuple[str | int, ...]
+
+# Toolbox parses its file, writes it out again and parses that. These texts do not come back the same.
+_ALTERED_LINE = re.compile(r"[\t\r]|\A\? |\A[-+]?\.(inf|nan)\Z", re.IGNORECASE)
+_ALTERED_LINES = re.compile(r"\r|\A\s|[ \t]\Z")
+
+
+def is_altered(text: str) -> bool:
+    return bool((_ALTERED_LINES if "\n" in text else _ALTERED_LINE).search(text))
+
+
+def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Every scalar in a value, with the way to it."""
+    if isinstance(value, Mapping | list):
+        for key, element in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from leaves(element, (*path, key))
+    else:
+        yield path, value
+
+
+def child_config(
+    source: DelegatedSourceConfig,
+    tools: Sequence[DelegatedToolConfig],
+    embedding_models: Sequence[Mapping[str, Any]],
+) -> bytes:
+    documents = [
+        _source_document(source),
+        *({**model, "kind": "embeddingModel"} for model in embedding_models),
+        *map(_tool_document, tools),
+    ]
+    text = "".join(
+        f"---\n{json.dumps(document, ensure_ascii=False, default=str)}\n" for document in documents
+    )
+    # Toolbox expands ${VAR} in the raw text, before it reads escapes.
+    return text.replace("$", r"\x24").encode(errors="replace")
+
+
+def _source_document(source: DelegatedSourceConfig) -> dict[str, Any]:
+    read_only = {"readOnly": True} if source.read_only else {}
+    return {**source.own_fields, **read_only, "kind": "source", "name": "source", "type": source.type}
+
+
+def _tool_document(tool: DelegatedToolConfig) -> dict[str, Any]:
+    return {
+        **{key: _aligned(value) for key, value in tool.own_fields.items()},
+        **{key: list(map(_parameter, listed)) for key, listed in tool.parameter_lists.items()},
+        # With no description of ours, the child supplies its type's own or says that one is needed.
+        **({"description": "unused"} if tool.description else {}),
+        **{"kind": "tool", "name": tool.name, "type": tool.type, "source": "source"},
+    }
+
+
+def _aligned(value: Any) -> Any:
+    """Toolbox cannot read back several lines that start with white space."""
+    return value.lstrip() if isinstance(value, str) and "\n" in value else value
+
+
+def _parameter(parameter: Parameter) -> dict[str, Any]:
+    """Values arrive already checked, escaped and filled from claims, so the child needs only their types."""
+    embedding = {"embeddedBy": parameter.embedded_by} if parameter.embedded_by else {}
+    return _item(parameter) | embedding | {"name": parameter.name, "required": parameter.required}
+
+
+def _item(item: Item) -> dict[str, Any]:
+    document: dict[str, Any] = {"name": "element", "type": item.type, "description": "unused"}
+    if item.items:
+        document["items"] = _item(item.items)
+    if item.value_type:
+        document["valueType"] = item.value_type
+    return document

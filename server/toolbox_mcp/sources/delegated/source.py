@@ -1,0 +1,129 @@
+"""An open delegated source: keeps one child running, and sends it calls."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from toolbox_mcp.plugin import ArgumentError, Call, Rows, SourceContext, SourceError, ToolError
+from toolbox_mcp.sources.delegated import wire
+from toolbox_mcp.sources.delegated.child import Child, StartFailure
+from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig
+from toolbox_mcp.sources.delegated.launching import Launcher, without_preamble
+from toolbox_mcp.sources.delegated.scrubbing import Scrubber
+
+_FIRST_DELAY = 0.1
+_LONGEST_DELAY = 10.0
+_SECONDS_BETWEEN_PINGS = 2.0
+_BROKEN_EXCHANGE = (aiohttp.ClientError, msgspec.DecodeError, TimeoutError)
+
+log = logging.getLogger(__name__)
+
+
+class DelegatedSource:
+    def __init__(self, config: DelegatedSourceConfig, context: SourceContext) -> None:
+        self._name = config.name
+        self._launcher = Launcher(config, context)
+        self._scrubber = Scrubber(config.own_fields, *context.embedding_models)
+        self._listings: Mapping[str, Mapping[str, Any]] = {}
+        self._state: tuple[aiohttp.ClientSession, Child] | SourceError = _unavailable("not started")
+        self._settled = asyncio.Event()
+        self._supervisor: asyncio.Task[None] | None = None
+
+    async def check(self) -> Sequence[str]:
+        await self._running()
+        return ()
+
+    async def close(self) -> None:
+        if self._supervisor:
+            self._supervisor.cancel()
+            await asyncio.wait([self._supervisor])
+
+    async def listing(self, name: str) -> Mapping[str, Any]:
+        """The tool as the child lists it. Raises ToolError if the child refused it."""
+        await self._running()
+        if name not in self._listings:
+            reason = self._explained(self._launcher.rejected.get(name, "it does not list the tool"))
+            raise ToolError(f"Toolbox refused the tool's definition: {self._scrubber.for_agent(reason)}")
+        return self._listings[name]
+
+    async def call(self, name: str, call: Call) -> Rows:
+        await self.listing(name)
+        session, child = await self._running()
+        try:
+            return await wire.call_tool(session, child, name, call)
+        except ArgumentError:
+            raise
+        except ToolError as error:
+            raise ToolError(self._scrubber.for_agent(str(error))) from None
+        except _BROKEN_EXCHANGE as error:
+            raise SourceError(
+                "the source stopped during the call, which may or may not have taken effect",
+                f"Toolbox broke off a call ({type(error).__name__})",
+            ) from None
+
+    async def _running(self) -> tuple[aiohttp.ClientSession, Child]:
+        """Waits only for the first start. While a child is being replaced, the last failure stands."""
+        if self._supervisor is None:
+            self._supervisor = asyncio.create_task(self._supervise())
+        await self._settled.wait()
+        if isinstance(self._state, SourceError):
+            raise SourceError(str(self._state), self._state.detail, self._state.reason)
+        return self._state
+
+    async def _supervise(self) -> None:
+        delay = _FIRST_DELAY
+        connector = aiohttp.TCPConnector(limit=0)  # With a limit, slow calls would hold up the pings.
+        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+            while True:
+                try:
+                    served = await self._run_child(session)
+                except StartFailure as failure:
+                    self._settle(_unavailable(self._explained(str(failure))))
+                except SourceError as error:
+                    self._settle(error)
+                else:
+                    delay = _FIRST_DELAY if served > delay * 2 else delay
+                await asyncio.sleep(delay)
+                delay = min(delay * 2, _LONGEST_DELAY)
+
+    async def _run_child(self, session: aiohttp.ClientSession) -> float:
+        """Returns, once the child is dead, the seconds for which it served."""
+        child = await self._launcher.launch()
+        try:
+            self._listings = await wire.list_tools(session, child)
+            self._settle((session, child))
+            started = time.monotonic()
+            reason = self._explained(await _watch(session, child))
+            log.warning("source %s: %s; restarting it", self._name, reason)
+            self._settle(_unavailable(reason))
+            return time.monotonic() - started
+        except _BROKEN_EXCHANGE:
+            raise StartFailure("Toolbox started, but did not list its tools") from None
+        finally:
+            await child.stop()
+
+    def _settle(self, state: tuple[aiohttp.ClientSession, Child] | SourceError) -> None:
+        self._state = state
+        self._settled.set()
+
+    def _explained(self, message: str) -> str:
+        return self._scrubber.for_status(without_preamble(message))
+
+
+async def _watch(session: aiohttp.ClientSession, child: Child) -> str:
+    """Returns why the child no longer serves."""
+    while not child.ended.done():
+        await asyncio.wait([child.ended], timeout=_SECONDS_BETWEEN_PINGS)
+        if not (child.ended.done() or await wire.is_answering(session, child) or child.ended.done()):
+            child.kill()
+            return "Toolbox stopped answering"
+    return child.ended.result()
+
+
+def _unavailable(detail: str) -> SourceError:
+    return SourceError("the source is unavailable", detail)

@@ -1,0 +1,93 @@
+"""Speaks MCP to a child over loopback HTTP. Closing the connection is what cancels a call."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from toolbox_mcp.plugin import ArgumentError, Call, Rows, ToolError
+from toolbox_mcp.sources.delegated.child import Child
+from toolbox_mcp.sources.delegated.documents import leaves
+from toolbox_mcp.sources.http.replies import as_item, collect, leading_elements, read_text
+
+_LARGEST_EXACT_INTEGER = 2**53
+_HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=10)
+_CONTENT = '"content":['
+
+
+class _Block(msgspec.Struct):
+    text: str = ""
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    content: Sequence[_Block] | None = None
+    tools: Sequence[dict[str, Any]] | None = None
+    is_error: bool = False
+
+
+class _Error(msgspec.Struct):
+    message: str
+
+
+class _Reply(msgspec.Struct):
+    result: _Result = msgspec.field(default_factory=_Result)
+    error: _Error | None = None
+
+
+_REPLY = msgspec.json.Decoder(_Reply)
+
+
+async def is_answering(session: aiohttp.ClientSession, child: Child) -> bool:
+    try:
+        async with session.get(
+            f"{child.url}/healthz", headers=child.headers, timeout=_HEALTH_TIMEOUT
+        ) as reply:
+            await reply.read()
+            return reply.ok
+    except (aiohttp.ClientError, TimeoutError):
+        return False
+
+
+async def list_tools(session: aiohttp.ClientSession, child: Child) -> Mapping[str, Mapping[str, Any]]:
+    body = _message("tools/list", {})
+    async with session.post(
+        f"{child.url}/mcp", data=body, headers=child.headers, timeout=_HEALTH_TIMEOUT
+    ) as response:
+        return {tool["name"]: tool for tool in _REPLY.decode(await response.read()).result.tools or ()}
+
+
+async def call_tool(session: aiohttp.ClientSession, child: Child, name: str, call: Call) -> Rows:
+    """A ToolError holds the child's own words, not yet scrubbed."""
+    arguments = {key: value for key, value in call.arguments.items() if value is not None}
+    for path, value in leaves(arguments):
+        if isinstance(value, int) and abs(value) > _LARGEST_EXACT_INTEGER:
+            raise ArgumentError(f'parameter "{path[0]}" is beyond 2^53, and this source would round it')
+    body = _message("tools/call", {"name": name, "arguments": arguments, "_meta": dict(call.trace)})
+    # Each row comes as a JSON string in a block of its own, which can double its size.
+    most_bytes = 2 * call.limits.max_bytes + 32 * call.limits.max_rows + 4096
+    async with session.post(f"{child.url}/mcp", data=body, headers=child.headers) as response:
+        text, is_whole = await read_text(response, most_bytes)
+    blocks = _blocks(text) if is_whole else _leading_blocks(text)
+    return collect((as_item(block.text) for block in blocks), is_whole, call.limits)
+
+
+def _message(method: str, params: Mapping[str, Any]) -> bytes:
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+
+def _blocks(text: str) -> Sequence[_Block]:
+    reply = _REPLY.decode(text)
+    blocks = reply.result.content or ()
+    if reply.error:
+        raise ToolError(reply.error.message)
+    if reply.result.is_error:
+        raise ToolError(" ".join(block.text for block in blocks).removeprefix("error processing request: "))
+    return blocks
+
+
+def _leading_blocks(text: str) -> Sequence[_Block]:
+    if (start := text.find(_CONTENT)) < 0:
+        raise ToolError("the source failed, with a message too long to read")
+    elements = leading_elements(text, start + len(_CONTENT) - 1)
+    return [msgspec.json.decode(element, type=_Block) for element in elements]
