@@ -47,6 +47,20 @@ logging:
   level: info
   format: json
 
+monitoring:
+  # Labels for the ServiceMonitors and the PrometheusRule, such as the one that your Prometheus selects by.
+  labels: {}
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  prometheusRule:
+    enabled: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 # The rest applies to the operator's own pods.
 resources:
   requests: {cpu: 50m, memory: 192Mi}

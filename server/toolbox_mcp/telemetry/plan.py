@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote
@@ -48,10 +49,11 @@ class Plan:
 
 
 class _Variables:
-    """The environment. A bad value is reported and ignored, as the OpenTelemetry specification asks."""
+    """The environment. A bad value is noted and ignored, as the OpenTelemetry specification asks."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
+        self.complaints: set[str] = set()
 
     def text(self, name: str) -> str:
         return self._environ.get(name, "").strip()
@@ -68,7 +70,7 @@ class _Variables:
         value = self.text(name).lower() or default
         if value in choices:
             return value
-        logger.warning("%s must be one of %s; using %s", name, ", ".join(choices), default)
+        self.complaints.add(f"{name} must be one of {', '.join(choices)}; using {default}")
         return default
 
     def number(self, name: str, default: float, least: float = 1, most: float = 1e9) -> float:
@@ -78,7 +80,7 @@ class _Variables:
             value = math.nan
         if least <= value <= most:
             return value
-        logger.warning("%s must be a number from %d to %d; using %g", name, least, most, default)
+        self.complaints.add(f"{name} must be a number from {least:.0f} to {most:.0f}; using {default}")
         return default
 
 
@@ -89,6 +91,8 @@ def make_plan(service_name: str, config: TelemetryConfig | None, environ: Mappin
     destinations = {signal: found for signal in signals if (found := _destination(signal, otlp, variables))}
     sampling = config.sampling if config else None
     sampler = Sampler(sampling.ratio, sampling.follow_caller) if sampling else _sampler(variables)
+    for complaint in sorted(variables.complaints):
+        logger.warning(complaint)
     return Plan(variables.text("OTEL_SERVICE_NAME") or service_name, destinations, sampler)
 
 
@@ -108,7 +112,7 @@ def _destination(signal: Signal, otlp: OtlpConfig | None, variables: _Variables)
     if "://" not in endpoint:
         endpoint = f"{'http' if variables.is_true(option('INSECURE')) else 'https'}://{endpoint}"
     if protocol != "grpc" and (otlp or option("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT"):
-        endpoint = f"{endpoint.rstrip('/')}/v1/{signal}"
+        endpoint = re.sub(r"(/v1/(traces|metrics|logs))?/?$", f"/v1/{signal}", endpoint, count=1)
     headers = _headers(option("HEADERS"), variables)
     if otlp:
         headers |= {name.lower(): value.get_secret_value().strip() for name, value in otlp.headers.items()}
@@ -133,7 +137,7 @@ def _endpoint(name: str, variables: _Variables) -> str:
     try:
         return variables.text(name) and check_endpoint(variables.text(name))
     except ValueError as error:
-        logger.warning("%s %s; it is ignored", name, error)
+        variables.complaints.add(f"{name} {error}; it is ignored")
         return ""
 
 
@@ -142,7 +146,7 @@ def _headers(name: str, variables: _Variables) -> dict[str, str]:
     headers = {key.strip().lower(): unquote(value).strip() for key, _, value in entries}
     if all(key and value and (key + value).isprintable() for key, value in headers.items()):
         return headers
-    logger.warning("%s must be a list such as name=value,other=value; it is ignored", name)
+    variables.complaints.add(f"{name} must be a list such as name=value,other=value; it is ignored")
     return {}
 
 

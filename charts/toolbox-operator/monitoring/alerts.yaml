@@ -1,0 +1,78 @@
+groups:
+  - name: toolbox-mcp
+    rules:
+      - alert: ToolboxServerDown
+        expr: max by (namespace, service) (up{job="toolbox-mcp"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No pod of {{ $labels.namespace }}/{{ $labels.service }} answers Prometheus.
+          description: Check its pods, and that spec.networkPolicy.metricsFrom admits Prometheus.
+      - alert: ToolboxSourceDown
+        expr: min by (namespace, toolbox_source_name) (toolbox_source_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Source {{ $labels.namespace }}/{{ $labels.toolbox_source_name }} does not answer.
+          description: Its tools fail. `kubectl describe source` says why.
+      - alert: ToolboxToolFailing
+        expr: |
+          sum by (namespace, gen_ai_tool_name) (rate(toolbox_tool_execution_duration_seconds_count{error_type!=""}[10m]))
+            / sum by (namespace, gen_ai_tool_name) (rate(toolbox_tool_execution_duration_seconds_count[10m])) > 0.25
+          and sum by (namespace, gen_ai_tool_name) (increase(toolbox_tool_execution_duration_seconds_count[10m])) >= 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the calls of {{ $labels.gen_ai_tool_name }} in {{ $labels.namespace }} fail.
+          description: The error_type label and the audit log say how.
+      - alert: ToolboxCallsSlow
+        expr: |
+          histogram_quantile(0.95, sum by (namespace, le) (
+            rate(mcp_server_operation_duration_seconds_bucket{mcp_method_name="tools/call"}[10m]))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One call in twenty in {{ $labels.namespace }} takes over 5 seconds.
+          description: Compare db_client_operation_duration_seconds to tell a slow database from a busy pod.
+      - alert: ToolboxReloadFailing
+        # A counter appears at its first failure, which increase() alone would miss.
+        expr: |
+          increase(toolbox_catalog_reloads_total{outcome="failed"}[15m]) > 0
+          or (toolbox_catalog_reloads_total{outcome="failed"} unless toolbox_catalog_reloads_total offset 15m)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Pod {{ $labels.namespace }}/{{ $labels.pod }} could not load a changed catalog.
+          description: It keeps serving the last one. Its log says what is wrong.
+      - alert: ToolboxTelemetryDropped
+        expr: sum by (namespace, job) (rate(toolbox_telemetry_dropped_total[10m])) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.job }} in {{ $labels.namespace }} is dropping telemetry."
+          description: The collector is down, slow or refusing. Calls are not affected.
+  - name: toolbox-operator
+    rules:
+      - alert: ToolboxOperatorHasNoLeader
+        expr: absent(toolbox_operator_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the Toolbox operator holds the Lease.
+          description: Servers keep their last catalog, but no change or rotation is applied.
+      - alert: ToolboxOperatorPassesFailing
+        expr: |
+          sum(rate(toolbox_operator_pass_duration_seconds_count{error_type!=""}[10m]))
+            / sum(rate(toolbox_operator_pass_duration_seconds_count[10m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the Toolbox operator's passes fail.
+          description: Its log names the namespace and the error.
+      - alert: ToolboxObjectsNotReady
+        expr: max by (k8s_namespace_name, kind) (toolbox_operator_objects{ready!="True"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of kind {{ $labels.kind }} in {{ $labels.k8s_namespace_name }} are not Ready."
+          description: "`kubectl get toolbox -n {{ $labels.k8s_namespace_name }}` gives each reason."
