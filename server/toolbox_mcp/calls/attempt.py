@@ -41,7 +41,11 @@ class Attempt:
         outcome: audit.Outcome = "error" if self.failed else "ok"
         rule = self._rule
         if isinstance(error, Refused | Blocked):
-            decision, outcome, rule = "refused" if isinstance(error, Refused) else "blocked", "error", error.rule
+            decision, outcome, rule = (
+                "refused" if isinstance(error, Refused) else "blocked",
+                "error",
+                error.rule,
+            )
         elif isinstance(error, asyncio.CancelledError):
             outcome = "cancelled"
         elif error is not None:

@@ -11,21 +11,27 @@ from toolbox_mcp.plugin import ArgumentError, ToolError
 MAX_URI_LENGTH = 4096
 
 
-async def get_prompt(request: Request, name: str, arguments: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+async def get_prompt(
+    request: Request, name: str, arguments: Mapping[str, Any]
+) -> Sequence[Mapping[str, Any]]:
     """The prompt's messages. Raises NotFound, InvalidParams, Refused and ToolError."""
-    entry = request.group.prompts.get(name)
+    entry = request.members.prompts.get(name)
     if entry is None:
         raise NotFound(f'prompt with name "{name[:128]}" does not exist')
     with Attempt(request, entry.target) as attempt:
         attempt.admit()
         signature = entry.signature
         try:
-            bound = signature.bind(signature.typed(arguments), claims_by_service=request.caller.claims_by_service)
+            bound = signature.bind(
+                signature.typed(arguments), claims_by_service=request.caller.claims_by_service
+            )
         except ArgumentError as error:
             raise InvalidParams(f'invalid arguments for prompt "{name}": {error}') from None
         bound = await attempt.authorize(bound)
         render = entry.prompt.render
-        messages = await attempt.run(lambda _, call: render(call), None, signature.escape(bound), entry.limits)
+        messages = await attempt.run(
+            lambda _, call: render(call), None, signature.escape(bound), entry.limits
+        )
         if screen := request.snapshot.screen:
             return await screen.messages(entry.target, request.caller, messages)
         return messages
@@ -50,7 +56,7 @@ async def read_resource(request: Request, uri: str) -> tuple[ResourceEntry, str 
 
 def _find(request: Request, uri: str) -> tuple[ResourceEntry, Mapping[str, str]]:
     """Fixed addresses win over templates. MCP Apps belong to no group, and can be read through any."""
-    catalog, group = request.snapshot.catalog, request.group
+    catalog, group = request.snapshot.catalog, request.members
     if len(uri) <= MAX_URI_LENGTH:
         for entries, members in ((catalog.resources, group.resources), (catalog.templates, group.templates)):
             for entry in entries.values():

@@ -22,9 +22,16 @@ class InvalidParams(Exception):
 class Request:
     snapshot: Snapshot
     caller: Caller
-    group: Group
+    group: str
     client: Client
     url_arguments: Mapping[str, str]
+
+    @property
+    def members(self) -> Group:
+        try:
+            return self.snapshot.catalog.groups[self.group]
+        except KeyError:
+            raise NotFound(f'toolset "{self.group[:128]}" does not exist') from None
 
 
 async def identify(snapshot: Snapshot, headers: Mapping[str, str]) -> Caller:
@@ -33,5 +40,7 @@ async def identify(snapshot: Snapshot, headers: Mapping[str, str]) -> Caller:
         return await snapshot.guard.identify(headers)
     except Refused as refusal:
         catalog = snapshot.catalog
-        audit.record(catalog.settings.audit, ANONYMOUS, None, "refused", refusal.rule, revision=catalog.revision)
+        audit.record(
+            catalog.settings.audit, ANONYMOUS, None, "refused", refusal.rule, revision=catalog.revision
+        )
         raise

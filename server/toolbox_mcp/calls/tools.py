@@ -20,7 +20,7 @@ async def call_tool(
     request: Request, name: str, arguments: Mapping[str, Any], secure_arguments: Mapping[str, Any]
 ) -> Result:
     """Raises NotFound, InvalidParams, Refused and ToolError."""
-    entry = request.group.tools.get(name)
+    entry = request.members.tools.get(name)
     if entry is None:
         raise NotFound(f'invalid tool name: tool with name "{name[:128]}" does not exist')
     with Attempt(request, entry.target) as attempt:
@@ -30,13 +30,17 @@ async def call_tool(
         signature = entry.signature
         if secure_arguments or signature.secure_names:
             _check_secure(signature, arguments, secure_arguments, request.url_arguments)
-        bound = signature.bind(arguments, secure_arguments, request.url_arguments, request.caller.claims_by_service)
+        bound = signature.bind(
+            arguments, secure_arguments, request.url_arguments, request.caller.claims_by_service
+        )
         bound = await attempt.authorize(bound, signature.unlogged_names)
         if entry.confirmation is not None:
             await confirm(request.client, entry.confirmation, bound)
         secrets = _spellings(secure_arguments) if secure_arguments else ()
         with telemetry.Execution(name):
-            result = await attempt.run(entry.tool.run, entry.source, signature.escape(bound), entry.limits, secrets)
+            result = await attempt.run(
+                entry.tool.run, entry.source, signature.escape(bound), entry.limits, secrets
+            )
         if isinstance(result, Rows):
             attempt.rows = result.affected or len(result.items)
         else:
@@ -52,7 +56,9 @@ async def _final(entry: ToolEntry, snapshot: Snapshot) -> ToolEntry:
     verdict = await live.verdict_on(entry.name)
     if verdict and verdict.final:
         return with_tool(entry, verdict.final)
-    raise ToolError(live.failure.message if live.failure else "the tool's source does not accept its definition")
+    raise ToolError(
+        live.failure.message if live.failure else "the tool's source does not accept its definition"
+    )
 
 
 def _check_secure(
@@ -63,7 +69,12 @@ def _check_secure(
         if not parameter.secure and name in secure:
             raise InvalidParams(f'parameter "{name}" is not secure; pass it in arguments')
         # A secure value in the wrong place is the binder's to refuse, as an error that the model sees.
-        if parameter.secure and secure.get(name) is None and arguments.get(name) is None and name not in from_url:
+        if (
+            parameter.secure
+            and secure.get(name) is None
+            and arguments.get(name) is None
+            and name not in from_url
+        ):
             raise InvalidParams(f'secure parameter "{name}" is required in secureArguments')
 
 

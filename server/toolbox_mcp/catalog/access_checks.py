@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from toolbox_mcp import access
 from toolbox_mcp.access.config import AUTH_SERVICE_TYPES, AccessPolicyConfig, AuthServiceConfig
 from toolbox_mcp.catalog.checking import Checker, parse, type_name
 from toolbox_mcp.catalog.documents import Document
 from toolbox_mcp.catalog.entries import AccessRules
 from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.catalog.problems import Finding
 from toolbox_mcp.catalog.settings import Settings
 from toolbox_mcp.plugin import ConfigError
 
@@ -29,11 +31,13 @@ def check_access(
                 configs.append(config)
         return configs
 
-    settings = sound("settings", lambda body: parse(Settings, body))
+    [settings, *_] = [*sound("settings", lambda body: parse(Settings, body)), Settings()]
     services = sound("authService", _auth_service)
     policies = sound("accessPolicy", lambda body: parse(AccessPolicyConfig, body))
+    for kind, name, message in access.warnings(services, policies, settings.access):
+        checker.report(documents[kind][name], Finding(message, severity="warning"))
     rules = AccessRules(services, policies, [(each.kind, each.name, each.body) for each in broken])
-    return settings[0] if settings else Settings(), rules
+    return settings, rules
 
 
 def _auth_service(body: Mapping[str, Any]) -> AuthServiceConfig:

@@ -64,7 +64,10 @@ class Checker:
     ) -> T | None:
         """What `build` makes of a definition, or None after reporting why it cannot."""
         sandbox = self._sandbox_of(document)
-        key, inputs = (role or document.kind, document.name), (document.body, sandbox, source, *also_depends_on)
+        key, inputs = (
+            (role or document.kind, document.name),
+            (document.body, sandbox, source, *also_depends_on),
+        )
         outcome = self._earlier.get(key)
         # A failure is tried again, since it may have been for want of a file.
         if outcome is None or outcome.value is None or not _same(outcome.inputs, inputs):

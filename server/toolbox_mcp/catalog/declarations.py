@@ -17,7 +17,9 @@ def declared_parameters(body: Mapping[str, Any]) -> Iterator[tuple[FieldPath, Ma
             yield from (((key, index), each) for index, each in enumerate(value) if isinstance(each, dict))
 
 
-def check_declarations(body: Mapping[str, Any], parameters: Sequence[Parameter], context: BuildContext) -> None:
+def check_declarations(
+    body: Mapping[str, Any], parameters: Sequence[Parameter], context: BuildContext
+) -> None:
     """Raises Rejected."""
     _warn_of_hidden_text(body, (), context)
     paths = {}
@@ -26,7 +28,9 @@ def check_declarations(body: Mapping[str, Any], parameters: Sequence[Parameter],
         _warn_of_hidden_text(written, path, context)
         if "default" in written and written["default"] is None and written.get("required") is not False:
             advice = "write required: false to bind NULL when it is absent"
-            context.warn(f'parameter "{name}" has default: null and stays required; {advice}', *path, "default")
+            context.warn(
+                f'parameter "{name}" has default: null and stays required; {advice}', *path, "default"
+            )
     for parameter in parameters:
         for doubt in parameter_rules.doubts(parameter):
             context.warn(f'parameter "{parameter.name}" {doubt}', *paths.get(parameter.name, ()))

@@ -55,10 +55,14 @@ class ToolEntry:
 
     @property
     def annotations(self) -> dict[str, bool]:
-        if self.config.annotations is None:
-            writes = {"readOnlyHint": False, "destructiveHint": True}
-            return {"readOnlyHint": True} if self.target.read_only else writes
-        return self.config.annotations.model_dump(by_alias=True, exclude_none=True)
+        given = self.config.annotations or (None if self.target.read_only else self.tool.annotations)
+        if given is not None:
+            return given.model_dump(by_alias=True, exclude_none=True)
+        return (
+            {"readOnlyHint": True}
+            if self.target.read_only
+            else {"readOnlyHint": False, "destructiveHint": True}
+        )
 
 
 @dataclass(frozen=True, slots=True)

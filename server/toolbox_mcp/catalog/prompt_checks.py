@@ -21,7 +21,9 @@ def check_prompt(document: Document, around: Surroundings) -> PromptEntry | None
         config = parse(kind.config, document.body)
         prompt = kind.build(config, context)
         check_declarations(document.body, prompt.arguments, context)
-        target = Target(kind="prompt", name=config.name, toolsets=toolsets, labels=config.labels, read_only=True)
+        target = Target(
+            kind="prompt", name=config.name, toolsets=toolsets, labels=config.labels, read_only=True
+        )
         return PromptEntry(config.name, config, prompt, Signature(prompt.arguments), limits, target)
 
     return around.checker.check(document, build, None, toolsets, limits)

@@ -110,13 +110,19 @@ def read_rendered(folder: Path) -> Reading:
     """Raises UnreadableCatalog."""
     try:
         zipped = folder / GZIPPED_CATALOG_KEY
-        content = gzip.decompress(zipped.read_bytes()) if zipped.exists() else (folder / CATALOG_KEY).read_bytes()
+        content = (
+            gzip.decompress(zipped.read_bytes()) if zipped.exists() else (folder / CATALOG_KEY).read_bytes()
+        )
         catalog = msgspec.json.decode(content, type=RenderedCatalog)
         credentials = msgspec.json.decode((folder / CREDENTIALS_KEY).read_bytes(), type=RenderedCredentials)
         if catalog.format_version > FORMAT_VERSION:
-            raise ValueError(f"it has format {catalog.format_version}, and this server reads {FORMAT_VERSION}")
+            raise ValueError(
+                f"it has format {catalog.format_version}, and this server reads {FORMAT_VERSION}"
+            )
         if catalog.credentials_revision != credentials.revision:
             raise ValueError("its credentials have another revision; waiting for the two to match")
         return reading_of(catalog, credentials)
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error, msgspec.DecodeError) as error:
-        raise UnreadableCatalog(file_problem(folder, f"the rendered catalog cannot be used: {error}")) from None
+        raise UnreadableCatalog(
+            file_problem(folder, f"the rendered catalog cannot be used: {error}")
+        ) from None

@@ -55,7 +55,9 @@ class Signature:
         )
 
     def secure_schema(self) -> Mapping[str, Any] | None:
-        return _object_schema([each for each in self.parameters if each.secure]) if self.secure_names else None
+        return (
+            _object_schema([each for each in self.parameters if each.secure]) if self.secure_names else None
+        )
 
     def bind(
         self,
@@ -90,7 +92,9 @@ class Signature:
     def typed(self, texts: Mapping[str, Any]) -> dict[str, Any]:
         """Arguments that MCP can send only as strings, read as their declared types."""
         return {
-            each.name: values.from_text(each, texts[each.name]) for each in self.parameters if each.name in texts
+            each.name: values.from_text(each, texts[each.name])
+            for each in self.parameters
+            if each.name in texts
         }
 
     def escape(self, bound: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -34,7 +34,9 @@ def check_tool(
     key = None
     if body.get("source") is not None:
         # Only Toolbox's own binary can turn a string into a vector.
-        embeds = bool(around.embedding_models) and any("embeddedBy" in p for _, p in declared_parameters(body))
+        embeds = bool(around.embedding_models) and any(
+            "embeddedBy" in p for _, p in declared_parameters(body)
+        )
         resolved = around.sources.resolve(document, delegated=embeds)
         if isinstance(resolved, Finding):
             checker.check(document, lambda _: _reject_without_source(body, resolved))

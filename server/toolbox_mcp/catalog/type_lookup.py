@@ -69,7 +69,7 @@ def tool_type(name: str, source: SourceType[Any], source_type_name: str) -> Tool
 def sourceless_tool_type(name: str) -> ToolType[Any]:
     known = {key: each for key, each in _free_tool_types().items() if not each.sources}
     if name not in known:
-        raise ConfigError(f'source is required, unless the type is {" or ".join(known)}', "source")
+        raise ConfigError(f"source is required, unless the type is {' or '.join(known)}", "source")
     return known[name]
 
 

@@ -14,9 +14,10 @@ from toolbox_mcp.plugin.resources import Resource, ResourceConfig, ResourceType
 from toolbox_mcp.plugin.results import Content, Result, RowCollector, Rows
 from toolbox_mcp.plugin.sandbox import Sandbox
 from toolbox_mcp.plugin.sources import Source, SourceConfig, SourceContext, SourceType
-from toolbox_mcp.plugin.tools import BuildContext, Tool, ToolConfig, ToolType
+from toolbox_mcp.plugin.tools import Annotations, BuildContext, Tool, ToolConfig, ToolType
 
 __all__ = [
+    "Annotations",
     "ArgumentError",
     "BuildContext",
     "Call",

@@ -71,6 +71,8 @@ class Tool:
     """The tool cannot write. Policies rely on this, so it is a fact and not a hint."""
     description: str = ""
     """Used when the definition gives none."""
+    annotations: Annotations | None = None
+    """Used when the definition gives none. By default they follow from `read_only`."""
     verify: Callable[[Any], Awaitable["Tool | None"]] | None = None
     """Checks the tool against a source that is up, without running it. Raises ToolError if it would fail.
     It may return a tool to serve in this one's place."""

@@ -53,8 +53,12 @@ class LiveSource:
         self._on_change = on_change
         self._wake = asyncio.Event()
         self._round = asyncio.Event()
-        # An empty context keeps these checks out of the trace of whatever caused the reload.
-        self._task = asyncio.create_task(self._supervise(), context=contextvars.Context())
+        self._task: asyncio.Task[None] | None = None
+
+    def start_checking(self) -> None:
+        if self._task is None:
+            # An empty context keeps the checks out of the trace of whatever started them.
+            self._task = asyncio.create_task(self._supervise(), context=contextvars.Context())
 
     @property
     def source(self) -> Source:
@@ -78,18 +82,17 @@ class LiveSource:
         if self.failure is None:
             self._wake.set()
 
-    def is_pending(self, tool: str) -> bool:
-        return self.failure is None and tool in self._tools and tool not in self.verdicts
-
     async def verdict_on(self, tool: str) -> Verdict | None:
         """None if the source is down."""
-        while self.is_pending(tool):
+        self.start_checking()
+        while self.failure is None and tool in self._tools and tool not in self.verdicts:
             await self._round.wait()
         return self.verdicts.get(tool)
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
         if self._source is not None:
             try:
                 await self._source.close()
@@ -121,7 +124,7 @@ class LiveSource:
 
     async def _check(self) -> None:
         connecting = self.failure is not None or not self.checked
-        attributes = {"source_name": self._name, "source_type": self.entry.config.type}
+        attributes = {"toolbox.source.name": self._name}
         span = telemetry.Span("toolbox/server/source/connect", attributes)
         with span if connecting else contextlib.nullcontext():
             async with asyncio.timeout(CHECK_TIMEOUT):
@@ -165,7 +168,9 @@ class LiveSource:
 
     def _failure(self, error: Exception) -> Failure:
         if isinstance(error, SourceError):
-            return Failure(error.reason, redacted(error.detail, self.secrets), redacted(str(error), self.secrets))
+            return Failure(
+                error.reason, redacted(error.detail, self.secrets), redacted(str(error), self.secrets)
+            )
         if isinstance(error, TimeoutError):
             detail = f"gave no answer within {CHECK_TIMEOUT:g} s; check its address and the network"
         else:

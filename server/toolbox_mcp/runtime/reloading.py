@@ -32,6 +32,8 @@ class RuntimeOptions:
     service_name: str = "toolbox"
     user_agent: str = f"toolbox-mcp/{__version__}"
     sql_commenter: bool = False
+    checks_sources: bool = True
+    """When false, a source is left alone until a call needs it."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Flags' values, which replace those of the catalog's settings."""
 
@@ -60,7 +62,7 @@ class Runtime:
 
     async def load(self, reading: Reading) -> None:
         async with self._swapping:
-            with telemetry.Span("toolbox/server/init"):
+            with telemetry.Span("toolbox/server/reload" if self._loaded else "toolbox/server/init"):
                 await self._swap(reading)
             self._settle_until = asyncio.get_running_loop().time() + SETTLE_SECONDS
         catalog = self.snapshot.catalog
@@ -81,8 +83,7 @@ class Runtime:
     async def aclose(self) -> None:
         async with self._swapping:
             self._provisional = {}
-            closing = [live.close() for live in self.snapshot.sources.values()]
-            await asyncio.gather(*closing, self.snapshot.guard.close())
+            await asyncio.gather(*(live.close() for live in self.snapshot.sources.values()))
         await asyncio.gather(*self._background)
 
     def _prepare(self, reading: Reading, old: Snapshot | None, *finals: Any) -> tuple[Catalog, Guard, Screen]:
@@ -123,6 +124,8 @@ class Runtime:
                 entry.sandbox, options.user_agent, options.sql_commenter, entry.tools, entry.embedding_models
             )
             live = LiveSource(entry, context, self._health_changed)
+            if options.checks_sources:
+                live.start_checking()
         live.snapshots += 1
         return live
 
@@ -162,11 +165,15 @@ class Runtime:
         task.add_done_callback(self._background.discard)
 
 
+def _lacks_public_url(catalog: Catalog) -> bool:
+    oauth = any(each.mcp_enabled and each.type != "kubernetes" for each in catalog.access.auth_services)
+    return oauth and not catalog.settings.public_url
+
+
 def _log_new_problems(old: Snapshot, new: Snapshot) -> None:
     known = {(problem.kind, problem.name, problem.message) for problem in old.catalog.problems}
+    if _lacks_public_url(new.catalog) and not _lacks_public_url(old.catalog):
+        logger.warning("OAuth clients cannot discover how to sign in: set --toolbox-url or publicUrl")
     for problem in new.catalog.problems:
         if (problem.kind, problem.name, problem.message) not in known:
             logger.log(logging.ERROR if problem.severity == "error" else logging.WARNING, "%s", problem)
-    for kind, name, message in new.guard.warnings:
-        if (kind, name, message) not in old.guard.warnings:
-            logger.warning("%s/%s: %s", kind, name, message)

@@ -50,9 +50,6 @@ def statuses(snapshot: Snapshot) -> Iterator[tuple[Document, ObjectStatus]]:
 def _status(document: Document, problems: Sequence[Problem], snapshot: Snapshot) -> ObjectStatus:
     status = ObjectStatus(document.digest)
     status.warnings += [each.message for each in problems if each.severity == "warning"]
-    status.warnings += [
-        message for *subject, message in snapshot.guard.warnings if subject == [document.kind, document.name]
-    ]
     if errors := [each for each in problems if each.severity == "error"]:
         _fail(status, errors[0].reason, "; ".join(each.message for each in errors))
     elif document.kind == "source":
@@ -77,7 +74,9 @@ def _add_source_health(status: ObjectStatus, live: LiveSource) -> None:
 
 def _add_tool_health(status: ObjectStatus, name: str, live: LiveSource) -> None:
     if live.failure:
-        _fail(status, "SourceNotReady", f"source {live.entry.config.name} is not ready: {live.failure.detail}")
+        _fail(
+            status, "SourceNotReady", f"source {live.entry.config.name} is not ready: {live.failure.detail}"
+        )
     elif name not in live.verdicts:
         status.state = "pending"
     elif fault := live.verdicts[name].fault:

@@ -44,7 +44,9 @@ def publish_health(runtime: Runtime) -> None:
         return dict(Counter((document.kind, status.state) for document, status in statuses(runtime.snapshot)))
 
     def sources() -> dict[tuple[str, ...], float]:
-        return {(key,): live.failure is None for key, live in runtime.snapshot.sources.items() if live.checked}
+        return {
+            (key,): live.failure is None for key, live in runtime.snapshot.sources.items() if live.checked
+        }
 
-    instruments.CATALOG_OBJECTS.follow(objects)
-    instruments.SOURCE_UP.follow(sources)
+    instruments.CATALOG_OBJECTS.watch(objects)
+    instruments.SOURCE_UP.watch(sources)

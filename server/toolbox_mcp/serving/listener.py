@@ -47,7 +47,9 @@ class Listener(uvicorn.Server):
         try:
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             both = family == socket.AF_INET6 and address == "::"
-            self._socket = socket.create_server((address, port), family=family, backlog=2048, dualstack_ipv6=both)
+            self._socket = socket.create_server(
+                (address, port), family=family, backlog=2048, dualstack_ipv6=both
+            )
         except OSError as error:
             raise CannotListen(f"cannot listen on {address}:{port}: {error.strerror}") from None
         host = f"[{address}]" if family == socket.AF_INET6 else address

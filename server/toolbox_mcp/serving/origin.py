@@ -52,4 +52,4 @@ async def reload(runtime: Runtime, origin: Origin) -> None:
     else:
         instruments.CATALOG_RELOADS.add("ok")
         return
-    instruments.CATALOG_RELOADS.add("error")
+    instruments.CATALOG_RELOADS.add("failed")

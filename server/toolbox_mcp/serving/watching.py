@@ -14,7 +14,9 @@ DEFAULT_POLL_SECONDS = 1.0
 class Watch:
     """Events from the files' folders say when to look. What the files themselves are like decides."""
 
-    def __init__(self, paths: Callable[[], Iterable[Path]], poll_seconds: float = DEFAULT_POLL_SECONDS) -> None:
+    def __init__(
+        self, paths: Callable[[], Iterable[Path]], poll_seconds: float = DEFAULT_POLL_SECONDS
+    ) -> None:
         self._paths = paths
         self._poll_seconds = poll_seconds
         self._seen = self._fingerprint()

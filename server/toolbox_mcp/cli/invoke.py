@@ -1,0 +1,72 @@
+"""`toolbox-mcp invoke`."""
+
+import contextlib
+import gc
+from collections.abc import Mapping
+from typing import Any
+
+import click
+import msgspec
+import uvloop
+
+from toolbox_mcp import calls, telemetry
+from toolbox_mcp.access import ANONYMOUS, Refused
+from toolbox_mcp.calls.client import SilentClient
+from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.catalog.files import UnreadableCatalog
+from toolbox_mcp.cli import options
+from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
+from toolbox_mcp.runtime import Runtime, RuntimeOptions
+from toolbox_mcp.runtime.redaction import redacted
+from toolbox_mcp.serving.origin import Origin, files_origin
+
+
+@click.command()
+@options.config_flags
+@click.argument("tool")
+@click.argument("arguments", default="{}")
+def invoke(tool: str, arguments: str, **_: Any) -> None:
+    """Call TOOL once with a JSON object of ARGUMENTS, as a caller with no token, and print its rows."""
+    gc.enable()
+    given = options.given_flags()
+    try:
+        parsed = msgspec.json.decode(arguments, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise click.ClickException(f"the arguments must be a JSON object: {error}") from None
+    origin = files_origin(options.config_files(given))
+    try:
+        result = uvloop.run(_call(origin, options.runtime_options(given, checks_sources=False), tool, parsed))
+    except (UnreadableCatalog, ToolError, Refused, calls.InvalidParams) as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        telemetry.shutdown()
+    _show(result)
+
+
+async def _call(origin: Origin, settings: RuntimeOptions, tool: str, arguments: Mapping[str, Any]) -> Result:
+    async with contextlib.aclosing(Runtime(settings)) as runtime:
+        await runtime.load(origin.read())
+        with runtime.snapshot as snapshot:
+            request = calls.Request(snapshot, ANONYMOUS, "", SilentClient(), {})
+            try:
+                return await calls.call_tool(request, tool, arguments, {})
+            except calls.NotFound:
+                hint = suggestion(tool, snapshot.catalog.tools)
+                raise ToolError(f'tool "{tool}" does not exist or is invalid{hint}') from None
+            except SourceError as error:
+                # Whoever runs the command has the configuration, and needs to know which host failed.
+                secrets = [secret for live in snapshot.sources.values() for secret in live.secrets]
+                raise ToolError(redacted(error.detail, secrets)) from None
+
+
+def _show(result: Result) -> None:
+    if isinstance(result, Content):
+        click.echo(
+            msgspec.json.format(msgspec.json.encode(result.blocks, enc_hook=dict)), err=result.is_error
+        )
+        raise SystemExit(result.is_error)
+    click.echo(msgspec.json.format(b"[" + b",".join(result.items) + b"]"))
+    if result.truncated:
+        click.echo(f"The result was truncated by {result.truncated}.", err=True)
+    if result.affected is not None:
+        click.echo(f"Rows affected: {result.affected}", err=True)

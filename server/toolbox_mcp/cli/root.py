@@ -1,0 +1,70 @@
+"""The command group, which takes Toolbox's command line as it is."""
+
+import importlib
+from typing import Any
+
+import click
+from click.shell_completion import get_completion_class
+
+from toolbox_mcp import __version__
+from toolbox_mcp.cli.serve import run_server, serve_command, server_flags
+
+_LAZY_COMMANDS = {
+    "invoke": "invoke:invoke",
+    "migrate": "migrate:migrate",
+    "skills-generate": "skills:skills_generate",
+    "validate": "validate:validate",
+}
+_GO_BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *_LAZY_COMMANDS])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _LAZY_COMMANDS:
+            return self.commands.get(cmd_name)
+        module, name = _LAZY_COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(importlib.import_module(f"toolbox_mcp.cli.{module}"), name)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Go programs also take `--ui=true` and `--ui=false`."""
+        switches = {"--dry-run"} | {
+            name
+            for each in self.params
+            if isinstance(each, click.Option) and each.is_flag
+            for name in each.opts
+        }
+        kept = []
+        for argument in args:
+            name, _, value = argument.partition("=")
+            if name not in switches or value.lower() not in _GO_BOOLEANS:
+                kept.append(argument)
+            elif _GO_BOOLEANS[value.lower()]:
+                kept.append(name)
+        return super().parse_args(ctx, kept)
+
+
+@click.group(
+    cls=_Root,
+    commands=[serve_command],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, "-v", "--version")
+@server_flags
+@click.pass_context
+def root(context: click.Context, /, **_: Any) -> None:
+    """Serve database tools over MCP, from a tools.yaml as MCP Toolbox for Databases reads it."""
+    if context.invoked_subcommand is None:
+        run_server(use_default_config=True)
+
+
+@root.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the completion script for a shell."""
+    if script := get_completion_class(shell):
+        click.echo(script(root, {}, "toolbox-mcp", "_TOOLBOX_MCP_COMPLETE").source())

@@ -1,0 +1,44 @@
+"""`toolbox-mcp validate`."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from toolbox_mcp.catalog.build import build_catalog
+from toolbox_mcp.catalog.problems import Problem
+from toolbox_mcp.cli import options
+
+
+@click.command()
+@options.config_flags
+@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def validate(output: str, **_: Any) -> None:
+    """Report every problem in the configuration. Connects to nothing, and exits with 1 on any error."""
+    files = options.config_files(options.given_flags())
+    documents, unreadable = files.read_leniently(os.environ)
+    catalog = build_catalog(documents, files.sandbox)
+    problems = [*unreadable, *catalog.problems]
+    tools, toolsets = list(catalog.tools), [name for name in catalog.groups if name]
+    errors = sum(problem.severity == "error" for problem in problems)
+    if output == "json":
+        report = {"tools": tools, "toolsets": toolsets, "problems": _as_json(problems)}
+        click.echo(json.dumps(report, indent=2, ensure_ascii=False))
+    else:
+        for problem in problems:
+            click.echo(f"{problem.severity}: {problem}")
+        counts = {
+            "tool": len(tools),
+            "toolset": len(toolsets),
+            "error": errors,
+            "warning": len(problems) - errors,
+        }
+        click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+    raise SystemExit(1 if errors else 0)
+
+
+def _as_json(problems: Sequence[Problem]) -> list[dict[str, Any]]:
+    keys = ("severity", "object", "file", "line", "message")
+    return [{key: getattr(problem, key) for key in keys} for problem in problems]

@@ -1,0 +1,1 @@
+pytest_plugins = ["tests.support.server", "tests.support.postgres", "tests.support.mysql"]
