@@ -27,7 +27,7 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def character_value(literal: str) -> int:
-    (character,) = string_value(literal)
+    (character,) = list(string_value(literal))
     return ord(character)
 
 

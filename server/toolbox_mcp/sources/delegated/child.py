@@ -49,7 +49,7 @@ class Child:
     ) -> "Child":
         """Returns a child that is serving. Raises StartFailure."""
         port, host = _free_port(), secrets.token_hex(16)
-        with open(os.memfd_create("tools.yaml"), "wb") as file:
+        with os.fdopen(os.memfd_create("tools.yaml"), "wb") as file:
             file.write(config)
             file.flush()
             process = await asyncio.create_subprocess_exec(

@@ -1,4 +1,4 @@
-"""Checks delegated sources and tools at load, without the binary, and finishes a tool once its child is up."""
+"""Checks delegated definitions at load, without the binary, and finishes a tool once its child runs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows,
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.tools import Annotations
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
-from toolbox_mcp.sources.delegated.documents import is_altered, leaves
+from toolbox_mcp.sources.delegated.documents import check_keys, is_altered, leaves
 from toolbox_mcp.sources.delegated.names import READ_ONLY_TYPES, SOURCE_TYPES
 from toolbox_mcp.templates import Template, TemplateError
 
@@ -27,6 +27,7 @@ _ALTERED = "Toolbox would alter this value, as it drops tabs, carriage returns a
 
 
 def validate_source(config: DelegatedSourceConfig, context: BuildContext) -> None:
+    check_keys(config.own_fields)
     if config.type not in SOURCE_TYPES:
         _validate_native(config, context)
     if config.read_only and config.type not in READ_ONLY_TYPES:
@@ -52,6 +53,7 @@ def _validate_native(config: DelegatedSourceConfig, context: BuildContext) -> No
 
 
 def build_tool(config: DelegatedToolConfig, context: BuildContext) -> Tool:
+    check_keys(config.own_fields)
     _check_statement(config, context)
     for path, value in leaves(config.own_fields):
         if isinstance(value, str) and "\n" not in value and is_altered(value):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from toolbox_mcp.plugin import Parameter
+from toolbox_mcp.plugin import ConfigError, Parameter
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
 
@@ -21,12 +21,20 @@ def is_altered(text: str) -> bool:
 
 
 def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    """Every scalar in a value, with the way to it."""
-    if isinstance(value, Mapping | list):
+    """Every scalar and empty collection in a value, with the way to it."""
+    if value and isinstance(value, Mapping | list):
         for key, element in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from leaves(element, (*path, key))
     else:
         yield path, value
+
+
+def check_keys(fields: Any) -> None:
+    """A merge key, or a key of several lines, could set a field that we have checked, such as `type`."""
+    for path, _ in leaves(fields):
+        for place, key in enumerate(path):
+            if isinstance(key, str) and (key.endswith("<<") or not key.isprintable() or is_altered(key)):
+                raise ConfigError("has a key that Toolbox would read as YAML syntax", *path[:place])
 
 
 def child_config(
@@ -34,10 +42,12 @@ def child_config(
     tools: Sequence[DelegatedToolConfig],
     embedding_models: Sequence[Mapping[str, Any]],
 ) -> bytes:
+    """Raises ConfigError for an embedding model that cannot be passed on."""
+    check_keys(list(embedding_models))
     documents = [
         _source_document(source),
-        *({**model, "kind": "embeddingModel"} for model in embedding_models),
-        *map(_tool_document, tools),
+        *(_readable({**model, "kind": "embeddingModel"}) for model in embedding_models),
+        *(_readable(_tool_document(tool)) for tool in tools),
     ]
     text = "".join(
         f"---\n{json.dumps(document, ensure_ascii=False, default=str)}\n" for document in documents
@@ -53,17 +63,26 @@ def _source_document(source: DelegatedSourceConfig) -> dict[str, Any]:
 
 def _tool_document(tool: DelegatedToolConfig) -> dict[str, Any]:
     return {
-        **{key: _aligned(value) for key, value in tool.own_fields.items()},
+        **tool.own_fields,
         **{key: list(map(_parameter, listed)) for key, listed in tool.parameter_lists.items()},
         # With no description of ours, the child supplies its type's own or says that one is needed.
         **({"description": "unused"} if tool.description else {}),
-        **{"kind": "tool", "name": tool.name, "type": tool.type, "source": "source"},
+        "kind": "tool",
+        "name": tool.name,
+        "type": tool.type,
+        "source": "source",
     }
 
 
-def _aligned(value: Any) -> Any:
-    """Toolbox cannot read back several lines that start with white space."""
-    return value.lstrip() if isinstance(value, str) and "\n" in value else value
+def _readable(value: Any) -> Any:
+    """Mixed line endings, or white space before the first line, would break the YAML that Toolbox writes."""
+    if isinstance(value, Mapping):
+        return {key: _readable(element) for key, element in value.items()}
+    if isinstance(value, list):
+        return list(map(_readable, value))
+    if isinstance(value, str) and ("\n" in value or "\r" in value):
+        return re.sub(r"\r\n?", "\n", value).lstrip()
+    return value
 
 
 def _parameter(parameter: Parameter) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Starts a child with as many of a source's tools as it accepts. Toolbox itself stops at the first bad one."""
+"""Starts a child with as many of a source's tools as it accepts. Toolbox stops at the first bad one."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from toolbox_mcp.plugin import SourceContext, SourceError
+from toolbox_mcp.plugin import ConfigError, SourceContext, SourceError
 from toolbox_mcp.sources.delegated.binary import NOT_INSTALLED, find_binary
 from toolbox_mcp.sources.delegated.child import Child, StartFailure
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
@@ -34,9 +34,14 @@ _VARIABLES = (
 _EMBEDDING_VARIABLES = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 _NAMED_TOOL = re.compile(r'(?:unmarshaling|initialize) tool "([^"]+)"|invalid source for "([^"]+)" tool')
 _PREAMBLE = re.compile(
-    r'\A(?:(?:toolbox failed to initialize|unable to initialize configs|unable to parse config file at "[^"]*"'
-    r'|document \d+|(?:error unmarshaling|unable to parse|unable to initialize) (?:tool|source) "[^"]*"'
-    r'(?: as (?:type )?"[^"]*")?): |\[\d+:\d+\] |[\d/]{10} [\d:]{8} )*'
+    r"""\A(?:
+      (?: toolbox\ failed\ to\ initialize | unable\ to\ initialize\ configs | document\ \d+
+        | (?:error\ unmarshaling|unable\ to\ \w+)\ (?:tool|source|config\ file)\ [^:]*
+      ):\s
+      | \[\d+:\d+\]\s
+      | [\d/]{10}\ [\d:]{8}\s
+    )*""",
+    re.VERBOSE,
 )
 
 
@@ -93,5 +98,7 @@ class Launcher:
                 ["--sql-commenter"] if context.sql_commenter else [],
                 {name: os.environ[name] for name in names if name in os.environ},
             )
+        except ConfigError as error:
+            raise StartFailure(f"an embedding model {error}") from None
         except OSError as error:
             raise StartFailure(f"Toolbox cannot be started: {error}") from None

@@ -18,10 +18,11 @@ _MARK = "[redacted]"
 
 class Scrubber:
     def __init__(self, *definitions: Mapping[str, Any]) -> None:
-        secrets, places = set(), set()
+        secrets: set[str] = set()
+        places: set[str] = set()
         for path, value in leaves(list(definitions)):
             text, keys = str(value), [key for key in path if isinstance(key, str)]
-            if isinstance(value, bool):
+            if isinstance(value, bool) or not value:
                 continue
             if any(map(_SECRET_KEY.search, keys)):
                 secrets.add(text)

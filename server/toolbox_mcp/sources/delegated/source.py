@@ -18,6 +18,7 @@ from toolbox_mcp.sources.delegated.scrubbing import Scrubber
 
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 10.0
+_STEADY_SECONDS = 1.0
 _SECONDS_BETWEEN_PINGS = 2.0
 _BROKEN_EXCHANGE = (aiohttp.ClientError, msgspec.DecodeError, TimeoutError)
 
@@ -87,7 +88,7 @@ class DelegatedSource:
                 except SourceError as error:
                     self._settle(error)
                 else:
-                    delay = _FIRST_DELAY if served > delay * 2 else delay
+                    delay = _FIRST_DELAY if served > _STEADY_SECONDS else delay
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_DELAY)
 
