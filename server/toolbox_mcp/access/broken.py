@@ -11,12 +11,14 @@ from toolbox_mcp.access.policies import Rule
 
 
 def stand_in_rules(name: str, body: Any) -> list[Rule]:
-    """Rules that deny an invalid policy's targets to everyone, and keep closed what its allow rules closed."""
+    """Rules that deny an invalid policy's targets to everyone, and keep closed what it had closed."""
     label = f"accessPolicy/{name} (invalid)"
     if isinstance(body, Mapping) and body.get("dryRun") is True:
         return []
     try:
-        outlines = [{**rule, "subjects": None, "condition": None} for rule in body["rules"]]
+        outlines = [
+            {key: rule[key] for key in rule if key not in ("subjects", "condition")} for rule in body["rules"]
+        ]
         outline = AccessPolicyConfig.model_validate({**body, "name": name, "rules": outlines})
     except (ValidationError, LookupError, TypeError):
         return [Rule(label, allows=False)]

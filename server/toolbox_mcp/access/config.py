@@ -1,7 +1,7 @@
 """How auth services, access policies, rate limits and the audit log are declared."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -27,6 +27,13 @@ def _check_certificates(pem: str) -> str:
     return pem
 
 
+def _check_name(name: str) -> str:
+    if "*" in name and name != "*":
+        raise ValueError("must be a whole name, or * alone; select by labels or toolsets for a family")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
 Url = Annotated[str, Field(max_length=2048), AfterValidator(_check_url)]
 Certificates = Annotated[str, AfterValidator(_check_certificates)]
 # RFC 6749's scope-token, which is safe inside a quoted challenge.
@@ -107,7 +114,19 @@ AUTH_SERVICE_TYPES: Mapping[str, type[AuthServiceConfig]] = {
 }
 
 
-class _Selector(Model):
+class _Restriction(Model):
+    """Elsewhere a blank key counts as absent. Here that would widen a rule, so it is an error."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _check_no_blank(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
+        for key, value in fields.items() if isinstance(fields, dict) else ():
+            if value is None:
+                raise ValueError(f"{key} is blank; give it a value, or remove the key")
+        return validate(fields)
+
+
+class _Selector(_Restriction):
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:
         if all(value is None for value in vars(self).values()):
@@ -141,22 +160,22 @@ class Subject(_Selector):
 class TargetSelector(_Selector):
     """Tools, prompts and resources. Every field that is set must match; the first three count as one."""
 
-    tools: tuple[str, ...] | None = Field(None, min_length=1, description="Tools by name; * is all.")
-    prompts: tuple[str, ...] | None = Field(None, min_length=1, description="Prompts by name; * is all.")
-    resources: tuple[str, ...] | None = Field(
+    tools: tuple[Name, ...] | None = Field(None, min_length=1, description="Tools by name; * is all.")
+    prompts: tuple[Name, ...] | None = Field(None, min_length=1, description="Prompts by name; * is all.")
+    resources: tuple[Name, ...] | None = Field(
         None, min_length=1, description="Resources and resource templates by name; * is all."
     )
-    toolsets: tuple[str, ...] | None = Field(
-        None, min_length=1, description="Members of one of these toolsets, on whatever route."
+    toolsets: tuple[Name, ...] | None = Field(
+        None, min_length=1, description="Members of these toolsets, on whatever route; * is any."
     )
-    sources: tuple[str, ...] | None = Field(None, min_length=1, description="What runs on one of these.")
+    sources: tuple[Name, ...] | None = Field(None, min_length=1, description="What runs on these; * is any.")
     labels: Mapping[str, Text] | None = Field(None, min_length=1, description="What has all these labels.")
     read_only: bool | None = Field(
         None, description="Whether the server knows that it cannot write. Annotations do not count."
     )
 
 
-class Scoped(Model):
+class Scoped(_Restriction):
     """A rule about some callers' use of some targets."""
 
     subjects: tuple[Subject, ...] | None = Field(

@@ -8,7 +8,7 @@ from toolbox_mcp.access import rates
 from toolbox_mcp.access.broken import may_guard_every_request, stand_in_rules
 from toolbox_mcp.access.config import AccessPolicyConfig, AuthServiceConfig, RateLimitConfig
 from toolbox_mcp.access.parties import Caller, Target
-from toolbox_mcp.access.policies import Decision, Rulebook, rules_of
+from toolbox_mcp.access.policies import Decision, Rule, Rulebook, rules_of
 from toolbox_mcp.access.refusals import Refused
 from toolbox_mcp.access.tokens import TokenReader
 
@@ -43,7 +43,9 @@ class Guard:
             rate_limits, previous._limits if previous else ()
         )
         self._shut_by: str | None = None
-        rules, trial_rules, broken_services = [], [], []
+        rules: list[Rule] = []
+        trial_rules: list[Rule] = []
+        broken_services = []
         for kind, name, body in broken:
             if kind == "accessPolicy":
                 rules += stand_in_rules(name, body)
@@ -88,7 +90,7 @@ class Guard:
             rates.spend(self._limits, caller, target)
 
     def visible(self, caller: Caller, target: Target) -> bool:
-        """Whether policy could allow some call. Clients list a tool to learn which tokens and scopes it needs."""
+        """Whether policy could allow some call. Tokens do not count: a list says which a tool needs."""
         return self._shut_by is None and self._rulebook.decide(caller, target, None).allowed
 
     def resource_metadata(self) -> dict[str, Any] | None:

@@ -29,7 +29,7 @@ class Rejected(Unavailable):
 async def fetch_json(
     method: str, url: str, *, ca: str | None = None, timeout: float = 5.0, **request: Any
 ) -> dict[str, Any]:
-    """The JSON object in the reply. Raises Unavailable, which names the host alone: a URL may hold a token."""
+    """The JSON object in the reply. Raises Unavailable, naming only the host: a URL may hold a token."""
     import aiohttp
 
     host = url

@@ -100,14 +100,18 @@ class Target:
         return selectors is None or any(map(self._matches, selectors))
 
     def _matches(self, selector: TargetSelector) -> bool:
+        names = None
         if selector.tools or selector.prompts or selector.resources:
             by_kind = {"tool": selector.tools, "prompt": selector.prompts}
             names = by_kind.get(self.kind, selector.resources) or ()
-            if self.name not in names and "*" not in names:
-                return False
         return (
-            (selector.toolsets is None or any(name in self.toolsets for name in selector.toolsets))
-            and (selector.sources is None or self.source in selector.sources)
+            _selects(names, [self.name])
+            and _selects(selector.toolsets, self.toolsets)
+            and _selects(selector.sources, [self.source])
             and all(self.labels.get(key) == value for key, value in (selector.labels or {}).items())
             and selector.read_only in (None, self.read_only)
         )
+
+
+def _selects(wanted: Collection[str] | None, names: Collection[str | None]) -> bool:
+    return wanted is None or any(name and (name in wanted or "*" in wanted) for name in names)

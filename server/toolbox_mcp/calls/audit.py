@@ -12,16 +12,19 @@ log = logging.getLogger("toolbox_mcp.audit")
 
 MAX_ARGUMENT_LENGTH = 4096
 
+Decision = Literal["allowed", "refused", "blocked"]
+Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required"]
+
 
 def record(
     config: AuditConfig,
     caller: Caller,
     target: Target | None,
-    decision: Literal["allowed", "refused", "blocked"],
+    decision: Decision,
     rule: str,
     *,
     revision: str = "",
-    outcome: str | None = None,
+    outcome: Outcome | None = None,
     rows: int | None = None,
     seconds: float = 0.0,
     arguments: Mapping[str, Any] | None = None,

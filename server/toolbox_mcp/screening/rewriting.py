@@ -1,4 +1,4 @@
-"""Masks fields and redacts text inside JSON, leaving every number's digits and every repeated key as it was."""
+"""Masks fields and redacts text inside JSON. Numbers keep their digits, and repeated keys stay."""
 
 import json
 from collections.abc import Iterable, Mapping

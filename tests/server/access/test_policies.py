@@ -1,0 +1,287 @@
+"""Decisions about verified callers: required tokens, policies, invalid definitions and rate limits."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from toolbox_mcp.access import ANONYMOUS, Caller, Guard, Identity, Refused, Target, rates, warnings
+from toolbox_mcp.access.config import AccessPolicyConfig, GenericConfig, RateLimitConfig
+
+CORP = {"name": "corp", "type": "generic", "audience": "a", "authorizationServer": "http://127.0.0.1:1"}
+SERVICES = [GenericConfig.model_validate(CORP)]
+
+ALICE_CLAIMS = {"sub": "alice", "level": 3, "verified": True, "realm": {"roles": ["dba"]}, "a.b/c": "url"}
+ALICE = Caller([Identity("corp", ALICE_CLAIMS, "alice", frozenset({"staff"}), frozenset({"read"}))])
+BOB = Caller([Identity("corp", {"sub": "bob"}, "bob")])
+POD = Caller([Identity("cluster", {}, "pod", service_account="travel/agent")])
+CALLERS = {"alice": ALICE, "bob": BOB, "pod": POD, "anonymous": ANONYMOUS}
+
+SEARCH = Target("tool", "search", ["travel"], "hotels", {"team": "travel", "tier": "1"}, read_only=True)
+BOOK = Target("tool", "book", ["travel", "admin"], "hotels", {"team": "travel"})
+PROMPT = Target("prompt", "search", read_only=True)
+FILES = Target("resourceTemplate", "files", read_only=True)
+TARGETS = [SEARCH, BOOK, PROMPT, FILES]
+
+ALLOW, DENY = {"effect": "allow"}, {"effect": "deny"}
+
+
+def policy(*rules, **fields):
+    return AccessPolicyConfig.model_validate({"name": "p", "rules": rules, **fields})
+
+
+def guard_of(*rules, **options):
+    return Guard(SERVICES, [policy(*rules)], **options)
+
+
+def status(guard, caller=ALICE, target=SEARCH, **arguments):
+    try:
+        guard.admit(caller, target)
+        guard.throttle(caller, target)
+        guard.authorize(caller, target, arguments)
+    except Refused as refused:
+        return refused.status
+    return 200
+
+
+@pytest.mark.parametrize(("mode", "with_one"), [("all", 401), ("any", 200)])
+def test_auth_required_means_all_unless_the_mode_is_any(mode, with_one):
+    target = Target("tool", "t", auth_required=["corp", "cluster"], auth_mode=mode)
+    both = Caller([*ALICE.identities, *POD.identities])
+    assert [status(Guard(), caller, target) for caller in (ANONYMOUS, ALICE, both)] == [401, with_one, 200]
+
+
+def test_a_tools_scopes_must_come_from_a_service_that_it_requires():
+    target = Target("tool", "t", auth_required=["cluster"], scopes_required=["read"])
+    assert status(Guard(), Caller([*ALICE.identities, *POD.identities]), target) == 403
+    target = Target("tool", "t", scopes_required=["read"])
+    assert [status(Guard(), caller, target) for caller in (ANONYMOUS, BOB, ALICE)] == [401, 403, 200]
+
+
+@pytest.mark.parametrize(
+    ("subject", "allowed"),
+    [
+        ({"authenticated": True}, "alice bob pod"),
+        ({"authenticated": False}, "anonymous"),
+        ({"authService": "corp"}, "alice bob"),
+        ({"groups": ["staff", "other"]}, "alice"),
+        ({"groups": ["staff"], "authService": "cluster"}, ""),
+        ({"claims": {"level": 3, "verified": True}}, "alice"),
+        ({"claims": {"sub": "ali"}}, ""),
+        ({"claims": {"realm.roles": "dba", "a.b/c": "url"}}, "alice"),
+        ({"serviceAccounts": ["travel/agent"]}, "pod"),
+        ({"serviceAccounts": ["travel/*"]}, "pod"),
+        ({"serviceAccounts": ["trav/*", "other/agent"]}, ""),
+    ],
+)
+def test_subjects_select_callers(subject, allowed):
+    guard = guard_of({**ALLOW, "subjects": [subject]})
+    assert [name for name, caller in CALLERS.items() if status(guard, caller) == 200] == allowed.split()
+
+
+@pytest.mark.parametrize(
+    ("selector", "allowed"),
+    [
+        ({"tools": ["search"]}, [SEARCH]),
+        ({"tools": ["*"]}, [SEARCH, BOOK]),
+        ({"tools": ["book"], "prompts": ["*"]}, [BOOK, PROMPT]),
+        ({"resources": ["files"]}, [FILES]),
+        ({"toolsets": ["admin"]}, [BOOK]),
+        ({"sources": ["hotels"], "readOnly": False}, [BOOK]),
+        ({"labels": {"team": "travel", "tier": 1}}, [SEARCH]),
+        ({"readOnly": True}, [SEARCH, PROMPT, FILES]),
+    ],
+)
+def test_targets_select_what_is_callable_and_listed(selector, allowed):
+    guard = guard_of({**ALLOW, "targets": [selector]})
+    assert [target for target in TARGETS if status(guard, target=target) == 200] == allowed
+    assert [target for target in TARGETS if guard.visible(ALICE, target)] == allowed
+
+
+def test_open_honours_deny_rules_and_policy_needs_an_allow():
+    assert (status(Guard()), status(Guard(mode="Policy"))) == (200, 403)
+    guard = guard_of({**DENY, "targets": [{"readOnly": False}]})
+    assert (status(guard), status(guard, target=BOOK), status(guard, ANONYMOUS, BOOK)) == (200, 403, 401)
+    assert (Guard().varies_by_caller, guard.varies_by_caller) == (False, True)
+
+
+def test_a_condition_on_arguments_leaves_the_tool_listed():
+    guard = guard_of({**ALLOW, "name": "small", "condition": "arguments.n <= claims.level"})
+    assert guard.visible(ALICE, SEARCH)
+    assert guard.authorize(ALICE, SEARCH, {"n": 3}) == "accessPolicy/p/small"
+    assert status(guard, n=4) == 403
+
+
+def test_a_condition_sees_the_target_and_no_absent_argument():
+    condition = "!has(arguments.n) && target.labels.tier == '1' && target.toolsets.exists(t, t == 'travel')"
+    guard = guard_of({**ALLOW, "condition": condition})
+    assert (status(guard, n=None), status(guard, n=1), status(guard, target=BOOK)) == (200, 403, 403)
+
+
+@pytest.mark.parametrize("effect", [ALLOW, DENY])
+@pytest.mark.parametrize(
+    "condition",
+    ["claims.missing == 1", "arguments.n > 'text'", "claims.sub", "1 / 0 == 1", "arguments.odd == ''"],
+)
+def test_a_condition_with_no_answer_refuses_the_call(effect, condition):
+    with pytest.raises(Refused) as caught:
+        guard_of({**effect, "condition": condition}).authorize(ALICE, SEARCH, {"n": 1, "odd": "\ud800"})
+    assert caught.value.rule == "accessPolicy/p/0 (its condition failed)"
+
+
+def test_a_condition_reads_the_token_that_matched_the_subject():
+    boaster = Caller([Identity("anyone", {"level": 9}), *ALICE.identities])
+    guard = guard_of({**ALLOW, "subjects": [{"authService": "corp"}], "condition": "claims.level > 5"})
+    assert status(guard, boaster) == 403
+
+
+RULES = st.fixed_dictionaries(
+    {"effect": st.sampled_from(["allow", "deny"])},
+    optional={
+        "subjects": st.sampled_from([[{"groups": ["staff"]}], [{"authenticated": False}]]),
+        "targets": st.sampled_from([[{"readOnly": True}], [{"tools": ["book"]}]]),
+        "condition": st.sampled_from(["claims.level > 1", "arguments.n > 1", "arguments.n == 1", "false"]),
+    },
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(RULES, min_size=1, max_size=4), RULES)
+def test_order_never_matters_and_a_deny_rule_or_a_fault_never_opens_anything(rules, extra):
+    def allowed(guard):
+        calls = [(caller, target) for caller in CALLERS.values() for target in TARGETS]
+        return {index for index, call in enumerate(calls) if status(guard, *call, n=1) == 200}
+
+    before = allowed(guard_of(*rules))
+    assert allowed(guard_of(*reversed(rules))) == before
+    assert allowed(guard_of(*rules, {**extra, **DENY})) <= before
+    for fault in {"condition": "("}, {"subjects": [{}]}, {"targets": 1}, {"effect": "alow"}, {"traget": []}:
+        body = {"name": "p", "rules": [{**rules[0], **fault}, *rules[1:]]}
+        assert allowed(Guard(SERVICES, broken=[("accessPolicy", "p", body)])) <= before
+
+
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ({"condition": "claims.sub =="}, "is not valid CEL: 1:14"),
+        ({"condition": "claim.sub == 'a'"}, "uses claim, but the variables are"),
+        ({"condition": "claims.sub.beginsWith('a')"}, "calls beginsWith"),
+        ({"condition": "(" * 900 + "true" + ")" * 900}, "is not valid CEL"),
+        ({"condition": ""}, "is not valid CEL"),
+        ({"subjects": []}, "at least 1 item"),
+        ({"subjects": [{}]}, "is empty"),
+        ({"subjects": [{"groups": []}]}, "at least 1 item"),
+        ({"subjects": [{"serviceAccounts": ["agent"]}]}, "should match pattern"),
+        ({"subjects": [{"authenticated": False, "groups": ["a"]}]}, "goes with no other field"),
+        ({"subjects": None}, "subjects is blank"),
+        ({"condition": None}, "condition is blank"),
+        ({"subjects": [{"authService": "corp", "groups": None}]}, "groups is blank"),
+        ({"targets": [{"tools": ["delete_*"]}]}, "a whole name, or \\* alone"),
+    ],
+)
+def test_a_rule_that_cannot_mean_what_it_says_is_invalid(rule, complaint):
+    with pytest.raises(ValidationError, match=complaint):
+        policy({**ALLOW, **rule})
+
+
+def test_an_invalid_policy_refuses_its_targets_or_else_everything():
+    rule = {**DENY, "targets": [{"tools": ["book"]}], "condition": "("}
+    guard = Guard(broken=[("accessPolicy", "p", {"rules": [rule]})])
+    assert (status(guard), status(guard, target=BOOK)) == (200, 403)
+    for body in {"rules": [{**rule, "targets": [{"tool": "book"}]}]}, {"rules": "all"}, {}, None:
+        assert status(Guard(policies=[policy(ALLOW)], broken=[("accessPolicy", "p", body)])) == 403
+    assert status(Guard(broken=[("accessPolicy", "p", {"dryRun": True})])) == 200
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        ("authService", "corp", {**CORP, "mcpEnabled": True, "audience": ""}),
+        ("authService", "corp", {**CORP, "mcpEnable": True}),
+        ("authService", "corp", {**CORP, "type": "generik"}),
+        ("authService", "cluster", {"name": "cluster", "type": "kubernetes"}),
+        ("settings", "settings", {"access": "policy"}),
+    ],
+)
+async def test_an_invalid_definition_that_may_have_guarded_everything_refuses_everything(broken):
+    guard = Guard(broken=[broken])
+    with pytest.raises(Refused, match="access settings are invalid"):
+        await guard.identify({})
+    assert (status(guard), guard.visible(ALICE, SEARCH)) == (503, False)
+
+
+async def test_an_invalid_header_service_refuses_only_its_own_tokens():
+    guard = Guard(broken=[("authService", "corp", {**CORP, "audience": ""})])
+    assert await guard.identify({}) is ANONYMOUS
+    with pytest.raises(Refused, match="corp cannot verify tokens"):
+        await guard.identify({"corp_token": "any"})
+
+
+@pytest.mark.parametrize("subject", [{"authService": "gone"}, {"serviceAccounts": ["travel/agent"]}])
+def test_a_deny_rule_whose_auth_service_is_gone_denies_everyone(subject):
+    rule = {**DENY, "subjects": [subject]}
+    assert status(guard_of(rule)) == 403
+    [(_, _, message)] = warnings(SERVICES, [policy(rule)], "Open")
+    assert message.endswith("so it denies everyone")
+
+
+def test_an_allow_rule_closes_an_open_server_with_a_warning():
+    assert "set access: Policy" in next(warnings(SERVICES, [policy(ALLOW)], "Open"))[2]
+    assert not list(warnings(SERVICES, [policy(ALLOW)], "Policy"))
+
+
+def test_a_dry_run_only_logs(caplog):
+    trial = policy({**ALLOW, "subjects": [{"groups": ["staff"]}]}, dryRun=True)
+    assert [status(Guard(SERVICES, [trial]), caller) for caller in (ALICE, BOB)] == [200, 200]
+    assert status(Guard(SERVICES, [trial], mode="Policy")) == 403
+    assert caplog.messages == [
+        "Dry run: default-deny would refuse tool search for 'corp:bob'",
+        "Dry run: accessPolicy/p/0 would allow tool search for 'corp:alice'",
+    ]
+
+
+def limited(*limits, previous=None):
+    return Guard(rate_limits=[RateLimitConfig.model_validate(limit) for limit in limits], previous=previous)
+
+
+def test_a_rate_limit_says_when_to_come_back(clock):
+    guard = limited({"requests": 3, "period": "1m"})
+    assert [status(guard) for _ in range(3)] == [200] * 3
+    with pytest.raises(Refused) as caught:
+        guard.throttle(ALICE, SEARCH)
+    assert (caught.value.status, caught.value.headers) == (429, {"Retry-After": "20"})
+    clock.passed += 20
+    assert [status(guard), status(guard)] == [200, 429]
+    clock.passed += 6000
+    assert [status(guard) for _ in range(4)] == [200, 200, 200, 429]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, [429, 429, 200]),
+        ({"per": ["tool"]}, [429, 200, 429]),
+        ({"per": ["caller", "tool"]}, [429, 200, 200]),
+        ({"per": []}, [429, 429, 429]),
+        ({"per": [], "subjects": [{"groups": ["staff"]}], "targets": [{"readOnly": True}]}, [429, 200, 200]),
+    ],
+)
+def test_calls_are_counted_by_caller_or_tool(clock, fields, expected):
+    guard = limited({"requests": 1, **fields})
+    assert status(guard) == 200
+    assert [status(guard), status(guard, target=BOOK), status(guard, BOB)] == expected
+
+
+def test_a_refused_call_uses_up_nothing_and_a_reload_gives_nothing_back(clock):
+    limits = {"requests": 2, "per": []}, {"requests": 1}
+    guard = limited(*limits)
+    assert [status(guard), status(guard), status(guard, BOB)] == [200, 429, 200]
+    assert status(limited(*reversed(limits), previous=guard), POD) == 429
+
+
+def test_past_the_bound_newcomers_share_a_count_and_nobody_is_reset(clock, monkeypatch):
+    monkeypatch.setattr(rates, "MAX_COUNTS", 2)
+    guard, crowd = limited({"requests": 1}), [Caller([Identity("corp", {}, str(n))]) for n in range(5)]
+    assert [status(guard, caller) for caller in (*crowd, crowd[0])] == [200, 200, 200, 429, 429, 429]
+    clock.passed += 60
+    assert [status(guard, caller) for caller in crowd[3:]] == [200, 200]
