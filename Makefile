@@ -35,6 +35,13 @@ lint: venv ## Check style, types and layers
 image: ## Build the image; takes IMAGE, BASE and VARIANT=delegated
 	@scripts/image $(IMAGE)
 
+conformance: venv ## Run the official MCP conformance suite
+	@scripts/install node
+	$(BIN)/pytest -s tests/conformance
+
+conformance-server: venv ## Serve the conformance fixtures on PORT (3000)
+	$(BIN)/python -m tests.conformance.fixtures $(PORT)
+
 bench: venv ## Run the benchmarks, beside Toolbox and then on the cluster
 	@scripts/install databases
 	$(BIN)/python -m benchmarks.local

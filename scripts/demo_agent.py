@@ -24,6 +24,11 @@ def forwarded_port() -> Iterator[str]:
             forward.terminate()
 
 
+def edit_tool() -> None:
+    patch = json.dumps({"spec": {"statement": EDITED}})
+    subprocess.run([*KUBECTL, "patch", "tool/search-hotels", "--type=merge", "--patch", patch], check=True)
+
+
 async def search(client: Client) -> str:
     result = await client.call_tool("search_hotels", {"name": "harbour"})
     if result.is_error:
@@ -39,11 +44,12 @@ async def main(url: str) -> None:
         print(f'==> search_hotels(name="harbour")\n{before}')
 
         print(f"\n==> Editing the Tool's statement to\n{EDITED}", flush=True)
-        patch = json.dumps({"spec": {"statement": EDITED}})
-        subprocess.run([*KUBECTL, "patch", "tool/search-hotels", "--type=merge", "-p", patch], check=True)
+        edit_tool()
         edited = time.monotonic()
-        while (after := await search(client)) == before:
+        after = before
+        while after == before:
             await asyncio.sleep(0.02)
+            after = await search(client)
         print(f"==> {time.monotonic() - edited:.2f} s later, the same pod answers\n{after}")
 
 

@@ -7,8 +7,9 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.support.programs import ROOT, program
 from tests.support.waiting import eventually
+
+from tests.support.programs import ROOT, program
 
 CHART = ROOT / "charts/toolbox-operator"
 PATIENCE = 120
@@ -18,7 +19,9 @@ def node_address():
     """Where pods reach a server that this process starts."""
     address = os.environ.get("TOOLBOX_NODE_ADDRESS")
     if address is None:
-        raise RuntimeError("this needs the cluster: use `make test-cluster`, or `scripts/cluster run COMMAND`")
+        raise RuntimeError(
+            "this needs the cluster: use `make test-cluster`, or `scripts/cluster run COMMAND`"
+        )
     return address
 
 
@@ -95,7 +98,9 @@ class Namespace:
         try:
             eventually(says_so, timeout=timeout, interval=0.3)
         except AssertionError:
-            raise AssertionError(f"{reference} never said {saying!r}; its last condition was {seen}") from None
+            raise AssertionError(
+                f"{reference} never said {saying!r}; its last condition was {seen}"
+            ) from None
         return seen
 
     def wait_rollout(self, deployment):

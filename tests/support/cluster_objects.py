@@ -17,7 +17,7 @@ def login(database, name="db", label="source"):
     return secret(name, label, username=database.user, password=database.password)
 
 
-def source(database, name="db", **spec):
+def source(database, name="db", /, **spec):
     """A PostgreSQL Source that logs in with the Secret of the same name."""
     address = {"host": database.host, "port": database.port, "database": database.name}
     credentials = {"secretRef": {"name": name}}

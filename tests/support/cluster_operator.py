@@ -4,8 +4,9 @@ import json
 import tempfile
 from contextlib import contextmanager
 
-from tests.support.cluster import CHART, Namespace, helm
 from tests.support.waiting import eventually
+
+from tests.support.cluster import CHART, Namespace, helm
 
 RELEASE = "toolbox-operator"
 SYSTEM = Namespace("toolbox-system")

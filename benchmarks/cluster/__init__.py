@@ -1,0 +1,1 @@
+"""Benchmarks of the operator and its pods, on the project's cluster."""

@@ -1,0 +1,45 @@
+"""Runs the named benchmarks, or all of them, and prints a Markdown table."""
+
+import click
+
+from benchmarks.cluster.edits import edit, edit_large
+from benchmarks.cluster.figures import Sizes
+from benchmarks.cluster.growth import bulk, idle
+from benchmarks.cluster.recovery import failover, outage
+from benchmarks.cluster.soak import soak
+from tests.support.cluster_database import NodePostgres
+
+BENCHMARKS = {
+    "edit": edit,
+    "edit-large": edit_large,
+    "bulk": bulk,
+    "idle": idle,
+    "soak": soak,
+    "failover": failover,
+    "outage": outage,
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--tools", default=2000, type=click.IntRange(20), help="For edit-large and bulk.")
+@click.option("--edits", default=20, type=click.IntRange(2), help="For edit and edit-large.")
+@click.option("--namespaces", default=20, type=click.IntRange(1), help="For idle.")
+@click.option(
+    "--idle-seconds", default=120, type=click.IntRange(1), help="For idle; a resync comes every 60."
+)
+@click.option("--connections", default=1000, type=click.IntRange(8), help="For soak.")
+@click.option("--soak-seconds", default=600, type=click.IntRange(15), help="For soak.")
+def main(names, **sizes):
+    """Run under `scripts/cluster run`, after `scripts/cluster deploy`. Exits 1 if a target is missed."""
+    missed = False
+    click.echo("| Work | Measured | Target |\n| --- | --- | --- |")
+    with NodePostgres() as postgres:
+        for name in names or BENCHMARKS:
+            for figure in BENCHMARKS[name](postgres, Sizes(**sizes)):
+                click.echo(figure.row())
+                missed |= figure.missed
+    raise SystemExit(missed)
+
+
+main()
