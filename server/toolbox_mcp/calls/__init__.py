@@ -1,4 +1,4 @@
-"""The one pipeline that every route and transport goes through: identify, authorize, bind, run, screen, audit."""
+"""The one pipeline behind every route and transport: identify, authorize, bind, run, screen, audit."""
 
 from toolbox_mcp.calls.documents import get_prompt, read_resource
 from toolbox_mcp.calls.request import InvalidParams, NotFound, Request, identify

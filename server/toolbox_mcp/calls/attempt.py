@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from time import perf_counter
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import Refused, Target
@@ -37,8 +37,8 @@ class Attempt:
     def __exit__(
         self, _kind: type[BaseException] | None, error: BaseException | None, _trace: TracebackType | None
     ) -> None:
-        decision: audit.Decision = "allowed"
-        outcome: audit.Outcome = "error" if self.failed else "ok"
+        decision: Literal["allowed", "refused", "blocked"] = "allowed"
+        outcome = "error" if self.failed else "ok"
         rule = self._rule
         if isinstance(error, Refused | Blocked):
             decision, outcome, rule = (

@@ -15,7 +15,7 @@ async def get_prompt(
     request: Request, name: str, arguments: Mapping[str, Any]
 ) -> Sequence[Mapping[str, Any]]:
     """The prompt's messages. Raises NotFound, InvalidParams, Refused and ToolError."""
-    entry = request.members.prompts.get(name)
+    entry = request.group.prompts.get(name)
     if entry is None:
         raise NotFound(f'prompt with name "{name[:128]}" does not exist')
     with Attempt(request, entry.target) as attempt:
@@ -56,7 +56,7 @@ async def read_resource(request: Request, uri: str) -> tuple[ResourceEntry, str 
 
 def _find(request: Request, uri: str) -> tuple[ResourceEntry, Mapping[str, str]]:
     """Fixed addresses win over templates. MCP Apps belong to no group, and can be read through any."""
-    catalog, group = request.snapshot.catalog, request.members
+    catalog, group = request.snapshot.catalog, request.group
     if len(uri) <= MAX_URI_LENGTH:
         for entries, members in ((catalog.resources, group.resources), (catalog.templates, group.templates)):
             for entry in entries.values():

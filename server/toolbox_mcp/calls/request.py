@@ -22,16 +22,9 @@ class InvalidParams(Exception):
 class Request:
     snapshot: Snapshot
     caller: Caller
-    group: str
+    group: Group
     client: Client
     url_arguments: Mapping[str, str]
-
-    @property
-    def members(self) -> Group:
-        try:
-            return self.snapshot.catalog.groups[self.group]
-        except KeyError:
-            raise NotFound(f'toolset "{self.group[:128]}" does not exist') from None
 
 
 async def identify(snapshot: Snapshot, headers: Mapping[str, str]) -> Caller:

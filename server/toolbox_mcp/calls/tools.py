@@ -20,7 +20,7 @@ async def call_tool(
     request: Request, name: str, arguments: Mapping[str, Any], secure_arguments: Mapping[str, Any]
 ) -> Result:
     """Raises NotFound, InvalidParams, Refused and ToolError."""
-    entry = request.members.tools.get(name)
+    entry = request.group.tools.get(name)
     if entry is None:
         raise NotFound(f'invalid tool name: tool with name "{name[:128]}" does not exist')
     with Attempt(request, entry.target) as attempt:

@@ -101,7 +101,7 @@ def _run(build: Callable[[BuildContext], Any], context: BuildContext, inputs: tu
     except ConfigError as error:
         errors = (Finding(str(error), error.path),)
     except Exception as error:
-        # A fault in one type, perhaps a plugin's, must not take the catalog down. Its text may quote a secret.
+        # A fault in one type must not take the catalog down. Its text may quote a secret.
         errors = (Finding(f"checking it failed unexpectedly with {type(error).__name__}"),)
     warnings = (Finding(message, path, severity="warning") for message, path in context.warnings)
     return _Outcome(inputs, value, (*errors, *warnings))

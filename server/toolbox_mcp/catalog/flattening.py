@@ -1,4 +1,4 @@
-"""Rewrites a file in the flat form. It moves YAML nodes, so that quoting and `${VAR}`s stay as they were typed."""
+"""Rewrites a file in the flat form. It moves YAML nodes, so quoting and `${VAR}`s stay as typed."""
 
 import itertools
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def flattened(text: str) -> str:
     documents = [
         flat for node in yaml.compose_all(variables.mask(text), yaml.SafeLoader) for flat in _flat(node)
     ]
-    body = yaml.serialize_all(documents, yaml.SafeDumper, allow_unicode=True, width=_UNWRAPPED)
+    body = yaml.serialize_all(documents, Dumper=yaml.SafeDumper, allow_unicode=True, width=_UNWRAPPED)
     result = "".join(f"{line}\n" for line in heading) + variables.unmask(body)
     if _meaning(result) != before:
         raise YamlError("cannot be rewritten without changing its meaning, and was left alone")

@@ -47,7 +47,7 @@ async def _call(origin: Origin, settings: RuntimeOptions, tool: str, arguments: 
     async with contextlib.aclosing(Runtime(settings)) as runtime:
         await runtime.load(origin.read())
         with runtime.snapshot as snapshot:
-            request = calls.Request(snapshot, ANONYMOUS, "", SilentClient(), {})
+            request = calls.Request(snapshot, ANONYMOUS, snapshot.catalog.groups[""], SilentClient(), {})
             try:
                 return await calls.call_tool(request, tool, arguments, {})
             except calls.NotFound:

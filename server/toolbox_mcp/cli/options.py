@@ -89,7 +89,7 @@ def given_flags(default_log_level: str = "warn") -> dict[str, Any]:
 
 
 def config_files(given: dict[str, Any], *, use_default: bool = True) -> ConfigFiles:
-    chosen = {}
+    chosen: dict[str, tuple[str, Any]] = {}
     for new, old in (("config", "tools_file"), ("configs", "tools_files"), ("config_folder", "tools_folder")):
         if given[old]:
             logger.warning("--%s is an old spelling of --%s", old.replace("_", "-"), new.replace("_", "-"))

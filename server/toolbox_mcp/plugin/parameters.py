@@ -63,5 +63,5 @@ class Parameter(Item):
     header: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$",
-        description="Clients repeat the value in the HTTP header Mcp-Param-<header>, for gateways to route on.",
+        description="Clients repeat the value in the header Mcp-Param-<header>, for gateways to route on.",
     )
