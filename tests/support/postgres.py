@@ -12,14 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-
 from tests.support.waiting import eventually
 
 # Neither program runs as root.
 ACCOUNT = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
 SETTINGS = {
     "fsync": "off",
-    "listen_addresses": "127.0.0.1",
     "max_connections": "200",
     "shared_buffers": "32MB",
     "shared_preload_libraries": "pg_stat_statements",
@@ -39,10 +37,10 @@ def program(name):
 class Daemon:
     """A server process with a folder and a port of its own."""
 
-    host = "127.0.0.1"
     stop_signal = signal.SIGTERM
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
+        self.host = host
         self.folder = Path(tempfile.mkdtemp(prefix="toolbox-postgres-"))
         self._own(self.folder)
         with socket.create_server((self.host, 0)) as probe:
@@ -100,20 +98,17 @@ class Postgres(Daemon):
     password = "superuser-secret"
     stop_signal = signal.SIGINT
 
-    def __init__(self, **settings):
-        super().__init__()
-        self.settings = SETTINGS | {"unix_socket_directories": self.folder} | settings
+    def __init__(self, host="127.0.0.1", **settings):
+        super().__init__(host)
+        self.settings = (
+            SETTINGS | {"listen_addresses": host, "unix_socket_directories": self.folder} | settings
+        )
         self._names = itertools.count(1)
-        options = [
-            "--no-sync",
-            "--encoding=UTF8",
-            "--locale=C",
-            "--auth-local=trust",
-            "--auth-host=scram-sha-256",
-        ]
+        options = ["--no-sync", "--encoding=UTF8", "--locale=C", "--auth=trust"]
         password = f"--pwfile={self.write('password', self.password)}"
         command = [program("initdb"), "-D", "data", "-U", self.user, password, *options]
         subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **ACCOUNT)
+        self.write("data/pg_hba.conf", "local all all trust\nhost all all all scram-sha-256\n")
 
     def command(self):
         settings = [f"--{name}={value}" for name, value in self.settings.items()]

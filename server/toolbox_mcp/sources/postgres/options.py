@@ -13,8 +13,8 @@ from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.sql.config import TlsConfig, TlsMode
 from toolbox_mcp.sources.sql.tls import tls_context
 
-# Reading values depends on the first two, and the parser agrees with the server only under the third.
-FIXED_SETTINGS = {"client_encoding": "UTF8", "DateStyle": "ISO", "standard_conforming_strings": "on"}
+# Our parser reads a statement as the server does only under these.
+_FIXED_SETTINGS = {"client_encoding": "UTF8", "standard_conforming_strings": "on"}
 
 _TLS_FILES = {"sslrootcert": "ca", "sslcert": "cert", "sslkey": "key"}
 _CHOICES = {
@@ -61,7 +61,7 @@ def read_options(config: PostgresConfig, sandbox: Sandbox, user_agent: str) -> O
     for key, value in params.items():
         _check_param(key, value)
     tls = _merge_tls(config, sandbox)
-    startup = {**FIXED_SETTINGS, "application_name": user_agent}
+    startup = {**_FIXED_SETTINGS, "application_name": user_agent}
     startup |= {key: params[key] for key in ("application_name", "options") if key in params}
     settings = {
         key: value for key, value in params.items() if key not in _USED and not _IGNORED.fullmatch(key)

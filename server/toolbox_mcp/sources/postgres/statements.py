@@ -27,6 +27,11 @@ _FACTS = re.compile(
     re.VERBOSE | re.ASCII,
 )
 
+# Code, libraries, the random seed and links to other servers. A false match costs only a connection.
+_BEYOND_RESET = re.compile(
+    r'\b(do|call|load|execute|seed|setseed)\b|dblink|_to_xml|set_config|u&"', re.IGNORECASE
+)
+
 
 def inspect(sql: str) -> Statement:
     try:
@@ -58,6 +63,8 @@ def _judge(tree: str) -> Statement:
             escape = escape or "SELECT INTO creates a table"
         elif kind in _ROW_CHANGES:
             write = write or f"it contains {kind.upper()}"
+        elif kind == "Copy" and '"filename":' not in tree:
+            raise StatementError("COPY cannot use STDIN or STDOUT here; use SELECT or INSERT")
         elif kind not in _READS:
             words = _KEYWORDS.get(kind) or re.sub(r"\B(?=[A-Z])", " ", kind).upper()
             # Only CALL binds values. Elsewhere $1 is an argument of what is being defined.
@@ -69,6 +76,11 @@ def _judge(tree: str) -> Statement:
 def _judge_function(name: str) -> tuple[str | None, str | None]:
     reason = f"it calls {name}()"
     return (reason if ESCAPING.fullmatch(name) else None, reason if WRITING.fullmatch(name) else None)
+
+
+def outlives_reset(sql: str) -> bool:
+    """Whether a statement that changes its session may do so in a way that only a new connection undoes."""
+    return _BEYOND_RESET.search(sql) is not None
 
 
 DIALECT = Dialect(inspect, "$1", ("double-quotes", "single-quotes"))

@@ -4,11 +4,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from toolbox_mcp.plugin import Call, Rows, Source
+from toolbox_mcp.plugin import Call, Rows, Source, ToolError
 
 
 class StatementError(Exception):
     """The text is not one statement that the engine could run."""
+
+
+class QueryError(ToolError):
+    """The database rejected a query. `code` is its own code for the fault."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +54,8 @@ class Query:
 class Database(Source, Protocol):
     """An open SQL source."""
 
-    span_attributes: Mapping[str, str | int]
-    """`db.system.name`, and where they apply `db.namespace`, `server.address` and `server.port`."""
+    span_attributes: Mapping[str, Any]
+    """`db.system.name`, `toolbox.source.name`, and any of `db.namespace`, `server.address`, `server.port`."""
     sql_commenter: bool
 
     async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:

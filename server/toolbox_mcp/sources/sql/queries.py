@@ -3,15 +3,30 @@
 from collections.abc import Sequence
 from typing import Any
 
+from toolbox_mcp import telemetry
 from toolbox_mcp.plugin import Call, Rows
 from toolbox_mcp.sources.sql.commenter import comment_for
-from toolbox_mcp.sources.sql.database import Database, Query
+from toolbox_mcp.sources.sql.database import Database, Query, QueryError
 
 
 async def run_query(database: Database, query: Query, values: Sequence[Any], call: Call) -> Rows:
-    comment = ""
-    if database.sql_commenter:
-        comment = comment_for(
-            str(database.span_attributes["db.system.name"]), call, call.trace.get("traceparent")
-        )
-    return await database.execute(query, values, call, comment)
+    about = database.span_attributes
+    system = about["db.system.name"]
+    with telemetry.Query(
+        system,
+        about.get("toolbox.source.name", ""),
+        about.get("db.namespace", ""),
+        about.get("server.address", ""),
+        about.get("server.port", 0),
+        "" if query.caller_written else query.sql,
+    ) as span:
+        comment = ""
+        if database.sql_commenter:
+            comment = comment_for(system, call, telemetry.trace_carrier().get("traceparent"))
+        try:
+            rows = await database.execute(query, values, call, comment)
+        except QueryError as error:
+            span.code = error.code
+            raise
+        span.rows = len(rows.items)
+        return rows

@@ -1,0 +1,12 @@
+description: Shows the server's version, role, uptime and use of connections.
+columns: [pg_version, is_replica, uptime, max_connections, current_connections, active_connections,
+  pct_connections_used]
+statement: |
+  SELECT current_setting('server_version') AS pg_version,
+    pg_is_in_recovery() AS is_replica,
+    date_trunc('second', now() - pg_postmaster_start_time()) AS uptime,
+    current_setting('max_connections')::int AS max_connections,
+    count(*) AS current_connections,
+    count(*) FILTER (WHERE state = 'active') AS active_connections,
+    round(100.0 * count(*) / current_setting('max_connections')::int, 2) AS pct_connections_used
+  FROM pg_stat_activity WHERE datid IS NOT NULL

@@ -1,0 +1,104 @@
+"""Turning the rows of a reply into JSON objects.
+
+A long run of rows is cut up by one regular expression and converted a column at a time, so that almost no
+Python runs for each value.
+"""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from toolbox_mcp.plugin import Limits, RowCollector, Rows
+from toolbox_mcp.sources.postgres.messages import read_rows
+from toolbox_mcp.sources.postgres.values import TEXT, Codec
+from toolbox_mcp.sources.postgres.wire import Reply
+
+_FEW_ROWS = 8
+_BYTES_BETWEEN_PAUSES = 128 * 1024
+
+
+@lru_cache(maxsize=64)
+def _row_pattern(width: int) -> re.Pattern[bytes]:
+    """Matches a DataRow of less than 16 MiB.
+
+    Each length then begins with 0x00, or with 0xFF for NULL. Neither byte occurs in PostgreSQL's UTF-8
+    text, so a value ends where one of them appears.
+    """
+    value = rb"(?:\x00...([^\x00\xff]*%b)|\xff{4})"
+    return re.compile(b"D.{6}" + value % b"+" * (width - 1) + value % b"" + rb"(?=D\x00|\Z)", re.DOTALL)
+
+
+class RowEncoder:
+    """For the results that have one set of columns. Names may repeat."""
+
+    def __init__(self, columns: Sequence[tuple[bytes, Codec]]) -> None:
+        self._keys = [TEXT.one(name).replace(b"%", b"%%") + b":" for name, _ in columns]
+        self._codecs = [codec for _, codec in columns]
+        self._converters = [codec.one for codec in self._codecs]
+        self._template = b"{%b}" % b",".join(key + b"%b" for key in self._keys)
+
+    def encode(self, run: bytes, count: int) -> list[bytes]:
+        if count > _FEW_ROWS and self._keys and len(run) < 1 << 24:
+            stride = len(self._keys) + 1
+            parts = _row_pattern(stride - 1).split(run)
+            if len(parts) == count * stride + 1 and not any(parts[::stride]):
+                return self._by_column([parts[first::stride] for first in range(1, stride)])
+        return [
+            self._template
+            % tuple(
+                [
+                    b"null" if text is None else one(text)
+                    for one, text in zip(self._converters, row, strict=True)
+                ]
+            )
+            for row in read_rows(run)
+        ]
+
+    def _by_column(self, columns: list[list[Any]]) -> list[bytes]:
+        slots = []
+        for index, (key, codec, texts) in enumerate(zip(self._keys, self._codecs, columns, strict=True)):
+            quote, columns[index] = _convert_column(codec, texts)
+            slots.append(key + quote + b"%b" + quote)
+        template = b"{%b}" % b",".join(slots)
+        return [template % row for row in zip(*columns, strict=True)]
+
+
+def _convert_column(codec: Codec, texts: list[Any]) -> tuple[bytes, list[bytes]]:
+    one = codec.one
+    try:
+        joined = b"\0".join(texts)
+    except TypeError:  # Failing to join is the quickest test for a NULL.
+        return b"", [b"null" if text is None else one(text) for text in texts]
+    converted = codec.many(joined)
+    if converted is None:
+        return b"", list(map(one, texts))
+    return codec.quote, texts if converted is joined else converted.split(b"\0")
+
+
+async def collect_rows(reply: Reply, encoder: RowEncoder, limits: Limits) -> Rows:
+    """The rows that fit the limits. Other calls get their turn while a large result is encoded."""
+    items: list[bytes] = []
+    size = paused_at = 0
+    runs = reply.runs
+    runs.reverse()
+    while runs and size <= limits.max_bytes:
+        if size - paused_at > _BYTES_BETWEEN_PAUSES:
+            paused_at = size
+            await asyncio.sleep(0)
+        encoded = encoder.encode(*runs.pop())
+        size += sum(map(len, encoded))
+        items += encoded
+    runs.clear()
+    if size <= limits.max_bytes and len(items) <= limits.max_rows and reply.room >= 0:
+        return Rows(items)
+    collector = RowCollector(limits)
+    if all(map(collector.add, items)):
+        collector.overflow()
+    return collector.rows
+
+
+def rows_affected(reply: Reply) -> int:
+    count = reply.tag.rstrip(b"\0").rpartition(b" ")[2]
+    return int(count) if count.isdigit() else 0

@@ -1,0 +1,170 @@
+"""Sending a batch of statements and reading the reply, on a socket that asyncpg has logged in.
+
+The driver takes a round trip for each statement, and holds whatever the server sends. Here a query and its
+guards travel together, and rows past the byte limit are dropped as they arrive.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+from struct import Struct
+
+from toolbox_mcp.plugin import SourceError
+from toolbox_mcp.sources.postgres.messages import read_error
+
+_header = Struct("!BI").unpack_from
+_ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE = b"DZTtESI"
+_ENDS_STATEMENT = b"CIs"
+_BEGINS_COPY = b"GHW"
+
+# An error can quote a value of any size. The widest RowDescription is 136 kB.
+_LONGEST_MESSAGE = 256 * 1024
+# Dropping this much costs less than a new connection would.
+_WORTH_DRAINING = 8 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class Reply:
+    """What came back for the one statement of a batch that is wanted."""
+
+    before: int
+    """How many statements must still end before the wanted one; negative once that has ended."""
+    room: int
+    """Bytes of rows that may still be kept; negative once a row was dropped."""
+    may_abandon: bool = False
+    """Stop waiting for the end once many rows were dropped."""
+    runs: list[tuple[bytes, int]] = field(default_factory=list)
+    """Consecutive DataRow messages, and how many."""
+    earlier_row: bytes = b""
+    columns: bytes | None = None
+    parameters: bytes = b"\0\0"
+    tag: bytes = b""
+    error: dict[str, str] | None = None
+    settings_changed: bool = False
+    in_transaction: bool = False
+
+
+class Wire(asyncio.Protocol):
+    """One batch at a time."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._loop = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[Reply] = self._loop.create_future()
+        self._waiter.cancel()
+        self._partial: list[bytes] = []
+        self._missing = 0
+        self._to_drop = 0
+        self.reply = Reply(0, 0)
+        self.open = True
+        self.running = False
+        """The server has not finished the last batch."""
+        transport.set_protocol(self)
+
+    def send(self, batch: bytes, reply: Reply) -> asyncio.Future[Reply]:
+        """`batch` ends with its only SYNC. The future raises SourceError if the connection is lost."""
+        self.reply = reply
+        self._waiter = self._loop.create_future()
+        if self.open and not self._transport.is_closing():
+            self.running = True
+            self._transport.write(batch)
+        else:
+            self.connection_lost(None)
+        return self._waiter
+
+    async def finish(self) -> None:
+        """Wait for the end of a batch whose caller has gone."""
+        if self.running and self.open:
+            self.reply.may_abandon = False
+            self._waiter = self._loop.create_future()
+            await self._waiter
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.open = False
+        if not self._waiter.done():
+            cause = (self.reply.error or {}).get("M") or exc or "it was closed"
+            message = "the connection to the database was lost"
+            self._waiter.set_exception(SourceError(message, f"{message}: {cause}"))
+
+    def data_received(self, data: bytes) -> None:
+        if self._to_drop:
+            data, self._to_drop = data[self._to_drop :], max(0, self._to_drop - len(data))
+        if self._partial:
+            self._partial.append(data)
+            self._missing -= len(data)
+            if self._missing > 0:
+                return
+            data = b"".join(self._partial)
+            self._partial.clear()
+        at, end = 0, len(data)
+        while end - at >= 5:
+            kind, size = _header(data, at)
+            size += 1
+            if kind == _ROW and not self.reply.before:
+                if size > self.reply.room:
+                    self._drop_row(size)
+                    at += size
+                    continue
+                if at + size > end:
+                    break
+                at = self._keep_rows(data, at)
+            elif at + size > end and end - at < _LONGEST_MESSAGE:
+                self._hold(data[at:], min(size, _LONGEST_MESSAGE))
+                return
+            else:
+                if kind > 64:  # Digits only acknowledge a step.
+                    self._note(kind, data[at + 5 : at + size])
+                at += size
+        if at < end:
+            self._hold(data[at:], 5 if end - at < 5 else size)
+        elif at > end:
+            self._to_drop = at - end
+
+    def _hold(self, start: bytes, size: int) -> None:
+        self._partial.append(start)
+        self._missing = size - len(start)
+
+    def _keep_rows(self, data: bytes, start: int) -> int:
+        """Keep the whole rows from `start` on that fit, and return where they end."""
+        reply = self.reply
+        at, count, end = start, 0, min(len(data), start + reply.room)
+        while end - at >= 5:
+            kind, size = _header(data, at)
+            if kind != _ROW or at + size >= end:
+                break
+            at += size + 1
+            count += 1
+        reply.runs.append((data[start:at], count))
+        reply.room -= at - start
+        return at
+
+    def _drop_row(self, size: int) -> None:
+        reply = self.reply
+        reply.room = min(reply.room, 0) - size
+        if reply.may_abandon and reply.room < -_WORTH_DRAINING and not self._waiter.done():
+            self._waiter.set_result(reply)
+
+    def _note(self, kind: int, body: bytes) -> None:
+        reply = self.reply
+        if kind in _ENDS_STATEMENT:
+            if not reply.before:
+                reply.tag = body
+            reply.before -= 1
+        elif kind == _READY:
+            reply.in_transaction = body[0] != _IDLE
+            self.running = False
+            if not self._waiter.done():
+                self._waiter.set_result(reply)
+        elif kind == _COLUMNS:
+            reply.columns = body
+        elif kind == _ROW and reply.before > 0:
+            reply.earlier_row = b"D\0\0\0\0" + body
+        elif kind == _PARAMETERS:
+            reply.parameters = body
+        elif kind == _SETTING:
+            reply.settings_changed = True
+        elif kind == _ERROR:
+            reply.error = read_error(body)
+            # Between batches, only a server that is about to hang up says anything.
+            self.open = self.open and self.running
+        elif kind in _BEGINS_COPY:
+            self._transport.abort()
