@@ -1,15 +1,16 @@
 """Toolbox's older REST API, served under /api with --enable-api."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from toolbox_mcp import __version__, calls
 from toolbox_mcp.access import Caller, Refused
+from toolbox_mcp.calls.client import SilentClient
 from toolbox_mcp.catalog.entries import ToolEntry
-from toolbox_mcp.plugin import Content, InputRequest, Parameter, ToolError
+from toolbox_mcp.plugin import Content, Parameter, ToolError
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.protocol.asgi import json_reply, problem
 from toolbox_mcp.protocol.dispatch import Dispatcher, identify
@@ -22,21 +23,6 @@ from toolbox_mcp.runtime import Runtime, Snapshot
 
 _ARGUMENTS = msgspec.json.Decoder(JsonObject)
 _log = logging.getLogger(__name__)
-
-
-class _RestClient:
-    """It has one reply and nothing before it."""
-
-    capabilities: Mapping[str, Any] = {}
-
-    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
-        pass
-
-    async def log(self, level: str, data: Any) -> None:
-        pass
-
-    async def ask(self, requests: Mapping[str, InputRequest]) -> Mapping[str, Mapping[str, Any]]:
-        raise ToolError("this tool needs the client's input, so call it over MCP")
 
 
 async def serve_api(runtime: Runtime, dispatcher: Dispatcher, link: HttpLink) -> Reply | None:
@@ -72,7 +58,7 @@ async def _route(snapshot: Snapshot, caller: Caller, dispatcher: Dispatcher, lin
                 return _no_such_tool(name)
             body = await link.read_json(dispatcher.options.max_request_bytes)
             arguments = read_value(body, _ARGUMENTS, "arguments")
-            request = calls.Request(snapshot, caller, snapshot.catalog.groups[""], _RestClient(), {})
+            request = calls.Request(snapshot, caller, snapshot.catalog.groups[""], SilentClient(), {})
             with Job(dispatcher.running, link):
                 return await _invoke(request, name, arguments)
             return None

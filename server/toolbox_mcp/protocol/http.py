@@ -85,15 +85,13 @@ class App:
         link.group = route.removesuffix("/sse")[1:]
         if "/" in link.group:
             return problem(404, "no such route")
-        if route.endswith("/sse"):
-            return await self._sse.open(link) if method == "GET" else _not_allowed("GET")
-        if method == "POST":
-            return await self._post(link)
+        is_sse = route.endswith("/sse")
         if method == "GET":
-            return await self._streamable.get(link)
-        return (
-            await self._streamable.delete(link) if method == "DELETE" else _not_allowed("GET, POST, DELETE")
-        )
+            await (self._sse.open(link) if is_sse else self._streamable.get(link))
+            return None
+        if is_sse or method not in ("POST", "DELETE"):
+            return _not_allowed("GET" if is_sse else "GET, POST, DELETE")
+        return await (self._post(link) if method == "POST" else self._streamable.delete(link))
 
     async def _post(self, link: HttpLink) -> Reply | None:
         parent, state = link.headers.get("traceparent"), link.headers.get("tracestate")
