@@ -1,0 +1,71 @@
+// What a tool, prompt or resource returned.
+
+import { copyButton, count, h, notice } from "./dom.js";
+import { indent, isJson, split } from "./json.js";
+import { table } from "./table.js";
+import { tabbedCard } from "./tabs.js";
+
+const TRUNCATED = "toolbox-operator.dev/truncated";
+
+const pre = (text) => h("pre", { tabIndex: 0 }, text);
+const elapsed = (milliseconds) =>
+  milliseconds < 1000 ? `${Math.round(milliseconds)} ms` : `${(milliseconds / 1000).toFixed(2)} s`;
+
+/** `app`, if the tool has one, makes its view. */
+export function toolResult(result, milliseconds, app) {
+  if (result.isError) {
+    return notice("failed", `Failed in ${elapsed(milliseconds)}`, result.content.map(({ text }) => text).join("\n"));
+  }
+  const truncation = result._meta?.[TRUNCATED];
+  const blocks = truncation ? result.content.slice(0, -1) : result.content;
+  const rows = rowsOf(blocks);
+  const json = () => indent(rows ? `[${rows}]` : JSON.stringify(blocks));
+  const views = rows
+    ? { Table: () => (rows.length ? table(rows) : h("p.padded.muted", {}, "No rows.")) }
+    : { Content: () => blocks.map(contentBlock) };
+  const summary = h("span.muted", {}, `${rows ? `${count(rows.length, "row")} in ` : ""}${elapsed(milliseconds)}`);
+  return [
+    truncation && notice("warning", "Truncated", truncation),
+    tabbedCard("Result", { ...views, JSON: () => pre(json()), ...(app && { App: app }) }, summary, copyButton(json)),
+  ];
+}
+
+/** The JSON text of each row, in either result format; null if the blocks are not data. */
+function rowsOf(blocks) {
+  if (!blocks.every((block) => block.type === "text" && isJson(block.text))) return null;
+  const texts = blocks.map(({ text }) => text.trim());
+  return texts.length === 1 && texts[0].startsWith("[") ? split(texts[0]) : texts;
+}
+
+export function promptResult({ messages }) {
+  const message = ({ role, content }) => tabbedCard(`Message from ${role}`, { [role]: () => contentBlock(content) });
+  return messages.map(message);
+}
+
+export function resourceResult({ contents }) {
+  return contents.map((content) =>
+    tabbedCard(
+      "Content",
+      { Content: () => resourceContent(content) },
+      h("span.muted", {}, content.mimeType),
+      content.text && copyButton(() => content.text),
+    ),
+  );
+}
+
+function contentBlock(block) {
+  if (block.type === "resource") return resourceContent(block.resource);
+  return block.data ? media(block.mimeType, block.data) : pre(block.text ?? block.uri);
+}
+
+function resourceContent({ text, blob, mimeType = "" }) {
+  if (text === undefined) return media(mimeType, blob);
+  return pre(mimeType.includes("json") && isJson(text) ? indent(text) : text);
+}
+
+function media(mimeType, base64) {
+  const src = `data:${mimeType};base64,${base64}`;
+  if (mimeType.startsWith("image/")) return h("img", { src, alt: "The returned image" });
+  if (mimeType.startsWith("audio/")) return h("audio", { src, controls: true });
+  return pre(`${count(atob(base64).length, "byte")} of ${mimeType || "binary data"}`);
+}

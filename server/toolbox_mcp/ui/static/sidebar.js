@@ -1,0 +1,62 @@
+// The searchable list of a toolset's tools, prompts and resources.
+
+import { fill, h } from "./dom.js";
+import { href } from "./route.js";
+
+const SECTIONS = { Tools: ["tool"], Prompts: ["prompt"], Resources: ["resource", "resourceTemplate"] };
+const MOST_SHOWN = 300;
+
+const search = document.getElementById("search");
+const list = document.getElementById("items");
+
+export function showSidebar(route, items) {
+  search.oninput = () => showSidebar(route, items);
+  const words = search.value.toLowerCase().split(/\s+/);
+  const found = items.filter(({ name, definition }) => {
+    const text = `${name} ${definition?.title ?? ""} ${definition?.description ?? ""}`.toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+  const focused = list.contains(document.activeElement) && document.activeElement.href;
+  fill(
+    list,
+    !search.value && h("a", { href: href(route.toolset), ariaCurrent: route.kind ? null : "page" }, h("b", {}, "Overview")),
+    Object.entries(SECTIONS).map(([title, kinds]) => section(route, title, found.filter(({ kind }) => kinds.includes(kind)))),
+    search.value && found.length === 0 && h("p.muted", {}, "Nothing matches."),
+  );
+  links().find((link) => link.href === focused)?.focus();
+}
+
+function section(route, title, items) {
+  const link = (item) =>
+    h(
+      "a",
+      { href: href(route.toolset, item), ariaCurrent: item.kind === route.kind && item.name === route.name ? "page" : null },
+      h("b", {}, item.name),
+      h(`span.dot.${item.state}`, { role: "img", title: item.state }),
+      h("small", {}, item.definition?.description ?? item.message),
+    );
+  return (
+    items.length > 0 && [
+      h("h2", {}, title, h("span", {}, items.length)),
+      items.slice(0, MOST_SHOWN).map(link),
+      items.length > MOST_SHOWN && h("p.muted", {}, `Search to find the other ${items.length - MOST_SHOWN}.`),
+    ]
+  );
+}
+
+const links = () => [...list.querySelectorAll("a")];
+
+search.parentElement.onkeydown = (event) => {
+  const stops = [search, ...links()];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (step) stops[stops.indexOf(event.target) + step]?.focus();
+  else if (event.key === "Enter" && event.target === search) stops[1]?.click();
+  else return;
+  event.preventDefault();
+};
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  search.focus();
+});
