@@ -1,0 +1,147 @@
+"""A configuration, as the scripts and the asset of a skill. Nothing is taken from the environment."""
+
+import logging
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from toolbox_mcp.catalog import variables
+from toolbox_mcp.catalog.build import build_catalog
+from toolbox_mcp.catalog.declarations import declared_parameters
+from toolbox_mcp.catalog.documents import Document
+from toolbox_mcp.catalog.entries import ToolEntry
+from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.catalog.files import ConfigFiles, masked_documents
+from toolbox_mcp.catalog.prebuilt import prebuilt_documents
+from toolbox_mcp.catalog.yaml_text import read_text
+from toolbox_mcp.runtime.redaction import credentials_in
+from toolbox_mcp.skills.credentials import without_credentials
+from toolbox_mcp.skills.skill import Local, Script, SkillError
+
+logger = logging.getLogger(__name__)
+
+_GROUP_KINDS = ("toolset", "group")
+_ALWAYS_CARRIED = ("settings", "accessPolicy", "authService", "embeddingModel")
+_SCHEMA_KEYS = {"description": "description", "default": "default", "allowedValues": "enum"}
+
+
+class Configuration:
+    """Raises UnreadableCatalog and SkillError."""
+
+    def __init__(self, files: ConfigFiles, environment: Mapping[str, str]) -> None:
+        self._files = files
+        files.read(environment)
+        written = [document for choice in files.prebuilt for document in prebuilt_documents(choice)]
+        written += [each for path in files.paths() for each in masked_documents(read_text(path), str(path))]
+        self._written = {(each.kind, each.name): each for each in reversed(written)}
+        # Generating connects to nothing, so an unset host or password only has to look like one.
+        stand_ins = dict.fromkeys(_needed_variables(_yaml_text(written)), "1")
+        self._catalog = build_catalog(files.read({**stand_ins, **environment}), files.sandbox)
+        if errors := [str(problem) for problem in self._catalog.problems if problem.severity == "error"]:
+            raise SkillError("\n".join(["the configuration has errors:", *errors]))
+
+    @property
+    def toolsets(self) -> list[str]:
+        return [name for name, group in self._catalog.groups.items() if name and group.tools]
+
+    def description(self, toolset: str) -> str:
+        documents = (self._written.get((kind, toolset)) for kind in _GROUP_KINDS)
+        return next((_as_written(each.body.get("description") or "") for each in documents if each), "")
+
+    def scripts(self, toolset: str, served: bool) -> list[Script]:
+        if toolset not in self._catalog.groups:
+            raise SkillError(f'there is no toolset "{toolset}"{suggestion(toolset, self.toolsets)}')
+        scripts = []
+        for entry in self._catalog.groups[toolset].tools.values():
+            if obstacle := _obstacle(entry, served):
+                logger.warning("tool %s is left out: %s", entry.name, obstacle)
+            else:
+                scripts.append(self._script(entry))
+        return scripts
+
+    def local(self, scripts: Sequence[Script], command: Sequence[str]) -> Local:
+        """The configuration that these scripts need, with the rules that restrict them."""
+        catalog = self._catalog
+        configs = [
+            catalog.settings,
+            catalog.access.auth_services,
+            [s.config for s in catalog.sources.values()],
+        ]
+        known = set(credentials_in(configs))
+        text = _yaml_text(
+            replace(each, body=without_credentials(each.body, known, (each.name or each.kind,)))
+            for each in self._carried({script.tool for script in scripts})
+        )
+        files = self._files.files
+        return Local(
+            command, files[0].name if len(files) == 1 else "tools.yaml", text, _needed_variables(text)
+        )
+
+    def _script(self, entry: ToolEntry) -> Script:
+        document = self._written.get(("tool", entry.name))
+        if document is None:
+            raise SkillError("a tool's name comes from a variable; write it out")
+        schema = entry.signature.input_schema()
+        properties = {name: dict(each) for name, each in schema.get("properties", {}).items()}
+        for _, parameter in declared_parameters(document.body):
+            shown = properties.get(parameter.get("name"), {})
+            for field, keyword in _SCHEMA_KEYS.items():
+                if keyword in shown and (typed := _as_written(parameter.get(field))) != parameter.get(field):
+                    shown[keyword] = typed
+        return Script.of(
+            entry.name,
+            _as_written(document.body.get("description") or entry.description),
+            {**schema, "properties": properties},
+            entry.signature.auth_parameters,
+            entry.config.auth_required,
+        )
+
+    def _carried(self, tools: Collection[str]) -> Iterator[Document]:
+        sources = {self._catalog.tools[name].config.source for name in tools}
+        for (kind, name), document in reversed(self._written.items()):
+            body = document.body
+            if kind in _ALWAYS_CARRIED:
+                yield document
+            elif kind == "source" and name in sources:
+                yield replace(document, body=self._anchored(body))
+            elif kind == "tool" and name in tools:
+                yield replace(document, body={key: value for key, value in body.items() if key != "ui"})
+            elif kind in _GROUP_KINDS and name:
+                # Policies and rate limits may name a toolset.
+                members = [tool for tool in body.get("tools") or () if tool in tools]
+                if members or self._catalog.access.policies:
+                    yield replace(document, kind="toolset", body={"name": name, "tools": members})
+
+    def _anchored(self, source: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Scripts run in any folder, so a SQLite file is named by its whole path."""
+        path = self._files.sandbox.folder / str(source.get("database"))
+        return {**source, "database": str(path)} if source["type"] == "sqlite" and path.is_file() else source
+
+
+def _obstacle(entry: ToolEntry, served: bool) -> str:
+    config, signature = entry.config, entry.signature
+    if signature.secure_names:
+        return "its secure parameters must come from an application, and not from the agent"
+    if config.confirm:
+        return "a script cannot ask a person to confirm it"
+    if not served and (config.auth_required or config.scopes_required or signature.auth_parameters):
+        return "it needs a token, which only a server can verify; use --url"
+    if entry.tool.provisional and not entry.description:
+        return "only its source can describe it; use --url with no configuration"
+    return ""
+
+
+def _as_written(value: Any) -> Any:
+    return variables.map_masked(value, lambda text, _path: variables.unmask(text))
+
+
+def _yaml_text(documents: Iterable[Document]) -> str:
+    flat = [{"kind": document.kind, **document.body} for document in documents]
+    return variables.unmask(yaml.safe_dump_all(flat, sort_keys=False, allow_unicode=True, width=math.inf))
+
+
+def _needed_variables(text: str) -> list[str]:
+    return sorted({match[1] for match in variables.REFERENCE.finditer(text) if match[2] is None})
