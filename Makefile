@@ -45,6 +45,7 @@ conformance-server: venv ## Serve the conformance fixtures on PORT (3000)
 bench: venv ## Run the benchmarks, beside Toolbox and then on the cluster
 	@scripts/install databases
 	$(BIN)/python -m benchmarks.local
+	$(BIN)/python -m benchmarks.large_result
 	scripts/cluster during 'scripts/cluster run $(BIN)/python -m benchmarks.cluster'
 
 crds: venv ## Generate the CRDs from the models, and the plain manifests that hold them

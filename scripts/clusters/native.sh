@@ -59,13 +59,8 @@ node_ctr() { as_root ctr --address "$STATE/containerd.sock" --namespace k8s.io "
 
 image_id() { as_root buildah inspect --type image --format '{{.FromImageID}}' "$1"; }
 
-# Only the layers that the node lacks are sent, which keeps a reload to seconds.
 load_image() {
-  local layout=$STATE/images/${1//[\/:]/_}
-  as_root mkdir -p "$layout"
-  as_root buildah push --quiet --disable-compression "$1" "oci:$layout:$1"
-  node_ctr content ls --quiet | sed 's|^sha256:|./blobs/sha256/|' |
-    as_root tar --create --directory "$layout" --exclude-from - . | node_ctr images import - >/dev/null
+  as_root buildah push --quiet "$1" "docker-archive:/dev/stdout:$1" | node_ctr images import - >/dev/null
 }
 
 stop_api() {

@@ -36,9 +36,7 @@ class NodePostgres(Postgres):
     """Listens on the node's address."""
 
     def __init__(self):
-        self.host = node_address()
-        super().__init__(listen_addresses=self.host)
-        self.write("data/pg_hba.conf", "local all all trust\nhost all all all scram-sha-256\n")
+        super().__init__(node_address())
 
     def new_database(self):
         name = self.create_database()
