@@ -1,6 +1,5 @@
 """Toolbox's older REST API, served under /api with --enable-api."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from toolbox_mcp.catalog.entries import ToolEntry
 from toolbox_mcp.plugin import Content, Parameter, ToolError
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.protocol.asgi import json_reply, problem
+from toolbox_mcp.protocol.crashes import internal_error
 from toolbox_mcp.protocol.dispatch import Dispatcher, identify
 from toolbox_mcp.protocol.jsonrpc import Reply, RpcError, encode, read_value, shorten
 from toolbox_mcp.protocol.params import JsonObject
@@ -22,7 +22,6 @@ from toolbox_mcp.protocol.streamable import HttpLink
 from toolbox_mcp.runtime import Runtime, Snapshot
 
 _ARGUMENTS = msgspec.json.Decoder(JsonObject)
-_log = logging.getLogger(__name__)
 
 
 async def serve_api(runtime: Runtime, dispatcher: Dispatcher, link: HttpLink) -> Reply | None:
@@ -117,9 +116,8 @@ async def _invoke(request: calls.Request, name: str, arguments: JsonObject) -> R
         return _result({"error": str(error)})
     except (Refused, calls.NotFound):
         raise
-    except Exception:
-        _log.exception("An /api call failed")
-        return _result({"error": "internal error; see the server's log"})
+    except Exception as crash:
+        return _result({"error": internal_error(crash, has_secrets=False).message})
     if isinstance(result, Content):
         values = [block.get("text", block) for block in result.blocks]
         return _result({"error": values[0] if len(values) == 1 else values} if result.is_error else values)

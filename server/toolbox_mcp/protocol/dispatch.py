@@ -1,7 +1,6 @@
 """From a message on any transport to its reply."""
 
 import contextlib
-import logging
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ import msgspec
 from toolbox_mcp import calls
 from toolbox_mcp.access import Caller, Refused
 from toolbox_mcp.protocol import jsonrpc
+from toolbox_mcp.protocol.crashes import internal_error
 from toolbox_mcp.protocol.exchange import Exchange, InputRequired
 from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Message, Reply, RequestId, RpcError
 from toolbox_mcp.protocol.link import MAX_CONCURRENT_REQUESTS, Link
@@ -26,7 +26,6 @@ from toolbox_mcp.telemetry import Operation
 MAX_BATCH = 16
 
 _CANCELLED = msgspec.json.Decoder(Cancelled)
-_log = logging.getLogger(__name__)
 
 
 class Dispatcher:
@@ -44,8 +43,17 @@ class Dispatcher:
             if isinstance(message, list):
                 return await self._receive_batch(message, link, busy)
         except RpcError as error:
-            return error.reply()
+            return await self.refuse(error, link)
         return await self._receive(message, link, busy)
+
+    async def refuse(self, error: RpcError, link: Link) -> Reply:
+        """The reply to a request that could not be read. A missing token is the first thing to mend."""
+        try:
+            with self._runtime.snapshot as snapshot:
+                await identify(snapshot, link)
+        except RpcError as challenge:
+            return challenge.reply()
+        return error.reply()
 
     async def admit(self, link: Link) -> Caller:
         """Check a request that carries no message."""
@@ -56,7 +64,7 @@ class Dispatcher:
 
     async def relay_notices(self, link: Link, caller: Caller) -> bool:
         """Tell a session of changes to the catalog. False if it was the client that left."""
-        with Job(self.running, link) as job:
+        with Job(self.running, link, None, caller.id) as job:
             await self.notices.relay(Listener.for_session(link, caller))
         return not job.stopped
 
@@ -88,9 +96,8 @@ class Dispatcher:
             return RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled").reply(message.id) if link.routed else None
         except RpcError as error:
             return error.reply(message.id)
-        except Exception:
-            _log.exception("%s failed", message.method if message.method in METHODS else "A message")
-            return RpcError(jsonrpc.INTERNAL_ERROR, "internal error; see the server's log").reply(message.id)
+        except Exception as crash:
+            return internal_error(crash, has_secrets=True).reply(message.id)
 
     async def _take_note(self, message: Message, link: Link) -> None:
         """Handle a notification, or a client's response."""
@@ -133,7 +140,7 @@ class Dispatcher:
                 )  # fmt: skip
                 result = await _run(method, exchange)
         if isinstance(result, Listener):
-            # A listener outlives any snapshot, and must not keep one's sources open.
+            # A listener outlives any snapshot, and must not keep one in memory.
             del exchange, snapshot
             await self.notices.relay(result)
             result = Result(meta=result.tag)
@@ -158,6 +165,8 @@ async def _run(method: Method | None, exchange: Exchange) -> Result | Listener:
         error = RpcError(INVALID_REQUEST, refusal.message, None, refusal.status, refusal.headers)
     except RpcError as raised:
         error = raised
+    except Exception as crash:
+        error = internal_error(crash, bool(getattr(exchange.params, "secure_arguments", None)))
     exchange.operation.fail(error.code)
     raise error
 

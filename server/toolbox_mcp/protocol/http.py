@@ -49,7 +49,7 @@ class App:
             if path not in ("/healthz", "/readyz"):
                 send = self._check_sender(headers, send)
             if scope["method"] == "OPTIONS" and "origin" in headers:
-                reply = Reply(b"", 204, origins.preflight_headers(headers))
+                reply = Reply(b"", 200, origins.preflight_headers(headers))
             elif path == "/mcp" or path.startswith("/mcp/"):
                 reply = await self._serve_mcp(HttpLink(scope, receive, send, headers))
             elif path == "/api" or path.startswith("/api/"):

@@ -60,7 +60,7 @@ class Running:
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._watch)
 
-    def cancel(self, link: Link, caller_id: str, request_id: RequestId) -> None:
+    def cancel(self, link: Link, caller_id: str, request_id: RequestId | None) -> None:
         """Stop the sender's own request. Two that look alike are two clients', so neither stops."""
         matches = [
             job

@@ -78,14 +78,17 @@ class Sse:
                 "no such SSE session; it has closed, or it is on another replica and needs session affinity"
             )
             raise RpcError(INVALID_REQUEST, reason, status=404)
-        task = asyncio.create_task(self._answer(text, _PostLink(post, stream.link), len(stream.tasks)))
+        link = _PostLink(post, stream.link)
+        if len(stream.tasks) >= MAX_CONCURRENT_REQUESTS:
+            return await self._dispatcher.receive(text, link, busy=True) or ACCEPTED
+        task = asyncio.create_task(self._answer(text, link))
         stream.tasks.add(task)
         task.add_done_callback(stream.tasks.discard)
         await asyncio.wait([task], timeout=_REPLY_WAIT_SECONDS)
         return (task.result() if task.done() and not task.cancelled() else None) or ACCEPTED
 
-    async def _answer(self, text: bytes, link: _PostLink, in_progress: int) -> Reply | None:
-        reply = await self._dispatcher.receive(text, link, busy=in_progress >= MAX_CONCURRENT_REQUESTS)
+    async def _answer(self, text: bytes, link: _PostLink) -> Reply | None:
+        reply = await self._dispatcher.receive(text, link)
         if reply:
             await link.push(reply.body)
         return reply

@@ -82,8 +82,11 @@ class StreamableHttp:
         self._sessions = Sessions()
 
     async def post(self, link: HttpLink) -> Reply | None:
-        text = await link.read_json(self._dispatcher.options.max_request_bytes)
-        self._join_session(link)
+        try:
+            text = await link.read_json(self._dispatcher.options.max_request_bytes)
+            self._join_session(link)
+        except RpcError as error:
+            return await self._dispatcher.refuse(error, link)
         reply = await self._dispatcher.receive(text, link) or ACCEPTED
         if link.stream:
             if reply.body:
@@ -96,11 +99,13 @@ class StreamableHttp:
 
     async def get(self, link: HttpLink) -> None:
         """The stream on which a session hears of changes to the catalog."""
+        caller = await self._dispatcher.admit(link)
         self._join_session(link)
         if link.session is None or not link.can_push:
             reason = "GET needs an Mcp-Session-Id and Accept: text/event-stream; send requests with POST"
             raise RpcError(INVALID_REQUEST, reason, status=405, headers={"allow": "POST, DELETE"})
-        caller = await self._dispatcher.admit(link)
+        # A session has one such stream, so that it hears each notice once.
+        self._dispatcher.running.cancel(link, caller.id, None)
         await link.keep_alive()
         with telemetry.Session("http", link.group):
             await self._dispatcher.relay_notices(link, caller)

@@ -37,6 +37,9 @@ async def call_tool(exchange: Exchange) -> Result:
     if isinstance(result, Content):
         if result.is_error:
             exchange.operation.fail("tool_error")
+        elif entry and entry.config.structured_content and not entry.tool.output_schema:
+            # The published schema is that of rows, and clients hold the result to it.
+            result = Content(result.blocks, {"rows": [dict(block) for block in result.blocks]})
         return content_result(result, version)
     result_format = exchange.options.result_format or exchange.snapshot.catalog.settings.result_format
     structured = bool(

@@ -1,0 +1,67 @@
+"""The stdio transport, driven through pipes."""
+
+import json
+
+import pytest
+
+from tests.support.server import run_command
+from tests.support.wire import HANDSHAKE, STATELESS, texts, validate
+
+HELLO = {"protocolVersion": HANDSHAKE, "capabilities": {"elicitation": {}}}
+META = {
+    "io.modelcontextprotocol/protocolVersion": STATELESS,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+
+
+def line(method, request_id=None, **params):
+    identified = {} if request_id is None else {"id": request_id}
+    return json.dumps({"jsonrpc": "2.0", **identified, "method": method, "params": params})
+
+
+@pytest.fixture(scope="module")
+def replies(server, plugin_env):
+    """By id, to a script that is piped in whole. The server must then end by itself."""
+    script = [
+        line("initialize", "hello", **HELLO),
+        line("tools/call", "slow", name="pause", arguments={"duration": "300ms"}),
+        line("tools/call", "quick", name="echo_number", arguments={"number": 7}),
+        line("tools/call", "cancelled", name="pause", arguments={"duration": "25s"}),
+        line("notifications/cancelled", requestId="cancelled"),
+        "",
+        "x" * 5000,
+        line("tools/call", "unanswered", name="echo_confirmed", arguments={"text": "a"}),
+        line("subscriptions/listen", "listen", notifications={}, _meta=META),
+        line("tools/call", "stateless", name="echo_number", arguments={"number": 8}, _meta=META),
+    ]
+    command = ("toolbox-mcp", "--stdio", "--config", server.config, "--http-max-request-bytes", 1000)
+    done = run_command(*command, input="\r\n".join(script), env=plugin_env, timeout=60)
+    assert done.returncode == 0, done.stderr
+    messages = [
+        validate(STATELESS if '"_meta"' in text else HANDSHAKE, json.loads(text))
+        for text in done.stdout.splitlines()
+    ]
+    return {message.get("id"): message for message in messages if "method" not in message}
+
+
+def test_calls_run_at_once_and_finish_after_the_input_ends(replies):
+    assert list(replies).index("quick") < list(replies).index("slow")
+
+
+def test_a_cancelled_call_gets_no_reply(replies):
+    assert "cancelled" not in replies
+
+
+def test_a_line_past_the_limit_is_refused_and_the_next_is_served(replies):
+    assert "exceeds 1000 bytes" in replies[None]["error"]["message"]
+    assert texts(replies["stateless"]["result"]) == ["8"]
+
+
+def test_each_request_is_answered_in_its_own_era(replies):
+    assert "resultType" not in replies["quick"]["result"]
+    assert replies["stateless"]["result"]["resultType"] == "complete"
+
+
+def test_the_end_of_the_input_ends_questions_and_subscriptions(replies):
+    assert replies["unanswered"]["result"]["isError"]
+    assert replies["listen"]["result"]["resultType"] == "complete"
