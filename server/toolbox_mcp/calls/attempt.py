@@ -1,16 +1,16 @@
 """The steps that tools, prompts and resources share, inside one audit record."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from time import perf_counter
 from types import TracebackType
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import Refused, Target
 from toolbox_mcp.calls import audit
 from toolbox_mcp.calls.request import Request
-from toolbox_mcp.plugin import Call, Limits, SourceError, ToolError
+from toolbox_mcp.plugin import Call, Content, Limits, SourceError, ToolError
 from toolbox_mcp.runtime.redaction import redacted
 from toolbox_mcp.screening import Blocked
 
@@ -37,7 +37,7 @@ class Attempt:
     def __exit__(
         self, _kind: type[BaseException] | None, error: BaseException | None, _trace: TracebackType | None
     ) -> None:
-        decision: Literal["allowed", "refused", "blocked"] = "allowed"
+        decision: audit.Decision = "allowed"
         outcome = "error" if self.failed else "ok"
         rule = self._rule
         if isinstance(error, Refused | Blocked):
@@ -70,13 +70,13 @@ class Attempt:
         request.snapshot.guard.admit(request.caller, self._target)
         request.snapshot.guard.throttle(request.caller, self._target)
 
-    async def authorize(self, bound: dict[str, Any], secret: Iterable[str] = ()) -> dict[str, Any]:
+    async def authorize(self, bound: dict[str, Any], trusted: Collection[str] = ()) -> dict[str, Any]:
         """Screen the arguments, and put them to the policies. Returns those to run with.
 
-        The `secret` ones reach neither a scanner nor the audit record.
+        The `trusted` ones reach neither a scanner nor the audit record.
         """
         snapshot, caller = self._request.snapshot, self._request.caller
-        plain = {name: value for name, value in bound.items() if name not in secret} if secret else bound
+        plain = {name: value for name, value in bound.items() if name not in trusted} if trusted else bound
         if snapshot.screen:
             plain = dict(await snapshot.screen.arguments(self._target, caller, plain))
             bound = bound | plain
@@ -99,7 +99,7 @@ class Attempt:
         call = Call(target.name, arguments, claims, limits, request.client, telemetry.trace_carrier())
         try:
             async with asyncio.timeout(limits.timeout):
-                return await work(live.source if live else None, call)
+                result = await work(live.source if live else None, call)
         except TimeoutError:
             raise ToolError(f"the call timed out after {limits.timeout:g} s, and was stopped") from None
         except ToolError as error:
@@ -110,3 +110,10 @@ class Attempt:
                 message = await screen.error(target, request.caller, message)
             error.args = (message,)
             raise
+        if isinstance(result, Content) and result.is_error:
+            known = (*secrets, *(live.secrets if live else ()))
+            result.blocks = [
+                {**block, "text": redacted(block["text"], known)} if "text" in block else block
+                for block in result.blocks
+            ]
+        return result

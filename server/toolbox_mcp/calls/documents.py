@@ -10,6 +10,8 @@ from toolbox_mcp.plugin import ArgumentError, ToolError
 
 MAX_URI_LENGTH = 4096
 
+_NO_SUCH_RESOURCE = 'resource "{}" does not exist'
+
 
 async def get_prompt(
     request: Request, name: str, arguments: Mapping[str, Any]
@@ -17,7 +19,7 @@ async def get_prompt(
     """The prompt's messages. Raises NotFound, InvalidParams, Refused and ToolError."""
     entry = request.group.prompts.get(name)
     if entry is None:
-        raise NotFound(f'prompt with name "{name[:128]}" does not exist')
+        raise request.miss("prompt", name, 'prompt with name "{}" does not exist')
     with Attempt(request, entry.target) as attempt:
         attempt.admit()
         signature = entry.signature
@@ -27,7 +29,7 @@ async def get_prompt(
             )
         except ArgumentError as error:
             raise InvalidParams(f'invalid arguments for prompt "{name}": {error}') from None
-        bound = await attempt.authorize(bound)
+        bound = await attempt.authorize(bound, signature.trusted_names)
         render = entry.prompt.render
         messages = await attempt.run(
             lambda _, call: render(call), None, signature.escape(bound), entry.limits
@@ -46,7 +48,7 @@ async def read_resource(request: Request, uri: str) -> tuple[ResourceEntry, str 
         try:
             content = await attempt.run(entry.resource.read, entry.config.source, bound, entry.limits)
         except FileNotFoundError:
-            raise _no_such(uri) from None
+            raise NotFound(_NO_SUCH_RESOURCE.format(uri)) from None
         if len(content) > entry.limits.max_bytes:
             raise ToolError(f"the resource is larger than the limit of {entry.limits.max_bytes} bytes")
         if screen := request.snapshot.screen:
@@ -62,8 +64,4 @@ def _find(request: Request, uri: str) -> tuple[ResourceEntry, Mapping[str, str]]
             for entry in entries.values():
                 if (entry.name in members or entry.config.ui) and (variables := entry.match(uri)) is not None:
                     return entry, variables
-    raise _no_such(uri)
-
-
-def _no_such(uri: str) -> NotFound:
-    return NotFound(f'resource "{uri[:256]}" does not exist')
+    raise request.miss("resource", uri, _NO_SUCH_RESOURCE)

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
-from toolbox_mcp.access import ANONYMOUS, Caller, Refused
+from toolbox_mcp.access import ANONYMOUS, Caller, Refused, Target
 from toolbox_mcp.calls import audit
 from toolbox_mcp.catalog.entries import Group
 from toolbox_mcp.plugin import Client
 from toolbox_mcp.runtime import Snapshot
+
+_LONGEST_QUOTE = 256
 
 
 class NotFound(Exception):
@@ -25,6 +28,15 @@ class Request:
     group: Group
     client: Client
     url_arguments: Mapping[str, str]
+
+    def miss(self, kind: Literal["tool", "prompt", "resource"], name: str, message: str) -> NotFound:
+        """Audit a request for what is not there, and return the error, with the name in place of `{}`."""
+        catalog, name = self.snapshot.catalog, name[:_LONGEST_QUOTE]
+        target = Target(kind=kind, name=name)
+        audit.record(
+            catalog.settings.audit, self.caller, target, "refused", "notFound", revision=catalog.revision
+        )
+        return NotFound(message.format(name))
 
 
 async def identify(snapshot: Snapshot, headers: Mapping[str, str]) -> Caller:

@@ -8,7 +8,7 @@ import msgspec
 from toolbox_mcp import telemetry
 from toolbox_mcp.calls.attempt import Attempt
 from toolbox_mcp.calls.confirmation import confirm
-from toolbox_mcp.calls.request import InvalidParams, NotFound, Request
+from toolbox_mcp.calls.request import InvalidParams, Request
 from toolbox_mcp.catalog.entries import ToolEntry
 from toolbox_mcp.catalog.signature import Signature
 from toolbox_mcp.catalog.tool_checks import with_tool
@@ -22,7 +22,7 @@ async def call_tool(
     """Raises NotFound, InvalidParams, Refused and ToolError."""
     entry = request.group.tools.get(name)
     if entry is None:
-        raise NotFound(f'invalid tool name: tool with name "{name[:128]}" does not exist')
+        raise request.miss("tool", name, 'invalid tool name: tool with name "{}" does not exist')
     with Attempt(request, entry.target) as attempt:
         attempt.admit()
         if entry.tool.provisional:
@@ -33,9 +33,10 @@ async def call_tool(
         bound = signature.bind(
             arguments, secure_arguments, request.url_arguments, request.caller.claims_by_service
         )
-        bound = await attempt.authorize(bound, signature.unlogged_names)
+        bound = await attempt.authorize(bound, signature.trusted_names)
         if entry.confirmation is not None:
-            await confirm(request.client, entry.confirmation, bound)
+            shown = {key: value for key, value in bound.items() if key not in signature.trusted_names}
+            await confirm(request.client, entry.confirmation, shown)
         secrets = _spellings(secure_arguments) if secure_arguments else ()
         with telemetry.Execution(name):
             result = await attempt.run(

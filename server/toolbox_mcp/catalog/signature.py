@@ -20,14 +20,17 @@ class _Slot(NamedTuple):
 
 
 class Signature:
-    __slots__ = ("_escaped", "_free_schema", "_slots", "parameters", "secure_names", "unlogged_names")
+    __slots__ = ("_escaped", "_free_schema", "_slots", "parameters", "secure_names", "trusted_names")
 
     def __init__(self, parameters: Sequence[Parameter], free_schema: Mapping[str, Any] | None = None) -> None:
         self.parameters = tuple(parameters)
         self.secure_names = tuple(each.name for each in parameters if each.secure)
-        self.unlogged_names = self.secure_names + tuple(
-            each.name for each in parameters if each.value_from_param in self.secure_names
+        trusted = [each.name for each in parameters if each.secure or each.auth_services]
+        self.trusted_names = (
+            *trusted,
+            *(each.name for each in parameters if each.value_from_param in trusted),
         )
+        """Values from the application or a token, and their copies: never screened, audited or shown."""
         self._free_schema = free_schema
         self._escaped = tuple(each for each in parameters if _escapes(each))
         # Copies come last, so that what they copy is already bound.

@@ -105,10 +105,10 @@ def _confirmation(config: ToolConfig, tool: Tool, signature: Signature) -> Templ
         template = Template(config.confirm.message)
     except TemplateError as error:
         raise ConfigError(f"confirm.message: {error}", "confirm", "message") from None
-    shown = {each.name for each in signature.parameters} - set(signature.unlogged_names)
+    shown = {each.name for each in signature.parameters} - set(signature.trusted_names)
     unknown = sorted(set(template.fields) - shown)
     if unknown and not (tool.provisional or tool.input_schema):
-        message = f'confirm.message shows "{unknown[0]}", which is secure or no parameter'
+        message = f'confirm.message shows "{unknown[0]}", which is no ordinary parameter'
         raise ConfigError(message + suggestion(unknown[0], shown), "confirm", "message")
     return template
 

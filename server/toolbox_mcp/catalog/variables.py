@@ -13,7 +13,8 @@ from toolbox_mcp.catalog.yaml_text import YamlError, parse_yaml, typed_scalar
 
 REFERENCE = re.compile(r"\$\{(\w+)(?::-?([^}\n]*))?\}", re.ASCII)
 
-_OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"
+# Unicode keeps these two noncharacters for a program's own use, so no file holds them.
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([0-9a-f]+){_CLOSE}")
 # Toolbox's prebuilt configs take a whole map from one variable.
 _MAP_FIELDS = ("queryParams", "headers")
