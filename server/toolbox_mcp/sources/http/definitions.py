@@ -87,12 +87,14 @@ def _body_template(config: HttpToolConfig, context: BuildContext) -> Template | 
 
 def _try_path(plan: RequestPlan, context: BuildContext) -> None:
     """Finds at load the usual mistake: a path that starts with / beside a baseUrl that has a path."""
+    samples = {parameter.name: "x" for parameter in plan.tool.path_params}
     try:
-        plan.url({parameter.name: "x" for parameter in plan.tool.path_params})
+        if plan.path.fields <= samples.keys():
+            plan.url(samples)
     except RenderError:
         pass
     except ArgumentError as error:
-        message = f"{error}; end baseUrl with a / and write the path without a leading one"
+        message = f"{error}; end baseUrl with a /, and write the path from there down"
         if plan.path.is_constant:
             raise ConfigError(message, "path") from None
         context.warn(message, "path")

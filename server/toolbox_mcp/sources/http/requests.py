@@ -39,8 +39,11 @@ class RequestPlan:
         return Request(self.tool.method, self.url(arguments), headers, body.encode())
 
     def url(self, arguments: Mapping[str, Any]) -> str:
-        reference = join_url(self.path.parts(_values(self.tool.path_params, arguments)))
+        values = _values(self.tool.path_params, arguments)
+        reference = join_url(self.path.parts(values))
         path, _, query = reference.strip().partition("#")[0].partition("?")
+        if "." in values.values() and "." in path.split("/"):
+            raise ArgumentError("a value in the path cannot be a lone dot, which would name the parent")
         pairs = [
             *parse_qsl(query, keep_blank_values=True, errors="surrogateescape"),
             *self.query,

@@ -53,6 +53,8 @@ class HttpSource:
         try:
             async with asyncio.timeout(self._config.timeout):
                 return await self._exchange(request._replace(headers={**request.headers, **call.trace}), call)
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise SourceError("the API's certificate is not trusted", str(error.certificate_error)) from None
         except aiohttp.ClientConnectorError as error:
             self._answered_at = -math.inf
             raise _unreachable(error.os_error) from None

@@ -1,0 +1,27 @@
+"""Google's Toolbox as a process, for tests that compare our answers with its own."""
+
+import contextlib
+import subprocess
+
+import httpx
+from toolbox_server.main import get_binary_path
+
+from tests.support.server import Server, config_text, free_port
+from tests.support.waiting import eventually
+
+
+class Reference(Server):
+    """Offers the calls of `Server` that need no admin port."""
+
+    def __init__(self, folder, config, *flags):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(timeout=60, trust_env=False)
+        self._log = folder / "toolbox.log"
+        (folder / "tools.yaml").write_text(config_text(config))
+        command = [get_binary_path(), "--disable-version-check", "--port", str(self.port), *flags]
+        with self._log.open("w") as log, contextlib.ExitStack() as on_failure:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+            on_failure.callback(self.stop)
+            eventually(self._listening, timeout=60)
+            on_failure.pop_all()
