@@ -1,0 +1,422 @@
+{{- if .Values.crds.install }}
+# Generated from operator/toolbox_operator/api by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sources.toolbox-operator.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: toolbox-operator.dev
+  scope: Namespaced
+  names:
+    kind: Source
+    plural: sources
+    singular: source
+    shortNames:
+    - tbsrc
+    categories:
+    - toolbox
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Type
+      type: string
+      jsonPath: .spec.type
+    - name: Read-only
+      type: boolean
+      jsonPath: .spec.readOnly
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A database or API that Tools run on.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A database or API that Tools run on.
+            type: object
+            required:
+            - type
+            x-kubernetes-validations:
+            - message: credentials.managed needs the type postgres or mysql
+              rule: '!has(self.credentials) || !has(self.credentials.managed) || self.type in [''postgres'', ''mysql'']'
+            properties:
+              type:
+                description: The source type, such as postgres.
+                type: string
+              readOnly:
+                description: Refuse every write, even through a login that may write. Default false.
+                type: boolean
+              limits:
+                description: Limits for this source's tools.
+                type: object
+                properties:
+                  maxRows:
+                    description: Most rows in a result. Default 10000.
+                    type: integer
+                    minimum: 1
+                  maxBytes:
+                    description: Most bytes in a result. Default 8MiB.
+                    pattern: ^([0-9]{1,15}) ?([kKMG]i?)?B?$
+                    x-kubernetes-int-or-string: true
+                  timeout:
+                    description: Longest a call may run. Default 30s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+              sqlCommenter:
+                description: (postgres, mysql, sqlite) Begin statements with a comment that names the tool and trace.
+                type: boolean
+              pool:
+                description: (postgres, mysql, sqlite) The connection pool.
+                type: object
+                properties:
+                  maxConnections:
+                    description: Most connections in each server process. Default 10.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
+                  acquireTimeout:
+                    description: How long a call waits for a connection before it is told that the source is busy.
+                      Default 5s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                  idleTimeout:
+                    description: Close a connection that is unused for this long. Default 300s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+              host:
+                description: (postgres, mysql) The server's name or address.
+                type: string
+                minLength: 1
+              port:
+                description: (postgres, mysql) The server's port.
+                type: integer
+                minimum: 1
+                maximum: 65535
+              database:
+                description: (postgres) The database to connect to. (mysql) The database that unqualified names
+                  refer to. (sqlite) The database's file, or :memory:.
+                type: string
+              user:
+                description: (postgres, mysql) The login.
+                type: string
+              queryParams:
+                description: (postgres) Connection options such as sslmode, and server settings such as search_path.
+                  (mysql) Connection options such as tls, and session variables such as time_zone. (http) Query
+                  parameters sent with every request.
+                type: object
+                additionalProperties:
+                  type: string
+              queryExecMode:
+                description: (postgres) Any other value than cache_statement prepares no named statements. Default
+                  cache_statement.
+                type: string
+                enum:
+                - cache_statement
+                - cache_describe
+                - describe_exec
+                - exec
+                - simple_protocol
+              connectTimeout:
+                description: (postgres) Seconds to wait for a new connection. Default 10.
+                type: integer
+                minimum: 1
+              claimSettings:
+                description: (postgres) Claims to set in each call's transaction, for row-level security.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - setting
+                  - claim
+                  properties:
+                    setting:
+                      description: The setting's name, with a dot in it, such as app.tenant.
+                      type: string
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)+$
+                    claim:
+                      description: The claim. A caller who lacks it is refused.
+                      type: string
+                      minLength: 1
+              queryTimeout:
+                description: (mysql) Longest a query may run. It can only shorten limits.timeout.
+                type: string
+                pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+              baseUrl:
+                description: (http) The http or https address that every tool's path must stay under.
+                type: string
+              timeout:
+                description: (http) Longest a request may take, within limits.timeout.
+                type: string
+                pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+              headers:
+                description: (http) Headers sent with every request.
+                type: object
+                additionalProperties:
+                  type: string
+              returnFullError:
+                description: (http) Show the agent the body of a reply that is not 2xx. Default false.
+                type: boolean
+              disableSslVerification:
+                description: (http) Accept any TLS certificate. Default false.
+                type: boolean
+              allowPrivateNetworks:
+                description: (http) Reach private and loopback addresses. A Source object never reaches loopback.
+                  Default false.
+                type: boolean
+              allowedIpRanges:
+                description: (http) Private addresses or CIDR ranges to allow.
+                type: array
+                items:
+                  type: string
+              customBlockedIpRanges:
+                description: (http) Addresses or CIDR ranges to refuse.
+                type: array
+                items:
+                  type: string
+              credentials:
+                description: The user and password.
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of secretRef, managed
+                  rule: '[has(self.secretRef), has(self.managed)].filter(x, x).size() == 1'
+                properties:
+                  secretRef:
+                    description: A login of your own, in a Secret labelled source.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      usernameKey:
+                        description: The key of the user name. Not read if spec.user is set. Default username.
+                        type: string
+                      passwordKey:
+                        description: The key of the password. Default password.
+                        type: string
+                  managed:
+                    description: A SELECT-only login that the operator creates and rotates.
+                    type: object
+                    required:
+                    - adminSecretRef
+                    x-kubernetes-validations:
+                    - message: set schemas or tables, not both
+                      rule: '!(has(self.schemas) && has(self.tables))'
+                    properties:
+                      adminSecretRef:
+                        description: A login that may create users, labelled admin.
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                      schemas:
+                        description: 'Schemas to grant whole, with tables created later. Default: the default schema.'
+                        type: array
+                        minItems: 1
+                        maxItems: 100
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 128
+                      tables:
+                        description: Grant only these, each as table or schema.table.
+                        type: array
+                        minItems: 1
+                        maxItems: 1000
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 128
+                      rotateEvery:
+                        description: 'How often to change the login, such as 720h. Default: only when asked.'
+                        type: string
+                        pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                      deletionPolicy:
+                        description: When the Source is deleted, Retain disables the users and Drop removes them.
+                          Default Retain.
+                        type: string
+                        enum:
+                        - Retain
+                        - Drop
+              tls:
+                description: (postgres, mysql) Encryption of the connection.
+                type: object
+                properties:
+                  mode:
+                    description: How strict to be. Default verify-full with a ca, otherwise prefer.
+                    type: string
+                    enum:
+                    - disable
+                    - prefer
+                    - require
+                    - verify-ca
+                    - verify-full
+                  caSecretRef:
+                    description: The authorities to trust, in a Secret labelled ca or source. Default the system's.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      key:
+                        description: The key that holds the PEM text. Default ca.crt.
+                        type: string
+                  certSecretRef:
+                    description: The client certificate, as tls.crt and tls.key in a Secret labelled source.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+              configFrom:
+                description: Fields whose values come from Secrets, and reach no ConfigMap.
+                type: array
+                maxItems: 64
+                items:
+                  type: object
+                  required:
+                  - path
+                  - secretKeyRef
+                  properties:
+                    path:
+                      description: The field to set, such as host or headers.X-Api-Key. Write \. for a dot in a
+                        key.
+                      type: string
+                      minLength: 1
+                      maxLength: 256
+                    secretKeyRef:
+                      description: Where its value is.
+                      type: object
+                      required:
+                      - name
+                      - key
+                      properties:
+                        name:
+                          description: The object's name.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        key:
+                          description: The key that holds the value.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+              config:
+                description: Further fields of a delegated or plugin type, as in a tools.yaml.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              embeddingModels:
+                description: Embedding models by name, as in a tools.yaml, for parameters with embeddedBy.
+                type: object
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that the status is about. Default -1.
+                type: integer
+              conditions:
+                description: Whether it is ready, and if not, why.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      description: Ready; and beside Ready=False, either Stalled or Reconciling.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: Why, as one word.
+                      type: string
+                    message:
+                      description: What is wrong, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this is about.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the condition's status last changed.
+                      type: string
+              warnings:
+                description: What works but deserves a look.
+                type: array
+                items:
+                  type: string
+              servedBy:
+                description: The Toolboxes whose catalog holds it.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - toolbox
+                  - url
+                  properties:
+                    toolbox:
+                      description: The Toolbox's name.
+                      type: string
+                    url:
+                      description: The MCP endpoint in that Toolbox.
+                      type: string
+              login:
+                description: The managed login that pods use; two during a rotation.
+                type: string
+            description: What the operator last found.
+            default:
+              observedGeneration: -1
+        required:
+        - spec
+{{- end }}

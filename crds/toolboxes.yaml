@@ -1,0 +1,805 @@
+# Generated from operator/toolbox_operator/api by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: toolboxes.toolbox-operator.dev
+spec:
+  group: toolbox-operator.dev
+  scope: Namespaced
+  names:
+    kind: Toolbox
+    plural: toolboxes
+    singular: toolbox
+    shortNames:
+    - tb
+    categories:
+    - toolbox
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Pods
+      type: integer
+      jsonPath: .status.readyReplicas
+    - name: Tools
+      type: integer
+      jsonPath: .status.tools
+    - name: URL
+      type: string
+      jsonPath: .status.url
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: One deployment of the MCP server.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: One deployment of the MCP server.
+            type: object
+            properties:
+              replicas:
+                description: How many pods. Unset leaves it to the Deployment, which starts with 1.
+                type: integer
+                minimum: 0
+                maximum: 1000
+              selector:
+                description: The Tools, Toolsets, Prompts, resources and Sources to serve. Default all.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all have these values.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Tests that must all pass.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                      properties:
+                        key:
+                          description: The label.
+                          type: string
+                        operator:
+                          description: How to test it.
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                        values:
+                          description: The values, for In and NotIn.
+                          type: array
+                          items:
+                            type: string
+              suspend:
+                description: Leave the pods and their catalog as they are, policies included. Default false.
+                type: boolean
+              image:
+                description: The server's image. Default the operator's.
+                type: string
+              imagePullPolicy:
+                description: As in a container. Default IfNotPresent.
+                type: string
+                enum:
+                - Always
+                - IfNotPresent
+                - Never
+              imagePullSecrets:
+                description: As in a Pod.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              resources:
+                description: The server container's requests and limits.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              podTemplate:
+                description: Merged into the pod template; lists merge by name. The container is named server.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              dataVolumes:
+                description: The only files that Sources and resources can reach.
+                type: array
+                maxItems: 32
+                items:
+                  type: object
+                  required:
+                  - name
+                  x-kubernetes-validations:
+                  - message: set exactly one of persistentVolumeClaim, configMap, emptyDir, image, csi, nfs
+                    rule: '[has(self.persistentVolumeClaim), has(self.configMap), has(self.emptyDir), has(self.image),
+                      has(self.csi), has(self.nfs)].filter(x, x).size() == 1'
+                  properties:
+                    name:
+                      description: It is mounted at /data/<name>.
+                      type: string
+                      pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                      maxLength: 58
+                    readOnly:
+                      description: Mount it read-only. Default true.
+                      type: boolean
+                    persistentVolumeClaim:
+                      description: As in a Pod's volume.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    configMap:
+                      description: As in a Pod's volume.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    emptyDir:
+                      description: As in a Pod's volume. Each pod has its own.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    image:
+                      description: As in a Pod's volume.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    csi:
+                      description: As in a Pod's volume.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nfs:
+                      description: As in a Pod's volume.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              delegatedTypes:
+                description: The delegated source types that authors may use.
+                type: array
+                items:
+                  type: string
+              service:
+                description: The Service.
+                type: object
+                properties:
+                  type:
+                    description: Any other than ClusterIP exposes the Toolbox outside the cluster. Default ClusterIP.
+                    type: string
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                  annotations:
+                    description: Annotations to put on it.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  sessionAffinity:
+                    description: ClientIP keeps a client on one pod, which SSE and older clients' elicitation need.
+                      Default None.
+                    type: string
+                    enum:
+                    - None
+                    - ClientIP
+                  loadBalancerSourceRanges:
+                    description: CIDR ranges that a LoadBalancer admits.
+                    type: array
+                    items:
+                      type: string
+              networkPolicy:
+                description: Who can connect.
+                type: object
+                properties:
+                  enabled:
+                    description: Admit only the Toolbox's namespace and the peers below. Default true.
+                    type: boolean
+                  allowFrom:
+                    description: More NetworkPolicy peers that may call it.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  metricsFrom:
+                    description: NetworkPolicy peers, such as Prometheus, that may reach the admin port.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              tls:
+                description: Serve HTTPS. A renewed certificate needs no restart.
+                type: object
+                required:
+                - secretRef
+                properties:
+                  secretRef:
+                    description: tls.crt and tls.key, in a Secret labelled toolbox.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+              ingress:
+                description: Expose the Toolbox through an Ingress.
+                type: object
+                required:
+                - host
+                properties:
+                  host:
+                    description: The public host name.
+                    type: string
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    maxLength: 253
+                  className:
+                    description: The IngressClass. Default the cluster's.
+                    type: string
+                  tlsSecretName:
+                    description: The Secret with the host's certificate.
+                    type: string
+                  annotations:
+                    description: Annotations to put on it.
+                    type: object
+                    additionalProperties:
+                      type: string
+              httpRoute:
+                description: Expose the Toolbox through the Gateway API.
+                type: object
+                required:
+                - host
+                - parentRefs
+                properties:
+                  host:
+                    description: The public host name.
+                    type: string
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    maxLength: 253
+                  parentRefs:
+                    description: The Gateways, as in an HTTPRoute.
+                    type: array
+                    minItems: 1
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    description: Annotations to put on it.
+                    type: object
+                    additionalProperties:
+                      type: string
+              allowUnauthenticated:
+                description: Expose the Toolbox outside the cluster even though it asks for no token. Default false.
+                type: boolean
+              configFrom:
+                description: Fields whose values come from Secrets, and reach no ConfigMap.
+                type: array
+                maxItems: 64
+                items:
+                  type: object
+                  required:
+                  - path
+                  - secretKeyRef
+                  properties:
+                    path:
+                      description: The field to set, such as host or headers.X-Api-Key. Write \. for a dot in a
+                        key.
+                      type: string
+                      minLength: 1
+                      maxLength: 256
+                    secretKeyRef:
+                      description: Where its value is.
+                      type: object
+                      required:
+                      - name
+                      - key
+                      properties:
+                        name:
+                          description: The object's name.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        key:
+                          description: The key that holds the value.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+              resultFormat:
+                description: 'blocks: one content block for each row. array: one block with a JSON array. Default
+                  array.'
+                type: string
+                enum:
+                - blocks
+                - array
+              limits:
+                description: Caps on the limits of every source and tool.
+                type: object
+                properties:
+                  maxRows:
+                    description: Most rows in a result. Default 10000.
+                    type: integer
+                    minimum: 1
+                  maxBytes:
+                    description: Most bytes in a result. Default 8MiB.
+                    pattern: ^([0-9]{1,15}) ?([kKMG]i?)?B?$
+                    x-kubernetes-int-or-string: true
+                  timeout:
+                    description: Longest a call may run. Default 30s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+              access:
+                description: Policy refuses whatever no policy allows. Open refuses what a policy denies. Default
+                  Open.
+                type: string
+                enum:
+                - Open
+                - Policy
+              rateLimits:
+                description: Limits on calls, for each replica.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - requests
+                  properties:
+                    subjects:
+                      description: Callers that match any entry. Unset is everyone, even anonymous.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: object
+                        properties:
+                          authenticated:
+                            description: True matches any verified caller, and false one with no token.
+                            type: boolean
+                          authService:
+                            description: The AuthService that verified the token.
+                            type: string
+                          claims:
+                            description: Each claim has this value, or is a list that holds it.
+                            type: object
+                            minProperties: 1
+                            additionalProperties:
+                              type: string
+                          groups:
+                            description: The caller is in one of these.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          serviceAccounts:
+                            description: 'The caller is one of these: namespace/name or namespace/*.'
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                              pattern: ^[a-z0-9-]+/([a-z0-9.-]+|\*)$
+                    targets:
+                      description: What matches any entry. Unset is everything.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: object
+                        properties:
+                          tools:
+                            description: Tools by name; * is all.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          prompts:
+                            description: Prompts by name; * is all.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          resources:
+                            description: Resources and resource templates by name; * is all.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          toolsets:
+                            description: Members of these toolsets, on whatever route; * is any.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          sources:
+                            description: What runs on these; * is any.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          labels:
+                            description: What has all these labels.
+                            type: object
+                            minProperties: 1
+                            additionalProperties:
+                              type: string
+                          readOnly:
+                            description: Whether the server knows that it cannot write. Annotations do not count.
+                            type: boolean
+                    name:
+                      description: 'Shown in audit records. Default: its position, from 0.'
+                      type: string
+                    requests:
+                      description: How many calls fit in one period.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000000000
+                    period:
+                      description: The period. Default 1m.
+                      type: string
+                      pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                    per:
+                      description: 'What gets a count of its own: caller, tool, both, or [] for one count. Default
+                        caller.'
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - caller
+                        - tool
+              screening:
+                description: Checks on arguments and results.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: 'Shown in refusals and audit records. Default: its position.'
+                      type: string
+                    targets:
+                      description: What matches any entry is screened. Unset is everything.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: object
+                        properties:
+                          tools:
+                            description: Tools by name; * is all.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          prompts:
+                            description: Prompts by name; * is all.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          resources:
+                            description: Resources and resource templates by name; * is all.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          toolsets:
+                            description: Members of these toolsets, on whatever route; * is any.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          sources:
+                            description: What runs on these; * is any.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          labels:
+                            description: What has all these labels.
+                            type: object
+                            minProperties: 1
+                            additionalProperties:
+                              type: string
+                          readOnly:
+                            description: Whether the server knows that it cannot write. Annotations do not count.
+                            type: boolean
+                    exempt:
+                      description: Callers that the rule does not apply to.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          authenticated:
+                            description: True matches any verified caller, and false one with no token.
+                            type: boolean
+                          authService:
+                            description: The AuthService that verified the token.
+                            type: string
+                          claims:
+                            description: Each claim has this value, or is a list that holds it.
+                            type: object
+                            minProperties: 1
+                            additionalProperties:
+                              type: string
+                          groups:
+                            description: The caller is in one of these.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                          serviceAccounts:
+                            description: 'The caller is one of these: namespace/name or namespace/*.'
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                              pattern: ^[a-z0-9-]+/([a-z0-9.-]+|\*)$
+                    applyTo:
+                      description: arguments, results or both. Results include error text. Default results.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: string
+                        enum:
+                        - arguments
+                        - results
+                    maskColumns:
+                      description: Columns and JSON fields, at any depth and in any case, whose values are hidden.
+                      type: array
+                      items:
+                        type: string
+                    detect:
+                      description: 'Built-in patterns: e-mail addresses, card numbers, and common key formats.'
+                      type: array
+                      items:
+                        type: string
+                        enum:
+                        - email
+                        - card
+                        - key
+                    patterns:
+                      description: Your own patterns, in RE2 syntax.
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 2048
+                    action:
+                      description: Whether a match of detect or patterns is replaced, or fails the call. Default
+                        redact.
+                      type: string
+                      enum:
+                      - redact
+                      - block
+                    webhook:
+                      description: Ask a webhook for a verdict.
+                      type: object
+                      required:
+                      - url
+                      properties:
+                        timeout:
+                          description: Longest wait for a verdict. Default 5s.
+                          type: string
+                          pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                        failOpen:
+                          description: Let the call go on when the scanner gives no verdict. Default false.
+                          type: boolean
+                        url:
+                          description: Where the content is posted.
+                          type: string
+                          maxLength: 2048
+                        headers:
+                          description: Headers to send, such as Authorization.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        ca:
+                          description: PEM certificates that sign the webhook's own.
+                          type: string
+                    modelArmor:
+                      description: Ask Model Armor for a verdict.
+                      type: object
+                      required:
+                      - template
+                      properties:
+                        timeout:
+                          description: Longest wait for a verdict. Default 5s.
+                          type: string
+                          pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                        failOpen:
+                          description: Let the call go on when the scanner gives no verdict. Default false.
+                          type: boolean
+                        template:
+                          description: projects/PROJECT/locations/LOCATION/templates/TEMPLATE.
+                          type: string
+                          pattern: ^projects/[a-z0-9:.-]+/locations/[a-z0-9-]+/templates/[A-Za-z0-9_-]+$
+                        endpoint:
+                          description: Default https://modelarmor.LOCATION.rep.googleapis.com.
+                          type: string
+                          maxLength: 2048
+              audit:
+                description: The record of calls and refusals.
+                type: object
+                properties:
+                  enabled:
+                    description: Write the records. Default true.
+                    type: boolean
+                  arguments:
+                    description: Include argument values. Secure ones are never included. Default false.
+                    type: boolean
+              telemetry:
+                description: Where traces, metrics and logs go.
+                type: object
+                properties:
+                  otlp:
+                    description: The collector to export to.
+                    type: object
+                    required:
+                    - endpoint
+                    properties:
+                      endpoint:
+                        description: A URL such as http://collector:4318, or host:port for TLS.
+                        type: string
+                        maxLength: 2048
+                      protocol:
+                        description: How to send. Default http/protobuf.
+                        type: string
+                        enum:
+                        - http/protobuf
+                        - grpc
+                      signals:
+                        description: What to send. Default all three.
+                        type: array
+                        items:
+                          type: string
+                          enum:
+                          - traces
+                          - metrics
+                          - logs
+                      headersSecretRef:
+                        description: A Secret labelled toolbox, each of whose keys is a header to send.
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                      caSecretRef:
+                        description: The authorities to trust, in a Secret labelled ca or toolbox.
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          key:
+                            description: The key that holds the PEM text. Default ca.crt.
+                            type: string
+                  sampling:
+                    description: Which traces to export. Default all.
+                    type: object
+                    properties:
+                      ratio:
+                        description: The share of traces to keep, from 0 to 1. Default 1.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      followCaller:
+                        description: A caller's traceparent decides for its own trace, in place of the ratio. Default
+                          true.
+                        type: boolean
+              publicUrl:
+                description: The address at which clients reach the server.
+                type: string
+                pattern: ^https?://[^\s\"\\]+$
+              ui:
+                description: Serve the web UI at /ui. Default false.
+                type: boolean
+              allowedOrigins:
+                description: Browser origins that may call the server.
+                type: array
+                items:
+                  type: string
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that the status is about. Default -1.
+                type: integer
+              conditions:
+                description: Whether it is ready, and if not, why.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      description: Ready; and beside Ready=False, either Stalled or Reconciling.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: Why, as one word.
+                      type: string
+                    message:
+                      description: What is wrong, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this is about.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the condition's status last changed.
+                      type: string
+              warnings:
+                description: What works but deserves a look.
+                type: array
+                items:
+                  type: string
+              url:
+                description: The MCP endpoint with every tool, inside the cluster.
+                type: string
+              externalUrl:
+                description: The same through the Ingress or HTTPRoute.
+                type: string
+              audience:
+                description: The audience of ServiceAccount tokens for this Toolbox.
+                type: string
+              admits:
+                description: Who the NetworkPolicy lets connect.
+                type: array
+                items:
+                  type: string
+              revision:
+                description: The revision of the rendered catalog.
+                type: string
+              tools:
+                description: How many tools the catalog holds.
+                type: integer
+              replicas:
+                description: How many pods there are.
+                type: integer
+              readyReplicas:
+                description: How many of them are ready.
+                type: integer
+              selector:
+                description: The label selector of the pods, for autoscalers.
+                type: string
+            description: What the operator last found.
+            default:
+              observedGeneration: -1
+        x-kubernetes-validations:
+        - rule: self.metadata.name.matches('^[a-z0-9]([a-z0-9-]{0,53}[a-z0-9])?$')
+          message: a Toolbox's name is part of a Service's, so it has at most 55 characters and no dot

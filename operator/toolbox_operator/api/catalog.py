@@ -1,0 +1,76 @@
+"""The specs of what clients see: Tools, Prompts, resources, and the Toolsets that group them."""
+
+from pydantic import Field
+
+from toolbox_mcp import prompts, resources
+from toolbox_mcp.catalog.groups import GroupConfig
+from toolbox_mcp.plugin import Model, PromptConfig, ResourceConfig, Text, ToolConfig
+from toolbox_mcp.sources.http.config import HttpToolConfig
+from toolbox_mcp.sources.sql.config import SqlToolConfig
+from toolbox_mcp.sources.wait import WaitConfig
+from toolbox_operator.api.fields import at_most_one, borrowed, description_of
+from toolbox_operator.api.references import FreeForm, KeyRef, ObjectName, Selector
+
+_TOOL_TYPES = {"*-sql": SqlToolConfig, "http": HttpToolConfig, "wait": WaitConfig}
+_PROMPT_TYPES = {name: each.config for name, each in prompts.TYPES.items()}
+_RESOURCE_TYPES = {name: each.config for name, each in resources.TYPES.items()}
+_PLUGIN_FIELDS = "Further fields of a plugin's type, as in a tools.yaml."
+
+
+class ToolSpec(borrowed(ToolConfig, _TOOL_TYPES, without=["labels"])):  # type: ignore[misc]
+    """One thing that an agent can call."""
+
+    rules_in_cel = {  # noqa: RUF012
+        "!(self.type in ['postgres-sql', 'mysql-sql', 'sqlite-sql']) || (has(self.source) && has(self.statement))": (
+            "this type needs a source and a statement"
+        ),
+        "self.type != 'http' || (has(self.source) && has(self.method) && has(self.path))": (
+            "this type needs a source, a method and a path"
+        ),
+    }
+
+    config: FreeForm = Field(
+        {}, description="Further fields of a delegated or plugin type, as in a tools.yaml."
+    )
+
+
+class PromptSpec(borrowed(PromptConfig, _PROMPT_TYPES, without=["labels"])):  # type: ignore[misc]
+    """Messages that a client can offer to its user."""
+
+    config: FreeForm = Field({}, description=_PLUGIN_FIELDS)
+
+
+class TextSource(Model):
+    config_map_key_ref: KeyRef = Field(description="A key of a ConfigMap labelled source.")
+
+
+class ResourceSpec(borrowed(ResourceConfig, _RESOURCE_TYPES, without=["labels"])):  # type: ignore[misc]
+    """Content that a client can read: text, a file, a database's schema or an MCP App."""
+
+    rules_in_cel = at_most_one("uri", "uriTemplate") | at_most_one("text", "textFrom")
+
+    type: str = Field("text", description=description_of(ResourceConfig, "type"))
+    text_from: TextSource | None = Field(None, description="(text) Take the content from elsewhere.")
+    config: FreeForm = Field({}, description=_PLUGIN_FIELDS)
+
+
+class Prebuilt(Model):
+    source: ObjectName = Field(description="A postgres, mysql or sqlite Source.")
+    toolset: str | None = Field(
+        None, description="One of the engine's toolsets, such as data. Default all tools."
+    )
+    prefix: str = Field(
+        "",
+        pattern=r"^[A-Za-z0-9_.-]{0,64}$",
+        description="Put before each tool's name, for a second database.",
+    )
+
+
+class ToolsetSpec(borrowed(GroupConfig, without=["resource_templates"])):  # type: ignore[misc]
+    """Tools, prompts and resources that are served together at one address."""
+
+    description: Text = Field("", max_length=4096, description=description_of(GroupConfig, "description"))
+    selector: Selector | None = Field(
+        None, description="Also the Tools, Prompts and ToolboxResources with these labels."
+    )
+    prebuilt: Prebuilt | None = Field(None, description="Also the ready-made tools for a database.")

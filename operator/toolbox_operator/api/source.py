@@ -1,0 +1,84 @@
+"""The spec of a Source."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolbox_mcp.plugin import Duration, SourceConfig
+from toolbox_mcp.sources.http.config import HttpSourceConfig
+from toolbox_mcp.sources.mysql.config import MysqlConfig
+from toolbox_mcp.sources.postgres.config import PostgresConfig
+from toolbox_mcp.sources.sql.config import TlsConfig
+from toolbox_mcp.sources.sqlite.config import SqliteConfig
+from toolbox_operator.api.fields import Spec, at_most_one, borrowed, exactly_one
+from toolbox_operator.api.references import CaRef, ConfigFrom, FreeForm, SecretRef
+
+_NATIVE = {"postgres": PostgresConfig, "mysql": MysqlConfig, "sqlite": SqliteConfig, "http": HttpSourceConfig}
+_Identifier = Annotated[str, Field(min_length=1, max_length=128)]
+
+
+class LoginRef(SecretRef):
+    username_key: str = Field(
+        "username", description="The key of the user name. Not read if spec.user is set."
+    )
+    password_key: str = Field("password", description="The key of the password.")
+
+
+class ManagedLogin(Spec):
+    rules_in_cel = at_most_one("schemas", "tables")
+
+    admin_secret_ref: SecretRef = Field(description="A login that may create users, labelled admin.")
+    schemas: tuple[_Identifier, ...] = Field(
+        (),
+        min_length=1,
+        max_length=100,
+        description="Schemas to grant whole, with tables created later. Default: the default schema.",
+    )
+    tables: tuple[_Identifier, ...] = Field(
+        (), min_length=1, max_length=1000, description="Grant only these, each as table or schema.table."
+    )
+    rotate_every: Duration | None = Field(
+        None, description="How often to change the login, such as 720h. Default: only when asked."
+    )
+    deletion_policy: Literal["Retain", "Drop"] = Field(
+        "Retain", description="When the Source is deleted, Retain disables the users and Drop removes them."
+    )
+
+
+class Credentials(Spec):
+    rules_in_cel = exactly_one("secretRef", "managed")
+
+    secret_ref: LoginRef | None = Field(None, description="A login of your own, in a Secret labelled source.")
+    managed: ManagedLogin | None = Field(
+        None, description="A SELECT-only login that the operator creates and rotates."
+    )
+
+
+class SourceTls(borrowed(TlsConfig, without=("ca", "cert", "key"))):  # type: ignore[misc]
+    ca_secret_ref: CaRef | None = Field(
+        None, description="The authorities to trust, in a Secret labelled ca or source. Default the system's."
+    )
+    cert_secret_ref: SecretRef | None = Field(
+        None, description="The client certificate, as tls.crt and tls.key in a Secret labelled source."
+    )
+
+
+class SourceSpec(borrowed(SourceConfig, _NATIVE, without=("name", "password", "tls"))):  # type: ignore[misc]
+    """A database or API that Tools run on."""
+
+    rules_in_cel = {  # noqa: RUF012
+        "!has(self.credentials) || !has(self.credentials.managed) || self.type in ['postgres', 'mysql']": (
+            "credentials.managed needs the type postgres or mysql"
+        )
+    }
+
+    credentials: Credentials | None = Field(None, description="The user and password.")
+    tls: SourceTls | None = Field(None, description="(postgres, mysql) Encryption of the connection.")
+    config_from: ConfigFrom = ()
+    config: FreeForm = Field(
+        {}, description="Further fields of a delegated or plugin type, as in a tools.yaml."
+    )
+    embedding_models: Mapping[str, FreeForm] = Field(
+        {}, description="Embedding models by name, as in a tools.yaml, for parameters with embeddedBy."
+    )

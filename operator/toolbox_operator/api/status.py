@@ -1,0 +1,54 @@
+"""What the operator reports about each kind."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from toolbox_mcp.plugin import Model
+
+
+class Condition(Model):
+    type: str = Field(description="Ready; and beside Ready=False, either Stalled or Reconciling.")
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition holds.")
+    reason: str = Field(description="Why, as one word.")
+    message: str = Field(description="What is wrong, and what to do about it.")
+    observed_generation: int = Field(description="The generation that this is about.")
+    last_transition_time: str = Field(description="When the condition's status last changed.")
+
+
+class Status(Model):
+    """What the operator last found."""
+
+    observed_generation: int = Field(-1, description="The generation that the status is about.")
+    conditions: tuple[Condition, ...] = Field((), description="Whether it is ready, and if not, why.")
+    warnings: tuple[str, ...] = Field((), description="What works but deserves a look.")
+
+
+class ServedBy(Model):
+    toolbox: str = Field(description="The Toolbox's name.")
+    url: str = Field(description="The MCP endpoint in that Toolbox.")
+
+
+class ServedStatus(Status):
+    served_by: tuple[ServedBy, ...] = Field((), description="The Toolboxes whose catalog holds it.")
+
+
+class SourceStatus(ServedStatus):
+    login: str | None = Field(None, description="The managed login that pods use; two during a rotation.")
+
+
+class ToolsetStatus(ServedStatus):
+    url: str | None = Field(None, description="The MCP endpoint to give an agent.")
+    tools: int | None = Field(None, description="How many tools it serves.")
+
+
+class ToolboxStatus(Status):
+    url: str | None = Field(None, description="The MCP endpoint with every tool, inside the cluster.")
+    external_url: str | None = Field(None, description="The same through the Ingress or HTTPRoute.")
+    audience: str | None = Field(None, description="The audience of ServiceAccount tokens for this Toolbox.")
+    admits: tuple[str, ...] = Field((), description="Who the NetworkPolicy lets connect.")
+    revision: str | None = Field(None, description="The revision of the rendered catalog.")
+    tools: int | None = Field(None, description="How many tools the catalog holds.")
+    replicas: int | None = Field(None, description="How many pods there are.")
+    ready_replicas: int | None = Field(None, description="How many of them are ready.")
+    selector: str | None = Field(None, description="The label selector of the pods, for autoscalers.")
