@@ -1,0 +1,29 @@
+"""The objects that the operator keeps for a Toolbox, one builder each."""
+
+from toolbox_operator.api.objects import Object
+from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.render.children.catalog import config_map, secret
+from toolbox_operator.render.children.deployment import deployment, disruption_budget
+from toolbox_operator.render.children.metadata import Manifest
+from toolbox_operator.render.children.network_policy import network_policy
+from toolbox_operator.render.children.routes import http_route, ingress, service
+from toolbox_operator.render.environment import Environment
+from toolbox_operator.render.packing import Package
+
+
+def build_children(
+    toolbox: Object, spec: WorkloadSpec, package: Package, seed: str, environment: Environment
+) -> list[Manifest]:
+    """In the order to apply them: ways in are narrowed before the catalog changes, and opened after."""
+    fences = [network_policy(toolbox, spec, environment.operator_namespace)]
+    ways_in = [ingress(toolbox, spec), http_route(toolbox, spec)]
+    (fences if spec.service.type == "ClusterIP" else ways_in).append(service(toolbox, spec))
+    children = [
+        *fences,
+        secret(toolbox, package, seed),
+        config_map(toolbox, package),
+        deployment(toolbox, spec, environment),
+        disruption_budget(toolbox, spec),
+        *ways_in,
+    ]
+    return [child for child in children if child]

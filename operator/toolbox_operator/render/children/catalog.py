@@ -1,0 +1,31 @@
+"""The ConfigMap with a Toolbox's catalog, and the Secret with its credentials."""
+
+import base64
+import re
+
+from toolbox_mcp.catalog.rendered import CATALOG_KEY, CREDENTIALS_KEY, encode_credentials
+from toolbox_operator.api.kinds import CONFIG_MAP, SECRET
+from toolbox_operator.api.objects import Object, secret_data
+from toolbox_operator.render.children.metadata import Manifest, child
+from toolbox_operator.render.packing import Package
+
+_SEED_KEY = "seed"
+
+
+def config_map(toolbox: Object, package: Package) -> Manifest:
+    if package.key == CATALOG_KEY:
+        return child(CONFIG_MAP, toolbox, data={package.key: package.content.decode()})
+    return child(CONFIG_MAP, toolbox, binaryData={package.key: base64.b64encode(package.content).decode()})
+
+
+def secret(toolbox: Object, package: Package, seed: str) -> Manifest:
+    values = {CREDENTIALS_KEY: encode_credentials(package.credentials).decode(), _SEED_KEY: seed}
+    return child(SECRET, toolbox, type="Opaque", data=secret_data(values))
+
+
+def stored_seed(live: Object | None, toolbox: Object) -> str | None:
+    """The seed in the Toolbox's Secret, unless the Secret was another Toolbox's or has been damaged."""
+    if live is None or all(owner.uid != toolbox.metadata.uid for owner in live.metadata.owner_references):
+        return None
+    seed = base64.b64decode(live.data.get(_SEED_KEY, ""))
+    return seed.decode() if re.fullmatch(b"[0-9a-f]{64}", seed) else None

@@ -1,0 +1,48 @@
+"""The ways in to a Toolbox: its Service, and an Ingress or HTTPRoute in front of that."""
+
+from toolbox_operator.api.kinds import HTTP_ROUTE, INGRESS, SERVICE
+from toolbox_operator.api.names import ADMIN_PORT, MCP_PORT, child_name
+from toolbox_operator.api.objects import Object
+from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.render.children.metadata import Manifest, child, pod_selector, without_empty
+
+
+def service(toolbox: Object, spec: WorkloadSpec) -> Manifest:
+    options = spec.service
+    protocol = "https" if spec.tls else "http"
+    ports = [{"name": "mcp", "port": MCP_PORT, "targetPort": "mcp", "appProtocol": protocol}]
+    # The admin port asks for no token, so it stays off a Service that outsiders reach.
+    if options.type == "ClusterIP":
+        ports.append({"name": "admin", "port": ADMIN_PORT, "targetPort": "admin"})
+    fields = without_empty(
+        type=options.type,
+        selector=pod_selector(toolbox),
+        ports=ports,
+        sessionAffinity=options.session_affinity,
+        loadBalancerSourceRanges=list(options.load_balancer_source_ranges),
+    )
+    return child(SERVICE, toolbox, options.annotations, spec=fields)
+
+
+def ingress(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
+    if (options := spec.ingress) is None:
+        return None
+    backend = {"service": {"name": child_name(toolbox.name), "port": {"name": "mcp"}}}
+    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
+    fields = without_empty(
+        ingressClassName=options.class_name,
+        tls=options.tls_secret_name and [{"hosts": [options.host], "secretName": options.tls_secret_name}],
+        rules=[{"host": options.host, "http": {"paths": paths}}],
+    )
+    return child(INGRESS, toolbox, options.annotations, spec=fields)
+
+
+def http_route(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
+    if (options := spec.http_route) is None:
+        return None
+    fields = {
+        "parentRefs": list(options.parent_refs),
+        "hostnames": [options.host],
+        "rules": [{"backendRefs": [{"name": child_name(toolbox.name), "port": MCP_PORT}]}],
+    }
+    return child(HTTP_ROUTE, toolbox, options.annotations, spec=fields)

@@ -1,0 +1,86 @@
+"""One definition on its way into a Toolbox's catalog."""
+
+import hashlib
+import hmac
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import msgspec
+from pydantic import BaseModel
+
+from toolbox_mcp.catalog.checking import Rejected, parse
+from toolbox_mcp.catalog.rendered import Credential
+from toolbox_operator.api.objects import Object
+from toolbox_operator.render.verdicts import Refusal, Verdict
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+_SET_ELSEWHERE = {
+    "name": "spec.name",
+    "type": "spec.type",
+    "source": "spec.source",
+    "labels": "metadata.labels",
+    "password": "a Secret, with credentials.secretRef or configFrom",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: str
+    """The object's `Kind/name`. A definition that an object only brings along adds `#` and its own name."""
+    kind: str
+    """As in a tools.yaml."""
+    owner: Object
+    body: Mapping[str, Any] = field(default_factory=dict)
+    credentials: tuple[Credential, ...] = ()
+    source: str | None = None
+    """The id of the Source that it runs on."""
+    members: tuple[str, ...] = ()
+    """The ids of a Toolset's members, served or not."""
+    problem: Verdict | None = None
+    warnings: tuple[str, ...] = ()
+    shipped: bool = True
+    """It goes into the catalog. What restricts access does so even with a problem."""
+    digest: str = ""
+
+    @property
+    def name(self) -> str:
+        return str(self.body.get("name", ""))
+
+    def left_out(self, problem: Verdict) -> "Entry":
+        return replace(self, problem=problem, shipped=False)
+
+    def sealed(self, seed: str) -> "Entry":
+        """With its digest, which is keyed because it covers the credentials."""
+        return replace(
+            self, digest=keyed_digest(seed if self.credentials else "", self.body, self.credentials)
+        )
+
+
+def keyed_digest(key: str, *content: Any) -> str:
+    encoded = msgspec.json.encode(content, order="deterministic")
+    return hmac.new(key.encode(), encoded, hashlib.sha256).hexdigest()[:20]
+
+
+def parse_spec(model: type[ModelT], spec: Mapping[str, Any]) -> ModelT:
+    try:
+        return parse(model, spec)
+    except Rejected as rejection:
+        message = "; ".join(finding.message for finding in rejection.findings)
+        raise Refusal("Invalid", message, *rejection.findings[0].path) from None
+
+
+def body_of(target: Object, *, without: Collection[str] = ()) -> dict[str, Any]:
+    """The spec as a tools.yaml document. It is copied as written, so that the server's defaults apply."""
+    body = {"name": target.name} | {
+        key: value
+        for key, value in target.spec.items()
+        if value is not None and key not in (*without, "config")
+    }
+    further = target.spec.get("config") or {}
+    for key in further:
+        if key in body or key in _SET_ELSEWHERE:
+            place = _SET_ELSEWHERE.get(key, f"spec.{key}")
+            raise Refusal("Invalid", f"config cannot hold {key}; it belongs in {place}", "config", key)
+    return body | further

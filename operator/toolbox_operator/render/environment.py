@@ -1,0 +1,33 @@
+"""What rendering depends on besides a namespace's objects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolbox_mcp.plugin import Sandbox
+
+
+@dataclass(frozen=True, slots=True)
+class Issuer:
+    """Who signs the cluster's ServiceAccount tokens. `keys` is the JSON text of a key set."""
+
+    url: str
+    keys: str
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    server_image: str = "toolbox-operator"
+    delegated_image: str | None = None
+    operator_namespace: str = "toolbox-system"
+    cluster_id: str = ""
+    default_toolbox: bool = True
+    toolbox_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Fields for the Toolboxes that do not set them."""
+    issuer: Issuer | None = None
+    seeds: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Each Toolbox's random secret, by name. It keys the digests of credentials and gives the state key."""
+    stand_ins: bool = False
+    """Check files and not a cluster: assume what they lack, and read no value from a Secret."""
+    sandbox: Sandbox | None = None
+    """What definitions may reach, when the catalog is not for a pod."""

@@ -1,0 +1,66 @@
+"""A Toolbox's hot-reloaded fields as the catalog's `settings` entry."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from toolbox_mcp.catalog.rendered import Credential, with_credentials
+from toolbox_mcp.telemetry.config import TelemetryConfig
+from toolbox_operator.api.objects import Object
+from toolbox_operator.api.references import FieldFromSecret
+from toolbox_operator.api.toolbox import SettingsSpec, TelemetrySpec
+from toolbox_operator.render.credentials import credential, from_secrets
+from toolbox_operator.render.entries import Entry, keyed_digest, parse_spec
+from toolbox_operator.render.secrets import FOR_ADMINS, Vault
+from toolbox_operator.render.served_names import ServedNames
+from toolbox_operator.render.verdicts import Refusal, Verdict
+
+SETTINGS_KEYS = frozenset(field.alias or name for name, field in SettingsSpec.model_fields.items())
+
+
+def render_settings(
+    toolbox: Object,
+    fields: Mapping[str, Any],
+    config_from: Sequence[FieldFromSecret],
+    seed: str,
+    names: ServedNames,
+    vault: Vault,
+) -> Entry:
+    """Faulty telemetry is dropped, since calls matter more. Anything else ships, and the server fails closed."""
+    body = {"resultFormat": "array"} | {key: value for key, value in fields.items() if key != "telemetry"}
+    body = names.in_rules(names.in_rules(body, "rateLimits"), "screening")
+    values = [
+        Credential(
+            ("stateKey",), keyed_digest(seed, "state") + keyed_digest(seed, "key") if seed else "stand-in"
+        )
+    ]
+    problems: list[Verdict] = []
+    try:
+        values += from_secrets(config_from, body, vault, FOR_ADMINS, only_under=["screening"])
+    except Refusal as refusal:
+        problems.append(refusal.verdict)
+    if "telemetry" in fields:
+        try:
+            body["telemetry"], secret_parts = _telemetry(fields["telemetry"], vault)
+            values += [Credential(("telemetry", *each.path), each.value) for each in secret_parts]
+        except Refusal as refusal:
+            message = f"telemetry is off: {refusal}"
+            problems.append(Verdict(refusal.verdict.reason, message, ("telemetry", *refusal.verdict.path)))
+    return Entry(toolbox.id, "settings", toolbox, body, tuple(values), problem=next(iter(problems), None))
+
+
+def _telemetry(fields: Mapping[str, Any], vault: Vault) -> tuple[Mapping[str, Any], list[Credential]]:
+    otlp = parse_spec(TelemetrySpec, fields).otlp
+    if otlp is None:
+        return fields, []
+    values = []
+    if headers := otlp.headers_secret_ref:
+        for name, value in vault.read_all(headers.name, FOR_ADMINS).items():
+            values += credential(("otlp", "headers", name), value)
+    if ca := otlp.ca_secret_ref:
+        values += credential(("otlp", "ca"), vault.read(ca.name, ca.key, FOR_ADMINS))
+    body = {
+        **fields,
+        "otlp": {key: each for key, each in fields["otlp"].items() if not key.endswith("SecretRef")},
+    }
+    parse_spec(TelemetryConfig, with_credentials(body, values))
+    return body, values

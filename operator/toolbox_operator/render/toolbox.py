@@ -1,0 +1,152 @@
+"""One Toolbox: its catalog, its child manifests, and what is wrong with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from toolbox_mcp.catalog.entries import Catalog
+from toolbox_mcp.plugin import Sandbox
+from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, TOOLSET
+from toolbox_operator.api.objects import Object
+from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.render import exposure, restrictions
+from toolbox_operator.render.children import build_children
+from toolbox_operator.render.children.deployment import data_roots, template_digest
+from toolbox_operator.render.children.network_policy import admitted
+from toolbox_operator.render.contents import Contents
+from toolbox_operator.render.entries import Entry, parse_spec
+from toolbox_operator.render.environment import Environment
+from toolbox_operator.render.judgement import judge
+from toolbox_operator.render.packing import Package, pack
+from toolbox_operator.render.secrets import FOR_ADMINS, Vault
+from toolbox_operator.render.selection import authors_entries
+from toolbox_operator.render.settings import SETTINGS_KEYS, render_settings
+from toolbox_operator.render.verdicts import Refusal, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class RenderedToolbox:
+    target: Object
+    url: str
+    package: Package
+    children: Sequence[Mapping[str, Any]] = field(repr=False)
+    template: str
+    """The digest of the pod template."""
+    suspended: bool
+    problem: Verdict | None
+    details: Mapping[str, Any]
+    """Its status fields that do not depend on pods."""
+    checked: Catalog = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.target.name
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        return self.package.entries
+
+    @property
+    def revision(self) -> str:
+        return self.package.catalog.revision
+
+    def url_of(self, entry: Entry) -> str:
+        return f"{self.url}/mcp/{entry.name}" if entry.kind == "group" else f"{self.url}/mcp"
+
+
+def render_toolbox(
+    toolbox: Object, contents: Contents, environment: Environment, previous: RenderedToolbox | None
+) -> RenderedToolbox:
+    fields = {**environment.toolbox_defaults, **{k: v for k, v in toolbox.spec.items() if v is not None}}
+    settings = {key: value for key, value in fields.items() if key in SETTINGS_KEYS}
+    spec, invalid = _workload({key: value for key, value in fields.items() if key not in SETTINGS_KEYS})
+    seed, audience = environment.seeds.get(toolbox.name, ""), exposure.service_host(toolbox)
+    vault, names = contents.vault, contents.names
+
+    services = [
+        restrictions.render_auth_service(e, audience, vault, environment) for e in contents.of(AUTH_SERVICE)
+    ]
+    applying = [each for each in contents.of(ACCESS_POLICY) if restrictions.applies_to(each, toolbox.name)]
+    policies = [restrictions.render_policy(each, names) for each in applying]
+    spec, unexposed = exposure.permitted_exposure(spec, settings, services)
+    url, external_url = exposure.internal_url(toolbox, spec), exposure.external_url(spec)
+    settings = {"publicUrl": external_url or url} | settings
+    admins = [render_settings(toolbox, settings, spec.config_from, seed, names, vault), *services, *policies]
+
+    pinned = _pinned_toolsets(admins, contents)
+    entries = [*admins, *authors_entries(toolbox.name, spec, contents, pinned)]
+    roots = data_roots(spec)
+    sandbox = environment.sandbox or Sandbox(Path("/data"), True, tuple(map(Path, roots)))
+    sealed = [each if each.digest else each.sealed(seed) for each in entries]
+    judged, checked = judge(sealed, sandbox, previous.checked if previous else None)
+    package = pack(judged | _kept_for_policies(judged, pinned), pinned, roots, seed)
+
+    children = build_children(toolbox, spec, package, seed, environment)
+    details = {
+        "url": f"{url}/mcp",
+        "externalUrl": external_url and f"{external_url}/mcp",
+        "audience": audience,
+        "admits": admitted(toolbox, spec),
+        "revision": package.catalog.revision,
+        "tools": sum(each.kind == "tool" for each in package.catalog.documents),
+        "warnings": _warnings(settings, policies, package) or None,
+    }
+    return RenderedToolbox(
+        target=toolbox,
+        url=url,
+        package=package,
+        children=children,
+        template=template_digest(children),
+        suspended=spec.suspend,
+        problem=invalid or judged[toolbox.id].problem or _certificate_problem(spec, vault) or unexposed,
+        details={key: value for key, value in details.items() if value is not None},
+        checked=checked,
+    )
+
+
+def _workload(fields: Mapping[str, Any]) -> tuple[WorkloadSpec, Verdict | None]:
+    """The CRD has the same rules, so only a file can break them. Nothing is applied for such a Toolbox."""
+    try:
+        return parse_spec(WorkloadSpec, fields), None
+    except Refusal as refusal:
+        return WorkloadSpec(suspend=True), refusal.verdict
+
+
+def _pinned_toolsets(admins: Sequence[Entry], contents: Contents) -> set[str]:
+    """A rule about a Toolset means its members, so the server must know them whatever the selector says."""
+    targeted = restrictions.targeted_toolsets(admins)
+    served = contents.names.by_kind.get(TOOLSET.name, {})
+    return {f"{TOOLSET.name}/{name}" for name, served_name in served.items() if served_name in targeted}
+
+
+def _kept_for_policies(entries: Mapping[str, Entry], pinned: set[str]) -> dict[str, Entry]:
+    """The server serves no invalid Toolset, but still applies the rules about it to its members."""
+    left_out = (entries[id] for id in pinned if not entries[id].shipped and entries[id].body)
+    return {e.id: replace(e, shipped=True) for e in left_out if e.problem and e.problem.reason == "Invalid"}
+
+
+def _certificate_problem(spec: WorkloadSpec, vault: Vault) -> Verdict | None:
+    if spec.tls is None:
+        return None
+    try:
+        for key in ("tls.crt", "tls.key"):
+            vault.read(spec.tls.secret_ref.name, key, FOR_ADMINS)
+    except Refusal as refusal:
+        return replace(refusal.verdict, path=("tls", "secretRef"))
+    return None
+
+
+def _warnings(settings: Mapping[str, Any], policies: Sequence[Entry], package: Package) -> list[str]:
+    warnings = []
+    enforced = (each for each in policies if not each.body.get("dryRun"))
+    allows = any(rule.get("effect") == "allow" for rule in restrictions.rules_in(enforced))
+    if allows and settings.get("access") != "Policy":
+        warnings.append(
+            "a policy has an allow rule, so whatever is not allowed is refused; "
+            "set access: Policy, so that deleting the policy opens nothing"
+        )
+    problems = [each.problem for each in package.entries.values() if each.problem]
+    if dropped := sum(problem.reason == "CatalogTooLarge" for problem in problems):
+        warnings.append(f"the catalog is full, and {dropped} of the newest objects are left out")
+    return warnings

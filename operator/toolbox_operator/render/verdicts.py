@@ -1,0 +1,35 @@
+"""Whether an object is served and, if it is not, why."""
+
+from dataclasses import dataclass
+
+from toolbox_mcp.catalog.problems import FieldPath
+
+SERVING = "Serving"
+PENDING = "Pending"
+STALLING_REASONS = frozenset({"Invalid", "NameClash", "NotAllowed", "CatalogTooLarge"})
+"""Waiting will not mend these. Anything else may be about to arrive."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`path` leads from the spec to the field at fault."""
+
+    reason: str
+    message: str
+    path: FieldPath = ()
+
+    @property
+    def ready(self) -> bool:
+        return self.reason == SERVING
+
+    @property
+    def stalled(self) -> bool:
+        return self.reason in STALLING_REASONS
+
+
+class Refusal(Exception):
+    """An object cannot be served as it stands."""
+
+    def __init__(self, reason: str, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.verdict = Verdict(reason, message, path)
