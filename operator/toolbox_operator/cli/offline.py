@@ -1,0 +1,105 @@
+"""`toolbox-operator validate` and `render`, which work on files and connect to nothing."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from toolbox_operator.cli.run import rendering_options
+
+if TYPE_CHECKING:
+    from toolbox_mcp.catalog.problems import Problem
+    from toolbox_operator.manifests.reading import Manifest
+    from toolbox_operator.render.environment import Environment
+
+
+def manifest_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option(
+        "-n", "--namespace", default="default", show_default=True, help="For objects that name none."
+    )(command)
+    return click.option(
+        "-f",
+        "--filename",
+        "paths",
+        multiple=True,
+        required=True,
+        metavar="PATH",
+        help="A file, a folder (read with its subfolders), or - for standard input. May be repeated.",
+    )(command)
+
+
+@click.command()
+@manifest_options
+@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def validate(paths: Sequence[str], namespace: str, output: str) -> None:
+    """Check manifests with the operator's own rules.
+
+    Exits 1 on any error. Secrets and ConfigMaps that are not among the files are assumed to exist.
+    """
+    from toolbox_operator.render.environment import Environment
+
+    objects, problems = _checked(paths, namespace, Environment(stand_ins=True))
+    errors = sum(problem.severity == "error" for problem in problems)
+    if output == "json":
+        listed = [
+            {"severity": p.severity, "object": p.object, "file": p.file, "line": p.line, "message": p.message}
+            for p in problems
+        ]
+        click.echo(
+            json.dumps({"objects": [each.target.id for each in objects], "problems": listed}, indent=2)
+        )
+    else:
+        _print(problems, to_stderr=False)
+        click.echo(f"objects: {len(objects)}, errors: {errors}, warnings: {len(problems) - errors}")
+    raise SystemExit(1 if errors else 0)
+
+
+@click.command()
+@manifest_options
+@click.option(
+    "--server-image", default="toolbox-operator", show_default=True, help="The image of server pods."
+)
+@rendering_options
+@click.option(
+    "--operator-namespace", default="toolbox-system", show_default=True, help="Where the operator runs."
+)
+def render(paths: Sequence[str], namespace: str, **settings: Any) -> None:
+    """Print what the operator would apply for these manifests.
+
+    Values from Secrets are replaced by stand-ins. Problems go to standard error, and an error exits 1.
+    """
+    import yaml
+
+    from toolbox_operator.manifests.applied import would_apply
+    from toolbox_operator.render.environment import Environment
+
+    environment = Environment(stand_ins=True, **settings)
+    manifests, problems = _checked(paths, namespace, environment)
+    # Through JSON, so that no value that two manifests share becomes a YAML alias.
+    children = json.loads(json.dumps(list(would_apply(manifests, environment))))
+    click.echo(
+        yaml.safe_dump_all(children, sort_keys=False, allow_unicode=True, explicit_start=True), nl=False
+    )
+    _print(problems, to_stderr=True)
+    raise SystemExit(1 if any(problem.severity == "error" for problem in problems) else 0)
+
+
+def _checked(
+    paths: Sequence[str], namespace: str, environment: "Environment"
+) -> tuple[list["Manifest"], list["Problem"]]:
+    from toolbox_mcp.catalog.files import file_problem
+    from toolbox_operator.api.definitions import DEFINITIONS
+    from toolbox_operator.manifests.reading import read_manifests
+    from toolbox_operator.manifests.validation import validate
+
+    manifests, problems = read_manifests(paths, namespace)
+    if not problems and all(each.target.kind not in DEFINITIONS for each in manifests):
+        advice = "for a tools.yaml, use `toolbox-mcp validate` or `toolbox-operator import`"
+        problems.append(file_problem(", ".join(paths), f"holds no object of toolbox-operator.dev; {advice}"))
+    return manifests, [*problems, *validate(manifests, environment)]
+
+
+def _print(problems: Sequence["Problem"], to_stderr: bool) -> None:
+    for problem in problems:
+        click.echo(f"{problem.severity}: {problem}", err=to_stderr)

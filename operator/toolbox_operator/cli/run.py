@@ -1,0 +1,99 @@
+"""`toolbox-operator run`, and the flags that shape what is rendered."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def _toolbox_fields(_: click.Context, __: click.Parameter, text: str) -> dict[str, Any]:
+    from toolbox_operator.api.toolbox import ToolboxSpec
+    from toolbox_operator.render.entries import parse_spec
+    from toolbox_operator.render.verdicts import Refusal
+
+    try:
+        fields = json.loads(text)
+        if not isinstance(fields, dict):
+            raise ValueError("must be a JSON object with fields of a Toolbox's spec")
+        fields = {key: value for key, value in fields.items() if value not in (None, {}, [])}
+        parse_spec(ToolboxSpec, fields)
+    except (ValueError, Refusal) as error:
+        raise click.BadParameter(str(error)) from None
+    return fields
+
+
+def rendering_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Each is named for the field of `Environment` that it sets."""
+    options = [
+        click.option("--delegated-image", help="The image for Toolboxes with delegatedTypes."),
+        click.option(
+            "--toolbox-defaults",
+            default="{}",
+            metavar="JSON",
+            callback=_toolbox_fields,
+            help="Fields of a Toolbox's spec, for those that do not set them.",
+        ),
+        click.option(
+            "--default-toolbox/--no-default-toolbox",
+            default=True,
+            help="Give a Toolbox to a namespace that has Tools and no admin's objects.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--server-image", required=True, help="The image of server pods.")
+@rendering_options
+@click.option("--operator-namespace", envvar="POD_NAMESPACE", required=True, help="Where the operator runs.")
+@click.option("--namespace", "namespaces", multiple=True, help="Watch only this namespace. May be repeated.")
+@click.option("--cluster-id", default="", help="Part of managed logins' names. Default: its namespace's UID.")
+@click.option(
+    "--resync-seconds", default=60.0, type=click.FloatRange(min=1), help="How often to read it all."
+)
+@click.option("--address", default="0.0.0.0", help="The address of the admin port.")
+@click.option("--admin-port", default=9090, type=click.IntRange(0, 65535), help="Probes and /metrics.")
+@click.option("--log-level", default="info", type=click.Choice(["debug", "info", "warn", "error"], False))
+@click.option("--logging-format", default="standard", type=click.Choice(["standard", "json"], False))
+@click.option("--telemetry-otlp", metavar="URL", help="The collector for the operator's own telemetry.")
+def run(
+    namespaces: tuple[str, ...],
+    resync_seconds: float,
+    address: str,
+    admin_port: int,
+    log_level: str,
+    logging_format: str,
+    telemetry_otlp: str | None,
+    **environment: Any,
+) -> None:
+    """Run the operator."""
+    import logging
+
+    import uvloop
+
+    from toolbox_mcp import telemetry
+    from toolbox_mcp.telemetry.config import OtlpConfig, TelemetryConfig, check_endpoint
+    from toolbox_operator.controller import process
+    from toolbox_operator.controller.cluster import NoCluster
+    from toolbox_operator.controller.options import Options
+    from toolbox_operator.render.environment import Environment
+
+    try:
+        otlp = OtlpConfig(endpoint=check_endpoint(telemetry_otlp)) if telemetry_otlp else None
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--telemetry-otlp") from None
+    telemetry.logs.setup(log_level, logging_format)
+    # Below this level kopf reports every event that it has handled.
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    telemetry.configure("toolbox-operator", TelemetryConfig(otlp=otlp))
+    try:
+        uvloop.run(
+            process.run(Options(Environment(**environment), namespaces, resync_seconds, address, admin_port))
+        )
+    except NoCluster as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        telemetry.shutdown()

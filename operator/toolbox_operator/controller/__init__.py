@@ -1,0 +1,1 @@
+"""The running operator: it watches objects, applies what they render to, and reports how that went."""

@@ -1,0 +1,162 @@
+"""Requests to the API server.
+
+Replies are decoded straight into `Object`s: the client's model classes take seconds for a large list.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+from kubernetes.aio import client, config
+
+from toolbox_mcp.telemetry import instruments
+from toolbox_operator.api.kinds import Kind
+from toolbox_operator.api.names import OPERATOR
+from toolbox_operator.api.objects import Object
+
+_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+
+
+class NoCluster(Exception):
+    pass
+
+
+class ApiError(Exception):
+    """`status` is the HTTP status, or 0 when no reply came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Listing(msgspec.Struct):
+    items: list[Object]
+
+
+class _Failure(msgspec.Struct):
+    message: str
+
+
+class Cluster:
+    def __init__(self, api: Any) -> None:
+        self._api = api
+
+    @classmethod
+    async def connect(cls) -> Self:
+        """Use the pod's ServiceAccount, or outside a pod the current kubeconfig context."""
+        configuration = client.Configuration()
+        try:
+            if "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(client_configuration=configuration)
+            else:
+                await config.load_kube_config(client_configuration=configuration)
+        except config.ConfigException as error:
+            raise NoCluster(
+                f"there is no cluster to talk to; run in a pod, or set KUBECONFIG: {error}"
+            ) from None
+        # With no cap on connections, a busy namespace cannot make the Lease wait for one.
+        configuration.connection_pool_maxsize = 0
+        return cls(client.ApiClient(configuration))
+
+    async def aclose(self) -> None:
+        await self._api.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Any = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        _, url, headers, _, _ = await self._api.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Content-Type": content_type, "Accept": "application/json, */*"},
+            auth_settings=["BearerToken"],
+        )
+        try:
+            response = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
+            content: bytes = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"the API server did not answer {method} {path}: {error!r}") from None
+        if response.status >= 400:
+            raise ApiError(
+                response.status, _failure_message(content) or f"{method} {path}: {response.reason}"
+            )
+        return content
+
+    async def list(self, kind: Kind, namespace: str, not_older_than: int | None = None) -> list[Object]:
+        """With a version, the API server answers from its cache, which is several times faster."""
+        query = {"labelSelector": kind.label} if kind.label else {}
+        if not_older_than:
+            query |= {"resourceVersion": str(not_older_than), "resourceVersionMatch": "NotOlderThan"}
+        try:
+            content = await self.request("GET", kind.path(namespace), query)
+        except ApiError as error:
+            if kind.optional and error.status == 404:
+                return []
+            raise
+        items = msgspec.json.decode(content, type=_Listing).items
+        return [item if item.kind else msgspec.structs.replace(item, kind=kind.name) for item in items]
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
+        try:
+            return _object(await self.request("GET", kind.path(namespace, name)))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, kind: Kind, namespace: str, fields: Mapping[str, Any]) -> Object:
+        manifest = {"apiVersion": kind.api_version, "kind": kind.name, **fields}
+        return await self._write(kind, "POST", kind.path(namespace), manifest, "application/json")
+
+    async def apply(self, kind: Kind, namespace: str, manifest: Mapping[str, Any]) -> Object:
+        path = kind.path(namespace, manifest["metadata"]["name"])
+        return await self._write(kind, "PATCH", path, manifest, "application/apply-patch+yaml", force="true")
+
+    async def merge(self, kind: Kind, namespace: str, name: str, patch: Mapping[str, Any]) -> Object:
+        path = kind.path(namespace, name)
+        return await self._write(kind, "PATCH", path, patch, "application/merge-patch+json")
+
+    async def replace_status(self, kind: Kind, target: Object, status: Mapping[str, Any]) -> Object:
+        path = f"{kind.path(target.metadata.namespace, target.name)}/status"
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": target.metadata.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        return await self._write(kind, "PATCH", path, patch, "application/json-patch+json")
+
+    async def delete(self, kind: Kind, target: Object) -> None:
+        """Delete the object as it was read. One that has changed since is left, with a 409."""
+        metadata = target.metadata
+        options = {"preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version}}
+        instruments.OPERATOR_WRITES.add(kind.name)
+        try:
+            await self.request("DELETE", kind.path(metadata.namespace, metadata.name), body=options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def _write(
+        self, kind: Kind, method: str, path: str, body: Any, content_type: str, **query: str
+    ) -> Object:
+        instruments.OPERATOR_WRITES.add(kind.name)
+        return _object(
+            await self.request(method, path, query | {"fieldManager": OPERATOR}, body, content_type)
+        )
+
+
+def _object(content: bytes) -> Object:
+    return msgspec.json.decode(content, type=Object)
+
+
+def _failure_message(content: bytes) -> str:
+    try:
+        return msgspec.json.decode(content, type=_Failure).message
+    except msgspec.DecodeError:
+        return ""

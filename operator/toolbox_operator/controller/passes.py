@@ -1,0 +1,97 @@
+"""One pass over a namespace: read its objects, render all of them, and apply the difference."""
+
+import asyncio
+import logging
+import math
+import secrets
+import time
+from dataclasses import dataclass, replace
+
+from toolbox_operator.api.kinds import AUTH_SERVICE, CONFIG_MAP, OWN_KINDS, SECRET, TOOLBOX
+from toolbox_operator.api.names import child_name
+from toolbox_operator.api.objects import Object
+from toolbox_operator.controller import default_toolbox
+from toolbox_operator.controller.children import Children
+from toolbox_operator.controller.cluster import Cluster
+from toolbox_operator.controller.inventory import Inventory
+from toolbox_operator.controller.issuer import IssuerCache
+from toolbox_operator.controller.options import Options
+from toolbox_operator.render.children.catalog import stored_seed
+from toolbox_operator.render.namespace import DEFAULT_TOOLBOX, RenderedNamespace, render_namespace
+from toolbox_operator.render.verdicts import Verdict
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Applied:
+    """The outcome of a pass. `failures` are by the id of the Toolbox."""
+
+    rendered: RenderedNamespace
+    failures: dict[str, Verdict]
+
+
+class Passes:
+    def __init__(self, cluster: Cluster, inventory: Inventory, issuer: IssuerCache, options: Options) -> None:
+        self._cluster = cluster
+        self._inventory = inventory
+        self._issuer = issuer
+        self._options = options
+        self._children = Children(cluster, inventory)
+        self._rendered: RenderedNamespace | None = None
+        self._seeds: dict[str, str] = {}
+        self._reload_at = 0.0
+        self._create_default_at = math.inf
+
+    @property
+    def seconds_until_due(self) -> float:
+        return max(0.0, min(self._reload_at, self._create_default_at) - time.monotonic())
+
+    async def run(self) -> Applied:
+        started, reload = time.monotonic(), self.seconds_until_due == 0
+        # Until this pass succeeds, the next one trusts nothing that is held.
+        reload_at, self._reload_at = self._reload_at, 0.0
+        await (self._inventory.reload() if reload else self._inventory.refresh())
+        await self._settle_default_toolbox(started)
+        rendered = self._rendered = await self._render()
+        await self._children.prune(rendered.toolboxes)
+        active = [toolbox for toolbox in rendered.toolboxes if not toolbox.suspended]
+        outcomes = await asyncio.gather(*map(self._children.apply, active))
+        failures = {
+            each.target.id: failure for each, failure in zip(active, outcomes, strict=True) if failure
+        }
+        self._reload_at = started + self._options.resync_seconds if reload else reload_at
+        return Applied(rendered, failures)
+
+    async def _settle_default_toolbox(self, now: float) -> None:
+        inventory = self._inventory
+        objects = list(inventory.of(*OWN_KINDS))
+        step = default_toolbox.next_step(objects, self._options.environment.default_toolbox)
+        due_at, self._create_default_at = self._create_default_at, math.inf
+        if step == "remove" and (default := default_toolbox.unadopted_default(objects)):
+            logger.info("%s: removing the default Toolbox", inventory.namespace)
+            await self._cluster.delete(TOOLBOX, default)
+            inventory.forget(default)
+        elif step == "create" and now < due_at:
+            self._create_default_at = min(due_at, now + default_toolbox.GRACE_SECONDS)
+        elif step == "create":
+            logger.info("%s: creating the default Toolbox", inventory.namespace)
+            inventory.record(await self._cluster.create(TOOLBOX, inventory.namespace, DEFAULT_TOOLBOX))
+
+    async def _render(self) -> RenderedNamespace:
+        inventory = self._inventory
+        self._seeds = {each.metadata.uid: self._seed(each) for each in inventory.of(TOOLBOX)}
+        needs_issuer = any(each.spec.get("type") == "kubernetes" for each in inventory.of(AUTH_SERVICE))
+        environment = replace(
+            self._options.environment,
+            issuer=await self._issuer.current() if needs_issuer else None,
+            seeds={each.name: self._seeds[each.metadata.uid] for each in inventory.of(TOOLBOX)},
+        )
+        objects = list(inventory.of(*OWN_KINDS, SECRET, CONFIG_MAP))
+        # In a thread, so that a large namespace stops neither the others nor the Lease.
+        return await asyncio.to_thread(render_namespace, objects, environment, self._rendered)
+
+    def _seed(self, toolbox: Object) -> str:
+        """Remembered as well as stored, so that repairing the Secret does not change the catalog."""
+        stored = stored_seed(self._inventory[SECRET].get(child_name(toolbox.name)), toolbox)
+        return self._seeds.get(toolbox.metadata.uid) or stored or secrets.token_hex(32)

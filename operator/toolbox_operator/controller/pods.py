@@ -1,0 +1,159 @@
+"""What server pods say they are serving, and the nudge that makes them catch up."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from toolbox_operator.api.kinds import POD, SOURCE
+from toolbox_operator.api.names import ADMIN_PORT, NUDGE_ANNOTATION, TEMPLATE_ANNOTATION, TOOLBOX_LABEL
+from toolbox_operator.api.objects import Object
+from toolbox_operator.controller.cluster import ApiError, Cluster
+
+logger = logging.getLogger(__name__)
+
+_TIMEOUT = aiohttp.ClientTimeout(total=2)
+_REPORT_KEEPS_SECONDS = 12.0
+"""A missed poll or two is no reason to change a thousand statuses."""
+_FIRST_RENUDGE_SECONDS = 0.4
+_LAST_RENUDGE_SECONDS = 60.0
+
+
+class ObjectReport(msgspec.Struct, frozen=True):
+    digest: str
+    state: str
+    reason: str | None = None
+    message: str | None = None
+    warnings: tuple[str, ...] = ()
+    login: str | None = None
+
+
+class Report(msgspec.Struct, frozen=True):
+    revision: str
+    objects: dict[str, ObjectReport]
+
+
+@dataclass(frozen=True, slots=True)
+class ServerPod:
+    name: str
+    toolbox: str
+    address: str
+    """Empty until the pod runs."""
+    ready: bool
+    trouble: str
+    """Why the pod does not run, in the kubelet's or the scheduler's words."""
+    template: str = ""
+    """The digest of the pod template that it was made from."""
+    report: Report | None = None
+
+
+@dataclass(slots=True)
+class _Contact:
+    report: Report | None = None
+    etag: str = ""
+    heard: float = 0.0
+    nudged_for: str = ""
+    nudged_at: float = 0.0
+    patience: float = _FIRST_RENUDGE_SECONDS
+
+
+def server_pods(pods: Collection[Object]) -> list[ServerPod]:
+    return [
+        _server_pod(pod)
+        for pod in pods
+        if not pod.metadata.deletion_timestamp and pod.status.get("phase") not in ("Failed", "Succeeded")
+    ]
+
+
+def _server_pod(pod: Object) -> ServerPod:
+    conditions = {each["type"]: each for each in pod.status.get("conditions", ())}
+    waits = [each["state"].get("waiting", {}) for each in pod.status.get("containerStatuses", ())]
+    waits.append(conditions.get("PodScheduled", {}))
+    troubles = [f"{wait.get('reason')}: {wait['message']}" for wait in waits if wait.get("message")]
+    ready = conditions.get("Ready", {}).get("status") == "True"
+    address = pod.status.get("podIP", "")
+    template = pod.metadata.annotations.get(TEMPLATE_ANNOTATION, "")
+    return ServerPod(pod.name, pod.labels[TOOLBOX_LABEL], address, ready, next(iter(troubles), ""), template)
+
+
+def logins_in_use(source: str, pods: Sequence[ServerPod]) -> frozenset[str] | None:
+    """None when a running pod has not said."""
+    if any(pod.address and pod.report is None for pod in pods):
+        return None
+    reports = (pod.report.objects.get(f"{SOURCE.name}/{source}") for pod in pods if pod.report)
+    return frozenset(report.login for report in reports if report and report.login)
+
+
+class Fleet:
+    """One namespace's server pods."""
+
+    def __init__(self, cluster: Cluster, session: aiohttp.ClientSession, namespace: str) -> None:
+        self._cluster = cluster
+        self._session = session
+        self._namespace = namespace
+        self._contacts: dict[str, _Contact] = {}
+
+    async def poll(self, pods: Collection[ServerPod]) -> list[ServerPod]:
+        """The same pods, with their reports."""
+        self._contacts = {pod.name: self._contacts.get(pod.name) or _Contact() for pod in pods}
+        return list(await asyncio.gather(*map(self._poll, pods)))
+
+    async def _poll(self, pod: ServerPod) -> ServerPod:
+        if not pod.address:
+            return pod
+        contact = self._contacts[pod.name]
+        url = URL.build(scheme="http", host=pod.address, port=ADMIN_PORT, path="/status")
+        headers = {"If-None-Match": contact.etag} if contact.etag else {}
+        try:
+            async with self._session.get(
+                url, headers=headers, timeout=_TIMEOUT, allow_redirects=False, raise_for_status=True
+            ) as response:
+                if response.status != 304:
+                    contact.report = msgspec.json.decode(await response.read(), type=Report)
+                    contact.etag = response.headers.get("ETag", "")
+            contact.heard = time.monotonic()
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            logger.debug("%s: no report from pod %s: %r", self._namespace, pod.name, error)
+            if time.monotonic() - contact.heard > _REPORT_KEEPS_SECONDS:
+                contact.report, contact.etag = None, ""
+        return replace(pod, report=contact.report)
+
+    async def nudge(self, pods: Collection[ServerPod], revisions: Mapping[str, str]) -> None:
+        """Touch each pod that lacks its Toolbox's revision, and again, ever more rarely, while it lags.
+
+        Any change to a pod makes the kubelet refresh its volumes now, and not a minute later.
+        """
+        due = [
+            pod for pod in pods if pod.toolbox in revisions and self._take_turn(pod, revisions[pod.toolbox])
+        ]
+        await asyncio.gather(*map(self._touch, due))
+
+    def _take_turn(self, pod: ServerPod, revision: str) -> bool:
+        contact = self._contacts.setdefault(pod.name, _Contact())
+        now = time.monotonic()
+        if not pod.address:
+            return False
+        if contact.nudged_for != revision:
+            # A new pod mounted the newest catalog, and one that reports it needs nothing either.
+            first_sight, contact.nudged_for = not contact.nudged_for, revision
+            contact.nudged_at, contact.patience = now, _FIRST_RENUDGE_SECONDS
+            return not first_sight
+        lags = contact.report is not None and contact.report.revision != revision
+        if not lags or now - contact.nudged_at < contact.patience:
+            return False
+        contact.nudged_at, contact.patience = now, min(contact.patience * 1.5, _LAST_RENUDGE_SECONDS)
+        return True
+
+    async def _touch(self, pod: ServerPod) -> None:
+        patch = {"metadata": {"annotations": {NUDGE_ANNOTATION: secrets.token_hex(4)}}}
+        try:
+            await self._cluster.merge(POD, self._namespace, pod.name, patch)
+        except ApiError as error:
+            if error.status != 404:
+                logger.warning("%s: cannot nudge pod %s: %s", self._namespace, pod.name, error)

@@ -1,0 +1,137 @@
+"""The one writer of statuses and Events. It runs beside the passes, so a backlog delays no change."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from toolbox_operator.api.kinds import EVENT, KIND_BY_NAME, TOOL
+from toolbox_operator.api.names import API_VERSION, OPERATOR
+from toolbox_operator.api.objects import Object
+from toolbox_operator.controller.assessment import Assessment
+from toolbox_operator.controller.cluster import ApiError, Cluster
+from toolbox_operator.controller.conditions import ready_condition, status_of
+from toolbox_operator.controller.pacing import Alarm, backoff
+from toolbox_operator.render.verdicts import PENDING, SERVING
+
+logger = logging.getLogger(__name__)
+
+PENDING_GRACE_SECONDS = 3.0
+"""Most changes are served sooner, and then cost one write and no flicker of Ready."""
+_WRITES_AT_ONCE = 8
+_BULK_BACKLOG = 100
+"""Behind this many statuses, Events would double the writes only to say the same thing many times."""
+
+
+class StatusWriter:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._alarm = Alarm()
+        self._latest: dict[str, Assessment] = {}
+        self._backlog: dict[str, Assessment] = {}
+        self._written: dict[str, tuple[int, Mapping[str, Any]]] = {}
+        self._held_until: dict[str, float] = {}
+
+    @property
+    def readiness(self) -> Mapping[tuple[str, bool], int]:
+        """How many objects of each kind are ready, and how many are not."""
+        return Counter((each.target.kind, each.verdict.ready) for each in self._latest.values())
+
+    def submit(self, assessments: Iterable[Assessment]) -> None:
+        """Replace whatever has not been written yet."""
+        now = time.monotonic()
+        by_uid = self._latest = {each.target.metadata.uid: each for each in assessments}
+        self._written = {uid: written for uid, written in self._written.items() if uid in by_uid}
+        self._held_until = {
+            uid: self._held_until.get(uid, now + PENDING_GRACE_SECONDS)
+            for uid, each in by_uid.items()
+            if each.verdict.reason == PENDING
+        }
+        changed = [uid for uid, each in by_uid.items() if self._change(each)]
+        # Settled verdicts go before passing ones, and the few objects that people wait on before the Tools.
+        changed.sort(key=lambda uid: (self._held_until.get(uid, 0), by_uid[uid].target.kind == TOOL.name))
+        self._backlog = {uid: by_uid[uid] for uid in changed}
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            now = time.monotonic()
+            waits = {
+                uid: self._held_until.get(uid, 0) - now for uid in islice(self._backlog, _WRITES_AT_ONCE)
+            }
+            batch = [self._backlog.pop(uid) for uid, wait in waits.items() if wait <= 0]
+            if not batch:
+                await self._alarm.sleep(min(waits.values(), default=None))
+            elif any(await asyncio.gather(*map(self._write, batch))):
+                failures = 0
+            else:
+                failures += 1
+                await asyncio.sleep(backoff(failures, at_most=10))
+
+    def _current(self, target: Object) -> Mapping[str, Any]:
+        version, status = self._written.get(target.metadata.uid, (0, {}))
+        return status if version > target.version else target.status
+
+    def _change(self, assessment: Assessment) -> dict[str, Any] | None:
+        current = self._current(assessment.target)
+        status = status_of(assessment, current, _timestamp())
+        return None if status == current else status
+
+    async def _write(self, assessment: Assessment) -> bool:
+        target, status = assessment.target, self._change(assessment)
+        if status is None:
+            return True
+        uid = target.metadata.uid
+        before = ready_condition(self._current(target)).get("reason", PENDING)
+        try:
+            written = await self._cluster.replace_status(KIND_BY_NAME[target.kind], target, status)
+        except ApiError as error:
+            if error.status == 404:
+                return True
+            logger.warning(
+                "%s: cannot write the status of %s: %s", target.metadata.namespace, target.id, error
+            )
+            if self._latest.get(uid) is assessment:
+                self._backlog[uid] = assessment
+            return False
+        self._written[uid] = (written.version, status)
+        # An assessment that came meanwhile was compared with the status that this one has just replaced.
+        if (latest := self._latest.get(uid, assessment)) is not assessment:
+            self._backlog.setdefault(uid, latest)
+        if assessment.verdict.reason not in (before, PENDING) and len(self._backlog) < _BULK_BACKLOG:
+            await self._announce(target, ready_condition(status))
+        return True
+
+    async def _announce(self, target: Object, ready: Mapping[str, Any]) -> None:
+        namespace, now = target.metadata.namespace, _timestamp()
+        logger.info("%s: %s is %s: %s", namespace, target.id, ready["reason"], ready["message"])
+        event = {
+            "metadata": {"generateName": f"{target.name[:200].rstrip('.-')}-"},
+            "involvedObject": {
+                "apiVersion": API_VERSION,
+                "kind": target.kind,
+                "namespace": namespace,
+                "name": target.name,
+                "uid": target.metadata.uid,
+            },
+            "type": "Normal" if ready["reason"] in (SERVING, "Suspended") else "Warning",
+            "reason": ready["reason"],
+            "message": ready["message"],
+            "source": {"component": OPERATOR},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self._cluster.create(EVENT, namespace, event)
+        except ApiError as error:
+            logger.warning("%s: cannot post an Event for %s: %s", namespace, target.id, error)
+
+
+def _timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,0 +1,130 @@
+"""Looks after one namespace, with loops that do not wait for each other: passes, pod reports, statuses."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+
+import aiohttp
+
+from toolbox_mcp import telemetry
+from toolbox_operator.api.kinds import OWN_KINDS, POD, SECRET
+from toolbox_operator.api.objects import Object
+from toolbox_operator.controller.assessment import assess
+from toolbox_operator.controller.cluster import ApiError, Cluster
+from toolbox_operator.controller.inventory import Inventory
+from toolbox_operator.controller.issuer import IssuerCache
+from toolbox_operator.controller.login_tasks import LoginTasks
+from toolbox_operator.controller.options import Options
+from toolbox_operator.controller.pacing import Alarm, backoff
+from toolbox_operator.controller.passes import Applied, Passes
+from toolbox_operator.controller.pods import Fleet, server_pods
+from toolbox_operator.controller.statuses import StatusWriter
+from toolbox_operator.render.secrets import is_login_record
+from toolbox_operator.render.verdicts import PENDING
+
+logger = logging.getLogger(__name__)
+
+_FASTEST_POLL_SECONDS = 0.05
+_SLOWEST_POLL_SECONDS = 5.0
+
+
+class Worker:
+    def __init__(
+        self,
+        namespace: str,
+        cluster: Cluster,
+        session: aiohttp.ClientSession,
+        issuer: IssuerCache,
+        options: Options,
+    ) -> None:
+        self._namespace = namespace
+        self._cluster = cluster
+        self._inventory = Inventory(cluster, namespace)
+        self._passes = Passes(cluster, self._inventory, issuer, options)
+        self._fleet = Fleet(cluster, session, namespace)
+        self._statuses = StatusWriter(cluster)
+        self._pass_alarm = Alarm()
+        self._poll_alarm = Alarm()
+        self._applied: Applied | None = None
+        self.last_pass = time.monotonic()
+        """When a pass last ended, well or badly."""
+
+    @property
+    def readiness(self) -> Mapping[tuple[str, bool], int]:
+        return self._statuses.readiness
+
+    def hint(self, target: Object, deleted: bool) -> None:
+        if self._inventory.hint(target, deleted):
+            self._pass_alarm.ring()
+
+    async def run(self, on_empty: Callable[[], None]) -> None:
+        """Return once the namespace holds nothing to look after. No hint is missed before `on_empty`."""
+        async with asyncio.TaskGroup() as tasks:
+            logins = LoginTasks(self._cluster, self._inventory, tasks, self._poll_alarm.ring)
+            helpers = [tasks.create_task(self._statuses.run()), tasks.create_task(self._poll_forever(logins))]
+            await self._pass_until_empty(logins)
+            on_empty()
+            for helper in helpers:
+                helper.cancel()
+
+    async def _pass_until_empty(self, logins: LoginTasks) -> None:
+        failures, took = 0, 0.0
+        while True:
+            # During a long burst, passes leave the API server and the pods most of the time.
+            await self._pass_alarm.debounce(at_most=min(0.25 + 3 * took, 3.0))
+            started = time.monotonic()
+            succeeded = await self._pass(logins)
+            self.last_pass = time.monotonic()
+            took = self.last_pass - started
+            failures = 0 if succeeded and self._applied and not self._applied.failures else failures + 1
+            if not succeeded:
+                await asyncio.sleep(backoff(failures, at_most=10))
+            elif self._is_empty() and not self._pass_alarm.is_ringing:
+                return
+            else:
+                due = self._passes.seconds_until_due
+                await self._pass_alarm.sleep(backoff(failures, at_most=due) if failures else due)
+
+    async def _pass(self, logins: LoginTasks) -> bool:
+        try:
+            with telemetry.OperatorPass(self._namespace):
+                applied = self._applied = await self._passes.run()
+                logins.assign(applied.rendered.logins)
+                await self._nudge(applied)
+        except ApiError as error:
+            logger.warning("%s: the pass failed and will be tried again: %s", self._namespace, error)
+            return False
+        except Exception:
+            logger.exception("%s: the pass failed and will be tried again", self._namespace)
+            return False
+        self._poll_alarm.ring()
+        return True
+
+    def _is_empty(self) -> bool:
+        return not any(self._inventory.of(*OWN_KINDS)) and not any(
+            map(is_login_record, self._inventory.of(SECRET))
+        )
+
+    async def _nudge(self, applied: Applied) -> None:
+        revisions = {each.name: each.revision for each in applied.rendered.toolboxes if not each.suspended}
+        await self._fleet.nudge(server_pods(self._inventory[POD].values()), revisions)
+
+    async def _poll_forever(self, logins: LoginTasks) -> None:
+        """Poll fast while something is on its way, less so the longer it takes, and slowly at rest."""
+        assessed: object = None
+        waiting, stirred, interval = False, 0.0, _SLOWEST_POLL_SECONDS
+        while True:
+            if await self._poll_alarm.sleep(interval):
+                stirred = time.monotonic()
+            if (applied := self._applied) is None:
+                continue
+            pods = await self._fleet.poll(server_pods(self._inventory[POD].values()))
+            await self._nudge(applied)
+            logins.observe(pods)
+            if assessed != (facts := (applied, pods, logins.failures)):
+                assessments = list(assess(applied.rendered, pods, applied.failures | logins.failures))
+                self._statuses.submit(assessments)
+                assessed, waiting = facts, any(each.verdict.reason == PENDING for each in assessments)
+            pace = (time.monotonic() - stirred) / 10 if waiting else _SLOWEST_POLL_SECONDS
+            interval = min(max(pace, _FASTEST_POLL_SECONDS), _SLOWEST_POLL_SECONDS)

@@ -1,0 +1,1 @@
+"""Kubernetes manifests in files: reading them with their lines, and checking them with no cluster."""

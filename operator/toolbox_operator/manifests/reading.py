@@ -1,0 +1,130 @@
+"""Reads the objects that the operator cares about from files, folders and standard input."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.catalog.files import file_problem
+from toolbox_mcp.catalog.problems import FieldPath, Problem, Severity
+from toolbox_mcp.catalog.yaml_text import MAX_FILE_BYTES, Lines, Parsed, YamlError, parse_yaml, read_text
+from toolbox_operator.api.kinds import OWN_KINDS
+from toolbox_operator.api.names import API_VERSION, GROUP
+from toolbox_operator.api.objects import Object, secret_data
+
+STDIN = "-"
+_SUFFIXES = (".yaml", ".yml", ".json")
+_OWN_KIND_NAMES = [kind.name for kind in OWN_KINDS]
+_TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    target: Object
+    file: str
+    lines: Lines
+
+    def problem(self, message: str, path: FieldPath = (), severity: Severity = "error") -> Problem:
+        """`path` leads from the top of the manifest."""
+        target, line = self.target, self.lines.at(path)
+        return Problem(severity, target.kind, target.name, message, path=path, file=self.file, line=line)
+
+
+def files_under(paths: Iterable[str]) -> Iterator[str]:
+    """A folder stands for the YAML and JSON files anywhere below it, apart from hidden ones."""
+    for given in paths:
+        if given == STDIN or not Path(given).is_dir():
+            yield given
+            continue
+        for path in sorted(Path(given).rglob("*")):
+            is_hidden = any(part.startswith(".") for part in path.relative_to(given).parts)
+            if path.suffix in _SUFFIXES and path.is_file() and not is_hidden:
+                yield str(path)
+
+
+def read_manifests(paths: Iterable[str], namespace: str = "default") -> tuple[list[Manifest], list[Problem]]:
+    """Our kinds, Secrets and ConfigMaps; other objects are skipped. `namespace` is for those that name none."""
+    manifests: dict[tuple[str, str], Manifest] = {}
+    problems: list[Problem] = []
+    for path in dict.fromkeys(files_under(paths)):
+        file = "<stdin>" if path == STDIN else path
+        try:
+            documents = list(parse_yaml(_stdin() if path == STDIN else read_text(Path(path))))
+        except YamlError as error:
+            problems.append(file_problem(file, str(error), error.line))
+            continue
+        for document in filter(_is_relevant, _flattened(documents)):
+            try:
+                manifest = Manifest(_object(document, namespace), file, document.lines)
+            except YamlError as error:
+                problems.append(file_problem(file, str(error), error.line))
+                continue
+            first = manifests.setdefault((manifest.target.metadata.namespace, manifest.target.id), manifest)
+            if first is not manifest:
+                advice = "for Kustomize overlays, pipe in the output of `kubectl kustomize`"
+                problems.append(
+                    manifest.problem(f"is also defined at {first.file}:{first.lines.line}; {advice}")
+                )
+    return list(manifests.values()), problems
+
+
+def _stdin() -> str:
+    content = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise YamlError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise YamlError("is not UTF-8 text") from None
+
+
+def _flattened(documents: Iterable[Parsed]) -> Iterator[Parsed]:
+    for value, lines in documents:
+        if isinstance(value, dict) and value.get("kind") == "List" and isinstance(value.get("items"), list):
+            listed = lines.under("items")
+            yield from _flattened(Parsed(item, listed.under(i)) for i, item in enumerate(value["items"]))
+        elif isinstance(value, dict):
+            yield Parsed(value, lines)
+
+
+def _is_relevant(document: Parsed) -> bool:
+    version, kind = str(document.value.get("apiVersion", "")), document.value.get("kind")
+    if kind in ("Secret", "ConfigMap"):
+        return version == "v1"
+    # Other projects have kinds of the same names, so ours count only with our group, a near miss, or none.
+    is_ours = bool(suggestion(version.partition("/")[0], [GROUP]))
+    return is_ours or (not version and kind in _OWN_KIND_NAMES)
+
+
+def _object(document: Parsed, namespace: str) -> Object:
+    fields: dict[str, Any] = _without_nulls(document.value)
+    if fields.get("apiVersion") != "v1":
+        _check_envelope(fields, document.lines)
+    try:
+        metadata = {"namespace": namespace} | _without_nulls(msgspec.convert(fields.get("metadata"), dict))
+        if fields["kind"] == "Secret":
+            plain = msgspec.convert(fields.get("stringData", {}), dict[str, str])
+            fields["data"] = msgspec.convert(fields.get("data", {}), dict) | secret_data(plain)
+        return msgspec.convert(fields | {"metadata": metadata, "status": {}}, Object)
+    except msgspec.ValidationError as error:
+        raise YamlError(f"this {fields['kind']} is malformed: {error}", document.lines.line) from None
+
+
+def _check_envelope(fields: dict[str, Any], lines: Lines) -> None:
+    kind = str(fields.get("kind", ""))
+    if fields.get("apiVersion") != API_VERSION:
+        raise YamlError(f"apiVersion must be {API_VERSION}", lines.at(["apiVersion"]))
+    if kind not in _OWN_KIND_NAMES:
+        raise YamlError(f'unknown kind "{kind}"{suggestion(kind, _OWN_KIND_NAMES)}', lines.at(["kind"]))
+    for key in fields:
+        if key not in _TOP_LEVEL:
+            advice = suggestion(str(key), _TOP_LEVEL) or "; should it be indented under spec?"
+            raise YamlError(f'unknown field "{key}"{advice}', lines.at([key]))
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
