@@ -7,7 +7,7 @@ COPY requirements/build.txt /requirements.txt
 RUN python3 -m venv /builder && /builder/bin/pip install --no-cache-dir --requirement /requirements.txt
 WORKDIR /source
 COPY . .
-# The stage only hands over installed files, so the final image holds no build tools.
+# Only the installed files are handed on, with commands that name the final image's Python.
 RUN /builder/bin/hatchling build --target wheel \
     && /builder/bin/python -m installer --prefix /opt/toolbox --destdir /installed \
        --compile-bytecode 0 dist/*.whl \
@@ -15,6 +15,8 @@ RUN /builder/bin/hatchling build --target wheel \
 
 FROM ${BASE}
 ARG PIP_CERT
+# Slim bases ship no bytecode, and a pod with a read-only root would compile it again at every start.
+RUN python3 -m compileall -q -x site-packages "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 # "delegated" adds Google's Toolbox binary, which serves the source types that have no native driver.
 ARG VARIANT=standard
 COPY requirements/${VARIANT}.txt /opt/toolbox/requirements.txt
