@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from toolbox_mcp.plugin import Limits, Rows, ToolError
+from toolbox_mcp.sources.sql.database import QueryError
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
 from toolbox_mcp.sources.sqlite.script import Script, Step
 from toolbox_mcp.sources.sqlite.values import collect, text_value
@@ -84,7 +85,8 @@ class Connection:
             yield self._handle
         except (sqlite3.Error, MemoryError, OverflowError, UnicodeError) as error:
             self.close()
-            raise ToolError(f"unable to execute query: {self._explain(error)}") from None
+            code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+            raise QueryError(f"unable to execute query: {self._explain(error)} ({code})", code) from None
         finally:
             if not self._authorizer.only_read:
                 self.close()
@@ -94,5 +96,4 @@ class Connection:
             return f"it needs more than the {HEAP_MIB} MiB of memory that SQLite may use; select less"
         if isinstance(error, OverflowError):
             return "an integer argument does not fit in SQLite's 64 bits; pass it as a string"
-        code = getattr(error, "sqlite_errorname", None)
-        return (self._authorizer.refusal or str(error)) + (f" ({code})" if code else "")
+        return self._authorizer.refusal or str(error)

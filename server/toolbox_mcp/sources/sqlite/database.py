@@ -6,11 +6,13 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from toolbox_mcp.plugin import Call, ConfigError, Rows, SourceContext, SourceError
 from toolbox_mcp.sources.sql.database import Query
 from toolbox_mcp.sources.sql.pool import Pool
+from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
 from toolbox_mcp.sources.sqlite.config import Location, SqliteConfig, resolve
@@ -19,20 +21,17 @@ from toolbox_mcp.sources.sqlite.script import Script, inspect
 
 T = TypeVar("T")
 
-_SCHEMA = """
-SELECT 'main' AS schema, t.name, t.type,
-       (SELECT json_group_array(json_object('name', c.name, 'type', c.type,
-                                            'nullable', json(iif(c."notnull", 'false', 'true'))))
-        FROM pragma_table_xinfo(t.name) c WHERE c.hidden <> 1) AS columns
-FROM sqlite_master t WHERE t.type IN ('table', 'view') AND t.name NOT GLOB 'sqlite_*' ORDER BY t.name
-"""
+_SCHEMA = Path(__file__).with_name("schema.sql").read_text("utf-8")
 
 
 class SqliteDatabase:
-    span_attributes: Mapping[str, str | int] = {"db.system.name": "sqlite"}
     sql_commenter = False  # SQLite keeps no log that a comment could appear in.
 
     def __init__(self, config: SqliteConfig, context: SourceContext) -> None:
+        self.span_attributes: Mapping[str, Any] = {
+            "db.system.name": "sqlite",
+            "toolbox.source.name": config.name,
+        }
         self._location = Location.of(config)
         self._sandbox = context.sandbox
         self._read_only = config.read_only
@@ -51,7 +50,7 @@ class SqliteDatabase:
         await self._in_thread(lambda connection: connection.verify(cast(Script, query.statement).steps))
 
     async def describe_schema(self, call: Call) -> Rows:
-        return await self.execute(Query(_SCHEMA, inspect(_SCHEMA), read_only=True), (), call)
+        return await run_query(self, Query(_SCHEMA, inspect(_SCHEMA), read_only=True), (), call)
 
     async def check(self) -> Sequence[str]:
         # An open connection would go on reading a file that has since been replaced.

@@ -1,0 +1,32 @@
+"""The MySQL source type, which serves MariaDB too."""
+
+from pathlib import Path
+
+from toolbox_mcp.plugin import Source, SourceContext, SourceType
+from toolbox_mcp.sources.mysql.config import MysqlConfig
+from toolbox_mcp.sources.mysql.options import check_options
+from toolbox_mcp.sources.mysql.plan import QUERY_PLAN
+from toolbox_mcp.sources.mysql.statements import DIALECT
+from toolbox_mcp.sources.sql.catalogue import catalogue_tool_types
+from toolbox_mcp.sources.sql.tools import sql_tool_types
+
+CATALOGUE = Path(__file__).parent / "catalogue"
+
+
+def _open(config: MysqlConfig, context: SourceContext) -> Source:
+    from toolbox_mcp.sources.mysql.database import MysqlDatabase
+
+    return MysqlDatabase(config, context)
+
+
+SOURCE = SourceType(
+    MysqlConfig,
+    _open,
+    tools={
+        **sql_tool_types("mysql", DIALECT),
+        **catalogue_tool_types("mysql", CATALOGUE),
+        "mysql-get-query-plan": QUERY_PLAN,
+    },
+    validate=check_options,
+    enforces_read_only=True,
+)

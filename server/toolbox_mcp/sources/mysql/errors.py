@@ -1,0 +1,49 @@
+"""What an agent is told about a failure: enough to mend its SQL, and no host or login."""
+
+import re
+import ssl
+
+from asyncmy.constants import CR
+
+from toolbox_mcp.plugin import SourceError, ToolError
+from toolbox_mcp.sources.mysql.options import Options
+from toolbox_mcp.sources.sql.database import QueryError
+
+_ACCOUNT = re.compile(r"""(['`])[^'`]*\1@(['`])[^'`]*\2|(?<=[Uu]ser )'[^']*'|(?<=[Hh]ost )'[^']*'""")
+# Shutting down, killed and timed out; then the driver's own codes.
+_CONNECTION_ENDED = {0, 1053, 1927, 4031, *range(2000, 3000)}
+_ABOUT_ANOTHER_SERVER = {1218, 1429, 1430, 1431, 1434}
+_LOGIN_REFUSED = {1044, 1045, 1130, 1698, 1820, 1862, 2059, 3118, 3955, 4151}
+
+
+def code_and_text(error: Exception) -> tuple[int, str]:
+    match error.args:
+        case (int(code), str(text)):
+            return code, text
+        case _:
+            return 0, str(error)
+
+
+def query_error(error: Exception) -> ToolError:
+    code, text = code_and_text(error)
+    if code in _CONNECTION_ENDED:
+        return SourceError("the connection to the database was lost during the call", text)
+    text = "it could not use another server" if code in _ABOUT_ANOTHER_SERVER else text
+    state = getattr(error, "sqlstate", None) or "HY000"
+    message = f"unable to execute query: Error {code} ({state}): {_ACCOUNT.sub('(hidden)', text)}"
+    return QueryError(message, str(code))
+
+
+def connect_error(error: Exception, options: Options) -> SourceError:
+    place = f"{options.host}:{options.port}"
+    code, text = code_and_text(error)
+    if isinstance(error, TimeoutError):
+        detail = f"{place} did not answer within {options.connect_timeout:g}s"
+        return SourceError("the database did not answer", detail)
+    if code in _LOGIN_REFUSED:
+        detail = f"the login of {options.user} at {place} failed: {text}"
+        return SourceError("the database refused the source's login", detail, "LoginFailed")
+    if code == CR.CR_SSL_CONNECTION_ERROR or isinstance(error.__cause__, ssl.SSLError):
+        detail = f"TLS with {place} failed: {error.__cause__ or text}"
+        return SourceError("no secure connection to the database could be made", detail, "TlsFailed")
+    return SourceError("the database cannot be reached", f"cannot connect to {place}: {text}")

@@ -1,0 +1,107 @@
+"""The allow-list for read-only sources, and what else a statement's tokens tell.
+
+sqlglot supplies only the tokens: its grammar rejects reads that the server accepts. The server's own parser
+has the last word, when `session` checks that a prepared read returns columns.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, ClassVar
+
+from toolbox_mcp.sources.sql.database import Dialect, Statement, StatementError
+
+if TYPE_CHECKING:
+    from sqlglot.tokens import Token, Tokenizer
+
+MAX_LENGTH = 256 * 1024
+
+QUERIES = {"SELECT", "WITH", "TABLE", "VALUES", "("}
+_REPORTS = {"SHOW", "EXPLAIN", "DESCRIBE", "DESC"}
+ROW_WRITES = {"INSERT", "REPLACE", "UPDATE", "DELETE"}
+
+_REFUSED_WORDS = {"INTO", "OUTFILE", "DUMPFILE"}
+_REFUSED_PHRASES = ("FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "NEXT VALUE FOR")
+_REFUSED_FUNCTION = re.compile(
+    r"LOAD_FILE|GET_LOCK|NEXTVAL|SETVAL|SYS_EXEC|SYS_EVAL"
+    r"|(SERVICE_GET|GROUP_REPLICATION|ASYNCHRONOUS_CONNECTION|AUDIT_LOG|KEYRING|VERSION_TOKENS|SPIDER)_\w+"
+)
+_EXECUTABLE_COMMENT = re.compile(r"/\*M?!")
+_DATA = "''"
+
+
+@dataclass(frozen=True, slots=True)
+class MysqlStatement(Statement):
+    keyword: str = ""
+    """The first word; empty when the text is not understood."""
+    several: bool = False
+
+
+def inspect(sql: str) -> MysqlStatement:
+    from sqlglot.errors import TokenError
+
+    if len(sql) > MAX_LENGTH:
+        raise StatementError(f"the SQL is longer than the limit of {MAX_LENGTH} characters")
+    if re.search("[\0\ud800-\udfff]", sql):
+        raise StatementError("the SQL holds a NUL character or half of a surrogate pair")
+    try:
+        tokens = _tokenizer()(dialect="mysql").tokenize(sql)
+    except TokenError:
+        return MysqlStatement(refusal="it has an unclosed quote or comment", changes_session=True)
+    if _hides_code(sql, tokens):
+        return MysqlStatement(refusal="it has an executable comment, /*! */", changes_session=True)
+    words = [_word(token) for token in tokens]
+    while words[-1:] == [";"]:
+        words.pop()
+    if not words:
+        raise StatementError("there is no statement in the SQL")
+    keyword, several = words[0], ";" in words
+    return MysqlStatement(
+        placeholders=words.count("?"),
+        refusal="it holds more than one statement" if several else _refusal(words, tokens),
+        # A reset undoes what these can do to a session, but not USE or SET ROLE.
+        changes_session=several or keyword not in QUERIES | _REPORTS | ROW_WRITES,
+        keyword=keyword,
+        several=several,
+    )
+
+
+@cache
+def _tokenizer() -> "type[Tokenizer]":
+    from sqlglot.dialects.mysql import MySQL
+
+    class Complete(MySQL.Tokenizer):
+        COMMANDS: ClassVar = set()  # Otherwise all that follows SHOW becomes one string.
+
+    return Complete
+
+
+def _word(token: "Token") -> str:
+    kind = token.token_type.name
+    return _DATA if kind == "IDENTIFIER" or kind.endswith("STRING") else token.text.upper()
+
+
+def _hides_code(sql: str, tokens: Sequence["Token"]) -> bool:
+    if not _EXECUTABLE_COMMENT.search(sql):
+        return False
+    quoted = [(-1, -1), *((each.start, each.end) for each in tokens if _word(each) == _DATA), (len(sql), 0)]
+    return any(_EXECUTABLE_COMMENT.search(sql, end + 1, start) for (_, end), (start, _) in pairwise(quoted))
+
+
+def _refusal(words: Sequence[str], tokens: Sequence["Token"]) -> str | None:
+    if words[0] not in QUERIES | _REPORTS:
+        return f"it begins with {words[0][:40]}, and only SELECT, SHOW, DESCRIBE and EXPLAIN are allowed"
+    for index, (word, following) in enumerate(pairwise([*words, ""])):
+        # INSERT() and REPLACE() are string functions, and t.update is a column.
+        writes = words[0] == "WITH" and word in ROW_WRITES and words[index - 1] == ")" and following != "("
+        if writes or (word in _REFUSED_WORDS and words[index - 1] != "."):
+            return f"it contains {word}"
+        if following == "(" and _REFUSED_FUNCTION.fullmatch(name := tokens[index].text.upper()):
+            return f"it calls {name}()"
+    text = f" {' '.join(words)} "
+    return next((f"it contains {phrase}" for phrase in _REFUSED_PHRASES if f" {phrase} " in text), None)
+
+
+DIALECT = Dialect(inspect, "?", ("backticks",))

@@ -1,0 +1,94 @@
+"""How each column type is read, so that values reach JSON exactly.
+
+The driver turns a zero date into NULL and a negative TIME into days, so temporal values are decoded here.
+"""
+
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from asyncmy.constants import FIELD_TYPE as TYPE
+
+from toolbox_mcp.sources.sql.row_format import embedded_json
+
+_BINARY_CHARSET = 63
+_UNSIGNED = 32
+_AS_BYTES, _AS_TEXT = 0, 1
+_INTEGERS = {TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR}
+_FLOAT = struct.Struct("<f")
+
+
+class Reader(NamedTuple):
+    """A column as the driver's row parsers want it. The parser of text rows takes the last three fields."""
+
+    wire_type: int
+    unsigned: bool
+    form: int
+    encoding: str | None
+    convert: Callable[[Any], Any] | None
+
+
+def _date(data: bytes) -> str:
+    return "{:04}-{:02}-{:02}".format(*struct.unpack_from("<HBB", data.ljust(4, b"\0")))
+
+
+def _clock(hours: int, minutes: int, seconds: int, microseconds: int) -> str:
+    fraction = f".{microseconds:06}".rstrip("0") if microseconds else ""
+    return f"{hours:02}:{minutes:02}:{seconds:02}{fraction}"
+
+
+def _datetime(data: bytes) -> str:
+    return _date(data) + "T" + _clock(*struct.unpack_from("<BBBI", data.ljust(11, b"\0"), 4))
+
+
+def _time(data: bytes) -> str:
+    negative, days, hours, *rest = struct.unpack("<BIBBBI", data.ljust(12, b"\0"))
+    return ("-" if negative else "") + _clock(days * 24 + hours, *rest)
+
+
+def _spelt_time(data: bytes) -> str:
+    whole, _, fraction = data.decode().replace(" ", "T").partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".rstrip(".")
+
+
+def shortest_float(value: float | None) -> float | None:
+    """The shortest decimal that gives the same 32-bit float, so that 0.1 is not 0.10000000149011612."""
+    if value is None:
+        return None
+    for digits in range(6, 9):
+        short = float(f"{value:.{digits}g}")
+        if abs(short) < 3.4028235677973366e38 and _FLOAT.pack(short) == _FLOAT.pack(value):
+            return short
+    return float(f"{value:.9g}")
+
+
+_EITHER_PROTOCOL: dict[int, Callable[[bytes], Any]] = {
+    TYPE.BIT: int.from_bytes,
+    TYPE.DECIMAL: bytes.decode,
+    TYPE.NEWDECIMAL: bytes.decode,
+    TYPE.JSON: embedded_json,
+}
+_BINARY_PROTOCOL = _EITHER_PROTOCOL | {
+    TYPE.DATE: _date,
+    TYPE.NEWDATE: _date,
+    TYPE.DATETIME: _datetime,
+    TYPE.TIMESTAMP: _datetime,
+    TYPE.TIME: _time,
+}
+_TEXT_PROTOCOL = {
+    **dict.fromkeys(_BINARY_PROTOCOL, _spelt_time),
+    **dict.fromkeys(_INTEGERS, int),
+    **dict.fromkeys((TYPE.FLOAT, TYPE.DOUBLE), float),
+    **_EITHER_PROTOCOL,
+}
+
+
+def reader(column: Any, *, binary: bool) -> Reader:
+    kind = column.type_code
+    if binary and (kind in _INTEGERS or kind in (TYPE.FLOAT, TYPE.DOUBLE)):
+        return Reader(kind, bool(column.flags & _UNSIGNED), _AS_BYTES, None, None)
+    convert = (_BINARY_PROTOCOL if binary else _TEXT_PROTOCOL).get(kind)
+    # A binary date starts with its length, as a string does, so the parser can be told that it is one.
+    if convert or column.charsetnr == _BINARY_CHARSET:
+        return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, convert)
+    return Reader(TYPE.VAR_STRING, False, _AS_TEXT, "utf8", None)

@@ -1,0 +1,166 @@
+"""The one module that uses asyncmy's private calls.
+
+Its public calls either paste arguments into the SQL or hold a whole result in memory. This binds on the
+server and streams, with the driver's own login, packet and row parsers.
+"""
+
+import ssl
+import struct
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, NamedTuple
+
+import asyncmy
+from asyncmy import protocol
+from asyncmy.constants import CLIENT, COMMAND, CR, SERVER_STATUS
+
+from toolbox_mcp.sources.mysql.options import Options
+from toolbox_mcp.sources.mysql.values import Reader
+
+_COM_RESET_CONNECTION = 0x1F
+_FULL_PACKET = 0xFFFFFF
+_NO_CURSOR_ONE_RUN = b"\x00\x01\x00\x00\x00"
+_LONGEST_CONTROL_PACKET = 4096
+
+
+class Prepared(NamedTuple):
+    id: int
+    columns: int
+    placeholders: int
+
+
+class Wire(asyncmy.Connection):  # type: ignore[misc]
+    """A connection. After `send` or `send_prepared`, read `columns` and `batches` while `more_results`."""
+
+    def __init__(self, options: Options, tls: ssl.SSLContext | None, program: str) -> None:
+        super().__init__(
+            host=options.host,
+            port=options.port,
+            password=options.password.encode(),
+            database=options.database or None,
+            ssl=tls,
+            autocommit=None,
+            connect_timeout=options.connect_timeout,
+            client_flag=CLIENT.FOUND_ROWS if options.found_rows else 0,
+            enable_cleartext_plugin=options.cleartext_password,
+            allow_public_key_retrieval=True,
+            program_name=program[:100],
+        )
+        self._user = options.user  # The driver would replace an empty name with the process's.
+        self._tls_optional = options.tls.effective_mode == "prefer"
+        if not options.multi_statements:
+            self._client_flag &= ~CLIENT.MULTI_STATEMENTS
+        self._reset_pending = False
+        self.affected = 0
+
+    @property
+    def alive(self) -> bool:
+        return not self._stream_broken
+
+    @property
+    def mariadb(self) -> bool:
+        return "MariaDB" in self.server_version
+
+    @property
+    def more_results(self) -> bool:
+        return bool(self.server_status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS)
+
+    async def _request_authentication(self) -> Any:
+        if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
+            if not self._tls_optional:
+                raise asyncmy.OperationalError(CR.CR_SSL_CONNECTION_ERROR, "the server does not offer TLS")
+            self._ssl_context: ssl.SSLContext | None = None
+            self._client_flag &= ~CLIENT.SSL
+        return await super()._request_authentication()
+
+    async def fetch(self, sql: str) -> Sequence[tuple[Any, ...]]:
+        """Run a statement of our own, whose result is small."""
+        await self.query(sql)
+        return self._result.rows or ()
+
+    async def start_reset(self) -> None:
+        """Have the server clear the session. `finish_reset` reads the answer, by when it has arrived."""
+        await self._execute_command(_COM_RESET_CONNECTION, b"")
+        self._reset_pending = True
+
+    async def finish_reset(self) -> None:
+        if self._reset_pending:
+            self._reset_pending = False
+            await self._read_ok_packet()
+
+    async def prepare_statement(self, sql: str) -> Prepared:
+        """The statement lasts until the next reset."""
+        await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+        prepared = Prepared(*(await self.read_packet()).read_struct("<xIHH"))
+        for count in (prepared.placeholders, prepared.columns):
+            await self._definitions(count)
+        return prepared
+
+    async def send_prepared(self, prepared: Prepared, values: Sequence[Any]) -> None:
+        bound = protocol.pack_binary_params(tuple(values), "utf8") if values else b""
+        payload = struct.pack("<I", prepared.id) + _NO_CURSOR_ONE_RUN + bound
+        await self._execute_command(COMMAND.COM_STMT_EXECUTE, payload)
+
+    async def send(self, sql: str) -> None:
+        await self._execute_command(COMMAND.COM_QUERY, sql)
+
+    async def columns(self) -> list[Any]:
+        """Begin the next result. One with no columns has ended, and set `affected`."""
+        packet = await self.read_packet()
+        if packet.is_load_local_packet():
+            self.close()
+            raise asyncmy.OperationalError(CR.CR_UNKNOWN_ERROR, "the server asked for a local file")
+        if packet.is_ok_packet():
+            done = protocol.OKPacketWrapper(packet)
+            self.affected, self.server_status = done.affected_rows, done.server_status
+            return []
+        return await self._definitions(packet.read_length_encoded_integer())
+
+    async def batches(
+        self, readers: Sequence[Reader], *, binary: bool, longest: int
+    ) -> AsyncGenerator[Sequence[tuple[Any, ...] | None], None]:
+        """Rows as they arrive. A row of more than `longest` bytes is thrown away unread, and given as None."""
+        stream = self._proto
+        specs = tuple(tuple(each) if binary else each[2:] for each in readers)
+        parse = protocol.parse_binary_rows_from_buffer if binary else protocol.parse_rows_from_buffer
+        while True:
+            rows: list[tuple[Any, ...]] = []
+            stream.pos, self._next_seq_id = parse(
+                stream.buffer, stream.pos, stream.length, specs, self._next_seq_id, rows, self._deprecate_eof
+            )
+            if rows:
+                yield rows
+            # What stopped the parser is the end, an error, or a row that has not fully arrived.
+            data = await self._payload(max(longest, _LONGEST_CONTROL_PACKET))
+            if data is None:
+                yield [None]
+                continue
+            packet = protocol.MysqlPacket(data, "utf8")
+            packet.check_error()
+            if data[0] == 0xFE and len(data) < _FULL_PACKET:
+                # In either form of the closing packet, the status follows three bytes.
+                self.server_status = int.from_bytes(data[3:5], "little")
+                return
+            yield [packet.read_binary_row(specs) if binary else packet.read_row(specs)]
+
+    async def _definitions(self, count: int) -> list[Any]:
+        definitions = [await self.read_packet(protocol.FieldDescriptorPacket) for _ in range(count)]
+        if count and not self._deprecate_eof:
+            await self.read_packet()
+        return definitions
+
+    async def _payload(self, longest: int) -> bytes | None:
+        stream, parts, total, size = self._proto, [], 0, _FULL_PACKET
+        while size == _FULL_PACKET:
+            await self._fill_buffer(4)
+            left = size = int.from_bytes(stream.buffer[stream.pos : stream.pos + 3], "little")
+            self._next_seq_id = (self._next_seq_id + 1) & 0xFF
+            stream.pos += 4
+            total += size
+            while left:
+                await self._fill_buffer(1)
+                taken = min(left, stream.length - stream.pos)
+                if total <= longest:
+                    parts.append(stream.buffer[stream.pos : stream.pos + taken])
+                stream.pos += taken
+                left -= taken
+        return b"".join(parts) if total <= longest else None
