@@ -1,0 +1,134 @@
+"""Creates, rotates and retires a Source's logins, in an order that survives a stop at any step.
+
+A password is saved before it is set, set only on the login that no pod uses, and handed to the pods only
+once it works. Whatever step comes last, the record names a login that works and says how to go on.
+"""
+
+import logging
+import math
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import import_module
+
+from toolbox_operator.logins.record import Record, Store
+from toolbox_operator.logins.roles import Administration, LoginError, Roles, new_password
+from toolbox_operator.render.managed import AdminLogin, LoginRequest
+
+logger = logging.getLogger(__name__)
+
+REGRANT_SECONDS = 60.0
+# A pod that is shutting down no longer reports its login, but may still be finishing calls with it.
+PREVIOUS_LOGIN_SECONDS = 120.0
+_MOST_PROBLEMS_SHOWN = 5
+
+
+async def reconcile(request: LoginRequest, store: Store, in_use: frozenset[str] | None) -> float:
+    """Make the database and the record match the request. Returns the seconds until the next run is due.
+
+    `in_use` holds the logins that pods report, or is None while some pod's login is unknown.
+    """
+    record = await _updated_record(request, store)
+    async with _administer(record, request.admin) as database:
+        await database.create_roles()
+        problems = await database.grant_only(request.schemas, request.tables)
+        await _repair(database, record)
+        settled = in_use is not None and in_use <= {record.username}
+        if not record.next_username and (not record.username or (settled and _due(record, request))):
+            record = await _save(store, _begin_rotation(record, request, in_use))
+        if record.next_username:
+            record = await _save(store, await _finish_rotation(database, record))
+        elif settled and _age(record) >= PREVIOUS_LOGIN_SECONDS:
+            for login in await database.enabled_logins() - {record.username}:
+                await database.disable(login)
+    if problems:
+        hidden = len(problems) - _MOST_PROBLEMS_SHOWN
+        shown = problems[:_MOST_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0)
+        raise LoginError("; ".join(shown), "GrantFailed")
+    until_rotation = (request.rotate_every or math.inf) - _age(record)
+    return min(REGRANT_SECONDS, until_rotation) if until_rotation > 0 else REGRANT_SECONDS
+
+
+async def retire(record: Mapping[str, str], admin: AdminLogin) -> None:
+    """Disable the logins of a Source that is gone, and drop its roles if its deletion policy says so."""
+    if not record:
+        return
+    known = Record.read(record)
+    async with _administer(known, admin) as database:
+        for login in await database.enabled_logins():
+            await database.disable(login)
+        if known.deletion_policy == "Drop":
+            await database.drop_roles()
+
+
+def _administer(record: Record, admin: AdminLogin) -> AbstractAsyncContextManager[Administration]:
+    engine = import_module(f"{__package__}.{'postgres' if record.engine == 'postgres' else 'mysql'}")
+    session: AbstractAsyncContextManager[Administration]
+    session = engine.administer(admin, record.database, Roles(record.group))
+    return session
+
+
+async def _updated_record(request: LoginRequest, store: Store) -> Record:
+    """Saved before any role is created, so that `retire` can find every role."""
+    fresh = Record(request.engine, request.database, Roles.of(request).group, request.deletion_policy)
+    known = Record.read(store.data)
+    if known.engine != request.engine or not known.group:
+        return await _save(store, fresh)
+    if known.database != request.database:
+        async with _administer(known, request.admin) as former:
+            await former.grant_only((), ())
+    updated = replace(known, database=request.database, deletion_policy=request.deletion_policy)
+    return known if updated == known else await _save(store, updated)
+
+
+async def _save(store: Store, record: Record) -> Record:
+    await store.save(record.data())
+    return record
+
+
+async def _repair(database: Administration, record: Record) -> None:
+    """A restored backup, or a hand in the database, may have changed or removed the current login."""
+    if record.username and await database.refusal(record.username, record.password):
+        await _enable(database, record.username, record.password)
+
+
+async def _enable(database: Administration, login: str, password: str) -> None:
+    await database.enable(login, password)
+    if refusal := await database.refusal(login, password):
+        raise LoginError(f"the database refuses the managed login {login}: {refusal}", "LoginFailed")
+
+
+def _age(record: Record) -> float:
+    if not record.rotated_at:
+        return math.inf
+    return (datetime.now(UTC) - datetime.fromisoformat(record.rotated_at)).total_seconds()
+
+
+def _due(record: Record, request: LoginRequest) -> bool:
+    asked = request.rotate_token not in ("", record.rotate_token)
+    return asked or (request.rotate_every is not None and _age(record) >= request.rotate_every)
+
+
+def _begin_rotation(record: Record, request: LoginRequest, in_use: frozenset[str] | None) -> Record:
+    # If the record was lost, the pods still hold one of the two logins.
+    busy = record.username or min(in_use or {""})
+    return replace(
+        record,
+        next_username=Roles(record.group).other(busy),
+        next_password=new_password(),
+        rotate_token=request.rotate_token,
+    )
+
+
+async def _finish_rotation(database: Administration, record: Record) -> Record:
+    await _enable(database, record.next_username, record.next_password)
+    logger.info("Managed login %s has a new password", record.next_username)
+    return replace(
+        record,
+        username=record.next_username,
+        password=record.next_password,
+        next_username="",
+        next_password="",
+        rotated_at=datetime.now(UTC).isoformat(),
+    )

@@ -1,0 +1,153 @@
+"""Managed logins on MySQL and MariaDB.
+
+The two differ in roles and account comments, so neither is used: both logins hold the grants, and a locked
+account with the group's name marks them as the operator's. It is created first and dropped last.
+Account names hold only letters, digits and underscores, so they need no escaping.
+"""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
+
+from asyncmy.constants import ER
+from asyncmy.errors import MySQLError
+
+from toolbox_mcp.sources.mysql.errors import code_and_text
+from toolbox_mcp.sources.mysql.options import Options
+from toolbox_mcp.sources.mysql.wire import Wire
+from toolbox_operator.logins.admin import CONNECT_SECONDS, admin_refused, admin_tls, unreachable
+from toolbox_operator.logins.roles import Roles, foreign_role, new_password
+from toolbox_operator.render.managed import AdminLogin
+
+_MARK_HOST = "toolbox-operator.invalid"
+_CLIENT_ERRORS = range(2000, 3000)
+_GRANT = re.compile(r"GRANT (.+?) ON ((?:\*|`(?:[^`]|``)+`)\.(?:\*|`(?:[^`]|``)+`)) TO ")
+_SYSTEM_SCHEMAS = ("mysql", "information_schema")
+
+
+@asynccontextmanager
+async def administer(admin: AdminLogin, database: str, roles: Roles) -> AsyncIterator["MysqlAccounts"]:
+    try:
+        with closing(await _connect(admin, admin.username, admin.password)) as wire:
+            # SHOW GRANTS quotes names as these two say.
+            await wire.fetch("SET sql_mode = 'NO_ENGINE_SUBSTITUTION', sql_quote_show_create = 1")
+            yield MysqlAccounts(wire, admin, roles)
+    except TimeoutError:
+        raise unreachable(admin, "it gave no answer") from None
+    except MySQLError as error:
+        code, text = code_and_text(error)
+        if code in _CLIENT_ERRORS:
+            raise unreachable(admin, text) from None
+        # A syntax error quotes the statement, which may hold a password.
+        cause = "it does not understand a statement" if code == ER.PARSE_ERROR else text
+        raise admin_refused(cause, "CREATE USER, SELECT on mysql.*, and GRANT OPTION") from None
+
+
+async def _connect(admin: AdminLogin, user: str, password: str) -> Wire:
+    tls, context = admin_tls(admin)
+    wire = Wire(Options(admin.host, admin.port, user, password, tls), context, "toolbox-operator")
+    async with asyncio.timeout(CONNECT_SECONDS):
+        await wire.connect()
+    return wire
+
+
+def _quoted(name: str) -> str:
+    return "`{}`".format(name.replace("`", "``"))
+
+
+class MysqlAccounts:
+    def __init__(self, wire: Wire, admin: AdminLogin, roles: Roles) -> None:
+        self._wire = wire
+        self._admin = admin
+        self._roles = roles
+        self._mark = f"{roles.group}@'{_MARK_HOST}'"
+        self._accounts = {f"{login}@'%'": login for login in roles.logins}
+
+    async def create_roles(self) -> None:
+        existing = await self._existing()
+        for account in (self._mark, *self._accounts):
+            if account not in existing:
+                await self._wire.fetch(
+                    f"CREATE USER {account} {self._identified(new_password())} ACCOUNT LOCK"
+                )
+
+    async def grant_only(self, schemas: Sequence[str], tables: Sequence[tuple[str, str]]) -> list[str]:
+        problems, scopes = await self._scopes(schemas, tables)
+        wanted = {("SELECT", scope) for scope in scopes}
+        for account in sorted(self._accounts.keys() & await self._existing()):
+            lines = await self._wire.fetch(f"SHOW GRANTS FOR {account}")
+            held = {match.groups() for (line,) in lines if (match := _GRANT.match(line))} - {("USAGE", "*.*")}
+            statements = [f"REVOKE {rights} ON {scope} FROM {account}" for rights, scope in held - wanted]
+            statements += [f"GRANT SELECT ON {scope} TO {account}" for _, scope in sorted(wanted - held)]
+            for statement in statements:
+                try:
+                    await self._wire.fetch(statement)
+                except MySQLError as error:
+                    if not self._wire.alive:
+                        raise
+                    problems.append(f"the admin could not {statement}: {code_and_text(error)[1]}")
+        return problems
+
+    async def enabled_logins(self) -> set[str]:
+        enabled = set()
+        for account in self._accounts.keys() & await self._existing():
+            [(definition,)] = await self._wire.fetch(f"SHOW CREATE USER {account}")
+            if " ACCOUNT LOCK" not in definition:
+                enabled.add(self._accounts[account])
+        return enabled
+
+    async def enable(self, login: str, password: str) -> None:
+        await self._wire.fetch(f"ALTER USER {login}@'%' {self._identified(password)} ACCOUNT UNLOCK")
+
+    async def disable(self, login: str) -> None:
+        await self._wire.fetch(f"ALTER USER {login}@'%' ACCOUNT LOCK")
+
+    async def refusal(self, login: str, password: str) -> str:
+        try:
+            await (await _connect(self._admin, login, password)).ensure_closed()
+        except MySQLError as error:
+            return code_and_text(error)[1]
+        return ""
+
+    async def drop_roles(self) -> None:
+        for account in (*self._accounts, self._mark):
+            await self._wire.fetch(f"DROP USER IF EXISTS {account}")
+
+    async def _existing(self) -> set[str]:
+        names = "', '".join((self._roles.group, *self._roles.logins))
+        rows = await self._wire.fetch(f"SELECT user, host FROM mysql.user WHERE user IN ('{names}')")
+        accounts = {f"{user}@'{host}'" for user, host in rows}
+        ours = {self._mark, *self._accounts} if self._mark in accounts else set()
+        if foreign := accounts - ours:
+            raise foreign_role(min(foreign))
+        return accounts
+
+    async def _scopes(
+        self, schemas: Sequence[str], tables: Sequence[tuple[str, str]]
+    ) -> tuple[list[str], list[str]]:
+        """What cannot be granted, and the rest as SHOW GRANTS spells it."""
+        # In a grant on a database _ and % are wildcards, unless MySQL's partial_revokes is on.
+        literal = await self._wire.fetch(
+            "SHOW VARIABLES WHERE variable_name = 'partial_revokes' AND value = 'ON'"
+        )
+        known = {name for (name,) in await self._wire.fetch("SHOW DATABASES")} - set(_SYSTEM_SCHEMAS)
+        problems = [
+            f"database {schema} does not exist, is hidden from the admin, or belongs to the system"
+            for schema in sorted({*schemas, *(schema for schema, _ in tables)} - known)
+        ]
+        patterns = [
+            name if literal else re.sub(r"[\\_%]", r"\\\g<0>", name) for name in schemas if name in known
+        ]
+        return problems, [
+            *(f"{_quoted(pattern)}.*" for pattern in patterns),
+            *(f"{_quoted(schema)}.{_quoted(table)}" for schema, table in tables if schema in known),
+        ]
+
+    def _identified(self, password: str) -> str:
+        """MariaDB would log the password, so it gets the hash. MySQL removes passwords from its logs."""
+        if not self._wire.mariadb:
+            return f"IDENTIFIED BY '{password}'"
+        digest = hashlib.sha1(hashlib.sha1(password.encode()).digest()).hexdigest()
+        return f"IDENTIFIED BY PASSWORD '*{digest.upper()}'"

@@ -1,0 +1,39 @@
+"""What the operator remembers of a managed login. It is kept in a Secret that outlives the Source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Protocol
+
+
+class Store(Protocol):
+    @property
+    def data(self) -> Mapping[str, str]:
+        """The Secret's content; empty at first."""
+
+    async def save(self, data: Mapping[str, str]) -> None:
+        """Replace it all, durably, or raise."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    engine: str
+    database: str
+    group: str
+    deletion_policy: str
+    username: str = ""
+    """With `password`, what the pods are given. Set only once the login is seen to work."""
+    password: str = field(default="", repr=False)
+    next_username: str = ""
+    """With `next_password`, a rotation that has begun."""
+    next_password: str = field(default="", repr=False)
+    rotated_at: str = ""
+    """In RFC 3339 form."""
+    rotate_token: str = ""
+    """The value of the rotate annotation when the latest rotation began."""
+
+    @classmethod
+    def read(cls, data: Mapping[str, str]) -> "Record":
+        return cls(**{key.name: data.get(key.name, "") for key in fields(cls)})
+
+    def data(self) -> dict[str, str]:
+        return {key.name: value for key in fields(self) if (value := getattr(self, key.name))}

@@ -1,0 +1,74 @@
+"""The database roles of one Source, and what each engine must be able to do with them."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from toolbox_operator.render.managed import LoginRequest
+
+
+class LoginError(Exception):
+    """The message goes in the Source's status, and `reason` becomes the reason of its condition."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class Roles:
+    """A group that cannot log in, and two logins that take turns."""
+
+    group: str
+
+    @classmethod
+    def of(cls, request: LoginRequest) -> "Roles":
+        """The same for a recreated Source, and within MySQL's limit of 32 characters."""
+        identity = f"{request.cluster}/{request.namespace}/{request.source}"
+        hint = re.sub("[^a-z0-9]", "", request.source)[:10]
+        return cls(f"tb_{hint}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}")
+
+    @property
+    def logins(self) -> tuple[str, str]:
+        return f"{self.group}_a", f"{self.group}_b"
+
+    def other(self, login: str) -> str:
+        first, second = self.logins
+        return second if login == first else first
+
+
+def new_password() -> str:
+    """The suffix satisfies password policies that ask for every class of character."""
+    return secrets.token_urlsafe(32) + "-Aa1"
+
+
+def foreign_role(name: str) -> LoginError:
+    return LoginError(
+        f"the database has a role {name} that the operator did not create; drop it, or rename the Source",
+        "RoleConflict",
+    )
+
+
+class Administration(Protocol):
+    """The admin's connection, acting on one Source's roles. Every step can be repeated."""
+
+    async def create_roles(self) -> None:
+        """Create and mark those that are missing, with logins disabled."""
+
+    async def grant_only(self, schemas: Sequence[str], tables: Sequence[tuple[str, str]]) -> list[str]:
+        """Grant SELECT on these and revoke all else. Returns what could not be done."""
+
+    async def enabled_logins(self) -> set[str]:
+        """The logins that exist and may log in. Raises LoginError if one is not the operator's."""
+
+    async def enable(self, login: str, password: str) -> None: ...
+
+    async def disable(self, login: str) -> None: ...
+
+    async def refusal(self, login: str, password: str) -> str:
+        """Try to log in. Returns the server's objection, or nothing."""
+
+    async def drop_roles(self) -> None: ...
