@@ -1,6 +1,7 @@
 """A real OpenID provider, oidc-provider-mock, in a process of its own.
 
-Its access tokens are opaque and it has no introspection endpoint, so this adds one over its own token store.
+Its access tokens are opaque, so this adds an introspection endpoint over its own token store. Its metadata is
+also made to offer PKCE, which it ignores, because MCP clients refuse a provider that does not.
 """
 
 import subprocess
@@ -55,7 +56,11 @@ def _serve():
     audiences = {}
 
     @app.after_request
-    def remember_resource(response):
+    def amend(response):
+        if flask.request.path == "/.well-known/openid-configuration":
+            introspection = flask.url_for("introspect", _external=True)
+            added = {"introspection_endpoint": introspection, "code_challenge_methods_supported": ["S256"]}
+            return flask.jsonify(response.json | added)
         if flask.request.path == "/oauth2/token" and response.status_code == 200:
             audiences[response.json["access_token"]] = flask.request.form.get("resource")
         return response

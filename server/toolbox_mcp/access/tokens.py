@@ -78,9 +78,8 @@ class TokenReader:
     def _invalid(self, service: "AuthService", reason: str) -> Refused:
         name = service.config.name
         challenge = self.resource.challenge("invalid_token")
-        return Refused(
-            401, f"auth service {name} refuses the token: {reason}", f"authService/{name}", challenge
-        )
+        message = f"auth service {name} refuses the token: {reason}"
+        return Refused(401, message, f"authService/{name} ({reason})", challenge)
 
 
 def _header(service: str) -> str:

@@ -13,7 +13,7 @@ log = logging.getLogger("toolbox_mcp.audit")
 MAX_ARGUMENT_LENGTH = 4096
 
 Decision = Literal["allowed", "refused", "blocked"]
-Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required"]
+Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required", "missing_capability"]
 
 
 def record(

@@ -1,0 +1,212 @@
+"""Policies, rate limits, screening and audit on a real server, changed while it runs."""
+
+import json
+
+import pytest
+
+from tests.support.guarded import (
+    DATABASE,
+    JSON_LOGS,
+    audit_records,
+    bearer,
+    call,
+    claim,
+    parameter,
+    policy,
+    settings,
+    tool,
+)
+from tests.support.issuer import StandIn
+from tests.support.server import config_text
+from tests.support.waiting import eventually
+from tests.support.wire import Wire, texts
+
+ECHO = tool("echo", "SELECT ? AS value", parameter("value", default="hello"))
+OTHER = tool("other", "SELECT 1 AS n")
+DENY_ECHO = {"effect": "deny", "targets": [{"tools": ["echo"]}]}
+
+
+@pytest.fixture(scope="module")
+def server(serve_module):
+    return serve_module([DATABASE], *JSON_LOGS, "--log-level", "error", "--enable-api")
+
+
+def service(issuer, **fields):
+    return {"kind": "authService", **issuer.service(mcpEnabled=True, **fields)}
+
+
+def audited(server, action):
+    """The records that `action` leaves."""
+    before = len(audit_records(server.logs()))
+    action()
+    return eventually(lambda: audit_records(server.logs())[before:])
+
+
+def test_keys_rotate_with_no_restart(server, issuer):
+    server.rewrite([DATABASE, ECHO, service(issuer)])
+    old, new = bearer(issuer.token("first")), bearer(issuer.token("second"))
+    assert [call(server, "echo", headers).status_code for headers in (old, new)] == [200, 401]
+    issuer.key_ids = ["second"]
+    eventually(lambda: call(server, "echo", new).status_code == 200)
+    assert call(server, "echo", old).status_code == 401
+
+
+def test_each_caller_sees_and_calls_only_their_own_tools(server, issuer):
+    toolset = {"kind": "toolset", "name": "desk", "tools": ["echo"]}
+    desk = {"effect": "allow", "subjects": [{"groups": ["desk"]}], "targets": [{"toolsets": ["desk"]}]}
+    own = {"effect": "allow", "targets": [{"tools": ["other"]}], "condition": "claims.sub == 'bob'"}
+    server.rewrite([DATABASE, ECHO, OTHER, toolset, service(issuer), policy("p", desk, own)])
+    tokens = {"echo": issuer.token(groups=["desk"]), "other": issuer.token(sub="bob")}
+    for allowed, token in tokens.items():
+        listed = Wire(f"{server.url}/mcp", headers=bearer(token)).result("tools/list")
+        assert ([each["name"] for each in listed["tools"]], listed["cacheScope"]) == ([allowed], "private")
+        for name in tokens:
+            assert call(server, name, bearer(token)).status_code == (200 if name == allowed else 403)
+
+
+def test_a_condition_sees_the_value_that_will_run_wherever_it_came_from(server):
+    rule = {**DENY_ECHO, "condition": "arguments.value == 'hello'"}
+    server.rewrite([DATABASE, ECHO, policy("p", rule)])
+    assert call(server, "echo", value="bye").status_code == 200
+    assert call(server, "echo").status_code == 403
+    assert server.post("tools/call", {"name": "echo"}, "/mcp?value=hello").status_code == 403
+
+
+def test_deleting_the_last_policy_opens_nothing(server):
+    server.rewrite([DATABASE, ECHO, settings(access="Policy"), policy("p", {"effect": "allow"})])
+    assert call(server, "echo").status_code == 200
+    server.rewrite([DATABASE, ECHO, settings(access="Policy")])
+    assert (call(server, "echo").status_code, server.tools()) == (403, {})
+
+
+SERVICE = {"kind": "authService", "name": "corp", "type": "generic", "mcpEnabled": True, "audience": "a"}
+BROKEN = {
+    "bad condition": [policy("p", {**DENY_ECHO, "condition": "claims.sub =="})],
+    "misspelt field": [policy("p", {"effect": "deny", "target": [{"tools": ["echo"]}]})],
+    "unset variable in a subject": [policy("p", {**DENY_ECHO, "subjects": [{"groups": ["${UNSET_GROUP}"]}]})],
+    "unset variable in a target": [
+        policy("p", {"effect": "deny", "targets": [{"tools": ["${UNSET_TOOL}"]}]})
+    ],
+    "two policies of one name": [policy("p", {"effect": "allow"}), policy("p", DENY_ECHO)],
+    "policy with no name": [{"kind": "accessPolicy", "rules": [DENY_ECHO]}],
+    "service with no provider": [SERVICE],
+    "service with an unset variable": [{**SERVICE, "authorizationServer": "${UNSET_ISSUER}"}],
+    "bad screening pattern": [settings(screening=[{"patterns": ["("]}])],
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_an_invalid_definition_never_opens_access(server, fault):
+    server.rewrite([DATABASE, ECHO, *BROKEN[fault]])
+    assert call(server, "echo").status_code in (403, 503)
+
+
+@pytest.mark.parametrize(
+    "text", ["kind: accessPolicy\nrules: [", "kind: AccessPolicy", "accessPolicys: {p: {}}"]
+)
+def test_a_server_does_not_start_open_when_its_policy_file_is_unreadable(serve, tmp_path, text):
+    (tmp_path / "tools.yaml").write_text(config_text([DATABASE, ECHO]))
+    (tmp_path / "policy.yaml").write_text(text)
+    with pytest.raises(RuntimeError, match=r"(?s)ended with 1.*policy\.yaml"):
+        serve(None, "--config-folder", tmp_path)
+
+
+def test_a_rate_limit_holds_across_routes(server):
+    server.rewrite([DATABASE, ECHO, settings(rateLimits=[{"requests": 1, "period": "24h"}])])
+    assert call(server, "echo").status_code == 200
+    for refused in call(server, "echo"), server.http.post(f"{server.url}/api/tool/echo/invoke", json={}):
+        assert refused.status_code == 429
+        assert 0 < int(refused.headers["retry-after"]) <= 24 * 3600
+
+
+def test_screening_covers_rows_errors_prompts_and_resources(server):
+    address = "a@example.com"
+    server.rewrite(
+        [
+            DATABASE,
+            tool("people", f"SELECT 1 AS ssn, '{address}' AS mail, 9007199254740993 AS n, 2 AS n"),
+            tool("failing", "SELECT json_extract('{}', ?)", parameter("path")),
+            {"kind": "prompt", "name": "p", "messages": [{"content": address}]},
+            {"kind": "resource", "name": "r", "type": "text", "text": address},
+            settings(screening=[{"maskColumns": ["ssn"], "detect": ["email"]}]),
+        ]
+    )
+    assert texts(server.call("people")) == [
+        '{"ssn":"[masked]","mail":"[redacted]","n":9007199254740993,"n":2}'
+    ]
+    answers = [
+        server.error("failing", path=address),
+        server.post("prompts/get", {"name": "p"}).text,
+        server.post("resources/read", {"uri": "text://r"}).text,
+        server.http.post(f"{server.url}/api/tool/people/invoke", json={}).text,
+    ]
+    assert [("[redacted]" in answer, address in answer) for answer in answers] == [(True, False)] * 4
+
+
+def test_a_verified_claim_is_not_screened_as_an_argument(server, issuer):
+    rule = {"applyTo": ["arguments"], "detect": ["email"]}
+    both = tool("both", "SELECT ? AS claimed, ? AS typed", claim("email"), parameter("typed"))
+    server.rewrite([DATABASE, both, service(issuer), settings(screening=[rule])])
+    reply = call(server, "both", bearer(issuer.token(email="a@example.com")), typed="b@example.com").json()
+    assert json.loads(*texts(reply["result"])) == {"claimed": "a@example.com", "typed": "[redacted]"}
+
+
+def test_a_callers_token_never_reaches_a_source(server, issuer):
+    with StandIn({"/": lambda _: {"ok": True}}) as backend:
+        source = {"kind": "source", "name": "api", "type": "http", "baseUrl": backend.url}
+        fetch = {"kind": "tool", "name": "fetch", "type": "http", "source": "api", "description": "A tool."}
+        definitions = source | {"allowPrivateNetworks": True}, fetch | {"method": "GET", "path": "/"}
+        server.rewrite([*definitions, service(issuer)])
+        token = issuer.token()
+        reply = call(server, "fetch", {**bearer(token), "corp_token": token}).json()
+    assert texts(reply["result"]) == ['{"ok":true}']
+    assert token not in repr(backend.seen)
+
+
+def test_each_call_and_refusal_leaves_one_record_whatever_the_log_level(server, issuer):
+    rules = {"name": "staff", "effect": "allow"}, {"effect": "deny", "targets": [{"tools": ["other"]}]}
+    screening = [{"name": "cards", "detect": ["card"], "action": "block"}]
+    server.rewrite(
+        [DATABASE, ECHO, OTHER, service(issuer), policy("p", *rules), settings(screening=screening)]
+    )
+    trace_id = "ab" * 16
+    alice = {**bearer(issuer.token()), "traceparent": f"00-{trace_id}-{'cd' * 8}-01"}
+
+    [record] = audited(server, lambda: call(server, "echo", alice, value="private"))
+    expected = {"caller": "corp:alice", "kind": "tool", "name": "echo", "decision": "allowed", "rows": 1}
+    expected |= {
+        "rule": "accessPolicy/p/staff",
+        "trace_id": trace_id,
+        "revision": server.status()["revision"],
+    }
+    assert record.items() >= expected.items()
+    assert record["duration_ms"] > 0
+    assert "private" not in json.dumps(record)
+
+    for action, summary in [
+        (lambda: call(server, "other", alice), ("corp:alice", "refused", "accessPolicy/p/1")),
+        (lambda: call(server, "missing", alice), ("corp:alice", "refused", "notFound")),
+        (
+            lambda: call(server, "echo", bearer("eyJ.a.b")),
+            ("anonymous", "refused", "authService/corp (it is malformed)"),
+        ),
+        (
+            lambda: call(server, "echo", alice, value="4" + "1" * 15),
+            ("corp:alice", "blocked", "screening/cards"),
+        ),
+    ]:
+        [record] = audited(server, action)
+        assert (record["caller"], record["decision"], record["rule"]) == summary
+
+
+def test_argument_values_are_audited_on_request_and_within_bounds(server):
+    server.rewrite([DATABASE, ECHO, settings(audit={"arguments": True})])
+    [record] = audited(server, lambda: server.call("echo", value='a\n{"forged": 1}'))
+    assert record["arguments"] == {"value": 'a\n{"forged": 1}'}
+    [record] = audited(server, lambda: server.call("echo", value="x" * 100_000))
+    assert record["arguments"] == {"value": f"{'x' * 4096}... (cut)"}
+
+
+def test_an_invisible_character_in_a_description_is_flagged(server):
+    server.rewrite([DATABASE, {**ECHO, "description": "Echoes.\u200b"}])
+    assert "U+200B" in str(server.status()["objects"]["tool/echo"]["warnings"])
