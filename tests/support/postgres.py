@@ -108,7 +108,7 @@ class Postgres(Daemon):
         password = f"--pwfile={self.write('password', self.password)}"
         command = [program("initdb"), "-D", "data", "-U", self.user, password, *options]
         subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **ACCOUNT)
-        self.write("data/pg_hba.conf", "local all all trust\nhost all all all scram-sha-256\n")
+        self.write("data/pg_hba.conf", "local all,replication all trust\nhost all all all scram-sha-256\n")
 
     def command(self):
         settings = [f"--{name}={value}" for name, value in self.settings.items()]

@@ -13,6 +13,7 @@ from toolbox_mcp.sources.postgres.login import Login, log_in
 from toolbox_mcp.sources.postgres.messages import DESCRIBE_RESULT, SYNC, Fields, statement
 from toolbox_mcp.sources.postgres.options import Options
 from toolbox_mcp.sources.postgres.session import INTRODUCTION, UNLOCK, Session, plan_session
+from toolbox_mcp.sources.postgres.statements import outlives_reset
 from toolbox_mcp.sources.postgres.wire import Reply, Wire
 from toolbox_mcp.sources.sql.database import Query
 
@@ -112,6 +113,7 @@ class Connection:
             ):
                 # VACUUM and its like, which leave nothing on the session.
                 reply = await self._wire.send(statement(comment + query.sql, values) + SYNC, Reply(0, 0))
+                self._clean = not reply.settings_changed
         if reply.error:
             raise query_error(reply.error)
         return reply
@@ -148,7 +150,8 @@ class Connection:
         if prepare and name and not reply.error:
             self._prepared[sql] = name
         if resets or reply.in_transaction or reply.settings_changed:
-            await self._reset(reply, commit=head is _BEGIN and not reply.error)
+            retire = query.statement.changes_session and outlives_reset(query.sql)
+            await self._reset(reply, commit=head is _BEGIN and not reply.error, retire=retire)
         else:
             self._clean = True
         return reply
@@ -164,11 +167,13 @@ class Connection:
             self._prepared.clear()
         return b"toolbox_%d" % len(self._prepared)
 
-    async def _reset(self, reply: Reply, *, commit: bool) -> None:
+    async def _reset(self, reply: Reply, *, commit: bool, retire: bool) -> None:
         ending = ("COMMIT; " if commit else "ROLLBACK; ") if reply.in_transaction else ""
         self._prepared.clear()
-        outcome = await self._wire.send(messages.script(ending + self.session.reset), Reply(0, 0))
-        self._clean = not outcome.error
+        # A pooler closes the backend of a client that leaves in the middle of a transaction.
+        script = ending + self.session.reset + ("; BEGIN" if retire else "")
+        outcome = await self._wire.send(messages.script(script), Reply(0, 0))
+        self._clean = not (outcome.error or retire)
         if commit and outcome.error and not outcome.tag:
             reply.error = outcome.error
 

@@ -17,7 +17,6 @@ from toolbox_mcp.sources.postgres.options import read_options
 from toolbox_mcp.sources.postgres.privileges import login_warnings
 from toolbox_mcp.sources.postgres.rows import collect_rows, rows_affected
 from toolbox_mcp.sources.postgres.session import TERMINATE
-from toolbox_mcp.sources.postgres.statements import outlives_reset
 from toolbox_mcp.sources.postgres.user_types import Types
 from toolbox_mcp.sources.sql.database import Query, Statement
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
@@ -60,8 +59,6 @@ class PostgresDatabase:
                 texts = list(map(as_argument, values))
             reply = await connection.run(query, comment, texts, claims, call.limits)
         finally:
-            if query.statement.changes_session and not connection.running and outlives_reset(query.sql):
-                connection.close()
             self._release(connection)
         if reply.columns is None:
             return Rows([], rows_affected(reply))

@@ -18,7 +18,7 @@ _KEYWORDS = {"VariableSet": "SET", "Transaction": "transaction control", "Create
 # Each alternative begins with a quote, which lets the search skip ahead.
 _FACTS = re.compile(
     r""" "(?:
-      (\w+)Stmt":\{
+      ([A-Z]\w*)Stmt":\{
     | ParamRef":\{"number":(\d+)
     | (intoClause|lockingClause)":
     # Any name but the first of a column reference may be a function: `(1).f` and `t.f` call f.
@@ -67,8 +67,8 @@ def _judge(tree: str) -> Statement:
             raise StatementError("COPY cannot use STDIN or STDOUT here; use SELECT or INSERT")
         elif kind not in _READS:
             words = _KEYWORDS.get(kind) or re.sub(r"\B(?=[A-Z])", " ", kind).upper()
-            # Only CALL binds values. Elsewhere $1 is an argument of what is being defined.
-            return Statement(None if kind == "Call" else 0, f"it contains {words}", True)
+            # Here $1 may be a placeholder, or an argument of what is being defined. The server will know.
+            return Statement(None, f"it contains {words}", True)
     return Statement(placeholders, escape or write, escape is not None)
 
 
