@@ -47,7 +47,7 @@ def child_config(
     documents = [
         _source_document(source),
         *(_readable({**model, "kind": "embeddingModel"}) for model in embedding_models),
-        *(_readable(_tool_document(tool)) for tool in tools),
+        *(_readable(_tool_document(tool, source.type)) for tool in tools),
     ]
     text = "".join(
         f"---\n{json.dumps(document, ensure_ascii=False, default=str)}\n" for document in documents
@@ -58,10 +58,10 @@ def child_config(
 
 def _source_document(source: DelegatedSourceConfig) -> dict[str, Any]:
     read_only = {"readOnly": True} if source.read_only else {}
-    return {**source.own_fields, **read_only, "kind": "source", "name": "source", "type": source.type}
+    return {**source.own_fields, **read_only, "kind": "source", "name": source.type, "type": source.type}
 
 
-def _tool_document(tool: DelegatedToolConfig) -> dict[str, Any]:
+def _tool_document(tool: DelegatedToolConfig, source: str) -> dict[str, Any]:
     return {
         **tool.own_fields,
         **{key: list(map(_parameter, listed)) for key, listed in tool.parameter_lists.items()},
@@ -70,7 +70,7 @@ def _tool_document(tool: DelegatedToolConfig) -> dict[str, Any]:
         "kind": "tool",
         "name": tool.name,
         "type": tool.type,
-        "source": "source",
+        "source": source,
     }
 
 

@@ -36,7 +36,7 @@ _NAMED_TOOL = re.compile(r'(?:unmarshaling|initialize) tool "([^"]+)"|invalid so
 _PREAMBLE = re.compile(
     r"""\A(?:
       (?: toolbox\ failed\ to\ initialize | unable\ to\ initialize\ configs | document\ \d+
-        | (?:error\ unmarshaling|unable\ to\ \w+)\ (?:tool|source|config\ file)\ [^:]*
+        | (?:error\ unmarshaling|unable\ to\ \w+)\ (?:tool|source|config\ file)[^:]*
       ):\s
       | \[\d+:\d+\]\s
       | [\d/]{10}\ [\d:]{8}\s
