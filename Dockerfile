@@ -25,6 +25,7 @@ RUN python3 -m venv /opt/toolbox \
     && /opt/toolbox/bin/pip uninstall --yes pip setuptools
 COPY --from=wheel /installed /
 
-ENV PATH=/opt/toolbox/bin:${PATH} PYTHONUNBUFFERED=1
+# Libraries ask for a user name and a home, and the user id, which a cluster may choose, has neither.
+ENV PATH=/opt/toolbox/bin:${PATH} PYTHONUNBUFFERED=1 USER=toolbox HOME=/nonexistent
 USER 65532:65532
 CMD ["toolbox-operator", "--help"]
