@@ -1,0 +1,89 @@
+"""Each TLS mode does what it says, against a server with a certificate for 127.0.0.1."""
+
+import subprocess
+
+import pytest
+
+from tests.support.postgres import Postgres
+from tests.support.postgres_tools import running, settled, value, with_sql_tool
+from tests.support.waiting import eventually
+
+ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Self-signed certificates, so that each is its own authority."""
+    folder = tmp_path_factory.mktemp("certificates")
+    for name in ("server", "client"):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
+        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+        command = ["openssl", "req", "-x509", *key, *names, "-out", f"{name}.crt"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secure(folder):
+    database = Postgres(ssl="on", ssl_ca_file="client.crt")
+    for name in ("server.crt", "server.key", "client.crt"):
+        database.write(f"data/{name}", (folder / name).read_text())
+    rules = ["local all all trust", "hostssl all client all cert", "host all postgres all scram-sha-256"]
+    database.write("data/pg_hba.conf", "\n".join(rules))
+    with database:
+        database.sql("CREATE ROLE client LOGIN")
+        yield database
+
+
+@pytest.fixture(scope="module")
+def server(postgres, secure, folder, serve_module):
+    ca, other, key = ((folder / name).read_text() for name in ("server.crt", "client.crt", "client.key"))
+    client = {"user": "client", "password": None}
+    files = {
+        "sslmode": "verify-full",
+        "sslrootcert": "server.crt",
+        "sslcert": "client.crt",
+        "sslkey": "client.key",
+    }
+    sources = {
+        "default": {},
+        "disable": {"queryParams": {"sslmode": "disable"}},
+        "require": {"tls": {"mode": "require"}, "limits": {"timeout": "2s"}},
+        "verify-ca": {"host": "localhost", "tls": {"mode": "verify-ca", "ca": ca}},
+        "verify-full": {"tls": {"ca": ca}},
+        "client-certificate": {**client, "tls": {"ca": ca, "cert": other, "key": key}},
+        "files": {**client, "queryParams": files},
+        "wrong-name": {"host": "localhost", "tls": {"ca": ca}},
+        "wrong-authority": {"tls": {"mode": "require", "ca": other}},
+        "unknown-authority": {"tls": {"mode": "verify-full"}},
+        "no-tls-offered": {"port": postgres.port, "tls": {"mode": "require"}},
+        "no-certificate": {**client, "tls": {"ca": ca}},
+    }
+    config = [
+        each for name, fields in sources.items() for each in with_sql_tool(secure, "postgres", name, **fields)
+    ]
+    return serve_module(config, folder=folder)
+
+
+@pytest.mark.parametrize(
+    "name", ["default", "disable", "require", "verify-ca", "verify-full", "client-certificate", "files"]
+)
+def test_the_connection_is_encrypted_unless_that_is_disabled(server, name):
+    assert value(server, name, sql=ENCRYPTED) is (name != "disable")
+
+
+@pytest.mark.parametrize("name", ["wrong-name", "wrong-authority", "unknown-authority", "no-tls-offered"])
+def test_a_server_that_cannot_prove_itself_is_not_used(server, name):
+    assert settled(server, f"source/{name}")["reason"] == "TlsFailed"
+    assert "no secure connection" in server.error(name, sql=ENCRYPTED)
+
+
+def test_a_login_that_needs_a_certificate_fails_without_one(server):
+    assert settled(server, "source/no-certificate")["reason"] == "LoginFailed"
+
+
+def test_large_results_and_timeouts_work_over_tls(server, secure):
+    assert len(value(server, "verify-full", sql="SELECT repeat('x', 2000000)")) == 2_000_000
+    assert "timed out" in server.error("require", sql="SELECT pg_sleep(138)")
+    eventually(lambda: not running(secure, "(138)"))
+    assert "Traceback" not in server.logs()
