@@ -29,6 +29,8 @@ class Rewriter:
     def __init__(self, columns: frozenset[str], finder: Finder) -> None:
         self._columns = columns
         self._finder = finder
+        self._clean: set[str] = set()
+        """Column names and many values repeat in every row."""
         self.matched = False
 
     def rows(self, items: list[bytes]) -> list[bytes]:
@@ -80,8 +82,13 @@ class Rewriter:
             yield self._redact(name), MASKED if name.casefold() in self._columns else self.value(value)
 
     def _redact(self, text: str) -> str:
+        if text in self._clean:
+            return text
         redacted = self._finder.redact(text)
-        self.matched |= redacted is not text
+        if redacted is text:
+            self._clean.add(text)
+        else:
+            self.matched = True
         return redacted
 
 
