@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -27,7 +28,10 @@ def main(port: str) -> None:
         shutil.copy(CONFIG, folder)
         environment = os.environ | install_plugin(Path(folder, "plugin"))
         command = [Path(sys.executable).with_name("toolbox-mcp"), "--config-folder", folder, "--port", port]
-        subprocess.run(command, env=environment, check=True)
+        server = subprocess.Popen(command, env=environment)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: server.terminate())
+        sys.exit(server.wait())
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from toolbox_mcp.protocol.jsonrpc import Reply, RpcError, encode, read_value, sh
 from toolbox_mcp.protocol.params import JsonObject
 from toolbox_mcp.protocol.results import array_text, truncation_notice
 from toolbox_mcp.protocol.running import Job
+from toolbox_mcp.protocol.shape import excess
 from toolbox_mcp.protocol.streamable import HttpLink
 from toolbox_mcp.runtime import Runtime, Snapshot
 
@@ -56,6 +57,8 @@ async def _route(snapshot: Snapshot, caller: Caller, dispatcher: Dispatcher, lin
             if (entry := snapshot.catalog.tools.get(name)) and entry.signature.secure_names:
                 return _no_such_tool(name)
             body = await link.read_json(dispatcher.options.max_request_bytes)
+            if reason := excess(body):
+                return problem(400, reason)
             arguments = read_value(body, _ARGUMENTS, "arguments")
             request = calls.Request(snapshot, caller, snapshot.catalog.groups[""], SilentClient(), {})
             with Job(dispatcher.running, link):

@@ -25,6 +25,7 @@ from toolbox_mcp.telemetry import Operation
 
 MAX_BATCH = 16
 
+_NULL = msgspec.Raw(b"null")
 _CANCELLED = msgspec.json.Decoder(Cancelled)
 
 
@@ -91,7 +92,7 @@ class Dispatcher:
                 )
                 raise RpcError(INVALID_REQUEST, reason, status=429)
             with Job(self.running, link, message.id) as job:
-                return await self._answer(message.id, message.method, bytes(message.params), job)
+                return await self._answer(message.id, message.method, message.params, job)
             # HTTP must send something. Elsewhere a cancelled request gets no response.
             return RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled").reply(message.id) if link.routed else None
         except RpcError as error:
@@ -110,10 +111,10 @@ class Dispatcher:
                 raise RpcError(INVALID_REQUEST, reason, status=400)
         elif message.method == "notifications/cancelled":
             with contextlib.suppress(RpcError):
-                cancelled = jsonrpc.read_value(bytes(message.params), _CANCELLED, "params")
+                cancelled = jsonrpc.read_value(message.params, _CANCELLED, "params")
                 self.running.cancel(link, caller.id, cancelled.request_id)
 
-    async def _answer(self, request_id: RequestId, name: str, text: bytes, job: Job) -> Reply:
+    async def _answer(self, request_id: RequestId, name: str, text: msgspec.Raw, job: Job) -> Reply:
         link = job.link
         method = METHODS.get(name)
         if method and method.lists_tools:
@@ -171,8 +172,8 @@ async def _run(method: Method | None, exchange: Exchange) -> Result | Listener:
     raise error
 
 
-def _read_params(text: bytes, decoder: msgspec.json.Decoder[Any], name: str, link: Link) -> Any:
-    text = b"{}" if text == b"null" else text
+def _read_params(text: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Any], name: str, link: Link) -> Any:
+    text = b"{}" if text == _NULL else text
     try:
         return jsonrpc.read_value(text, decoder, "params")
     except RpcError:

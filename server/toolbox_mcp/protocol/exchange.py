@@ -8,6 +8,7 @@ from typing import Any
 from toolbox_mcp import calls
 from toolbox_mcp.access import Caller, Target
 from toolbox_mcp.catalog.entries import Group
+from toolbox_mcp.catalog.resource_checks import APP_MIME_TYPE
 from toolbox_mcp.plugin import InputRequest, ToolError
 from toolbox_mcp.protocol.jsonrpc import MISSING_CAPABILITY, RequestId, RpcError, notification
 from toolbox_mcp.protocol.link import Link
@@ -17,7 +18,7 @@ from toolbox_mcp.protocol.questions import OpenQuestions, checked_answer, missin
 from toolbox_mcp.protocol.results import Result
 from toolbox_mcp.protocol.sessions import declares
 from toolbox_mcp.protocol.state import PROCESS_KEY, Progress, StateSigner
-from toolbox_mcp.protocol.versions import APP_MIME_TYPE, APPS_EXTENSION, TOOLBOX_EXTENSION, Version
+from toolbox_mcp.protocol.versions import APPS_EXTENSION, TOOLBOX_EXTENSION, Version
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.telemetry import Operation
 

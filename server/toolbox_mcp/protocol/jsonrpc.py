@@ -7,6 +7,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
+from toolbox_mcp.protocol.shape import excess
+
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
@@ -17,8 +19,6 @@ RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
-
-MAX_NESTING = 64
 
 RequestId = int | str
 T = TypeVar("T")
@@ -73,15 +73,16 @@ class _Identified(msgspec.Struct):
 
 
 _MESSAGE = msgspec.json.Decoder(Message | list[Raw])
-_TOO_DEEP = f"the request is nested more than {MAX_NESTING} levels deep"
 
 
 def too_large(limit: int) -> RpcError:
     return RpcError(PARSE_ERROR, f"the request exceeds {limit} bytes, the limit of --http-max-request-bytes")
 
 
-def read_message(text: bytes | Raw) -> Message | list[Raw]:
+def read_message(text: bytes) -> Message | list[Raw]:
     """One message, or the still encoded members of a batch."""
+    if reason := excess(text):
+        raise RpcError(INVALID_REQUEST, reason, request_id=_find_id(text))
     try:
         message: Message | list[Raw] = _MESSAGE.decode(text)
     except msgspec.ValidationError as error:
@@ -89,40 +90,22 @@ def read_message(text: bytes | Raw) -> Message | list[Raw]:
         raise RpcError(INVALID_REQUEST, reason, request_id=_find_id(text)) from None
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"the request is not valid JSON: {error}") from None
-    except RecursionError:
-        raise RpcError(PARSE_ERROR, _TOO_DEEP) from None
     return message
 
 
-def _find_id(text: bytes | Raw) -> RequestId | None:
+def _find_id(text: bytes) -> RequestId | None:
     try:
         return msgspec.json.decode(text, type=_Identified).id
     except (ValueError, RecursionError):
         return None
 
 
-def read_value(text: bytes, decoder: msgspec.json.Decoder[T], what: str) -> T:
-    """Decode part of a request. Its nesting is bounded, so that no later step can overflow the stack."""
+def read_value(text: bytes | Raw, decoder: msgspec.json.Decoder[T], what: str) -> T:
+    """Decode part of a message."""
     try:
-        if text.count(b"{") + text.count(b"[") > MAX_NESTING and _is_too_deep(msgspec.json.decode(text)):
-            raise RpcError(INVALID_PARAMS, _TOO_DEEP)
         return decoder.decode(text)
     except ValueError as error:
         raise RpcError(INVALID_PARAMS, f"invalid {what}: {shorten(str(error))}") from None
-    except RecursionError:
-        raise RpcError(INVALID_PARAMS, _TOO_DEEP) from None
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_NESTING):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) in (dict, list)
-        ]
-    return bool(level)
 
 
 def shorten(text: str) -> str:

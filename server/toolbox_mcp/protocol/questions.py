@@ -84,7 +84,7 @@ class OpenQuestions:
             del self._waiting[caller_id, request_id]
         if response.result is msgspec.UNSET:
             raise ToolError(f"the client did not answer {request.method}")
-        return jsonrpc.read_value(bytes(response.result), _ANSWER, "answer")
+        return jsonrpc.read_value(response.result, _ANSWER, "answer")
 
     def deliver(self, caller_id: str, response: Message) -> bool:
         answered = self._waiting.get((caller_id, response.id))

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolbox_mcp.catalog.resource_checks import APP_MIME_TYPE
 from toolbox_mcp.protocol.params import JsonObject, LogLevel
 from toolbox_mcp.protocol.versions import (
-    APP_MIME_TYPE,
     APPS_EXTENSION,
     LATEST_HANDSHAKE,
     VERSIONS,

@@ -85,7 +85,12 @@ class Sse:
         stream.tasks.add(task)
         task.add_done_callback(stream.tasks.discard)
         await asyncio.wait([task], timeout=_REPLY_WAIT_SECONDS)
-        return (task.result() if task.done() and not task.cancelled() else None) or ACCEPTED
+        reply = task.result() if task.done() and not task.cancelled() else None
+        if reply is None:
+            return ACCEPTED
+        # Clients give up the whole connection at an error status, which only a call for a token is worth.
+        challenges = reply.status == 401 or "www-authenticate" in map(str.lower, reply.headers or ())
+        return reply if challenges else Reply(reply.body)
 
     async def _answer(self, text: bytes, link: _PostLink) -> Reply | None:
         reply = await self._dispatcher.receive(text, link)

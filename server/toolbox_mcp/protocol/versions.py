@@ -12,7 +12,6 @@ from toolbox_mcp.protocol.jsonrpc import (
 
 TOOLBOX_EXTENSION = "com.google.cloud/toolbox.v1"
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
-APP_MIME_TYPE = "text/html;profile=mcp-app"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

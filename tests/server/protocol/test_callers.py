@@ -1,6 +1,8 @@
 """What one caller began, another cannot continue, answer or cancel."""
 
 import pytest
+from mcp import Client, MCPError
+from mcp.client.sse import sse_client
 
 from tests.support.issuer import Issuer
 from tests.support.wire import HANDSHAKE, STATELESS, Wire, http, texts
@@ -50,6 +52,14 @@ def test_a_caller_past_its_rate_is_told_when_to_retry(url, as_user):
     wire.call("count", to=1)
     assert wire.error("tools/call", name="count", arguments={"to": 1}) == (429, -32600)
     assert int(wire.response.headers["retry-after"]) > 0
+
+
+async def test_an_sse_connection_outlives_a_refused_call(url, as_user):
+    async with Client(sse_client(f"{url}/sse", headers=as_user("c")), mode="legacy") as client:
+        await client.call_tool("count", {"to": 1})
+        with pytest.raises(MCPError, match="too many calls"):
+            await client.call_tool("count", {"to": 1})
+        assert not (await client.call_tool("echo", {"text": "a"})).is_error
 
 
 def test_state_is_good_for_one_caller(url, as_user):

@@ -115,7 +115,11 @@ def test_a_malformed_message_gets_its_code(url, body, code):
     assert post(url, body).json()["error"]["code"] == code
 
 
-@pytest.mark.parametrize(("depth", "refused"), [(62, False), (63, True), (900, True), (100_000, True)])
+def test_null_params_are_no_params(url):
+    assert post(url, '{"jsonrpc":"2.0","id":1,"method":"ping","params":null}').json()["result"] == {}
+
+
+@pytest.mark.parametrize(("depth", "refused"), [(61, False), (62, True), (900, True), (100_000, True)])
 def test_nesting_is_limited(url, depth, refused):
     params = '{"name":"count","arguments":{"to":1,"other":' + "[" * depth + "]" * depth + "}}"
     response = post(url, '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":' + params + "}")

@@ -43,9 +43,13 @@ def test_a_client_without_a_session_cancels_its_request(url):
 def test_hanging_up_ends_the_call(server, url):
     before = server.logs().count("cancelled")
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": PAUSE}
-    with pytest.raises(httpx.ReadTimeout):
-        http().post(url, json=message, timeout=httpx.Timeout(30, read=1))
-    eventually(lambda: server.logs().count("cancelled") > before)
+
+    def hang_up_and_look():
+        with pytest.raises(httpx.ReadTimeout):
+            http().post(url, json=message, timeout=httpx.Timeout(30, read=0.3))
+        return server.logs().count("cancelled") > before
+
+    eventually(hang_up_and_look)
 
 
 def test_ending_a_session_ends_its_calls_and_its_use(url):

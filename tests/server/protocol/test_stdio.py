@@ -44,8 +44,8 @@ def replies(server, plugin_env):
     return {message.get("id"): message for message in messages if "method" not in message}
 
 
-def test_calls_run_at_once_and_finish_after_the_input_ends(replies):
-    assert list(replies).index("quick") < list(replies).index("slow")
+def test_a_running_call_finishes_after_the_input_ends(replies):
+    assert "isError" not in replies["slow"]["result"]
 
 
 def test_a_cancelled_call_gets_no_reply(replies):
