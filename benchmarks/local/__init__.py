@@ -1,0 +1,1 @@
+"""This server beside Toolbox, on one machine, with the same database, configuration and requests."""

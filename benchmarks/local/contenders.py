@@ -1,0 +1,87 @@
+"""The two servers as processes that can be timed and weighed."""
+
+import http.client
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from toolbox_server.main import get_binary_path
+
+from tests.support.server import BIN, config_text, free_port
+
+OURS, TOOLBOX = "toolbox-mcp", "Toolbox"
+COMMANDS = {OURS: [BIN / "toolbox-mcp"], TOOLBOX: [get_binary_path(), "--disable-version-check"]}
+SERVER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
+ALL_CORES = [SERVER_CORE, *OTHER_CORES]
+
+
+def on_cores(cores, command):
+    return ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
+
+
+class Contender:
+    """A server with default settings, from the moment it first answers `probe`."""
+
+    def __init__(self, name, config, probe, *, flags=(), headers=None, env=None, cores=(SERVER_CORE,)):
+        self.name, self.port, self.headers = name, free_port(), headers or {}
+        self.url = f"http://127.0.0.1:{self.port}/mcp"
+        self._folder = tempfile.TemporaryDirectory()
+        self._config = Path(self._folder.name, "tools.yaml")
+        self.rewrite(config_text(config))
+        command = on_cores(cores, [*COMMANDS[name], "--config", self._config, "--port", self.port, *flags])
+        began = time.perf_counter()
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self._process = psutil.Popen(command, env=os.environ | (env or {}), **quiet)
+        while not self._answers(probe):
+            if self._process.poll() is not None:
+                raise RuntimeError(f"{name} ended with {self._process.returncode} before it answered")
+            time.sleep(0.005)
+        self.start_seconds = time.perf_counter() - began
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.terminate()
+        self._process.wait()
+        self._folder.cleanup()
+
+    def rewrite(self, text):
+        draft = self._config.with_suffix(".draft")
+        draft.write_text(text)
+        draft.replace(self._config)
+
+    def send(self, request):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(
+                "POST", "/mcp", json.dumps(request), {"Content-Type": "application/json"} | self.headers
+            )
+            return connection.getresponse().read()
+        finally:
+            connection.close()
+
+    def answer(self, request):
+        """What a client would take from the reply."""
+        result = json.loads(self.send(request))["result"]
+        if "tools" in result:
+            return result["tools"]
+        assert not result.get("isError"), result
+        return [json.loads(block["text"]) for block in result["content"]]
+
+    def cpu_seconds(self):
+        times = self._process.cpu_times()
+        return times.user + times.system
+
+    def resident_mib(self):
+        return self._process.memory_info().rss / 2**20
+
+    def _answers(self, request):
+        try:
+            return bool(self.answer(request))
+        except ConnectionError:
+            return False

@@ -1,0 +1,48 @@
+"""Writes the figures into docs/performance.md, with a chart."""
+
+import math
+import os
+import platform
+import re
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+DOCS = Path(__file__).parents[2] / "docs"
+HEADER = "| Work | Ours | Toolbox | Ratio | Target |\n| --- | --- | --- | --- | --- |"
+
+_BLOCK = re.compile(r"(?<=<!-- local figures -->\n).*?(?=<!-- end -->)", re.S)
+_LABELS_WIDTH, _UNITS_PER_DOUBLING, _ROW_HEIGHT = 470, 62, 30
+
+
+def write(figures, plan, postgres_version):
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{os.cpu_count()} cores of {processor[1] if processor else platform.machine()}"
+    versions = f"Python {platform.python_version()}, PostgreSQL {postgres_version}, Toolbox 1.15.0"
+    method = f"Medians of {plan.rounds} rounds of {plan.seconds} s, with their range. {machine}; {versions}."
+    table = "\n".join([HEADER, *(figure.row() for figure in figures)])
+    page = DOCS / "performance.md"
+    page.write_text(_BLOCK.sub(lambda _: f"{table}\n\n{method}\n", page.read_text(), count=1))
+    against_toolbox = [figure for figure in figures if figure.target and not figure.good_enough]
+    (DOCS / "images/performance.svg").write_text(_chart(against_toolbox))
+
+
+def _chart(figures):
+    """How many times better than Toolbox, on a scale of doublings."""
+    parity, height = _LABELS_WIDTH + _UNITS_PER_DOUBLING, _ROW_HEIGHT * (len(figures) + 1) + 20
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1020 {height}" font-family="sans-serif">',
+        '<rect width="100%" height="100%" fill="#fff"/>',
+        f'<text x="{parity}" y="22" font-size="14" font-weight="bold">Times better than Toolbox (log scale)</text>',
+        f'<path d="M{parity} 32V{height - 8}" stroke="#555"/>',
+    ]
+    for number, figure in enumerate(figures, 1):
+        better = figure.ratio if figure.at_least else 1 / figure.ratio
+        length, top = math.log2(better) * _UNITS_PER_DOUBLING, number * _ROW_HEIGHT + 10
+        label = escape(figure.name.replace("`", ""))
+        parts += [
+            f'<text x="{_LABELS_WIDTH}" y="{top + 15}" font-size="14" text-anchor="end">{label}</text>',
+            f'<rect x="{parity + min(length, 0):.0f}" y="{top}" width="{abs(length):.0f}" height="20" '
+            f'fill="{"#2b6cb0" if better >= 1 else "#c05621"}"/>',
+            f'<text x="{parity + max(length, 0) + 6:.0f}" y="{top + 15}" font-size="14">{better:.1f}×</text>',
+        ]
+    return "\n".join([*parts, "</svg>\n"])
