@@ -2,6 +2,7 @@
 
 IMAGE ?= localhost/toolbox-operator:dev$(if $(VARIANT),-$(VARIANT))
 BIN := .venv/bin
+DELEGATED_IMAGE := localhost/toolbox-operator:dev-delegated
 SAMPLE_DATABASE := localhost/toolbox-operator-hotels:dev
 
 .NOTPARALLEL:
@@ -23,8 +24,9 @@ test-quick: venv ## Run the tests that need no cluster
 	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/cluster $(ARGS)
 
 test-cluster: venv ## Run the tests on real pods
-	@scripts/install databases network
-	scripts/cluster during 'make sample-database && scripts/cluster run $(BIN)/pytest -q --durations 10 tests/cluster $(ARGS)'
+	@scripts/install databases network valkey mongodb
+	scripts/cluster during 'make sample-database delegated-image && \
+		scripts/cluster run $(BIN)/pytest -q --durations 10 tests/cluster $(ARGS)'
 
 lint: venv ## Check style, types and layers
 	$(BIN)/ruff check
@@ -43,7 +45,7 @@ conformance-server: venv ## Serve the conformance fixtures on PORT (3000)
 	$(BIN)/python -m tests.conformance.fixtures $(PORT)
 
 bench: venv ## Run the benchmarks, beside Toolbox and then on the cluster
-	@scripts/install databases
+	@scripts/install databases wrk
 	$(BIN)/python -m benchmarks.local
 	$(BIN)/python -m benchmarks.large_result
 	scripts/cluster during 'scripts/cluster run $(BIN)/python -m benchmarks.cluster'
@@ -71,3 +73,7 @@ venv:
 sample-database:
 	@scripts/image $(SAMPLE_DATABASE) examples/postgres
 	@scripts/cluster load $(SAMPLE_DATABASE)
+
+delegated-image:
+	@VARIANT=delegated scripts/image $(DELEGATED_IMAGE)
+	@scripts/cluster load $(DELEGATED_IMAGE)
