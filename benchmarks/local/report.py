@@ -32,7 +32,7 @@ def _chart(figures):
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1020 {height}" font-family="sans-serif">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        f'<text x="{parity}" y="22" font-size="14" font-weight="bold">Times better than Toolbox (log scale)</text>',
+        f'<text x="{parity}" y="22" font-size="14" font-weight="bold">Times better than Toolbox</text>',
         f'<path d="M{parity} 32V{height - 8}" stroke="#555"/>',
     ]
     for number, figure in enumerate(figures, 1):

@@ -36,8 +36,13 @@ def check_access(
     policies = sound("accessPolicy", lambda body: parse(AccessPolicyConfig, body))
     for kind, name, message in access.warnings(services, policies, settings.access):
         checker.report(documents[kind][name], Finding(message, severity="warning"))
-    rules = AccessRules(services, policies, [(each.kind, each.name, each.body) for each in broken])
-    return settings, rules
+    return settings, AccessRules(services, policies, [_as_broken(each) for each in broken])
+
+
+def _as_broken(document: Document) -> tuple[str, str, Mapping[str, Any] | None]:
+    """A body with an unset variable in it says nothing reliable about what it was meant to cover."""
+    is_incomplete = any(finding.severity == "error" for finding in document.findings)
+    return document.kind, document.name, None if is_incomplete else document.body
 
 
 def _auth_service(body: Mapping[str, Any]) -> AuthServiceConfig:

@@ -108,7 +108,7 @@ class Group:
 class AccessRules:
     auth_services: Sequence[AuthServiceConfig]
     policies: Sequence[AccessPolicyConfig]
-    broken: Sequence[tuple[str, str, Mapping[str, Any]]]
+    broken: Sequence[tuple[str, str, Mapping[str, Any] | None]]
     """The kind, name and body of each invalid one. What they covered is refused."""
 
 

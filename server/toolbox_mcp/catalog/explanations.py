@@ -31,7 +31,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> list[Finding]:
-    return [_finding(details, model) for details in error.errors(include_input=False, include_url=False)]
+    found = error.errors(include_input=False, include_url=False)
+    # pydantic also calls a list too short when its only element is faulty.
+    holders = {details["loc"][:length] for details in found for length in range(len(details["loc"]))}
+    return [
+        _finding(each, model) for each in found if each["type"] != "too_short" or each["loc"] not in holders
+    ]
 
 
 def _finding(details: ErrorDetails, model: type[BaseModel]) -> Finding:
