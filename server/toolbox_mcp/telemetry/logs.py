@@ -3,12 +3,16 @@
 Code logs with the standard library. `extra={"fields": {...}}` adds JSON values to a record.
 """
 
+import json
 import logging
 import re
 import sys
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TextIO
 
 import msgspec
@@ -20,114 +24,141 @@ _SEVERITIES = {logging.WARNING: "WARN", logging.CRITICAL: "FATAL"}
 # Whatever could start a new line, move a terminal's cursor or reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAX_EXPORTED_TEXT = 8192
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
-    """A record as it waits for export. It keeps no argument or stack frame alive."""
-
     time_ns: int
-    level: int
     severity: str
+    logger: str
     message: str
-    attributes: Mapping[str, Any]
+    fields: Mapping[str, Any]
     context: Context | None
+    exception: str = ""
 
 
 WRITTEN: Backlog[Entry] = Backlog("logs")
 
 
+class _Output(logging.Handler):
+    def __init__(self, stream: TextIO, layout: Callable[[Entry], str]) -> None:
+        super().__init__()
+        self._stream = stream
+        self._layout = layout
+        self._writing = threading.RLock()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self.write(_entry(record))
+        except Exception:
+            self.handleError(record)
+
+    def write(self, entry: Entry) -> None:
+        line = self._layout(entry)
+        # A closed or full log must not fail a call.
+        with self._writing, suppress(OSError, ValueError):
+            self._stream.write(line + "\n")
+            self._stream.flush()
+        if WRITTEN.capacity:
+            WRITTEN.add(_bounded(entry))
+
+
+_output: _Output | None = None
+
+
 def setup(level: str = "info", format: str = "standard", stream: TextIO | None = None) -> None:
     """Send every logger's records to `stream` (default stderr), and to the collector when there is one."""
-    printer = logging.StreamHandler(stream or sys.stderr)
-    printer.setFormatter(JsonFormatter() if format.lower() == "json" else StandardFormatter())
-    logging.basicConfig(level=level.upper(), handlers=[printer, _ExportHandler()], force=True)
+    global _output
+    _output = _Output(stream or sys.stderr, _json_line if format.lower() == "json" else _standard_line)
+    logging.basicConfig(level=level.upper(), handlers=[_output], force=True)
     logging.captureWarnings(True)
     # At debug level these print request bodies, which hold Secrets; and each export would log another.
     for library in ("kubernetes", "urllib3", "grpc"):
         logging.getLogger(library).setLevel(logging.ERROR)
 
 
+def emit(logger: str, message: str, fields: Mapping[str, Any]) -> None:
+    """Write an INFO record whatever the level, without the standard library's cost. Call `setup` first."""
+    if _output is not None:
+        _output.write(Entry(time.time_ns(), "INFO", logger, message, fields, _context()))
+
+
 def json_text(value: object) -> str:
     """Compact JSON for any value."""
     try:
-        return msgspec.json.encode(value, enc_hook=str).decode()
+        return _ENCODER.encode(value).decode()
     except UnicodeEncodeError:
-        import json  # Slower, but able to escape half of a surrogate pair.
-
+        # Slower, but able to escape half of a surrogate pair.
         return json.dumps(value, default=str, separators=(",", ":"))
 
 
-class JsonFormatter(logging.Formatter):
-    """One object a line, with MCP Toolbox's `timestamp`, `severity` and `message`."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        line: dict[str, Any] = {
-            "timestamp": _timestamp(record),
-            "severity": _severity(record),
-            "message": record.getMessage(),
-            "logger": record.name,
-        }
-        if span := CURRENT.get():
-            line["trace_id"] = span.context.trace_id.hex()
-            line["span_id"] = span.context.span_id.hex()
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        for key, value in _fields(record).items():
-            line.setdefault(key, value)
-        return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json_text(line))
+def _json_line(entry: Entry) -> str:
+    """One object, with MCP Toolbox's `timestamp`, `severity` and `message`."""
+    own = {
+        "timestamp": _timestamp(entry.time_ns),
+        "severity": entry.severity,
+        "message": entry.message,
+        "logger": entry.logger,
+    }
+    if entry.context:
+        own["trace_id"] = entry.context.trace_id.hex()
+        own["span_id"] = entry.context.span_id.hex()
+    if entry.exception:
+        own["exception"] = entry.exception
+    line = json_text({**own, **entry.fields, **own})
+    return line if line.isprintable() else _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
 
 
-class StandardFormatter(logging.Formatter):
-    """One line a record, whatever its message holds. Only a traceback follows it, indented."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        fields = "".join(f" {key}={json_text(value)}" for key, value in _fields(record).items())
-        lines = [f"{_timestamp(record)} {_severity(record)} {record.getMessage()}{fields}"]
-        if record.exc_info:
-            lines += self.formatException(record.exc_info).split("\n")
-        return "\n    ".join(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], line) for line in lines)
+def _standard_line(entry: Entry) -> str:
+    """One line, whatever the message holds. Only a traceback follows it, indented."""
+    fields = "".join([f" {key}={json_text(value)}" for key, value in entry.fields.items()])
+    line = _printable(f"{_timestamp(entry.time_ns)} {entry.severity} {entry.message}{fields}")
+    return "\n    ".join([line, *map(_printable, entry.exception.split("\n"))]) if entry.exception else line
 
 
-class _ExportHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if not WRITTEN.capacity:
-            return
-        try:
-            WRITTEN.add(_entry(record))
-        except Exception:
-            self.handleError(record)
+def _printable(text: str) -> str:
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _entry(record: logging.LogRecord) -> Entry:
-    attributes = {"logger": record.name, **_fields(record)}
-    if record.exc_info:
-        attributes["exception.stacktrace"] = logging.Formatter().formatException(record.exc_info)
-    span = CURRENT.get()
     return Entry(
         time_ns=int(record.created * 1e9),
-        level=record.levelno,
-        severity=_severity(record),
-        message=_exportable(record.getMessage()),
-        attributes={key: _exportable(value) for key, value in attributes.items()},
-        context=span.context if span else None,
+        severity=_SEVERITIES.get(record.levelno, record.levelname),
+        logger=record.name,
+        message=record.getMessage(),
+        fields=getattr(record, "fields", {}),
+        context=_context(),
+        exception=logging.Formatter().formatException(record.exc_info) if record.exc_info else "",
     )
 
 
-def _exportable(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
-        return value
-    return (value if isinstance(value, str) else json_text(value))[:_MAX_EXPORTED_TEXT]
+def _context() -> Context | None:
+    span = CURRENT.get()
+    return span.context if span else None
 
 
-def _fields(record: logging.LogRecord) -> Mapping[str, Any]:
-    return getattr(record, "fields", {})
+def _bounded(entry: Entry) -> Entry:
+    """Make the entry fit to wait for export: short, and keeping no other object alive."""
+    entry.message = entry.message[:_MAX_EXPORTED_TEXT]
+    entry.exception = entry.exception[-_MAX_EXPORTED_TEXT:]
+    entry.fields = {key: _scalar(value) for key, value in entry.fields.items()}
+    return entry
 
 
-def _severity(record: logging.LogRecord) -> str:
-    return _SEVERITIES.get(record.levelno, record.levelname)
+def _scalar(value: Any) -> Any:
+    if isinstance(value, str):
+        return value[:_MAX_EXPORTED_TEXT]
+    return (
+        value if value is None or isinstance(value, (int, float)) else json_text(value)[:_MAX_EXPORTED_TEXT]
+    )
 
 
-def _timestamp(record: logging.LogRecord) -> str:
-    moment = datetime.fromtimestamp(record.created, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def _timestamp(time_ns: int) -> str:
+    seconds, milliseconds = divmod(time_ns // 1_000_000, 1000)
+    return f"{_second(seconds)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

@@ -1,5 +1,6 @@
 """Spans, log entries and metrics as OTLP protobuf requests."""
 
+import socket
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -9,6 +10,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_CUMULATIVE, Metric
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -21,16 +23,17 @@ from toolbox_mcp.telemetry.spans import Span
 
 _SCOPE = InstrumentationScope(name="toolbox-operator", version=__version__)
 _MAX_SPAN_TEXT = 4096
-_SEVERITY_NUMBERS = {1: 5, 2: 9, 3: 13, 4: 17, 5: 21}
-"""From tenths of Python's levels to OTLP's DEBUG, INFO, WARN, ERROR and FATAL."""
+_MAX_SHARED_WORD = 256
+_SEVERITY_NUMBERS = {"DEBUG": 5, "INFO": 9, "WARN": 13, "ERROR": 17, "FATAL": 21}
 
 _Pairs = tuple[tuple[str, Any], ...]
 
 
 def describe_process(service_name: str) -> Resource:
     """The resource of all that is exported, with what OTEL_RESOURCE_ATTRIBUTES adds."""
+    defaults = {"service.version": __version__, "host.name": socket.gethostname()}
     detected = resources.Resource.create({"service.name": service_name}).attributes
-    return Resource(attributes=_key_values({"service.version": __version__, **detected}.items()))
+    return Resource(attributes=_key_values({**defaults, **detected}.items()))
 
 
 def encode_spans(resource: Resource, spans: Sequence[Span]) -> bytes:
@@ -46,7 +49,7 @@ def encode_spans(resource: Resource, spans: Sequence[Span]) -> bytes:
             start_time_unix_nano=span.end_ns - int(span.seconds * 1e9),
             end_time_unix_nano=span.end_ns,
         )
-        message.MergeFromString(_shared_part(name, span.kind, span.error, tuple(attributes.items())))
+        message.MergeFromString(_shared_span_part(name, span.kind, span.error, tuple(attributes.items())))
         if context.state:
             message.trace_state = context.state
         for key, value in span.details().items():
@@ -56,8 +59,8 @@ def encode_spans(resource: Resource, spans: Sequence[Span]) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _shared_part(name: str, kind: Any, error: str, attributes: _Pairs) -> bytes:
-    """What calls of one tool have in common. Building it is ten times the work of merging its bytes."""
+def _shared_span_part(name: str, kind: Any, error: str, attributes: _Pairs) -> bytes:
+    """What calls of one tool have in common. Merging its bytes is far less work than building it again."""
     cut = {key: value[:_MAX_SPAN_TEXT] if isinstance(value, str) else value for key, value in attributes}
     part = trace_pb2.Span(name=name, kind=kind, attributes=_key_values({**cut, "error.type": error}.items()))
     if error:
@@ -67,21 +70,30 @@ def _shared_part(name: str, kind: Any, error: str, attributes: _Pairs) -> bytes:
 
 def encode_logs(resource: Resource, entries: Sequence[Entry]) -> bytes:
     request = ExportLogsServiceRequest()
-    records = request.resource_logs.add(resource=resource).scope_logs.add(scope=_SCOPE).log_records
+    add = request.resource_logs.add(resource=resource).scope_logs.add(scope=_SCOPE).log_records.add
     for entry in entries:
-        record = records.add(
-            time_unix_nano=entry.time_ns,
-            observed_time_unix_nano=entry.time_ns,
-            severity_number=_SEVERITY_NUMBERS.get(entry.level // 10, 0),
-            severity_text=entry.severity,
-            attributes=_key_values(entry.attributes.items()),
-        )
+        record = add(time_unix_nano=entry.time_ns, observed_time_unix_nano=entry.time_ns)
+        words = [("logger", entry.logger)]
+        for key, value in (*entry.fields.items(), ("exception.stacktrace", entry.exception)):
+            if isinstance(value, str) and len(value) <= _MAX_SHARED_WORD:
+                words.append((key, value))
+            elif value is not None:
+                _assign(record.attributes.add(key=key).value, value)
+        record.MergeFromString(_shared_log_part(entry.severity, tuple(words)))
         _assign(record.body, entry.message)
         if entry.context:
             record.trace_id = entry.context.trace_id
             record.span_id = entry.context.span_id
             record.flags = int(entry.context.sampled)
     return bytes(request.SerializeToString())
+
+
+@lru_cache(maxsize=1024)
+def _shared_log_part(severity: str, words: _Pairs) -> bytes:
+    """What the audit records of one caller and tool have in common."""
+    number: Any = _SEVERITY_NUMBERS.get(severity, 0)
+    part = LogRecord(severity_number=number, severity_text=severity, attributes=_key_values(words))
+    return bytes(part.SerializeToString())
 
 
 def encode_metrics(resource: Resource, instruments: Sequence[Instrument[Any]]) -> bytes:

@@ -52,6 +52,7 @@ class Pipeline:
             pass
 
     def close(self) -> None:
+        self._drop_batch()
         if self._sender:
             self._sender.close()
 
@@ -83,6 +84,10 @@ class Pipeline:
             logger.warning("Cannot export %s to %s: %s", self._signal, self._destination.url, reason)
         self._retry_delay = min(self._retry_delay * 2 or _FIRST_RETRY, _LONGEST_RETRY)
         if not (isinstance(error, SendError) and error.retryable):
+            self._drop_batch()
+
+    def _drop_batch(self) -> None:
+        if self._batch:
             DROPPED.add(self._signal, amount=1 if self._backlog is None else len(self._batch))
             self._batch = ()
 
