@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool
+from pydantic import ValidationError
+
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.tools import Annotations
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
@@ -64,7 +66,11 @@ def build_tool(config: DelegatedToolConfig, context: BuildContext) -> Tool:
         return await source.call(config.name, call)
 
     async def verify(source: "DelegatedSource") -> Tool:
-        return _finished(tool, await source.listing(config.name))
+        listing = await source.listing(config.name)
+        try:
+            return _finished(tool, listing)
+        except (KeyError, ValidationError):
+            raise ToolError("Toolbox gives the tool a parameter of a type that is not supported") from None
 
     tool = Tool(run, declared, verify=verify, provisional=_has_fixed_parameters(config))
     return tool

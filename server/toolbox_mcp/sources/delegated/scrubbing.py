@@ -47,4 +47,9 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _any_of(texts: Iterable[str]) -> str:
-    return "|".join(map(re.escape, sorted(filter(None, texts), key=len, reverse=True))) or "(?!)"
+    """A very short text counts only as a whole word, or it would ruin every message."""
+    patterns = [
+        re.escape(text) if len(text) > 3 else rf"(?<!\w){re.escape(text)}(?!\w)"
+        for text in sorted(filter(None, texts), key=len, reverse=True)
+    ]
+    return "|".join(patterns) or "(?!)"

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.definitions import catalog_of, problems_in
 from tests.support.http_api import parameter
+from tests.support.programs import ROOT
 from tests.support.stores import valkey_source, valkey_tool
 from toolbox_mcp.sources.delegated import prebuilt
 from toolbox_mcp.sources.delegated.names import PREBUILT_NAMES, SOURCE_TYPES
@@ -114,3 +115,12 @@ def test_status_loses_credentials_and_agents_also_lose_the_address():
         'ann with [redacted] and "[redacted]" failed at db.internal (10.0.0.7:27017) in app'
     )
     assert not re.search(r"ann|p@ss|db\.internal|10\.0", scrubber.for_agent(said))
+
+
+def test_a_very_short_password_does_not_ruin_a_message():
+    assert Scrubber({"password": "a"}).for_status('bad password "a"') == 'bad password "[redacted]"'
+
+
+def test_the_table_of_source_types_names_each_one():
+    table = (ROOT / "docs/sources/README.md").read_text()
+    assert set(re.findall(r"`([a-z0-9-]+)`", table)) >= SOURCE_TYPES

@@ -1,10 +1,12 @@
 """Valkey and MongoDB beside PostgreSQL in one toolset, behind the same checks."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.http_api import parameter
+from tests.support.issuer import Issuer
 from tests.support.stores import ADD_GUESTS, FIND_GUESTS, mongodb_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually
 from tests.support.wire import TOOLBOX, Wire, texts
@@ -23,6 +25,13 @@ POLICY = {
         },
     ],
 }
+SLOW = {
+    "type": "yugabytedb-sql",
+    "source": "yugabyte",
+    "description": "Sleeps.",
+    "statement": "SELECT pg_sleep(987)",
+    "limits": {"timeout": "2s"},
+}
 
 
 def mongodb_tool(name, type, fields, **more):
@@ -31,7 +40,14 @@ def mongodb_tool(name, type, fields, **more):
 
 
 @pytest.fixture(scope="module")
-def server(serve_module, postgres, valkey):
+def issuer():
+    with Issuer() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def server(serve_module, postgres, valkey, issuer):
+    from_claim = [parameter("user", authServices=[{"name": "corp", "field": "sub"}])]
     rooms = {
         "type": "postgres-sql",
         "source": "db",
@@ -44,6 +60,9 @@ def server(serve_module, postgres, valkey):
             [
                 {"kind": "settings", "access": "Policy", "screening": [{"maskColumns": ["passport"]}]},
                 POLICY,
+                {"kind": "authService", **issuer.service()},
+                valkey_source(valkey, "redis", type="redis"),
+                valkey_tool("whoami", "ECHO", "$user", type="redis", source="redis", parameters=from_claim),
                 {"kind": "source", **postgres.source()},
                 valkey_source(valkey),
                 {"kind": "source", "name": "documents", "type": "mongodb", "uri": f"mongodb://{mongodb}"},
@@ -56,8 +75,9 @@ def server(serve_module, postgres, valkey):
                 mongodb_tool(
                     "number", "mongodb-find", FIND_GUESTS, filterParams=[parameter("city", "integer")]
                 ),
-                valkey_tool("block", "BLPOP", "never", "0", limits={"timeout": "1s"}),
-                valkey_tool("clients", "INFO", "clients"),
+                # This type's driver speaks PostgreSQL, whose running queries a test can see.
+                {"kind": "source", **postgres.source(name="yugabyte", type="yugabytedb")},
+                {"kind": "tool", "name": "slow", **SLOW},
                 mongodb_tool("find_guests", "mongodb-find", FIND_GUESTS),
                 mongodb_tool("few", "mongodb-find", FIND_GUESTS, limits={"maxRows": 2}),
                 mongodb_tool("small", "mongodb-find", FIND_GUESTS, limits={"maxRows": 50, "maxBytes": 2500}),
@@ -89,8 +109,9 @@ def test_one_toolset_serves_native_and_delegated_tools(server):
     assert json.loads(texts(client.call("find_guests", city="Oslo"))[0])["name"] == "Ann"
 
 
-def test_a_policy_stops_a_call_before_it_reaches_the_child(server):
-    refusal = server.post("tools/call", {"name": "put", "arguments": {"key": "admin:1", "value": "x"}})
+def test_a_policy_stops_a_call_before_it_reaches_the_child(server, issuer):
+    call = {"name": "put", "arguments": {"key": "admin:1", "value": "x"}}
+    refusal = server.post("tools/call", call, headers={"corp_token": issuer.token()})
     assert refusal.status_code == 403
     assert server.rows("exists", key="admin:1") == [0]
     [record] = eventually(lambda: [r for r in audit_records(server, "put") if r["decision"] == "refused"])
@@ -127,6 +148,12 @@ def test_a_secure_parameter_comes_only_from_the_application(server):
     )["isError"]
 
 
+def test_a_claim_fills_a_parameter_and_no_argument_can_replace_it(server, issuer):
+    client = Wire(f"{server.url}/mcp", headers={"corp_token": issuer.token(sub="alice")})
+    assert texts(client.call("whoami", user="bob")) == ['"alice"']
+    assert "needs a valid token" in server.error("whoami", user="bob")
+
+
 def test_an_integer_that_the_child_would_round_is_refused(server):
     assert server.rows("number", city=2**53) == []
     assert "would round it" in server.error("number", city=2**53 + 1)
@@ -139,6 +166,10 @@ def test_limits_cut_a_result_between_rows(server, tool, limit):
     assert limit in notice
 
 
-def test_a_timeout_ends_the_work_in_the_backend(server):
-    server.error("block")
-    eventually(lambda: "blocked_clients:0" in server.rows("clients")[0])
+def test_a_timeout_ends_the_work_in_the_backend(server, postgres):
+    running = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%sleep(987)' AND state = 'active'"
+    with ThreadPoolExecutor() as pool:
+        failure = pool.submit(server.error, "slow")
+        eventually(lambda: postgres.sql(running) == "1")
+        assert "timed out" in failure.result()
+    eventually(lambda: postgres.sql(running) == "0")

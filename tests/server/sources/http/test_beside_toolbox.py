@@ -15,7 +15,7 @@ TOOLS = [
     api_tool(
         "headers",
         "h",
-        headers={"x-both": "tool", "X-Tool": "1"},
+        headers={"X-Both": "tool", "X-Tool": "1"},
         headerParams=[parameter("X-Source", required=False), parameter("X-Own", required=False)],
     ),
     api_tool(

@@ -51,7 +51,7 @@ def server(serve_module, api, certificate):
                 *(api_tool(name, "echo", source=name) for name in sources),
                 api_tool("user", "users/{{.id}}", pathParams=[parameter("id", required=False)]),
                 api_tool("find", "find", queryParams=[parameter("t", "array"), parameter("f", "float")]),
-                api_tool("tagged", "echo", headerParams=[parameter("X-Tag")]),
+                api_tool("tagged", "echo", headers={"x-KEY": "own"}, headerParams=[parameter("X-Tag")]),
                 api_tool("note", "n", "POST", requestBody='{"title": "{{.title}}"}', bodyParams=OPTIONAL[:1]),
                 api_tool("as_json", "n", "POST", bodyFormat="json", bodyParams=OPTIONAL),
                 api_tool("as_form", "n", "POST", bodyFormat="form", bodyParams=OPTIONAL),
@@ -93,6 +93,10 @@ def test_a_path_value_cannot_lead_to_another_resource(server, api, value):
     sent = len(api.requests)
     assert "path" in server.error("user", id=value)
     assert len(api.requests) == sent
+
+
+def test_a_tools_header_replaces_the_sources_in_any_case(server):
+    assert seen(server, "tagged", **{"X-Tag": "a"})["headers"]["x-key"] == "own"
 
 
 def test_a_header_value_cannot_add_a_header(server):
