@@ -14,6 +14,7 @@ CASES = {
     "3 million rows": (MILLIONS, {}),
     "3 million rows, with only the byte limit": (MILLIONS, {"maxRows": 5_000_000}),
     "3 million rows of 10 kB": ("SELECT generate_series(1, 3000000), repeat('x', 10000)", {}),
+    "arrays of a million NULLs": ("SELECT array_fill(NULL::int, '{1000000}'), generate_series(1, 9)", {}),
     "one value of 200 MB": ("SELECT repeat('x', 200000000)", {}),
 }
 

@@ -53,7 +53,9 @@ def parse(sql: bytes) -> str:
     try:
         if result.error:
             error = result.error.contents
-            raise StatementError(f"{error.message.decode(errors='replace')} (at character {error.position})")
+            code = " (SQLSTATE 42601)" if error.function == b"scanner_yyerror" else ""
+            message = error.message.decode(errors="replace")
+            raise StatementError(f"{message}, at character {error.position}{code}")
         return str(result.tree, "utf-8", "replace")
     finally:
         library.pg_query_free_parse_result(result)

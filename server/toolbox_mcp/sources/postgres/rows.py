@@ -17,6 +17,8 @@ from toolbox_mcp.sources.postgres.wire import Reply
 
 _FEW_ROWS = 8
 _BYTES_BETWEEN_PAUSES = 128 * 1024
+# More than one read brings, so it holds a huge row, which has no place to pause in.
+_HUGE_RUN = 512 * 1024
 
 
 @lru_cache(maxsize=64)
@@ -87,7 +89,11 @@ async def collect_rows(reply: Reply, encoder: RowEncoder, limits: Limits) -> Row
         if size - paused_at > _BYTES_BETWEEN_PAUSES:
             paused_at = size
             await asyncio.sleep(0)
-        encoded = encoder.encode(*runs.pop())
+        run, count = runs.pop()
+        if len(run) > _HUGE_RUN:
+            encoded = await asyncio.to_thread(encoder.encode, run, count)
+        else:
+            encoded = encoder.encode(run, count)
         size += sum(map(len, encoded))
         items += encoded
     runs.clear()

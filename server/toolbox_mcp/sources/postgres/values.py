@@ -12,7 +12,6 @@ _encode = msgspec.json.Encoder().encode
 _NEEDS_ESCAPE = bytes(range(1, 32)) + b'"\\'
 _MOMENT = re.compile(rb"([0-9-]+) ([0-9:.]+)([+-][0-9]{2})?(:[0-9]{2})?")
 _QUOTED = rb'"(?:[^"\\]++|\\.|"")*+"'
-_ESCAPED = re.compile(rb'[\\"](.)', re.DOTALL)
 _RECORD_FIELD = re.compile(rb"[(,](%b|[^,)]*)" % _QUOTED, re.DOTALL)
 
 
@@ -79,7 +78,10 @@ def _bytes(text: bytes) -> bytes:
 
 
 def _unquote(text: bytes) -> bytes:
-    return _ESCAPED.sub(lambda match: match[1], text[1:-1]) if text.startswith(b'"') else text
+    """Arrays escape a quote with a backslash, and records double it."""
+    if not text.startswith(b'"'):
+        return text
+    return text[1:-1].replace(b"\\\\", b"\0").replace(b'""', b'"').replace(b"\\", b"").replace(b"\0", b"\\")
 
 
 def _record(text: bytes) -> bytes:
@@ -95,7 +97,11 @@ def _array(element: Codec, tokens: re.Pattern[bytes], delimiter: bytes, text: by
             quote = element.quote
             return b"[%b%b%b]" % (quote, column.replace(b"\0", quote + b"," + quote), quote)
     marks = {b"{": b"[", b"}": b"]", delimiter: b",", b"NULL": b"null"}
-    return b"".join([marks.get(token) or element.one(_unquote(token)) for token in tokens.findall(text)])
+    # A list of millions of tokens would take many times the memory of their text.
+    converted = bytearray()
+    for token in tokens.finditer(text):
+        converted += marks.get(token[0]) or element.one(_unquote(token[0]))
+    return bytes(converted)
 
 
 def array_of(element: Codec, delimiter: bytes) -> Codec:

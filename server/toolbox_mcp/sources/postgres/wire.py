@@ -20,6 +20,7 @@ _BEGINS_COPY = b"GHW"
 _LONGEST_MESSAGE = 256 * 1024
 # Dropping this much costs less than a new connection would.
 _WORTH_DRAINING = 8 * 1024 * 1024
+_FULL_READ = 200_000
 
 
 @dataclass(slots=True)
@@ -86,6 +87,10 @@ class Wire(asyncio.Protocol):
             self._waiter.set_exception(SourceError(message, f"{message}: {cause}"))
 
     def data_received(self, data: bytes) -> None:
+        if len(data) > _FULL_READ:
+            # The loop would go on reading this socket for megabytes before it served another.
+            self._transport.pause_reading()
+            self._loop.call_soon(self._resume)
         if self._to_drop:
             data, self._to_drop = data[self._to_drop :], max(0, self._to_drop - len(data))
         if self._partial:
@@ -118,6 +123,10 @@ class Wire(asyncio.Protocol):
             self._hold(data[at:], 5 if end - at < 5 else size)
         elif at > end:
             self._to_drop = at - end
+
+    def _resume(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.resume_reading()
 
     def _hold(self, start: bytes, size: int) -> None:
         self._partial.append(start)

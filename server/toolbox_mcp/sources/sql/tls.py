@@ -30,12 +30,12 @@ def tls_context(tls: TlsConfig) -> ssl.SSLContext | None:
 
 
 def _present(context: ssl.SSLContext, pem: str) -> None:
-    # The ssl module reads keys only from a path. This file has no name on disk.
-    with tempfile.TemporaryFile("w") as file:
+    # The ssl module reads keys only from a path. Only our user can read this file, and it is gone at once.
+    with tempfile.NamedTemporaryFile("w") as file:
         file.write(pem)
-        file.seek(0)
+        file.flush()
         try:
-            context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
+            context.load_cert_chain(file.name, password="")
         except ssl.SSLError:
             raise ConfigError(
                 "cert and key must be PEM text that belongs together, with no passphrase", "tls", "cert"

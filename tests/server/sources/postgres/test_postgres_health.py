@@ -84,6 +84,7 @@ def test_an_error_gives_the_message_hint_and_code(server):
     error = server.error("db", sql="SELECT nam FROM hotels")
     assert 'column "nam" does not exist (SQLSTATE 42703)' in error
     assert 'HINT: Perhaps you meant to reference the column "hotels.name"' in error
+    assert '"FORM", at character 10 (SQLSTATE 42601)' in server.error("db", sql="SELECT * FORM hotels")
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,7 @@ def server(postgres, serve_module):
         tool(
             "rows", "SELECT v AS a, nullif(v, '') AS b, v FROM unnest($1::text[]) v", parameter("v", "array")
         ),
+        tool("record", "SELECT ROW($1::text, NULL, $2::text)", parameter("a"), parameter("b")),
         tool("literal", "SELECT '{{1,2},{3,4}}'::int[]"),
     ]
     return serve_module(config, env={"TZ": "Asia/Tokyo"})
@@ -203,6 +204,12 @@ def test_text_that_postgresql_cannot_hold_is_an_error(server):
 def test_texts_survive_as_an_array_and_as_rows(server, items):
     assert value(server, "texts", v=items) == items
     assert server.rows("rows", v=items) == [{"a": item, "b": item or None, "v": item} for item in items]
+
+
+@seeded
+@given(texts, texts)
+def test_texts_survive_in_a_record(server, first, second):
+    assert value(server, "record", a=first, b=second) == [first, None, second]
 
 
 @seeded
