@@ -44,6 +44,7 @@ def server(postgres, database, serve_module):
         *with_sql_tool(postgres, database, "bad-setting", queryParams={"no_such_setting": "1"}),
         *with_sql_tool(postgres, database, "standby", queryParams={"target_session_attrs": "standby"}),
         *with_sql_tool(postgres, database, "options", queryParams={"options": "-c work_mem=9MB"}),
+        *with_sql_tool(postgres, database, "socket", host=str(postgres.folder)),
         source(postgres, database, "unnamed", queryExecMode="simple_protocol"),
         tool("unnamed", "SELECT count(*) FROM pg_prepared_statements", on="unnamed"),
         tool("named", "SELECT count(*) FROM pg_prepared_statements"),
@@ -126,8 +127,14 @@ def test_the_comment_names_the_tool_and_trace(server):
     assert f"tool.name='commented',traceparent='{trace}'*/ SELECT" in text
 
 
+def test_a_procedure_may_commit(server, postgres, database):
+    server.rows("db", sql="DO 'BEGIN INSERT INTO hidden VALUES (1); COMMIT; END'")
+    assert postgres.sql("TABLE hidden", database) == "1"
+
+
 def test_connection_options_take_effect(server):
     assert value(server, "options", sql="SHOW work_mem") == "9MB"
+    assert value(server, "socket", sql="SELECT inet_client_addr()") is None
     assert value(server, "unnamed") == 0
     assert value(server, "named") > 0
 
