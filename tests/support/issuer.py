@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import json
+import ssl
 import threading
 import time
 from contextlib import suppress
@@ -54,6 +55,13 @@ class StandIn:
         self._server.shutdown()
         self._server.server_close()
 
+    def use_tls(self, certificate, key):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+        return self
+
     def requests_to(self, path):
         return [request for request in self.seen if request.path == path]
 
@@ -68,6 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.stand_in.routes.get(url.path, lambda _: (404, {}))(request)
         status, reply = answer if isinstance(answer, tuple) else (200, answer)
         self.send_response(status)
+        self.send_header("Location", "/redirected")
         self.send_header("Content-Type", "application/json")
         with suppress(ConnectionError):  # The client may have stopped waiting.
             self.end_headers()

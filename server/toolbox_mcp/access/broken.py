@@ -15,17 +15,32 @@ def stand_in_rules(name: str, body: Any) -> list[Rule]:
     label = f"accessPolicy/{name} (invalid)"
     if isinstance(body, Mapping) and body.get("dryRun") is True:
         return []
-    try:
-        outlines = [
-            {key: rule[key] for key in rule if key not in ("subjects", "condition")} for rule in body["rules"]
-        ]
-        outline = AccessPolicyConfig.model_validate({**body, "name": name, "rules": outlines})
-    except (ValidationError, LookupError, TypeError):
+    # A body that looks valid has a fault that cannot be seen here, such as an unset variable in a target.
+    outline = None if _parsed(name, body) else _outline(name, body)
+    if outline is None:
         return [Rule(label, allows=False)]
     rules = [Rule(label, allows=False, targets=rule.targets) for rule in outline.rules]
     if any(rule.effect == "allow" for rule in outline.rules):
         rules.append(Rule(label, allows=True, subjects=()))
     return rules
+
+
+def _outline(name: str, body: Any) -> AccessPolicyConfig | None:
+    """The policy without its subjects and conditions."""
+    try:
+        rules = [
+            {key: rule[key] for key in rule if key not in ("subjects", "condition")} for rule in body["rules"]
+        ]
+    except (LookupError, TypeError):
+        return None
+    return _parsed(name, {**body, "rules": rules})
+
+
+def _parsed(name: str, body: Any) -> AccessPolicyConfig | None:
+    try:
+        return AccessPolicyConfig.model_validate({**body, "name": name})
+    except (ValidationError, TypeError):
+        return None
 
 
 def may_guard_every_request(body: Any) -> bool:

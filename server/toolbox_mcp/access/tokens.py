@@ -56,7 +56,7 @@ class TokenReader:
             raise Refused(
                 403,
                 f"the token needs the scopes: {' '.join(needed)}",
-                f"authService/{identity.service}",
+                f"authService/{identity.service} ({identity.subject} lacks a scope)",
                 self.resource.challenge("insufficient_scope", needed),
             )
         return identity

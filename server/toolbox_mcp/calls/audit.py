@@ -1,14 +1,11 @@
 """The audit log: one record for each call and each refusal, whatever the log level."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from toolbox_mcp.access import Caller, Target
 from toolbox_mcp.access.config import AuditConfig
-from toolbox_mcp.telemetry.logs import json_text
-
-log = logging.getLogger("toolbox_mcp.audit")
+from toolbox_mcp.telemetry.logs import emit, json_text
 
 MAX_ARGUMENT_LENGTH = 4096
 
@@ -31,7 +28,7 @@ def record(
 ) -> None:
     """`target` is None when a token is refused before the request is read. Never pass secure arguments.
 
-    The log's formatter adds the time and the trace id.
+    The log adds the time and the trace id.
     """
     if not config.enabled:
         return
@@ -51,10 +48,7 @@ def record(
     fields["revision"] = revision
     if config.arguments and arguments is not None:
         fields["arguments"] = {name: _shortened(value) for name, value in arguments.items()}
-    # `handle` skips the level check, and the search of the stack that `info` would make on every call.
-    entry = logging.LogRecord(log.name, logging.INFO, "", 0, "audit", None, None)
-    entry.fields = fields
-    log.handle(entry)
+    emit("toolbox_mcp.audit", "audit", fields)
 
 
 def _shortened(value: Any) -> Any:

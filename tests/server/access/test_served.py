@@ -72,6 +72,22 @@ def test_a_condition_sees_the_value_that_will_run_wherever_it_came_from(server):
     assert server.post("tools/call", {"name": "echo"}, "/mcp?value=hello").status_code == 403
 
 
+@pytest.mark.parametrize("depth", [500, 5000, 500_000])
+def test_deeply_nested_arguments_neither_pass_a_condition_nor_end_the_server(server, depth):
+    nested = tool("echo", "SELECT 1 WHERE ? IS NULL", parameter("value", "map", required=False))
+    rule = {**DENY_ECHO, "condition": "has(arguments.value)"}
+    server.rewrite([DATABASE, nested, policy("p", rule, description=depth)])
+    arguments = '{"value":' * depth + "1" + "}" * depth
+    body = (
+        f'{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"echo","arguments":{arguments}}}}}'
+    )
+    reply = server.http.post(
+        f"{server.url}/mcp", content=body, headers={"content-type": "application/json"}
+    ).json()
+    assert "error" in reply or reply["result"]["isError"]
+    assert call(server, "echo").status_code == 200
+
+
 def test_deleting_the_last_policy_opens_nothing(server):
     server.rewrite([DATABASE, ECHO, settings(access="Policy"), policy("p", {"effect": "allow"})])
     assert call(server, "echo").status_code == 200
@@ -86,6 +102,10 @@ BROKEN = {
     "unset variable in a subject": [policy("p", {**DENY_ECHO, "subjects": [{"groups": ["${UNSET_GROUP}"]}]})],
     "unset variable in a target": [
         policy("p", {"effect": "deny", "targets": [{"tools": ["${UNSET_TOOL}"]}]})
+    ],
+    "toolset that a deny rule names": [
+        policy("p", {"effect": "deny", "targets": [{"toolsets": ["desk"]}]}),
+        {"kind": "toolset", "name": "desk", "tools": ["echo", "missing"], "misspelt": True},
     ],
     "two policies of one name": [policy("p", {"effect": "allow"}), policy("p", DENY_ECHO)],
     "policy with no name": [{"kind": "accessPolicy", "rules": [DENY_ECHO]}],

@@ -69,14 +69,18 @@ class Browser:
         httpx.get(query["redirect_uri"][0], params=self.provider.sign_in(sign_in, self.user), timeout=30)
 
 
-async def test_the_mcp_client_discovers_the_provider_signs_in_and_steps_up(provider, serve):
+@pytest.mark.parametrize(("public_path", "path"), [("/mcp", "/mcp"), ("", "/mcp/desk")])
+async def test_the_mcp_client_discovers_the_provider_signs_in_and_steps_up(
+    provider, serve, public_path, path
+):
     server = serve([DATABASE])
-    url = f"{server.url}/mcp"
+    url, public_url = server.url + path, server.url + public_path
+    desk = {"kind": "toolset", "name": "desk", "tools": ["salaries", "whoami"]}
     payroll = {"effect": "allow", "subjects": [{"groups": ["payroll"]}]}
     everyone = {"effect": "allow", "subjects": [{"authenticated": True}], "targets": [{"tools": ["whoami"]}]}
-    service = {"audience": url, "mcpEnabled": True, "scopesRequired": ["email"]}
-    rules = policy("staff", payroll, everyone), settings(access="Policy", publicUrl=url)
-    server.rewrite([*catalog(provider, **service), *rules])
+    service = {"audience": public_url, "mcpEnabled": True, "scopesRequired": ["email"]}
+    rules = policy("staff", payroll, everyone), settings(access="Policy", publicUrl=public_url)
+    server.rewrite([*catalog(provider, **service), desk, *rules])
 
     alice, bob = Browser(provider, "alice"), Browser(provider, "bob")
     async with Client(url, auth=bob.auth) as client:

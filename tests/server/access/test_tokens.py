@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import time
 from base64 import b64encode
 
@@ -201,6 +202,28 @@ async def test_known_keys_outlast_a_short_outage_but_not_a_long_one(issuer, cloc
 async def test_a_provider_that_answers_nonsense_admits_nobody(issuer, path, answer):
     issuer.routes[path] = lambda _: answer
     assert (await refusal(guard_of(issuer.service()), {"corp_token": issuer.token()})).status == 503
+    assert issuer.requests_to("/redirected") == []
+
+
+async def test_a_provider_on_https_needs_a_trusted_certificate_and_https_keys(issuer, tmp_path):
+    certificate, key = tmp_path / "tls.crt", tmp_path / "tls.key"
+    request = [
+        "-x509",
+        "-newkey",
+        "ed25519",
+        "-nodes",
+        "-subj",
+        "/CN=idp",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
+    subprocess.run(["openssl", "req", *request, "-out", certificate, "-keyout", key], check=True)
+    with Issuer().use_tls(certificate, key) as private:
+        headers, trusting = {"corp_token": private.token()}, private.service(ca=certificate.read_text())
+        assert (await refusal(guard_of(private.service()), headers)).status == 503
+        assert (await guard_of(trusting).identify(headers)).id == "corp:alice"
+        private.routes[DISCOVERY] = lambda _: {"issuer": private.url, "jwks_uri": f"{issuer.url}/keys"}
+        assert (await refusal(guard_of(trusting), headers)).status == 503
 
 
 async def test_a_plain_oauth_server_is_discovered_too(issuer):
