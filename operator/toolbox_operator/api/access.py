@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from toolbox_mcp.access.config import AUTH_SERVICE_TYPES, AccessPolicyConfig, AuthServiceConfig
-from toolbox_operator.api.fields import borrowed, description_of
+from toolbox_operator.api.fields import Spec, borrowed, description_of
 from toolbox_operator.api.references import ConfigFrom, ObjectName
 
 _NOT_WRITTEN_BY_USERS = ("issuer", "keys", "introspection_client_secret")
@@ -21,9 +21,11 @@ class AuthServiceSpec(borrowed(AuthServiceConfig, AUTH_SERVICE_TYPES, without=_N
     config_from: ConfigFrom = ()
 
 
-class AccessPolicySpec(borrowed(AccessPolicyConfig, without=["name"])):  # type: ignore[misc]
-    """Rules about who may use what."""
-
+class PolicyScope(Spec):
     toolboxes: tuple[ObjectName, ...] | None = Field(
         None, min_length=1, description="The Toolboxes that it applies to. Default all in the namespace."
     )
+
+
+class AccessPolicySpec(borrowed(AccessPolicyConfig, without=["name"]), PolicyScope):  # type: ignore[misc]
+    """Rules about who may use what."""

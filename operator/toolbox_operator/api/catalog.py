@@ -21,9 +21,8 @@ class ToolSpec(borrowed(ToolConfig, _TOOL_TYPES, without=["labels"])):  # type: 
     """One thing that an agent can call."""
 
     rules_in_cel = {  # noqa: RUF012
-        "!(self.type in ['postgres-sql', 'mysql-sql', 'sqlite-sql']) || (has(self.source) && has(self.statement))": (
-            "this type needs a source and a statement"
-        ),
+        "!(self.type in ['postgres-sql', 'mysql-sql', 'sqlite-sql'])"
+        " || (has(self.source) && has(self.statement))": "this type needs a source and a statement",
         "self.type != 'http' || (has(self.source) && has(self.method) && has(self.path))": (
             "this type needs a source, a method and a path"
         ),

@@ -1,6 +1,7 @@
 """Builds a kind's spec from the server's own models, so that each field is declared and described once."""
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar
@@ -22,11 +23,9 @@ class Spec(Model):
     def _follow_rules(cls, fields: Any, handler: Any) -> Any:
         spec = handler(fields)
         if cls.rules_in_cel and isinstance(fields, dict):
-            import cel
-
             present = {key: value for key, value in fields.items() if value is not None}
             for rule, message in cls.rules_in_cel.items():
-                if not cel.evaluate(rule, {"self": present}):
+                if not _compiled(rule).execute({"self": present}):
                     raise ValueError(message)
         return spec
 
@@ -37,6 +36,13 @@ class Spec(Model):
             rules = [{"rule": rule, "message": message} for rule, message in cls.rules_in_cel.items()]
             handler.resolve_ref_schema(schema)["x-kubernetes-validations"] = rules
         return schema
+
+
+@functools.cache
+def _compiled(rule: str) -> Any:
+    import cel
+
+    return cel.compile(rule)
 
 
 def exactly_one(*fields: str) -> dict[str, str]:
@@ -89,6 +95,6 @@ def _shared(by_type: Mapping[str, FieldInfo]) -> FieldInfo:
 
 
 def _optional(field: FieldInfo, description: str, default: Any = None) -> FieldInfo:
-    annotation = Annotated[(field.annotation, *field.metadata)] if field.metadata else field.annotation
+    annotation: Any = Annotated[(field.annotation, *field.metadata)] if field.metadata else field.annotation
     default = None if field.default_factory else default
     return FieldInfo.from_annotated_attribute(annotation, Field(default, description=description))

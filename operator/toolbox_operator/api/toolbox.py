@@ -13,7 +13,9 @@ from toolbox_operator.api.fields import Spec, borrowed, description_of, exactly_
 from toolbox_operator.api.references import CaRef, ConfigFrom, FreeForm, SecretRef, Selector
 
 _Hostname = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
-_Annotations = Annotated[Mapping[str, str], Field(description="Annotations to put on it.")]
+_Annotations = Annotated[
+    Mapping[str, str], Field(default_factory=dict, description="Annotations to put on it.")
+]
 
 
 class DataVolume(Spec):
@@ -37,7 +39,7 @@ class ServiceOptions(Model):
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = Field(
         "ClusterIP", description="Any other than ClusterIP exposes the Toolbox outside the cluster."
     )
-    annotations: _Annotations = {}
+    annotations: _Annotations
     session_affinity: Literal["None", "ClientIP"] = Field(
         "None",
         description="ClientIP keeps a client on one pod, which SSE and older clients' elicitation need.",
@@ -63,13 +65,13 @@ class IngressOptions(Model):
     host: _Hostname = Field(description="The public host name.")
     class_name: str | None = Field(None, description="The IngressClass. Default the cluster's.")
     tls_secret_name: str | None = Field(None, description="The Secret with the host's certificate.")
-    annotations: _Annotations = {}
+    annotations: _Annotations
 
 
 class RouteOptions(Model):
     host: _Hostname = Field(description="The public host name.")
     parent_refs: tuple[FreeForm, ...] = Field(min_length=1, description="The Gateways, as in an HTTPRoute.")
-    annotations: _Annotations = {}
+    annotations: _Annotations
 
 
 class WorkloadSpec(Spec):

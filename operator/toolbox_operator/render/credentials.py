@@ -34,7 +34,7 @@ def from_secrets(
     taken: list[Credential] = []
     for index, reference in enumerate(references):
         path = _steps(reference.path, body)
-        if path[0] in ("name", "type") or (only_under and path[0] not in only_under):
+        if path[0] in ("kind", "name", "type") or (only_under and path[0] not in only_under):
             raise Refusal("Invalid", f"configFrom cannot set {reference.path}", "configFrom", index, "path")
         try:
             with_credentials(body, [*taken, Credential(path, "")])

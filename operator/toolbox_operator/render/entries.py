@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from toolbox_mcp.catalog.checking import Rejected, parse
 from toolbox_mcp.catalog.rendered import Credential
+from toolbox_mcp.catalog.yaml_text import MAX_DEPTH
 from toolbox_operator.api.objects import Object
 from toolbox_operator.render.verdicts import Refusal, Verdict
 
@@ -18,6 +19,7 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _SET_ELSEWHERE = {
     "name": "spec.name",
+    "kind": "spec.type",
     "type": "spec.type",
     "source": "spec.source",
     "labels": "metadata.labels",
@@ -42,6 +44,8 @@ class Entry:
     warnings: tuple[str, ...] = ()
     shipped: bool = True
     """It goes into the catalog. What restricts access does so even with a problem."""
+    broken: bool = False
+    """It ships invalid, so the server refuses whatever it covers."""
     digest: str = ""
 
     @property
@@ -50,6 +54,14 @@ class Entry:
 
     def left_out(self, problem: Verdict) -> "Entry":
         return replace(self, problem=problem, shipped=False)
+
+    def as_broken(self, problem: Verdict) -> "Entry":
+        told = replace(problem, message=f"{problem.message}. Until it is mended, what it covers is refused")
+        return replace(self, problem=told, broken=True)
+
+    def spoiled(self, problem: Verdict) -> "Entry":
+        """Broken by a fault that the server cannot see, so it gets a field that the server refuses."""
+        return replace(self, body={**self.body, "refusedByOperator": True}).as_broken(problem)
 
     def sealed(self, seed: str) -> "Entry":
         """With its digest, which is keyed because it covers the credentials."""
@@ -64,11 +76,22 @@ def keyed_digest(key: str, *content: Any) -> str:
 
 
 def parse_spec(model: type[ModelT], spec: Mapping[str, Any]) -> ModelT:
+    if _is_too_deep(spec):
+        raise Refusal("Invalid", f"the spec is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         return parse(model, spec)
     except Rejected as rejection:
         message = "; ".join(finding.message for finding in rejection.findings)
         raise Refusal("Invalid", message, *rejection.findings[0].path) from None
+
+
+def _is_too_deep(spec: Mapping[str, Any]) -> bool:
+    level: list[Any] = [spec]
+    for _ in range(MAX_DEPTH):
+        inner = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+            return False
+    return True
 
 
 def body_of(target: Object, *, without: Collection[str] = ()) -> dict[str, Any]:

@@ -39,13 +39,10 @@ def _with(entry: Entry, problems: Sequence[Problem]) -> Entry:
 
     entry = replace(entry, warnings=(*entry.warnings, *said("warning")))
     first = next((each for each in problems if each.severity == "error"), None)
-    if first is None:
+    if first is None or entry.broken:
         return entry
-    message = "; ".join(said("error"))
-    if entry.kind not in RESTRICTING_KINDS:
-        return entry.left_out(Verdict(first.reason, message, first.path))
-    verdict = Verdict(first.reason, f"{message}. Until it is mended, what it covers is refused", first.path)
-    return replace(entry, problem=verdict if entry.kind == "settings" else entry.problem or verdict)
+    verdict = Verdict(first.reason, "; ".join(said("error")), first.path)
+    return entry.as_broken(verdict) if entry.kind in RESTRICTING_KINDS else entry.left_out(verdict)
 
 
 def after_sources(entries: Mapping[str, Entry]) -> dict[str, Entry]:

@@ -28,7 +28,7 @@ def render_member(target: Object, names: ServedNames, vault: Vault) -> Entry:
 
 
 def is_current(entry: Entry, target: Object) -> bool:
-    """Whether the entry would come out the same, given the same served names. A resource may read a ConfigMap."""
+    """Whether the entry would come out the same. A resource's also depends on a ConfigMap."""
     return target.kind != RESOURCE.name and _inputs(entry.owner) == _inputs(target)
 
 

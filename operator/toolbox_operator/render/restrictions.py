@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from toolbox_operator.api.access import AccessPolicySpec, AuthServiceSpec
+from toolbox_operator.api.access import AuthServiceSpec, PolicyScope
+from toolbox_operator.api.kinds import TOOLBOX
 from toolbox_operator.api.objects import Object
 from toolbox_operator.render.credentials import from_secrets
 from toolbox_operator.render.entries import Entry, parse_spec
 from toolbox_operator.render.environment import Environment, Issuer
 from toolbox_operator.render.secrets import FOR_ADMINS, Vault
 from toolbox_operator.render.served_names import ServedNames
-from toolbox_operator.render.verdicts import Refusal
+from toolbox_operator.render.verdicts import Refusal, Verdict
 
-_UNKNOWN_TO_THE_SERVER = {"refusedByOperator": True}
 _STAND_IN_KEY = {"kty": "OKP", "crv": "Ed25519", "kid": "stand-in", "x": "A" * 43}
 _STAND_IN_ISSUER = Issuer("https://stand-in.invalid", json.dumps({"keys": [_STAND_IN_KEY]}))
 
@@ -32,7 +32,7 @@ def render_auth_service(service: Object, audience: str, vault: Vault, environmen
             entry = replace(entry, body=_with_issuer({"audience": audience} | body, environment))
         return replace(entry, credentials=tuple(from_secrets(spec.config_from, body, vault, FOR_ADMINS)))
     except Refusal as refusal:
-        return _broken(entry, refusal)
+        return entry.spoiled(refusal.verdict)
 
 
 def _with_issuer(body: dict[str, Any], environment: Environment) -> dict[str, Any]:
@@ -43,18 +43,23 @@ def _with_issuer(body: dict[str, Any], environment: Environment) -> dict[str, An
 
 
 def render_policy(policy: Object, names: ServedNames) -> Entry:
+    """The server judges the rules itself, and when they are faulty refuses only what they target."""
     body = names.in_rules(_without(policy, "toolboxes") | {"name": policy.name}, "rules")
     entry = Entry(policy.id, "accessPolicy", policy, body)
     try:
-        parse_spec(AccessPolicySpec, policy.spec)
+        toolboxes = parse_spec(PolicyScope, {"toolboxes": policy.spec.get("toolboxes")}).toolboxes
     except Refusal as refusal:
-        return _broken(entry, refusal)
+        return entry.spoiled(refusal.verdict)
+    if absent := [name for name in toolboxes or () if name not in names.by_kind.get(TOOLBOX.name, {})]:
+        message = f"Toolbox {absent[0]} does not exist; the policy applies to the others that it names"
+        return replace(entry, problem=Verdict("MissingReference", message, ("toolboxes",)))
     return entry
 
 
 def applies_to(policy: Object, toolbox: str) -> bool:
     listed = policy.spec.get("toolboxes")
-    return not (listed and isinstance(listed, list)) or toolbox in listed
+    is_readable = listed and isinstance(listed, list) and all(isinstance(name, str) for name in listed)
+    return not is_readable or toolbox in (listed or ())
 
 
 def rules_in(entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:
@@ -76,8 +81,3 @@ def _maps_in(items: Any) -> list[dict[str, Any]]:
 
 def _without(target: Object, *keys: str) -> dict[str, Any]:
     return {key: value for key, value in target.spec.items() if key not in keys and value is not None}
-
-
-def _broken(entry: Entry, refusal: Refusal) -> Entry:
-    problem = replace(refusal.verdict, message=f"{refusal}. Until it is mended, what it covers is refused")
-    return replace(entry, body={**entry.body, **_UNKNOWN_TO_THE_SERVER}, problem=problem)

@@ -14,14 +14,14 @@ _CA_KEY = "ca.crt"
 
 
 class Vault:
-    """With `stand_ins`, an object that is not there is assumed to exist, and `read` gives None for a Secret."""
+    """With `stand_ins`, what is not there is assumed to exist, and `read` gives None for any Secret."""
 
     def __init__(self, objects: Iterable[Object], stand_ins: bool = False) -> None:
         self._objects = {each.id: each for each in objects if each.kind in ("Secret", "ConfigMap")}
         self.stand_ins = stand_ins
 
     def find(self, name: str, purpose: str, kind: str = "Secret", key: str | None = None) -> Object | None:
-        """The object, if its label allows `purpose`. Unlabelled looks the same as absent, as to the operator."""
+        """The object, if its label allows `purpose`. The operator cannot tell unlabelled from absent."""
         found = self._objects.get(f"{kind}/{name}")
         if found is None and self.stand_ins:
             return None

@@ -1,14 +1,14 @@
 """Which of a namespace's entries one Toolbox has."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from toolbox_mcp.catalog.declarations import declared_parameters
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_operator.api.kinds import TOOLSET
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.render.contents import Contents
 from toolbox_operator.render.entries import Entry
-from toolbox_operator.render.sources import RenderedSource
 from toolbox_operator.render.toolsets import render_toolset
 from toolbox_operator.render.verdicts import Verdict
 
@@ -32,18 +32,19 @@ def authors_entries(
     used = {each.source for each in entries.values()}
     for id, source in contents.sources.items():
         if id in used or selects(source.entry.owner.labels):
-            entries |= {each.id: each for each in _permitted(source, toolbox, spec)}
+            entries |= {each.id: each for each in (source.entry, *source.embedding_models)}
+    for entry in list(entries.values()):
+        if (type_name := _delegated_type(entry, entries)) and type_name not in spec.delegated_types:
+            advice = f"an admin allows that by adding {type_name} to spec.delegatedTypes of Toolbox {toolbox}"
+            refusal = Verdict("NotAllowed", f"it runs in a delegated process; {advice}", ("type",))
+            entries[entry.id] = entry.left_out(refusal)
     seniority = {id: rank for rank, id in enumerate(contents.objects)}
     return sorted(entries.values(), key=lambda entry: seniority[entry.owner.id])
 
 
-def _permitted(source: RenderedSource, toolbox: str, spec: WorkloadSpec) -> Iterator[Entry]:
-    """Embedding makes the server delegate a native source too, so that needs the same permission."""
-    type_name = source.entry.body.get("type")
-    is_delegated = type_name in SOURCE_TYPES or source.embedding_models
-    if is_delegated and type_name not in spec.delegated_types:
-        advice = f"an admin allows it by adding {type_name} to spec.delegatedTypes of Toolbox {toolbox}"
-        yield source.entry.left_out(Verdict("NotAllowed", f"this Source is delegated; {advice}", ("type",)))
-    else:
-        yield source.entry
-        yield from source.embedding_models
+def _delegated_type(entry: Entry, entries: Mapping[str, Entry]) -> str | None:
+    """A tool that embeds a parameter is delegated on a native Source too, and so leaves the sandbox."""
+    if entry.kind == "source":
+        return entry.body["type"] if entry.body.get("type") in SOURCE_TYPES else None
+    embeds = entry.kind == "tool" and any("embeddedBy" in each for _, each in declared_parameters(entry.body))
+    return entries[entry.source].body.get("type") if embeds and entry.source in entries else None

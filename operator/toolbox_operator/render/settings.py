@@ -1,6 +1,7 @@
 """A Toolbox's hot-reloaded fields as the catalog's `settings` entry."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from toolbox_mcp.catalog.rendered import Credential, with_credentials
@@ -25,27 +26,23 @@ def render_settings(
     names: ServedNames,
     vault: Vault,
 ) -> Entry:
-    """Faulty telemetry is dropped, since calls matter more. Anything else ships, and the server fails closed."""
+    """Faulty telemetry is dropped, so that calls go on. Any other fault ships, and fails closed."""
     body = {"resultFormat": "array"} | {key: value for key, value in fields.items() if key != "telemetry"}
     body = names.in_rules(names.in_rules(body, "rateLimits"), "screening")
-    values = [
-        Credential(
-            ("stateKey",), keyed_digest(seed, "state") + keyed_digest(seed, "key") if seed else "stand-in"
-        )
-    ]
-    problems: list[Verdict] = []
-    try:
-        values += from_secrets(config_from, body, vault, FOR_ADMINS, only_under=["screening"])
-    except Refusal as refusal:
-        problems.append(refusal.verdict)
+    state_key = keyed_digest(seed, "state") + keyed_digest(seed, "key") if seed else "stand-in"
+    values, problem = [Credential(("stateKey",), state_key)], None
     if "telemetry" in fields:
         try:
             body["telemetry"], secret_parts = _telemetry(fields["telemetry"], vault)
             values += [Credential(("telemetry", *each.path), each.value) for each in secret_parts]
         except Refusal as refusal:
-            message = f"telemetry is off: {refusal}"
-            problems.append(Verdict(refusal.verdict.reason, message, ("telemetry", *refusal.verdict.path)))
-    return Entry(toolbox.id, "settings", toolbox, body, tuple(values), problem=next(iter(problems), None))
+            problem = Verdict(refusal.verdict.reason, f"telemetry is off: {refusal}", ("telemetry",))
+    entry = Entry(toolbox.id, "settings", toolbox, body, tuple(values), problem=problem)
+    try:
+        for_screening = from_secrets(config_from, body, vault, FOR_ADMINS, only_under=["screening"])
+        return replace(entry, credentials=(*values, *for_screening))
+    except Refusal as refusal:
+        return entry.spoiled(refusal.verdict)
 
 
 def _telemetry(fields: Mapping[str, Any], vault: Vault) -> tuple[Mapping[str, Any], list[Credential]]:

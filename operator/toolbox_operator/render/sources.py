@@ -11,10 +11,11 @@ from toolbox_operator.render.credentials import credential, from_secrets, scrubb
 from toolbox_operator.render.entries import Entry, body_of, parse_spec
 from toolbox_operator.render.grants import login_request
 from toolbox_operator.render.managed import LoginRequest
-from toolbox_operator.render.secrets import FOR_AUTHORS, FOR_LOGINS, Vault
+from toolbox_operator.render.secrets import FOR_AUTHORS, FOR_LOGINS, Vault, text_of
 from toolbox_operator.render.verdicts import PENDING, Refusal, Verdict
 
 _MODELS = "embeddingModels"
+_LOGIN_KEYS = ("username", "password")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,14 +53,14 @@ def _render(source: Object, vault: Vault, record: Object | None, cluster: str) -
     if managed := spec.credentials and spec.credentials.managed:
         if vault.stand_ins:
             vault.find(managed.admin_secret_ref.name, FOR_LOGINS)
-            login = dict.fromkeys(("username", "password"))
+            login = dict.fromkeys(_LOGIN_KEYS)
         else:
             try:
                 request = login_request(source, managed, with_credentials(body, values), vault, cluster)
             except Refusal as refusal:
                 raise Refusal(refusal.verdict.reason, scrubbed(str(refusal), values), "credentials") from None
-            login = {key: record.text(key) for key in record.data} if record else {}
-        if not login.keys() >= {"username", "password"}:
+            login = {key: text_of(record, key) for key in _LOGIN_KEYS if key in record.data} if record else {}
+        if len(login) < len(_LOGIN_KEYS):
             waiting = Verdict(PENDING, "the operator is creating the managed login")
             return RenderedSource(Entry(source.id, "source", source).left_out(waiting), [], request)
         values += credential(("user",), login["username"]) + credential(("password",), login["password"])
@@ -83,10 +84,10 @@ def _tls(tls: SourceTls, vault: Vault) -> Iterator[Credential]:
 def _embedding_model(
     source: Object, name: str, fields: Mapping[str, object], values: list[Credential]
 ) -> Entry:
-    under = [each for each in values if tuple(each.path[:2]) == (_MODELS, name)]
-    own = tuple(
-        Credential(each.path[2:], each.value) for each in under if each.path[2:] not in ((), ("name",))
-    )
+    own = tuple(Credential(e.path[2:], e.value) for e in values if tuple(e.path[:2]) == (_MODELS, name))
+    keys = {*fields, *(each.path[0] if each.path else "name" for each in own)}
+    if keys & {"kind", "name"}:
+        raise Refusal("Invalid", f"embedding model {name} takes neither kind nor name", _MODELS, name)
     return Entry(
         f"{source.id}#model:{name}", "embeddingModel", source, {**fields, "name": name}, own, source.id
     )

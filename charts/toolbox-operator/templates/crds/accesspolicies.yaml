@@ -57,6 +57,14 @@ spec:
             required:
             - rules
             properties:
+              toolboxes:
+                description: The Toolboxes that it applies to. Default all in the namespace.
+                type: array
+                minItems: 1
+                items:
+                  type: string
+                  minLength: 1
+                  maxLength: 253
               description:
                 description: Why the policy exists.
                 type: string
@@ -164,14 +172,6 @@ spec:
                         call.
                       type: string
                       maxLength: 2048
-              toolboxes:
-                description: The Toolboxes that it applies to. Default all in the namespace.
-                type: array
-                minItems: 1
-                items:
-                  type: string
-                  minLength: 1
-                  maxLength: 253
           status:
             type: object
             properties:

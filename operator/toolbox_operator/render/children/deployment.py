@@ -80,12 +80,14 @@ def _pod(toolbox: Object, spec: WorkloadSpec, environment: Environment) -> Manif
             {"topologyKey": key, **spread}
             for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
         ],
-        containers=[_container(spec, environment, [mount for _, mount in volumes])],
+        containers=[_container(toolbox, spec, environment, [mount for _, mount in volumes])],
         volumes=[volume for volume, _ in volumes],
     )
 
 
-def _container(spec: WorkloadSpec, environment: Environment, mounts: list[Manifest]) -> Manifest:
+def _container(
+    toolbox: Object, spec: WorkloadSpec, environment: Environment, mounts: list[Manifest]
+) -> Manifest:
     flags = {
         "catalog-dir": _CATALOG_FOLDER,
         "address": "0.0.0.0",
@@ -97,12 +99,14 @@ def _container(spec: WorkloadSpec, environment: Environment, mounts: list[Manife
     }
     if spec.tls:
         flags |= {"tls-cert": f"{_TLS_FOLDER}/tls.crt", "tls-key": f"{_TLS_FOLDER}/tls.key"}
+    origin = f"k8s.namespace.name={toolbox.metadata.namespace},k8s.deployment.name={child_name(toolbox.name)}"
     variant = environment.delegated_image if spec.delegated_types else None
     return without_empty(
         name="server",
         image=spec.image or variant or environment.server_image,
         imagePullPolicy=spec.image_pull_policy,
         command=["toolbox-mcp", *(f"--{flag}={value}" for flag, value in flags.items())],
+        env=[{"name": "OTEL_RESOURCE_ATTRIBUTES", "value": origin}],
         ports=[{"name": "mcp", "containerPort": MCP_PORT}, {"name": "admin", "containerPort": ADMIN_PORT}],
         startupProbe=_probe("/healthz", period=1, failures=120),
         readinessProbe=_probe("/readyz", period=2, failures=3),
