@@ -86,8 +86,8 @@ def run(
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--telemetry-otlp") from None
     telemetry.logs.setup(log_level, logging_format)
-    # Below this level kopf reports every event that it has handled.
-    logging.getLogger("kopf").setLevel(logging.WARNING)
+    # Below this level kopf reports every event, and warns of the optional kinds that a cluster lacks.
+    logging.getLogger("kopf").setLevel(logging.ERROR)
     telemetry.configure("toolbox-operator", TelemetryConfig(otlp=otlp))
     try:
         uvloop.run(

@@ -40,6 +40,8 @@ class _Deployed:
     def availability(self) -> Verdict | None:
         name = self.toolbox.name
         ready = [pod for pod in self.pods if pod.ready]
+        if self.toolbox.entries[self.toolbox.target.id].broken:
+            return Verdict("ToolboxNotReady", f"Toolbox {name} refuses every call; its status says why")
         if not ready:
             trouble = next((f" ({pod.trouble})" for pod in self.pods if pod.trouble), "")
             return Verdict(PENDING, f"Toolbox {name} has no ready pod{trouble}")
@@ -143,9 +145,8 @@ def _is_fault(verdict: Verdict) -> bool:
 def _details(target: Object, homes: Sequence[_Deployed]) -> dict[str, Any]:
     entries = [(home, home.toolbox.entries[target.id]) for home in homes]
     reports = [report for home in homes for report in home.reports(target.id)]
-    warnings = _distinct(
-        text for each in (*(entry for _, entry in entries), *reports) for text in each.warnings
-    )
+    said = [*(entry.warnings for _, entry in entries), *(report.warnings for report in reports)]
+    warnings = _distinct(text for texts in said for text in texts)
     served_by = [
         {"toolbox": home.toolbox.name, "url": home.toolbox.url_of(entry)}
         for home, entry in entries

@@ -21,7 +21,7 @@ _PODS_DEPEND_ON = ("NetworkPolicy", "Secret", "ConfigMap")
 
 
 def toolbox_of(child: Object) -> str | None:
-    """The Toolbox that the operator made this object for. Either its owner or its labels may have been lost."""
+    """The Toolbox that the operator made this object for, even if its owner or its labels were lost."""
     owners = [owner.name for owner in child.metadata.owner_references if owner.kind == TOOLBOX.name]
     if child.labels.get(MANAGED_BY_LABEL) == OPERATOR:
         owners.append(child.labels.get(TOOLBOX_LABEL, ""))
@@ -35,7 +35,7 @@ class Children:
         self._applied: dict[str, tuple[bytes, object]] = {}
 
     async def prune(self, toolboxes: Collection[RenderedToolbox]) -> None:
-        """Delete what a Toolbox no longer asks for. A deleted Toolbox's children go by their owner reference."""
+        """Delete what a Toolbox no longer asks for. Owner references clean up after a deleted one."""
         wanted = {(child["kind"], each.name) for each in toolboxes for child in each.children}
         active = {each.name for each in toolboxes if not each.suspended}
         for child in list(self._inventory.of(*CHILD_KINDS)):
@@ -47,7 +47,7 @@ class Children:
             self._inventory.forget(child)
 
     async def apply(self, toolbox: RenderedToolbox) -> Verdict | None:
-        """Apply what differs, and return the first failure. One child's failure does not keep a policy back."""
+        """Apply what differs, and return the first failure, which does not keep the catalog back."""
         failures: dict[str, Verdict] = {}
         for manifest in toolbox.children:
             kind = KIND_BY_NAME[manifest["kind"]]

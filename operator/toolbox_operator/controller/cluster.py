@@ -4,7 +4,7 @@ Replies are decoded straight into `Object`s: the client's model classes take sec
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import aiohttp
@@ -17,6 +17,7 @@ from toolbox_operator.api.names import OPERATOR
 from toolbox_operator.api.objects import Object
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class NoCluster(Exception):
@@ -32,7 +33,7 @@ class ApiError(Exception):
 
 
 class _Listing(msgspec.Struct):
-    items: list[Object]
+    items: list[Object] | None
 
 
 class _Failure(msgspec.Struct):
@@ -49,9 +50,9 @@ class Cluster:
         configuration = client.Configuration()
         try:
             if "KUBERNETES_SERVICE_HOST" in os.environ:
-                config.load_incluster_config(client_configuration=configuration)
+                config.load_incluster_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
             else:
-                await config.load_kube_config(client_configuration=configuration)
+                await config.load_kube_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
         except config.ConfigException as error:
             raise NoCluster(
                 f"there is no cluster to talk to; run in a pod, or set KUBECONFIG: {error}"
@@ -70,12 +71,13 @@ class Cluster:
         query: Mapping[str, str] | None = None,
         body: Any = None,
         content_type: str = "application/json",
+        accept: str = "application/json, */*",
     ) -> bytes:
         _, url, headers, _, _ = await self._api.param_serialize(
             method,
             path,
             query_params=list((query or {}).items()),
-            header_params={"Content-Type": content_type, "Accept": "application/json, */*"},
+            header_params={"Content-Type": content_type, "Accept": accept},
             auth_settings=["BearerToken"],
         )
         try:
@@ -100,8 +102,18 @@ class Cluster:
             if kind.optional and error.status == 404:
                 return []
             raise
-        items = msgspec.json.decode(content, type=_Listing).items
+        items = msgspec.json.decode(content, type=_Listing).items or ()
         return [item if item.kind else msgspec.structs.replace(item, kind=kind.name) for item in items]
+
+    async def namespaces_with(self, kinds: Iterable[Kind]) -> set[str]:
+        found = set()
+        for kind in kinds:
+            path, from_cache = f"/apis/{kind.api_version}/{kind.plural}", {"resourceVersion": "0"}
+            content = await self.request("GET", path, from_cache, accept=_METADATA_ONLY)
+            found |= {
+                item.metadata.namespace for item in msgspec.json.decode(content, type=_Listing).items or ()
+            }
+        return found
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         try:

@@ -47,8 +47,12 @@ class Inventory:
         kind = KIND_BY_NAME[target.kind]
         self._saw(kind, target)
         hint = self._hints[kind, target.name] = None if deleted else significance(target)
-        # A deletion may be of an object that a list now under way is about to bring in.
-        return deleted or hint != significance(self._objects[kind].get(target.name))
+        return hint != significance(self[kind].get(target.name))
+
+    def stale_kinds(self) -> set[Kind]:
+        """The kinds whose events disagree with what is held."""
+        hints = self._hints.items()
+        return {kind for (kind, name), hint in hints if hint != significance(self[kind].get(name))}
 
     def record(self, written: Object) -> None:
         """Take in the reply to a write, so that its watch event is no news."""
@@ -60,9 +64,7 @@ class Inventory:
         self._objects[KIND_BY_NAME[deleted.kind]].pop(deleted.name, None)
 
     async def refresh(self) -> None:
-        """List the kinds whose events disagree with what is held."""
-        hints, self._hints = self._hints, {}
-        stale = {kind for (kind, name), hint in hints.items() if hint != significance(self[kind].get(name))}
+        stale, self._hints = self.stale_kinds(), {}
         await self._list({kind: self._newest[kind] for kind in stale})
 
     async def reload(self) -> None:

@@ -30,7 +30,7 @@ class Alarm:
         return rang
 
     async def debounce(self, at_most: float) -> None:
-        """Let a burst of rings end, so that it costs one pass. The longer it has lasted, the longer the lull."""
+        """Wait for a lull, so that a burst of rings costs one pass. A longer burst needs a longer lull."""
         started = time.monotonic()
         while (waited := time.monotonic() - started) < at_most:
             await asyncio.sleep(min(_LULL_SECONDS + waited, at_most - waited))

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import signal
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Callable
 
@@ -13,25 +14,27 @@ from aiohttp import web
 from toolbox_mcp import telemetry
 from toolbox_mcp.telemetry import instruments
 from toolbox_operator.controller.cluster import Cluster
-from toolbox_operator.controller.leader import Leader
+from toolbox_operator.controller.leader import OVERDUE_SECONDS, Leader
 from toolbox_operator.controller.lease import Lease
 from toolbox_operator.controller.options import Options
 
 logger = logging.getLogger(__name__)
 
-_OVERDUE_SECONDS = 120.0
+_DEEPEST_OBJECT = 10_000
+"""The API server stores JSON with this many levels."""
 
 
 async def run(options: Options) -> None:
     """Return after SIGTERM or SIGINT."""
+    # One deeply nested object must be read and refused, and not end every list and watch of its kind.
+    sys.setrecursionlimit(_DEEPEST_OBJECT + 2000)
     async with contextlib.aclosing(await Cluster.connect()) as cluster:
         lease = Lease(cluster, options.environment.operator_namespace, socket.gethostname())
         leader = Leader(cluster, options)
         instruments.OPERATOR_OBJECTS.watch(leader.object_counts)
 
         def is_alive() -> bool:
-            passes_run = leader.longest_silence < options.resync_seconds + _OVERDUE_SECONDS
-            return passes_run and time.monotonic() - lease.last_attempt < _OVERDUE_SECONDS
+            return not leader.is_stuck and time.monotonic() - lease.last_attempt < OVERDUE_SECONDS
 
         async with _admin_port(options, is_alive):
             campaign = asyncio.create_task(_campaign(lease, leader))
@@ -63,7 +66,9 @@ async def _campaign(lease: Lease, leader: Leader) -> None:
 @contextlib.asynccontextmanager
 async def _admin_port(options: Options, is_alive: Callable[[], bool]) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok") if is_alive() else web.Response(status=503, text="passes have stopped")
+        return (
+            web.Response(text="ok") if is_alive() else web.Response(status=503, text="the operator is stuck")
+        )
 
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import aiohttp
 
 from toolbox_mcp import telemetry
-from toolbox_operator.api.kinds import OWN_KINDS, POD, SECRET
+from toolbox_operator.api.kinds import OWN_KINDS, POD, SECRET, SERVICE
 from toolbox_operator.api.objects import Object
 from toolbox_operator.controller.assessment import assess
 from toolbox_operator.controller.cluster import ApiError, Cluster
@@ -19,6 +19,7 @@ from toolbox_operator.controller.options import Options
 from toolbox_operator.controller.pacing import Alarm, backoff
 from toolbox_operator.controller.passes import Applied, Passes
 from toolbox_operator.controller.pods import Fleet, server_pods
+from toolbox_operator.controller.routing import Routing
 from toolbox_operator.controller.statuses import StatusWriter
 from toolbox_operator.render.secrets import is_login_record
 from toolbox_operator.render.verdicts import PENDING
@@ -43,10 +44,13 @@ class Worker:
         self._inventory = Inventory(cluster, namespace)
         self._passes = Passes(cluster, self._inventory, issuer, options)
         self._fleet = Fleet(cluster, session, namespace)
+        self._routing = Routing()
         self._statuses = StatusWriter(cluster)
         self._pass_alarm = Alarm()
         self._poll_alarm = Alarm()
         self._applied: Applied | None = None
+        self._assessed: object = None
+        self._is_waiting = False
         self.last_pass = time.monotonic()
         """When a pass last ended, well or badly."""
 
@@ -58,7 +62,7 @@ class Worker:
         if self._inventory.hint(target, deleted):
             self._pass_alarm.ring()
 
-    async def run(self, on_empty: Callable[[], None]) -> None:
+    async def run(self, on_empty: Callable[[], object]) -> None:
         """Return once the namespace holds nothing to look after. No hint is missed before `on_empty`."""
         async with asyncio.TaskGroup() as tasks:
             logins = LoginTasks(self._cluster, self._inventory, tasks, self._poll_alarm.ring)
@@ -91,13 +95,16 @@ class Worker:
             with telemetry.OperatorPass(self._namespace):
                 applied = self._applied = await self._passes.run()
                 logins.assign(applied.rendered.logins)
-                await self._nudge(applied)
+                await self._nudge()
         except ApiError as error:
             logger.warning("%s: the pass failed and will be tried again: %s", self._namespace, error)
             return False
         except Exception:
             logger.exception("%s: the pass failed and will be tried again", self._namespace)
             return False
+        # An event that was no news when it came may disagree with a list that was then under way.
+        if self._inventory.stale_kinds():
+            self._pass_alarm.ring()
         self._poll_alarm.ring()
         return True
 
@@ -106,25 +113,30 @@ class Worker:
             map(is_login_record, self._inventory.of(SECRET))
         )
 
-    async def _nudge(self, applied: Applied) -> None:
-        revisions = {each.name: each.revision for each in applied.rendered.toolboxes if not each.suspended}
+    async def _nudge(self) -> None:
+        toolboxes = self._applied.rendered.toolboxes if self._applied else ()
+        revisions = {each.name: each.revision for each in toolboxes if not each.suspended}
         await self._fleet.nudge(server_pods(self._inventory[POD].values()), revisions)
 
     async def _poll_forever(self, logins: LoginTasks) -> None:
         """Poll fast while something is on its way, less so the longer it takes, and slowly at rest."""
-        assessed: object = None
-        waiting, stirred, interval = False, 0.0, _SLOWEST_POLL_SECONDS
+        stirred = 0.0
         while True:
-            if await self._poll_alarm.sleep(interval):
+            pace = (time.monotonic() - stirred) / 10 if self._is_waiting else _SLOWEST_POLL_SECONDS
+            if await self._poll_alarm.sleep(min(max(pace, _FASTEST_POLL_SECONDS), _SLOWEST_POLL_SECONDS)):
                 stirred = time.monotonic()
-            if (applied := self._applied) is None:
-                continue
-            pods = await self._fleet.poll(server_pods(self._inventory[POD].values()))
-            await self._nudge(applied)
-            logins.observe(pods)
-            if assessed != (facts := (applied, pods, logins.failures)):
-                assessments = list(assess(applied.rendered, pods, applied.failures | logins.failures))
-                self._statuses.submit(assessments)
-                assessed, waiting = facts, any(each.verdict.reason == PENDING for each in assessments)
-            pace = (time.monotonic() - stirred) / 10 if waiting else _SLOWEST_POLL_SECONDS
-            interval = min(max(pace, _FASTEST_POLL_SECONDS), _SLOWEST_POLL_SECONDS)
+            try:
+                await self._poll(logins)
+            except Exception:
+                logger.exception("%s: statuses could not be worked out", self._namespace)
+
+    async def _poll(self, logins: LoginTasks) -> None:
+        pods = await self._fleet.poll(server_pods(self._inventory[POD].values()))
+        await self._nudge()
+        logins.observe(pods)
+        pods = await self._routing.as_callers_find(pods, self._inventory[SERVICE])
+        if (applied := self._applied) and self._assessed != (facts := (applied, pods, logins.failures)):
+            self._assessed = facts
+            assessments = list(assess(applied.rendered, pods, applied.failures | logins.failures))
+            self._is_waiting = any(each.verdict.reason == PENDING for each in assessments)
+            self._statuses.submit(assessments)
