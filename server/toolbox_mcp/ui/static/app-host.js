@@ -15,7 +15,8 @@ export function appFrame(toolset, call) {
   const send = (message) => frame.contentWindow?.postMessage({ jsonrpc: "2.0", ...message }, "*");
   const handlers = {
     async "ui/notifications/sandbox-proxy-ready"() {
-      const [content] = (await request(toolset, "resources/read", { uri: call.tool._meta.ui.resourceUri })).contents;
+      const [content] = (await request(toolset, "resources/read", { uri: call.tool._meta.ui.resourceUri }))
+        .contents;
       const params = { html: content.text, csp: content._meta?.ui?.csp };
       send({ method: "ui/notifications/sandbox-resource-ready", params });
     },
@@ -31,7 +32,10 @@ export function appFrame(toolset, call) {
       },
     }),
     "ui/notifications/initialized"() {
-      send({ method: "ui/notifications/tool-input", params: { arguments: JSON.parse(stringify(call.input)) } });
+      send({
+        method: "ui/notifications/tool-input",
+        params: { arguments: JSON.parse(stringify(call.input)) },
+      });
       send({ method: "ui/notifications/tool-result", params: call.result });
     },
     "ui/notifications/size-changed"({ height }) {
@@ -44,7 +48,8 @@ export function appFrame(toolset, call) {
 
   async function answer({ id, method, params = {} }) {
     const reply = (outcome) => id !== undefined && send({ id, ...outcome });
-    if (!Object.hasOwn(handlers, method)) return reply({ error: { code: -32601, message: "method not found" } });
+    if (!Object.hasOwn(handlers, method))
+      return reply({ error: { code: -32601, message: "method not found" } });
     try {
       reply({ result: await handlers[method](params) });
     } catch (error) {
@@ -56,7 +61,8 @@ export function appFrame(toolset, call) {
   const listening = new AbortController();
   const whileShown = (listener) => (event) => (frame.isConnected ? listener(event) : listening.abort());
   const onMessage = ({ source, data }) => source === frame.contentWindow && data?.method && answer(data);
-  const onTheme = () => send({ method: "ui/notifications/host-context-changed", params: { theme: currentTheme() } });
+  const onTheme = () =>
+    send({ method: "ui/notifications/host-context-changed", params: { theme: currentTheme() } });
   addEventListener("message", whileShown(onMessage), { signal: listening.signal });
   addEventListener("themechange", whileShown(onTheme), { signal: listening.signal });
   return frame;
@@ -65,7 +71,8 @@ export function appFrame(toolset, call) {
 /** An App's code would run with the viewer's tokens, so each call is shown to the viewer first. */
 async function callForApp(toolset, { name, arguments: input = {} }) {
   const tool = (await request(toolset, "tools/list")).tools.find((listed) => listed.name === name);
-  if (!tool || tool._meta?.ui?.visibility?.includes("app") === false) throw new Error(`an App may not call ${name}`);
+  if (!tool || tool._meta?.ui?.visibility?.includes("app") === false)
+    throw new Error(`an App may not call ${name}`);
   const { action } = await ask({ message: `The App wants to call ${name} with ${JSON.stringify(input)}.` });
   if (action !== "accept") throw new Error("the user declined the call");
   return (await callTool(toolset, tool, { arguments: input }, ask)).result;

@@ -36,9 +36,13 @@ export function withHealth(items, health, toolset) {
   const reports = new Map(health.reports.map((report) => [key(report), report]));
   const served = new Set(items.map(key));
   const invalid = health.reports.filter(
-    (report) => report.kind in LISTS && !served.has(key(report)) && (!toolset || report.toolsets.includes(toolset)),
+    (report) =>
+      report.kind in LISTS && !served.has(key(report)) && (!toolset || report.toolsets.includes(toolset)),
   );
-  return [...items.map((item) => ({ state: "ready", warnings: [], ...item, ...reports.get(key(item)) })), ...invalid];
+  return [
+    ...items.map((item) => ({ state: "ready", warnings: [], ...item, ...reports.get(key(item)) })),
+    ...invalid,
+  ];
 }
 
 /** Roughly what a tool's definition takes of a model's context. */

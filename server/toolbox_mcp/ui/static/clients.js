@@ -10,11 +10,19 @@ export const clientConfigs = (name, url) => [
     text: `claude mcp add --transport http ${shellWord(name)} ${shellWord(url)}`,
   },
   { client: "Cursor", place: "Add to .cursor/mcp.json:", text: json({ mcpServers: { [name]: { url } } }) },
-  { client: "VS Code", place: "Add to .vscode/mcp.json:", text: json({ servers: { [name]: { type: "http", url } } }) },
+  {
+    client: "VS Code",
+    place: "Add to .vscode/mcp.json:",
+    text: json({ servers: { [name]: { type: "http", url } } }),
+  },
   {
     client: "Gemini CLI",
     place: "Add to .gemini/settings.json:",
     text: json({ mcpServers: { [name]: { httpUrl: url } } }),
   },
-  { client: "Codex", place: "Add to ~/.codex/config.toml:", text: `[mcp_servers.${json(name)}]\nurl = ${json(url)}` },
+  {
+    client: "Codex",
+    place: "Add to ~/.codex/config.toml:",
+    text: `[mcp_servers.${json(name)}]\nurl = ${json(url)}`,
+  },
 ];

@@ -34,10 +34,17 @@ export async function ask({ message, requestedSchema }) {
 export async function editTokens(services) {
   const headers = [["authorization", "Bearer token"], ...services.map((name) => [`${name}_token`, name])];
   const properties = Object.fromEntries(
-    headers.map(([header, title]) => [header, { type: "string", title, description: `Sent as the ${header} header.` }]),
+    headers.map(([header, title]) => [
+      header,
+      { type: "string", title, description: `Sent as the ${header} header.` },
+    ]),
   );
   const { elements, read } = fields({ properties }, { secure: true, drafts: new Map(tokenHeaders) });
-  const promise = h("p.muted", {}, "They go with every request from this tab, and are forgotten when it closes.");
+  const promise = h(
+    "p.muted",
+    {},
+    "They go with every request from this tab, and are forgotten when it reloads.",
+  );
   if ((await show("Tokens", [promise, elements], ["Use", "Cancel"])) !== "accept") return false;
   tokenHeaders.clear();
   for (const [header, typed] of Object.entries(read())) {

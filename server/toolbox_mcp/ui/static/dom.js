@@ -7,7 +7,9 @@ export function h(selector, properties = {}, ...children) {
   element.classList.add(...classes.filter(Boolean));
   for (const [name, value] of Object.entries(properties)) {
     if (value === undefined) continue;
-    if (name.includes("-")) element.setAttribute(name, value);
+    // As a property, a handler that happened to return false would cancel its event.
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.includes("-")) element.setAttribute(name, value);
     else element[name] = value;
   }
   return fill(element, children);

@@ -48,7 +48,8 @@ export function fields(schema = {}, { secure = false, claimed = {}, drafts = new
   const filled = () => made.filter(({ control }) => control.value !== "");
   return {
     elements: made.map(({ element }) => element),
-    read: () => Object.fromEntries(filled().map(({ name, property, control }) => [name, valueOf(property, control)])),
+    read: () =>
+      Object.fromEntries(filled().map(({ name, property, control }) => [name, valueOf(property, control)])),
   };
 }
 

@@ -22,7 +22,7 @@ export function itemView(toolset, item) {
   const key = href("", item);
   if (!allDrafts.has(key)) allDrafts.set(key, new Map());
   const use = definition && USES[kind](toolset, definition, allDrafts.get(key));
-  const [state, notices] = [h("span"), h("div.stack.tight")];
+  const [state, notices] = [h("span.row"), h("div.stack.tight")];
   const element = h(
     "article.stack",
     {},
@@ -30,19 +30,32 @@ export function itemView(toolset, item) {
     h(
       "div.stack.tight",
       {},
-      h("div.row", {}, h("h1", {}, name), state, use?.facts.filter(Boolean).map((fact) => badge(fact))),
+      h(
+        "div.row",
+        {},
+        h("h1", {}, name),
+        state,
+        use?.facts.filter(Boolean).map((fact) => badge(fact)),
+      ),
       definition?.title && h("h2", {}, definition.title),
       definition?.description && h("p.prose.muted", {}, definition.description),
     ),
     notices,
     use && runner(use),
-    use && h("details", {}, h("summary", {}, "Definition"), h("pre.card", {}, JSON.stringify(definition, null, 2))),
+    use &&
+      h(
+        "details",
+        {},
+        h("summary", {}, "Definition"),
+        h("pre.card", {}, JSON.stringify(definition, null, 2)),
+      ),
   );
   function update(latest) {
     fill(state, badge(definition ? STATES[latest.state] : "Not served", latest.state));
     fill(
       notices,
-      latest.message && notice(latest.state, latest.state === "failed" ? "Problem" : "Waiting", latest.message),
+      latest.message &&
+        notice(latest.state, latest.state === "failed" ? "Problem" : "Waiting", latest.message),
       latest.warnings.map((warning) => notice("warning", "Warning", warning)),
     );
   }
@@ -71,7 +84,10 @@ function runner({ verb, elements, run }) {
 
   const form = h(
     "form.card.padded.stack",
-    { onsubmit, onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit() },
+    {
+      onsubmit,
+      onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
+    },
     elements.length > 0 && h("div.fields", {}, elements),
     h("div.row", {}, h("button.primary", {}, verb), cancel, status, h("kbd.end", {}, "Ctrl+Enter")),
   );
@@ -102,7 +118,8 @@ function useTool(toolset, tool, drafts) {
 
 function usePrompt(toolset, { name, arguments: declared = [] }, drafts) {
   const { elements, read } = textFields(declared, drafts);
-  const run = async (signal) => promptResult(await request(toolset, "prompts/get", { name, arguments: read() }, { signal }));
+  const run = async (signal) =>
+    promptResult(await request(toolset, "prompts/get", { name, arguments: read() }, { signal }));
   return { verb: "Get", facts: ["Prompt"], elements, run };
 }
 
@@ -119,6 +136,11 @@ function useResource(toolset, resource, drafts) {
 }
 
 function textFields(declared, drafts) {
-  const properties = Object.fromEntries(declared.map(({ name, description }) => [name, { type: "string", description }]));
-  return fields({ properties, required: declared.filter((each) => each.required).map(({ name }) => name) }, { drafts });
+  const properties = Object.fromEntries(
+    declared.map(({ name, description }) => [name, { type: "string", description }]),
+  );
+  return fields(
+    { properties, required: declared.filter((each) => each.required).map(({ name }) => name) },
+    { drafts },
+  );
 }

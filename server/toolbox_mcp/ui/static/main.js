@@ -13,8 +13,8 @@ import { toolsetView } from "./toolset-view.js";
 const POLL_MILLISECONDS = 2000;
 
 const main = document.querySelector("main");
-const [picker, connection, tokensButton, themeButton] = ["toolsets", "connection", "tokens", "theme"].map((id) =>
-  document.getElementById(id),
+const [picker, connection, tokensButton, themeButton] = ["toolsets", "connection", "tokens", "theme"].map(
+  (id) => document.getElementById(id),
 );
 
 let loaded = null;
@@ -51,7 +51,9 @@ function render() {
   const { toolset, toolsets } = loaded;
   const items = withHealth(loaded.items, health, toolset);
   const item = items.find(({ kind, name }) => kind === route.kind && name === route.name);
-  const options = [{ name: "" }, ...toolsets].map(({ name }) => h("option", { value: name }, name || "All tools"));
+  const options = [{ name: "" }, ...toolsets].map(({ name }) =>
+    h("option", { value: name }, name || "All tools"),
+  );
   fill(picker, options).value = toolset;
   showSidebar(route, items);
   document.body.classList.toggle("item-open", Boolean(item));
@@ -86,7 +88,8 @@ function showFailure(error) {
   loaded = null;
   document.body.classList.remove("item-open");
   showSidebar(currentRoute(), []);
-  const signIn = error.status === 401 && h("div", {}, h("button.primary", { onclick: changeTokens }, "Enter a token"));
+  const signIn =
+    error.status === 401 && h("div", {}, h("button.primary", { onclick: changeTokens }, "Enter a token"));
   showNotice(notice("failed", "The catalog cannot be shown", error.message), signIn);
 }
 
@@ -102,7 +105,8 @@ async function changeTokens() {
 }
 
 addEventListener("hashchange", () => {
-  if (loaded?.toolset !== currentRoute().toolset) return refresh();
+  refresh();
+  if (loaded?.toolset !== currentRoute().toolset) return;
   render();
   main.scrollTo(0, 0);
   main.focus();

@@ -31,7 +31,9 @@ export const endpoint = (toolset) =>
 export async function fetchJson(url, options = {}) {
   const headers = { ...Object.fromEntries(tokenHeaders), accept: "application/json", ...options.headers };
   const response = await fetch(url, { ...options, headers });
-  const body = await response.json().catch(() => ({ error: `the server answered with HTTP ${response.status}` }));
+  const body = await response
+    .json()
+    .catch(() => ({ error: `the server answered with HTTP ${response.status}` }));
   if (!response.ok || body.error) throw new ServerError(body.error?.message ?? body.error, response.status);
   return body;
 }
@@ -70,7 +72,8 @@ function mirroredHeaders(schema, values = {}) {
   const headers = {};
   for (const [name, { "x-mcp-header": header }] of Object.entries(schema.properties ?? {})) {
     const value = values[name];
-    if (header && value != null) headers[`mcp-param-${header}`] = headerValue(value instanceof Raw ? value.text : `${value}`);
+    if (header && value != null)
+      headers[`mcp-param-${header}`] = headerValue(value instanceof Raw ? value.text : `${value}`);
   }
   return headers;
 }

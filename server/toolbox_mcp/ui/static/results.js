@@ -14,7 +14,11 @@ const elapsed = (milliseconds) =>
 /** `app`, if the tool has one, makes its view. */
 export function toolResult(result, milliseconds, app) {
   if (result.isError) {
-    return notice("failed", `Failed in ${elapsed(milliseconds)}`, result.content.map(({ text }) => text).join("\n"));
+    return notice(
+      "failed",
+      `Failed in ${elapsed(milliseconds)}`,
+      result.content.map(({ text }) => text).join("\n"),
+    );
   }
   const truncation = result._meta?.[TRUNCATED];
   const blocks = truncation ? result.content.slice(0, -1) : result.content;
@@ -23,10 +27,19 @@ export function toolResult(result, milliseconds, app) {
   const views = rows
     ? { Table: () => (rows.length ? table(rows) : h("p.padded.muted", {}, "No rows.")) }
     : { Content: () => blocks.map(contentBlock) };
-  const summary = h("span.muted", {}, `${rows ? `${count(rows.length, "row")} in ` : ""}${elapsed(milliseconds)}`);
+  const summary = h(
+    "span.muted",
+    {},
+    `${rows ? `${count(rows.length, "row")} in ` : ""}${elapsed(milliseconds)}`,
+  );
   return [
     truncation && notice("warning", "Truncated", truncation),
-    tabbedCard("Result", { ...views, JSON: () => pre(json()), ...(app && { App: app }) }, summary, copyButton(json)),
+    tabbedCard(
+      "Result",
+      { ...views, JSON: () => pre(json()), ...(app && { App: app }) },
+      summary,
+      copyButton(json),
+    ),
   ];
 }
 
@@ -38,7 +51,8 @@ function rowsOf(blocks) {
 }
 
 export function promptResult({ messages }) {
-  const message = ({ role, content }) => tabbedCard(`Message from ${role}`, { [role]: () => contentBlock(content) });
+  const message = ({ role, content }) =>
+    tabbedCard(`Message from ${role}`, { [role]: () => contentBlock(content) });
   return messages.map(message);
 }
 

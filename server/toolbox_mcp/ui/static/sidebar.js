@@ -19,18 +19,30 @@ export function showSidebar(route, items) {
   const focused = list.contains(document.activeElement) && document.activeElement.href;
   fill(
     list,
-    !search.value && h("a", { href: href(route.toolset), ariaCurrent: route.kind ? null : "page" }, h("b", {}, "Overview")),
-    Object.entries(SECTIONS).map(([title, kinds]) => section(route, title, found.filter(({ kind }) => kinds.includes(kind)))),
+    !search.value &&
+      h("a", { href: href(route.toolset), ariaCurrent: route.kind ? null : "page" }, h("b", {}, "Overview")),
+    Object.entries(SECTIONS).map(([title, kinds]) =>
+      section(
+        route,
+        title,
+        found.filter(({ kind }) => kinds.includes(kind)),
+      ),
+    ),
     search.value && found.length === 0 && h("p.muted", {}, "Nothing matches."),
   );
-  links().find((link) => link.href === focused)?.focus();
+  links()
+    .find((link) => link.href === focused)
+    ?.focus();
 }
 
 function section(route, title, items) {
   const link = (item) =>
     h(
       "a",
-      { href: href(route.toolset, item), ariaCurrent: item.kind === route.kind && item.name === route.name ? "page" : null },
+      {
+        href: href(route.toolset, item),
+        ariaCurrent: item.kind === route.kind && item.name === route.name ? "page" : null,
+      },
       h("b", {}, item.name),
       h(`span.dot.${item.state}`, { role: "img", title: item.state }),
       h("small", {}, item.definition?.description ?? item.message),

@@ -14,12 +14,19 @@ export function table(items) {
   const body = h("tbody");
   const more = h("button", { type: "button", onclick: () => show(body.rows.length + 5 * PAGE) });
   const headings = columns.map((name, index) =>
-    h(`th.${alignments[index]}`, { scope: "col" }, h("button", { type: "button", onclick: () => sort(index) }, name)),
+    h(
+      `th.${alignments[index]}`,
+      { scope: "col" },
+      h("button", { type: "button", onclick: () => sort(index) }, name),
+    ),
   );
 
   function show(limit) {
     const cells = (row) => alignments.map((alignment, index) => cell(row[index], alignment));
-    fill(body, rows.slice(0, limit).map((row) => h("tr", {}, cells(row))));
+    fill(
+      body,
+      rows.slice(0, limit).map((row) => h("tr", {}, cells(row))),
+    );
     more.hidden = rows.length <= limit;
     more.textContent = `Show more (${(rows.length - limit).toLocaleString("en")} left)`;
   }
@@ -55,7 +62,10 @@ function tabulate(items) {
 }
 
 function kindOf(json = "null") {
-  return { '"': "string", "{": "structure", "[": "structure", n: "null", t: "flag", f: "flag" }[json[0]] ?? "number";
+  return (
+    { '"': "string", "{": "structure", "[": "structure", n: "null", t: "flag", f: "flag" }[json[0]] ??
+    "number"
+  );
 }
 
 const shown = (json = "") => (kindOf(json) === "string" ? JSON.parse(json) : json);

@@ -12,7 +12,9 @@ const LARGEST_SHOWN = 8;
 /** Returns the `element`, and `update(items)` for when the catalog or its health changes. */
 export function toolsetView(toolset, description, publicUrl) {
   const [figures, problems, sizes] = [h("div.figures"), h("div.stack.tight"), h("div.stack.tight")];
-  const url = publicUrl ? publicUrl.replace(/(\/mcp(\/.*)?|\/)?$/, toolset ? `/mcp/${toolset}` : "/mcp") : endpoint(toolset);
+  const url = publicUrl
+    ? publicUrl.replace(/(\/mcp(\/.*)?|\/)?$/, toolset ? `/mcp/${toolset}` : "/mcp")
+    : endpoint(toolset);
   const element = h(
     "article.stack",
     {},
@@ -34,7 +36,10 @@ export function toolsetView(toolset, description, publicUrl) {
       figure("Tokens of context", total, "≈ "),
     );
     const failing = items.filter((item) => item.state === "failed");
-    fill(problems, failing.map((item) => h("a", { href: href(toolset, item) }, notice("failed", item.name, item.message))));
+    fill(
+      problems,
+      failing.map((item) => h("a", { href: href(toolset, item) }, notice("failed", item.name, item.message))),
+    );
     fill(sizes, tools.length > 1 && [h("h2", {}, "Largest definitions"), largest(toolset, tools)]);
   }
   return { element, update };
@@ -58,6 +63,10 @@ function connectCard(name, url) {
     client,
     () => [h("p.place.muted", {}, place), h("pre", {}, text)],
   ]);
-  const card = tabbedCard("Client config", Object.fromEntries(views), copyButton(() => card.querySelector("pre").textContent));
+  const card = tabbedCard(
+    "Client config",
+    Object.fromEntries(views),
+    copyButton(() => card.querySelector("pre").textContent),
+  );
   return card;
 }

@@ -1,0 +1,44 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.programs import program
+
+HERE = Path(__file__).parent
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+expect.set_options(timeout=30_000)
+
+
+# Not for the whole session: Playwright keeps an event loop running, which async tests cannot share.
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must end with no uncaught error."""
+    errors = []
+    with closing(browser.new_context(viewport={"width": 1200, "height": 760})) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert errors == []
+
+
+@pytest.fixture(scope="module")
+def hotels_config(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "hotels.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((HERE / "hotels.sql").read_text())
+    return (HERE / "hotels.yaml").read_text().replace("hotels.db", str(path))
+
+
+@pytest.fixture(scope="module")
+def hotels(serve_module, hotels_config):
+    return serve_module(hotels_config, "--ui")

@@ -1,0 +1,84 @@
+"""The built-in MCP App, and the frame in which the web UI shows any App."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import open_tool, run, shown_rows
+from tests.support.catalogs import MEMORY, sqlite_tool
+from tests.support.issuer import StandIn
+
+ROWS = """SELECT column1 AS name, column2 AS n
+FROM (VALUES ('<script>alert("],")</script>', 9007199254740993), ('b', 9007199254740992), ('c', NULL))"""
+
+CURIOUS_APP = """<body><script type="module">
+const say = (text) => document.body.append(Object.assign(document.createElement("p"), {textContent: text}));
+try { parent.document.title; say("parent: open"); } catch { say("parent: closed"); }
+for (const [name, url] of [["declared", "DECLARED"], ["other", "OTHER"]])
+  await fetch(url, {mode: "no-cors"}).then(() => say(name + ": open"), () => say(name + ": closed"));
+onmessage = ({data}) => say(data.error?.message ?? data.result.content[0].text);
+for (const name of ["model_only", "shown"])
+  parent.postMessage({jsonrpc: "2.0", id: name, method: "tools/call", params: {name}}, "*");
+</script>"""
+
+
+def show_app(page, **values):
+    run(page, **values)
+    page.get_by_role("tab", name="App").click()
+    return page.frame_locator("iframe")
+
+
+@pytest.fixture(params=["blocks", "array"])
+def in_either_format(request, hotels, hotels_config, serve):
+    return hotels if request.param == "blocks" else serve(hotels_config, "--ui", "--result-format", "array")
+
+
+def test_the_table_app_shows_and_sorts_rows_exactly_and_as_text(page, in_either_format):
+    open_tool(page, in_either_format, "execute_sql")
+    app = show_app(page, sql=ROWS)
+    rows = [['<script>alert("],")</script>', "9007199254740993"], ["b", "9007199254740992"], ["c", "null"]]
+    assert shown_rows(app) == rows
+    app.get_by_role("button", name="n", exact=True).click()
+    assert shown_rows(app) == [rows[1], rows[0], rows[2]]
+
+
+def test_the_table_app_draws_charts_to_scale_and_follows_the_theme(page, hotels):
+    open_tool(page, hotels, "execute_sql")
+    app = show_app(page, sql="VALUES ('a', 30), ('b', -10), ('c', 10)")
+    app.get_by_label("View").select_option("Bars")
+    bars = app.locator("i").evaluate_all("bars => bars.map(({style}) => [style.marginLeft, style.width])")
+    assert bars == [["25%", "75%"], ["0%", "25%"], ["25%", "25%"]]
+    app.get_by_label("View").select_option("Line")
+    high, low, middle = (
+        float(p.split(",")[1]) for p in app.locator("polyline").get_attribute("points").split()
+    )
+    assert high < middle == (high + low) / 2
+    page.get_by_label("Switch between light and dark").click()
+    expect(app.locator("html")).to_have_css("color-scheme", "dark")
+
+
+def test_the_table_app_says_when_rows_were_cut_short(page, hotels):
+    open_tool(page, hotels, "execute_sql")
+    app = show_app(
+        page, sql="WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
+    )
+    expect(app.get_by_role("status")).to_contain_text("300 rows. The result was truncated")
+    assert shown_rows(app)[-1] == ["300"]
+
+
+def test_an_app_reaches_only_what_it_declared_and_what_the_viewer_accepts(page, serve):
+    with StandIn() as declared, StandIn() as other:
+        html = CURIOUS_APP.replace("DECLARED", declared.url).replace("OTHER", other.url)
+        resource = {"kind": "resource", "name": "app", "type": "text", "ui": True, "text": html}
+        documents = [
+            MEMORY,
+            resource | {"csp": {"connectDomains": [declared.url]}},
+            sqlite_tool("shown", ui={"resource": "app"}),
+            sqlite_tool("model_only", ui={"resource": "app", "visibility": ["model"]}),
+        ]
+        open_tool(page, serve(documents, "--ui"), "shown")
+        said = show_app(page).locator("p")
+        expected = ["parent: closed", "declared: open", "other: closed", "an App may not call model_only"]
+        expect(said).to_have_text(expected)
+        page.get_by_role("button", name="Accept").click()
+        expect(said).to_have_text([*expected, '{"one":1}'])
+        assert other.seen == []
