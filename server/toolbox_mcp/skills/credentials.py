@@ -9,11 +9,13 @@ from toolbox_mcp.skills.skill import variable_name
 
 _SECRET_WORD = "password|passwd|pwd|secret|token|key|credentials?|signature|sig|authorization"
 _SECRET_FIELD = re.compile(f"({_SECRET_WORD})$", re.IGNORECASE)
-_LOGIN_IN_ADDRESS = re.compile(rf"://[^/\s]*[^/\s:]@|({_SECRET_WORD})=[^&;\s]", re.IGNORECASE)
+_LOGIN_IN_ADDRESS = re.compile(rf"://[^/\s]*[^/\s:]@|({_SECRET_WORD})=[^&;\s{{]", re.IGNORECASE)
 _HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 _AUTH_SCHEME = re.compile(r"(bearer|basic|token)?\s*", re.IGNORECASE)
 # A tool's prose and SQL may well say `key=`, and its parameters may be named `token`.
 _PROSE_AND_CODE = {"description", "statement", "parameters", "templateParameters", "labels", "rules"}
+# A development password is often the same word as one of these.
+_NAMES = {"name", "type", "source", "host", "user", "database"}
 
 
 def without_credentials(value: Any, known: Collection[str], path: tuple[str | int, ...]) -> Any:
@@ -32,7 +34,7 @@ def without_credentials(value: Any, known: Collection[str], path: tuple[str | in
         return value
     written = variables.unmask(str(value))
     with_defaults = variables.REFERENCE.sub(r"\2", written)
-    whole = _is_secret_field(path) or (with_defaults in known and path[-1] not in ("name", "type", "source"))
+    whole = _is_secret_field(path) or (with_defaults in known and path[-1] not in _NAMES)
     if not with_defaults or not (whole or _LOGIN_IN_ADDRESS.search(with_defaults)):
         return value
     literal = variables.REFERENCE.sub("", written)

@@ -14,13 +14,16 @@ export async function run(settings, json) {
     const isWhole = !texts.every(isJson) || (texts.length === 1 && texts[0].startsWith("["));
     console.log(isWhole ? texts.join("\n") : `[${texts.join(",\n")}]`);
   } catch (error) {
-    console.error(`Error: ${error.cause ? `cannot reach ${settings.url}: ${error.cause.message}` : error.message}`);
+    console.error(
+      `Error: ${error.cause ? `cannot reach ${settings.url}: ${error.cause.message}` : error.message}`,
+    );
     process.exitCode = 1;
   }
 }
 
 async function call({ tool, url, tokens }, json) {
-  if (!isJson(json) || !json.trimStart().startsWith("{")) throw new Error("the arguments must be a JSON object");
+  if (!isJson(json) || !json.trimStart().startsWith("{"))
+    throw new Error("the arguments must be a JSON object");
   const headers = { "content-type": "application/json", accept: "application/json" };
   for (const [header, variable] of Object.entries({ authorization: "TOOLBOX_TOKEN", ...tokens })) {
     const token = process.env[variable]?.trim();
