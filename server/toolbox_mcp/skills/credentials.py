@@ -5,12 +5,10 @@ from collections.abc import Collection
 from typing import Any
 
 from toolbox_mcp.catalog import variables
+from toolbox_mcp.catalog.problems import FieldPath
+from toolbox_mcp.catalog.secrecy import holds_login, is_secret_field
 from toolbox_mcp.skills.skill import variable_name
 
-_SECRET_WORD = "password|passwd|pwd|secret|token|key|credentials?|signature|sig|authorization"
-_SECRET_FIELD = re.compile(f"({_SECRET_WORD})$", re.IGNORECASE)
-_LOGIN_IN_ADDRESS = re.compile(rf"://[^/\s]*[^/\s:]@|({_SECRET_WORD})=[^&;\s{{]", re.IGNORECASE)
-_HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 _AUTH_SCHEME = re.compile(r"(bearer|basic|token)?\s*", re.IGNORECASE)
 # A tool's prose and SQL may well say `key=`, and its parameters may be named `token`.
 _PROSE_AND_CODE = {"description", "statement", "parameters", "templateParameters", "labels", "rules"}
@@ -18,10 +16,10 @@ _PROSE_AND_CODE = {"description", "statement", "parameters", "templateParameters
 _NAMES = {"name", "type", "source", "host", "user", "database"}
 
 
-def without_credentials(value: Any, known: Collection[str], path: tuple[str | int, ...]) -> Any:
+def without_credentials(value: Any, known: Collection[str], path: FieldPath) -> Any:
     """`value` has its references masked. `known` are the values of the fields that are typed as secret.
 
-    Types served by Toolbox's binary declare no such fields, so names and shapes are judged as well.
+    `path` begins with the definition's name, which goes into the names of its variables.
     """
     if isinstance(value, dict):
         return {
@@ -34,17 +32,10 @@ def without_credentials(value: Any, known: Collection[str], path: tuple[str | in
         return value
     written = variables.unmask(str(value))
     with_defaults = variables.REFERENCE.sub(r"\2", written)
-    whole = _is_secret_field(path) or (with_defaults in known and path[-1] not in _NAMES)
-    if not with_defaults or not (whole or _LOGIN_IN_ADDRESS.search(with_defaults)):
+    whole = is_secret_field(path[1:]) or (with_defaults in known and path[-1] not in _NAMES)
+    if not with_defaults or not (whole or holds_login(with_defaults)):
         return value
     literal = variables.REFERENCE.sub("", written)
-    if not _AUTH_SCHEME.fullmatch(literal) if whole else _LOGIN_IN_ADDRESS.search(literal):
+    if not _AUTH_SCHEME.fullmatch(literal) if whole else holds_login(literal):
         return variables.mask(f"${{{variable_name(*path)}}}")
     return variables.mask(variables.REFERENCE.sub(r"${\1}", written))
-
-
-def _is_secret_field(path: tuple[str | int, ...]) -> bool:
-    name = next(step for step in reversed(path) if isinstance(step, str))
-    if "headers" in path[1:-1]:
-        return name.lower() not in _HARMLESS_HEADERS
-    return bool(_SECRET_FIELD.search(name))
