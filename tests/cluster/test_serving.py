@@ -127,4 +127,4 @@ def test_the_operator_leaves_no_mark_on_users_objects(namespace):
 
 
 def test_kubectl_explains_a_field():
-    assert "read-only" in kubectl("explain", "sources.spec.readOnly").lower()
+    assert "Refuse every write" in kubectl("explain", "sources.spec.readOnly")

@@ -46,6 +46,10 @@ def helm(*arguments):
     return run(program("helm"), *arguments)
 
 
+def pod_url(pod):
+    return f"http://{pod['status']['podIP']}:5000/mcp"
+
+
 @dataclass(frozen=True)
 class Namespace:
     """Objects are named as kubectl names them: `tool/search-hotels`."""
@@ -125,7 +129,7 @@ class Namespace:
         return f"http://toolbox-{toolbox}.{self.name}.svc:5000/mcp"
 
     def pod_urls(self, toolbox="default"):
-        return [f"http://{pod['status']['podIP']}:5000/mcp" for pod in self.pods(f"toolbox-{toolbox}")]
+        return [pod_url(pod) for pod in self.pods(f"toolbox-{toolbox}")]
 
 
 @contextmanager

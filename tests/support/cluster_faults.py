@@ -1,18 +1,17 @@
 """Things that go wrong in a cluster, on demand."""
 
 import re
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from tests.support.waiting import eventually
 
-from tests.support.cluster import run
+from tests.support.cluster import pod_url, run
 from tests.support.cluster_meters import process
 from tests.support.cluster_objects import tool
 from tests.support.cluster_operator import SYSTEM
-from tests.support.cluster_traffic import Connection
+from tests.support.cluster_traffic import Connection, accepts_connections
 
 GATE = """
 CREATE TABLE gate (open boolean);
@@ -67,28 +66,20 @@ def watches_silenced(pod):
         yield
 
 
-def refuses_connections(address):
-    try:
-        socket.create_connection((address, 5000), timeout=5).close()
-    except OSError:
-        return True
-    return False
-
-
 @contextmanager
 def query_outlasting(pod, namespace, database):
     """Keeps a query running on a pod until the pod has stopped listening, and expects its answer."""
     database.sql(GATE)
     namespace.apply(tool("gated", "SELECT wait_at_gate() AS state", limits={"timeout": "3m"}))
     namespace.wait_ready("tool/gated")
-    address = pod["status"]["podIP"]
-    connection = Connection(f"http://{address}:5000/mcp", timeout=180)
+    url = pod_url(pod)
+    connection = Connection(url, timeout=180)
     with ThreadPoolExecutor() as threads:
         answer = threads.submit(connection.rows, "gated")
         try:
             eventually(lambda: database.connections("wait_event = 'PgSleep'"))
             yield
-            eventually(lambda: refuses_connections(address), timeout=150, interval=0.2)
+            eventually(lambda: not accepts_connections(url), timeout=150, interval=0.2)
         finally:
             database.sql("INSERT INTO gate VALUES (true)")
         assert answer.result() == [{"state": "through"}]

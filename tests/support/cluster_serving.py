@@ -4,7 +4,7 @@ from tests.support.waiting import eventually
 
 from tests.support.cluster import PATIENCE
 from tests.support.cluster_objects import constant_tool, login, source, toolbox
-from tests.support.cluster_traffic import serves
+from tests.support.cluster_traffic import accepts_connections, serves
 
 
 def start_serving(namespace, database, *more, **spec):
@@ -13,6 +13,7 @@ def start_serving(namespace, database, *more, **spec):
     namespace.wait_ready("tool/steady")
     namespace.wait_rollout("toolbox-default")
     wait_served(namespace, "steady", 1)
+    eventually(lambda: accepts_connections(namespace.url()))
     return namespace
 
 

@@ -51,6 +51,15 @@ class Connection:
         return json.loads(text)
 
 
+def accepts_connections(url):
+    with closing(Connection(url)) as connection:
+        try:
+            connection.http.connect()
+        except OSError:
+            return False
+    return True
+
+
 def rpc(url, method, params=None, headers=None):
     with closing(Connection(url, headers)) as connection:
         return connection.rpc(method, params)
