@@ -76,6 +76,9 @@ def _by_kind_and_name(
     defined: dict[str, dict[str, Document]] = defaultdict(dict)
     clashed = []
     for document in documents:
+        if document.refused:
+            checker.report(document, *document.findings)
+            continue
         namespace = defined["group" if document.kind == "toolset" else document.kind]
         first = namespace.setdefault(document.name, document)
         if first is document or (document.kind == "source" and document.body == first.body):

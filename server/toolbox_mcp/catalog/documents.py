@@ -42,6 +42,8 @@ class Document:
     lines: Lines | None = None
     findings: tuple[Finding, ...] = ()
     """What reading it already showed."""
+    refused: bool = False
+    """Its reader refused it. It is there only so that its findings are reported."""
 
     def problem(self, finding: Finding) -> Problem:
         line = self.lines.at(finding.path) if self.lines else self.line

@@ -47,8 +47,11 @@ class ConfigFiles:
             raise UnreadableCatalog(*problems)
         return documents
 
-    def read_leniently(self, environment: Mapping[str, str]) -> tuple[list[Document], list[Problem]]:
-        """The definitions in the files that can be read, and what is wrong with the other files."""
+    def read_leniently(self, environment: Mapping[str, str] | None) -> tuple[list[Document], list[Problem]]:
+        """The definitions in the files that can be read, and what is wrong with the other files.
+
+        With no environment, variables stay masked.
+        """
         documents: list[Document] = []
         problems: list[Problem] = []
         for choice in self.prebuilt:
@@ -76,7 +79,7 @@ def masked_documents(text: str, file: str) -> Iterator[Document]:
         yield from documents_in(parsed, file)
 
 
-def _filled_documents(path: Path, environment: Mapping[str, str]) -> list[Document]:
+def _filled_documents(path: Path, environment: Mapping[str, str] | None) -> list[Document]:
     text = read_text(path)
     # An editor that saves in place leaves the file empty for a moment.
     if not text.strip():
@@ -87,7 +90,9 @@ def _filled_documents(path: Path, environment: Mapping[str, str]) -> list[Docume
     return [_filled(document, environment) for document in documents]
 
 
-def _filled(document: Document, environment: Mapping[str, str]) -> Document:
+def _filled(document: Document, environment: Mapping[str, str] | None) -> Document:
+    if environment is None:
+        return document
     body, unfilled = variables.fill(document.body, environment)
     findings = [Finding(f"{dotted(each.path)}: {each.message}", each.path) for each in unfilled]
     name = as_text(body["name"]) if document.name else ""

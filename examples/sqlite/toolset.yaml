@@ -1,0 +1,51 @@
+# Needs no cluster and no database server: toolbox-operator preview -f examples/sqlite
+# In a cluster, the Toolbox needs a data volume named `data` that holds hotels.db.
+apiVersion: toolbox-operator.dev/v1alpha1
+kind: Source
+metadata:
+  name: hotels
+spec:
+  type: sqlite
+  database: data/hotels.db
+  readOnly: true
+---
+apiVersion: toolbox-operator.dev/v1alpha1
+kind: Tool
+metadata:
+  name: search-hotels
+spec:
+  name: search_hotels
+  type: sqlite-sql
+  source: hotels
+  description: Find hotels by name.
+  parameters:
+    - {name: name, type: string, description: Part of the hotel's name.}
+  statement: SELECT name, city, stars, price FROM hotels WHERE name LIKE '%' || ? || '%' ORDER BY name
+---
+apiVersion: toolbox-operator.dev/v1alpha1
+kind: Tool
+metadata:
+  name: prices-by-city
+spec:
+  name: prices_by_city
+  type: sqlite-sql
+  source: hotels
+  description: The average price of a night in each city, in euros.
+  statement: SELECT city, round(avg(price)) AS price FROM hotels GROUP BY city ORDER BY price
+  ui: {resource: "builtin:table"}
+---
+apiVersion: toolbox-operator.dev/v1alpha1
+kind: Toolset
+metadata:
+  name: travel
+spec:
+  description: Hotels and their prices.
+  tools: [search-hotels, prices-by-city]
+---
+apiVersion: toolbox-operator.dev/v1alpha1
+kind: Toolset
+metadata:
+  name: explore
+spec:
+  description: Any read-only SQL on the hotels database.
+  prebuilt: {source: hotels}

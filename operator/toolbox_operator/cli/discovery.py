@@ -1,0 +1,196 @@
+"""`toolbox-operator list`, `connect` and `call`."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+import yaml
+from pydantic.alias_generators import to_camel
+
+from toolbox_operator.api.names import MCP_PORT, child_name
+from toolbox_operator.workbench.clients import CLIENTS
+from toolbox_operator.workbench.endpoints import (
+    Endpoint,
+    choose,
+    find_endpoints,
+    forwarded_url,
+    registry_entries,
+)
+from toolbox_operator.workbench.kubectl import ClusterError, Kubectl
+
+_RETRY_SECONDS = 1
+
+_toolbox_option = click.option("--toolbox", metavar="NAME", help="The Toolbox to use, if several serve it.")
+
+
+def _with_kubectl(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("-n", "--namespace", help="[default: that of the context]")
+    @click.option("--context", help="The kubeconfig context. [default: the current one]")
+    @click.option("--kubeconfig", metavar="FILE", help="[default: as for kubectl]")
+    @functools.wraps(command)
+    def run(namespace: str | None, context: str | None, kubeconfig: str | None, **others: Any) -> None:
+        # So that a port-forward ends with this process.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            command(Kubectl(namespace, context, kubeconfig), **others)
+        except ClusterError as error:
+            raise click.ClickException(str(error)) from None
+
+    return run
+
+
+@click.command("list")
+@_with_kubectl
+@click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+@click.option(
+    "-o",
+    "--output",
+    "--format",
+    type=click.Choice(["table", "wide", "json", "yaml", "registry"]),
+    default="table",
+    show_default=True,
+    help="registry gives MCP Registry server.json entries.",
+)
+def list_command(kubectl: Kubectl, all_namespaces: bool, output: str) -> None:
+    """Show each Toolset with its URL, health and number of tools."""
+    endpoints = find_endpoints(kubectl, all_namespaces)
+    items = [{to_camel(key): value for key, value in dataclasses.asdict(each).items()} for each in endpoints]
+    if output in ("json", "registry"):
+        click.echo(json.dumps(items if output == "json" else registry_entries(endpoints), indent=2))
+    elif output == "yaml":
+        click.echo(yaml.safe_dump(items, sort_keys=False), nl=False)
+    elif endpoints:
+        click.echo(_table(endpoints, all_namespaces, wide=output == "wide"))
+    else:
+        click.echo(
+            "No Toolsets found." if all_namespaces else "No Toolsets in this namespace; try -A.", err=True
+        )
+
+
+def _table(endpoints: Sequence[Endpoint], with_namespace: bool, wide: bool) -> str:
+    rows = [["NAMESPACE", "NAME", "READY", "REASON", "TOOLS", "URL", "EXTERNAL-URL", "MESSAGE"]] + [
+        [
+            e.namespace,
+            e.toolset,
+            str(e.ready),
+            e.reason,
+            str(e.tools),
+            e.url,
+            e.external_url,
+            " ".join(e.message.split()),
+        ]
+        for e in endpoints
+    ]
+    shown = [
+        [cell or "<none>" for cell in row[0 if with_namespace else 1 : None if wide else -2]] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in shown)
+
+
+@click.command()
+@_with_kubectl
+@click.argument("toolset")
+@_toolbox_option
+@click.option("--client", type=click.Choice(list(CLIENTS)), help="Print only this client's config.")
+@click.option(
+    "-p",
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=5000,
+    show_default=True,
+    help="The local port; 0 for any.",
+)
+def connect(kubectl: Kubectl, toolset: str, toolbox: str | None, client: str | None, port: int) -> None:
+    """Forward a local port to TOOLSET, and print the config for an MCP client. Runs until interrupted."""
+    endpoint = choose(find_endpoints(kubectl), toolset, toolbox)
+    service = child_name(str(endpoint.toolbox))
+    with contextlib.suppress(KeyboardInterrupt):
+        with kubectl.port_forward(service, port, MCP_PORT) as forward:
+            url = forwarded_url(endpoint, forward.port)
+            for place, config in [CLIENTS[client]] if client else CLIENTS.values():
+                click.echo(f"\n# {place}", err=bool(client))
+                click.echo(config(endpoint.served_name, url))
+            click.echo(f"\nForwarding {url} until Ctrl-C.", err=True)
+            forward.process.wait()
+        # A port-forward is to one pod, and ends when that pod does.
+        while True:
+            try:
+                with kubectl.port_forward(service, forward.port, MCP_PORT) as again:
+                    click.echo("Reconnected.", err=True)
+                    again.process.wait()
+            except ClusterError as error:
+                click.echo(f"{error}; trying again", err=True)
+                time.sleep(_RETRY_SECONDS)
+
+
+@click.command()
+@_with_kubectl
+@click.argument("toolset")
+@click.argument("tool")
+@click.argument("arguments", default="{}")
+@_toolbox_option
+@click.option("-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header to send.")
+@click.option("--cacert", type=click.Path(exists=True, path_type=Path), help="The CA of a Toolbox with TLS.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="json gives the whole MCP result.",
+)
+def call(
+    kubectl: Kubectl,
+    toolset: str,
+    tool: str,
+    arguments: str,
+    toolbox: str | None,
+    headers: Sequence[str],
+    cacert: Path | None,
+    output: str,
+) -> None:
+    """Call TOOL of TOOLSET with a JSON object of ARGUMENTS. A bearer token comes from TOOLBOX_TOKEN."""
+    from toolbox_operator.workbench.calling import call_tool
+
+    try:
+        params = {"name": tool, "arguments": msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])}
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise click.BadParameter(f"must be a JSON object: {error}", param_hint="ARGUMENTS") from None
+    sent = _headers(headers)
+    endpoint = choose(find_endpoints(kubectl), toolset, toolbox)
+    with kubectl.port_forward(child_name(str(endpoint.toolbox)), 0, MCP_PORT) as forward:
+        result = asyncio.run(call_tool(endpoint, forward.port, params, sent, cacert))
+    failed = bool(result.get("isError"))
+    if output == "json":
+        click.echo(json.dumps(result, indent=2, ensure_ascii=False))
+    for block in result["content"] if output == "text" else ():
+        click.echo(_indented(block.get("text", f"({block['type']} content; see -o json)")), err=failed)
+    raise SystemExit(failed)
+
+
+def _headers(given: Sequence[str]) -> dict[str, str]:
+    if not all(":" in header for header in given):
+        raise click.BadParameter("must be like 'Name: value'", param_hint="--header")
+    token = os.environ.get("TOOLBOX_TOKEN", "").strip()
+    pairs = (header.split(":", 1) for header in given)
+    return ({"authorization": f"Bearer {token}"} if token else {}) | {
+        n.strip().lower(): v.strip() for n, v in pairs
+    }
+
+
+def _indented(text: str) -> str:
+    try:
+        return msgspec.json.format(text)
+    except msgspec.DecodeError:
+        return text

@@ -1,0 +1,123 @@
+"""`toolbox-operator import`."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+
+from toolbox_mcp.catalog.documents import Document
+from toolbox_mcp.catalog.files import ConfigFiles, file_problem
+from toolbox_mcp.catalog.problems import Problem
+from toolbox_mcp.catalog.yaml_text import YamlError
+from toolbox_operator.api.definitions import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
+from toolbox_operator.importers.cautions import cautions
+from toolbox_operator.importers.conversion import Conversion
+from toolbox_operator.importers.naming import slug
+from toolbox_operator.importers.openapi.definitions import METHODS, Choice, definitions
+from toolbox_operator.importers.openapi.description import Description, Unsupported
+from toolbox_operator.importers.review import faults_in
+from toolbox_operator.importers.secret_values import UnsetVariables
+from toolbox_operator.importers.writing import as_yaml
+
+_EXISTING = click.Path(exists=True, path_type=Path)
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, type=_EXISTING)
+@click.option("--name", help="The name of the Toolbox. [default: the file's name]")
+@click.option("-n", "--namespace", help="Write this namespace into the manifests.")
+@click.option(
+    "--secrets",
+    type=click.Choice(["omit", "include", "only"]),
+    default="omit",
+    show_default=True,
+    help="Whether to print the Secrets, with their values from the files and the environment.",
+)
+@click.option("--openapi", type=_EXISTING, metavar="SPEC", help="Import an OpenAPI 3.0 or 3.1 document.")
+@click.option("--base-url", metavar="URL", help="(--openapi) The API's address. [default: its first server]")
+@click.option("--tag", "tags", multiple=True, help="(--openapi) Only operations with one of these tags.")
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    type=click.Choice(METHODS, case_sensitive=False),
+    metavar="METHOD",
+    help="(--openapi) Only operations with one of these methods.",
+)
+def import_command(
+    paths: Sequence[Path],
+    name: str | None,
+    namespace: str | None,
+    secrets: str,
+    openapi: Path | None,
+    base_url: str | None,
+    tags: Sequence[str],
+    methods: Sequence[str],
+) -> None:
+    """Print manifests that serve the same catalog as tools.yaml files, or that publish a REST API.
+
+    PATHS are files or folders. Warnings go to standard error.
+    """
+    if bool(paths) == bool(openapi) or (paths and (base_url or tags or methods)):
+        raise click.UsageError("give either tools.yaml files, or --openapi with its options")
+    name = name or slug((openapi or paths[0]).resolve().stem, "imported")[:55].rstrip("-")
+    if not re.fullmatch(TOOLBOX_NAME_PATTERN, name):
+        raise click.BadParameter(f"{TOOLBOX_NAME_ADVICE}, in lower case", param_hint="--name")
+    documents = (
+        _from_openapi(openapi, Choice(name, base_url, tags, methods)) if openapi else _from_files(paths)
+    )
+    conversion = Conversion(documents, name, {} if secrets == "omit" else os.environ)
+    _stop_for(problem for problem in conversion.problems if problem.severity == "error")
+    # An API's Source and Tools fit into whatever Toolbox the namespace has.
+    manifests = [each for each in conversion.manifests if not (openapi and each["kind"] == "Toolbox")]
+    doubts = cautions(documents, os.environ, from_toolbox=not openapi)
+    for warning in (*conversion.problems, *doubts, *faults_in(conversion.manifests)):
+        click.echo(f"warning: {warning}", err=True)
+    printed = [*_secrets(conversion, secrets), *([] if secrets == "only" else manifests)]
+    for manifest in printed if namespace else ():
+        manifest["metadata"]["namespace"] = namespace
+    click.echo(as_yaml(printed), nl=False)
+
+
+def _from_files(paths: Sequence[Path]) -> list[Document]:
+    documents: list[Document] = []
+    for path in paths:
+        found, problems = (
+            ConfigFiles(folder=path) if path.is_dir() else ConfigFiles((path,))
+        ).read_leniently(None)
+        _stop_for(problems)
+        documents += found
+    return documents
+
+
+def _from_openapi(path: Path, choice: Choice) -> list[Document]:
+    try:
+        imported = definitions(Description.read(path), choice)
+    except (YamlError, Unsupported) as error:
+        raise click.ClickException(str(file_problem(path, str(error), getattr(error, "line", 0)))) from None
+    for note in imported.notes:
+        click.echo(f"warning: {note}", err=True)
+    return imported.documents
+
+
+def _secrets(conversion: Conversion, wanted: str) -> list[dict[str, object]]:
+    needed = [each for each in (conversion.secrets, conversion.admin_secrets) if each.written]
+    if wanted != "omit":
+        try:
+            return [each.manifest(os.environ) for each in needed]
+        except UnsetVariables as error:
+            raise click.ClickException(str(error)) from None
+    for each in needed:
+        click.echo(
+            f"note: the manifests need the Secret {each.name}, with the keys {', '.join(each.written)}. "
+            "To create it, run this again with `--secrets only | kubectl apply -f -`.",
+            err=True,
+        )
+    return []
+
+
+def _stop_for(problems: Iterable[Problem]) -> None:
+    if message := "\n".join(map(str, problems)):
+        raise click.ClickException(message)

@@ -1,0 +1,1 @@
+"""Makes manifests from a tools.yaml or an OpenAPI document."""

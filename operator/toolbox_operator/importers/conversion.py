@@ -1,0 +1,206 @@
+"""Turns the definitions of a tools.yaml into objects that serve the same catalog."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from toolbox_mcp.catalog.access_checks import RESTRICTING_KINDS
+from toolbox_mcp.catalog.documents import Document
+from toolbox_mcp.catalog.groups import SECTIONS
+from toolbox_mcp.catalog.problems import Finding, Problem
+from toolbox_mcp.plugin import SourceConfig, ToolConfig
+from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
+from toolbox_mcp.sources.registry import NATIVE_SOURCES
+from toolbox_operator.api.names import API_VERSION
+from toolbox_operator.importers.fitting import fitted
+from toolbox_operator.importers.naming import KIND_BY_DEFINITION, ObjectNames
+from toolbox_operator.importers.secret_values import SecretValues, inlined, must_move
+from toolbox_operator.render.secrets import FOR_ADMINS, FOR_AUTHORS
+from toolbox_operator.render.served_names import ServedNames
+
+PART_OF_LABEL = "app.kubernetes.io/part-of"
+
+Manifest = dict[str, Any]
+
+_MEMBER_KINDS = {"tools": "tool", "prompts": "prompt", "resources": "resource"}
+_COMMON_SOURCE_FIELDS = [each.alias or name for name, each in SourceConfig.model_fields.items()]
+_COMMON_TOOL_FIELDS = [each.alias or name for name, each in ToolConfig.model_fields.items()]
+_SQL_FIELDS = ("statement", "parameters", "templateParameters")
+
+
+class Conversion:
+    """`documents` have their `${VAR}`s masked. `environment` fills those that no Secret can supply."""
+
+    def __init__(self, documents: Sequence[Document], toolbox: str, environment: Mapping[str, str]) -> None:
+        self.secrets = SecretValues(f"{toolbox}-credentials", FOR_AUTHORS)
+        self.admin_secrets = SecretValues(f"{toolbox}-admin-credentials", FOR_ADMINS)
+        self.problems: list[Problem] = []
+        self._toolbox = toolbox
+        self._environment = environment
+        self._documents = list(self._distinct(documents))
+        self._names = ObjectNames(self._documents)
+        self._references = ServedNames(self._names.by_own_name(["authService", "resource"]))
+        self._sources = {each.name: each for each in self._of("source")}
+        self._twins: dict[str, list[str]] = {}
+        self._delegated_types: set[str] = set()
+        self.manifests = list(self._manifests())
+
+    def _manifests(self) -> Iterator[Manifest]:
+        sources = [self._source(each, self._names.of("source", each.name)) for each in self._of("source")]
+        tools = [manifest for each in self._of("tool") for manifest in self._tool(each)]
+        yield self._toolbox_object()
+        yield from map(self._auth_service, self._of("authService"))
+        yield from map(self._policy, self._of("accessPolicy"))
+        yield from (*sources, *tools)
+        for each in self._of("prompt", "resource", "resourceTemplate"):
+            yield self._object(each, self._with_references(each.body))
+        yield from (self._toolset(each) for each in self._of("toolset", "group") if each.name)
+
+    def _of(self, *kinds: str) -> list[Document]:
+        return [each for each in self._documents if each.kind in kinds]
+
+    def _distinct(self, documents: Sequence[Document]) -> Iterator[Document]:
+        seen: dict[tuple[str, str], Document] = {}
+        for each in documents:
+            first = seen.setdefault(("group" if each.kind == "toolset" else each.kind, each.name), each)
+            if first is each:
+                yield each
+            elif first.body != each.body:
+                self.problems.append(each.problem(Finding(f"is also defined at {first.file}:{first.line}")))
+
+    def _warn(self, document: Document, message: str, *path: str | int) -> None:
+        self.problems.append(document.problem(Finding(message, path, severity="warning")))
+
+    def _object(
+        self,
+        document: Document,
+        body: Mapping[str, Any],
+        name: str = "",
+        modelled: Sequence[str] | None = None,
+    ) -> Manifest:
+        kind = KIND_BY_DEFINITION.get(document.kind, "Toolbox")
+        name = name or self._names.of(document.kind, document.name)
+        # A rule about a name that was never filled in would restrict nothing.
+        fields, findings = inlined(body, self._environment, strict=document.kind in RESTRICTING_KINDS)
+        self.problems += map(document.problem, findings)
+        labels = {key: str(value) for key, value in (fields.pop("labels", None) or {}).items()}
+        if kind in ("Source", "AccessPolicy", "Toolbox") or fields.get("name") == name:
+            fields.pop("name", None)
+        metadata = {"name": name, "labels": labels | {PART_OF_LABEL: self._toolbox}}
+        return {
+            "apiVersion": API_VERSION,
+            "kind": kind,
+            "metadata": metadata,
+            "spec": fitted(kind, fields, modelled),
+        }
+
+    def _source(self, document: Document, name: str) -> Manifest:
+        body, references = self.secrets.take(name, document.body)
+        models = {}
+        for model in self._models_used_on(document.name):
+            fields = {key: value for key, value in model.body.items() if key != "name"}
+            models[model.name], more = self.secrets.take(name, fields, ("embeddingModels", model.name))
+            references += more
+        if models or body.get("type") in SOURCE_TYPES:
+            self._delegated_types.add(body.get("type", ""))
+        if isinstance(tls := body.get("tls"), dict) and self._is_native(document) and tls.keys() - {"mode"}:
+            body["tls"] = {"mode": tls["mode"]} if "mode" in tls else None
+            self._warn(
+                document, "put tls.ca and tls.cert in Secrets: see tls.caSecretRef and certSecretRef", "tls"
+            )
+        added = {"configFrom": references or None, "embeddingModels": models or None}
+        modelled = None if self._is_native(document) else [*_COMMON_SOURCE_FIELDS, *added]
+        return self._object(document, body | added, name, modelled)
+
+    def _models_used_on(self, source: str) -> list[Document]:
+        declared = (
+            each.body.get("parameters") for each in self._of("tool") if each.body.get("source") == source
+        )
+        parameters = [each for listed in declared if isinstance(listed, list) for each in listed]
+        used = [each.get("embeddedBy") for each in parameters if isinstance(each, dict)]
+        return [model for model in self._of("embeddingModel") if model.name in used]
+
+    @staticmethod
+    def _is_native(source: Document) -> bool:
+        return str(source.body.get("type")) in NATIVE_SOURCES
+
+    def _tool(self, document: Document) -> Iterator[Manifest]:
+        body = self._with_references(document.body)
+        source = self._sources.get(str(document.body.get("source")))
+        headers = body.get("headers") if isinstance(body.get("headers"), dict) else None
+        secret = {
+            key: each for key, each in (headers or {}).items() if must_move(("headers", key), str(each))
+        }
+        if source and headers and secret:
+            # Only a Source can read a Secret, so the tool gets a copy of its own.
+            name = self._names.claim(
+                "Source", f"{body['source']}-for-{self._names.of('tool', document.name)}"
+            )
+            self._twins.setdefault(source.name, []).append(name)
+            merged = {**(source.body.get("headers") or {}), **secret}
+            yield self._source(replace(source, body={**source.body, "headers": merged}), name)
+            body |= {
+                "source": name,
+                "headers": {key: headers[key] for key in headers if key not in secret} or None,
+            }
+        is_native = source is None or self._is_native(source)
+        yield self._object(
+            document, body, modelled=None if is_native else [*_COMMON_TOOL_FIELDS, *_SQL_FIELDS]
+        )
+
+    def _with_references(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        source = {"source": self._names.of("source", body["source"])} if body.get("source") else {}
+        return self._references.in_definition(body) | source
+
+    def _toolset(self, document: Document) -> Manifest:
+        body = dict(document.body)
+        for section in SECTIONS:
+            if not isinstance(body.get(section) or [], list):
+                self.problems.append(document.problem(Finding(f"{section} must be a list", (section,))))
+                del body[section]
+        templates = [
+            self._names.of("resourceTemplate", each) for each in body.pop("resourceTemplates", None) or ()
+        ]
+        for key, kind in _MEMBER_KINDS.items():
+            names = [self._names.of(kind, each) for each in body.get(key) or ()]
+            body[key] = (names + templates if key == "resources" else names) or None
+        return self._object(document, body)
+
+    def _auth_service(self, document: Document) -> Manifest:
+        self._warn(document, "an AuthService applies to every Toolbox in its namespace")
+        body, references = self.admin_secrets.take(
+            self._names.of("authService", document.name), document.body
+        )
+        return self._object(document, body | {"configFrom": references or None})
+
+    def _policy(self, document: Document) -> Manifest:
+        return self._object(document, self._with_source_names(document.body) | {"toolboxes": [self._toolbox]})
+
+    def _with_source_names(self, value: Any, key: str = "") -> Any:
+        """Rules may name tools as they are served, but a Source is known only by its object's name."""
+        if isinstance(value, dict):
+            return {name: self._with_source_names(each, name) for name, each in value.items()}
+        if not isinstance(value, list):
+            return value
+        if key != "sources":
+            return [self._with_source_names(each) for each in value]
+        own = [self._names.of("source", each) if each in self._sources else each for each in value]
+        return own + [twin for each in value for twin in self._twins.get(each, ())]
+
+    def _toolbox_object(self) -> Manifest:
+        [document, *_] = [*self._of("settings"), Document("settings", "", {})]
+        settings = {key: value for key, value in document.body.items() if key != "stateKey"}
+        if settings.pop("telemetry", None):
+            self._warn(
+                document, "telemetry is not carried over; set the Toolbox's spec.telemetry", "telemetry"
+            )
+        screening, references = self.admin_secrets.take(
+            "toolbox", {"screening": settings.pop("screening", None)}
+        )
+        added = {
+            "selector": {"matchLabels": {PART_OF_LABEL: self._toolbox}},
+            "delegatedTypes": sorted(self._delegated_types) or None,
+            "configFrom": references or None,
+        }
+        body = {"resultFormat": "blocks"} | self._with_source_names(settings | screening) | added
+        return self._object(document, body, self._toolbox)

@@ -1,0 +1,133 @@
+"""The source, tools and toolset of a whole document."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolbox_mcp.catalog import variables
+from toolbox_mcp.catalog.documents import Document
+from toolbox_operator.importers.naming import slug, unused
+from toolbox_operator.importers.openapi.description import Description, Node, Unsupported
+from toolbox_operator.importers.openapi.operations import Operation
+from toolbox_operator.importers.openapi.schemas import prose
+
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """What to import. No tags, or no methods, means all."""
+
+    name: str
+    base_url: str | None = None
+    tags: Collection[str] = ()
+    methods: Collection[str] = ()
+
+
+@dataclass(slots=True)
+class Imported:
+    documents: list[Document] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def definitions(api: Description, choice: Choice) -> Imported:
+    """Raises Unsupported when nothing can be imported."""
+    imported = Imported()
+    source = {"name": choice.name, "type": "http", "baseUrl": _base_url(api, choice)}
+    tools: dict[str, Document] = {}
+    schemes: dict[str, None] = {}
+    for operation in _operations(api, choice, imported.notes):
+        label = f"{operation.method.upper()} {operation.path}"
+        try:
+            fields = operation.tool()
+            schemes |= dict.fromkeys(
+                next(iter(operation.node.get("security", api.root.get("security")) or [{}]))
+            )
+        except Unsupported as why:
+            imported.notes.append(f"skipped {label}: it {why}")
+            continue
+        except (AttributeError, LookupError, TypeError):
+            imported.notes.append(f"skipped {label}: its description does not follow OpenAPI")
+            continue
+        imported.notes += [f"{label}: left out an optional input: it {why}" for why in operation.omissions]
+        name = unused(_tool_name(operation), tools, "_")
+        tools[name] = Document("tool", name, {"name": name, "type": "http", "source": choice.name} | fields)
+    if not tools:
+        raise Unsupported(
+            "; ".join(["has no operation that matches and can be imported", *imported.notes[:5]])
+        )
+    source |= _credentials(api, schemes, choice.name, imported.notes)
+    about = prose(api.resolve(api.root.get("info")).get("title") or choice.name)
+    toolset = {"name": choice.name, "description": about, "tools": list(tools)}
+    imported.documents += [Document("source", choice.name, source), *tools.values()]
+    imported.documents.append(Document("toolset", choice.name, toolset))
+    return imported
+
+
+def _operations(api: Description, choice: Choice, notes: list[str]) -> Iterator[Operation]:
+    for path, written in api.resolve(api.root.get("paths")).items():
+        try:
+            item = api.resolve(written)
+        except Unsupported as why:
+            notes.append(f"skipped {path}: it {why}")
+            continue
+        for method in choice.methods or METHODS:
+            node = item.get(method)
+            if isinstance(node, dict) and (
+                not choice.tags or any(t in choice.tags for t in node.get("tags") or ())
+            ):
+                if (node.get("servers") or item.get("servers")) and not choice.base_url:
+                    notes.append(
+                        f"skipped {method.upper()} {path}: it has a server of its own; see --base-url"
+                    )
+                else:
+                    yield Operation(api, method, path, node, item.get("parameters") or [])
+
+
+def _tool_name(operation: Operation) -> str:
+    """Many clients take only letters, digits, _ and -, and at most 64 of them."""
+    given = str(operation.node.get("operationId") or f"{operation.method} {operation.path}")
+    return "_".join(re.findall("[A-Za-z0-9-]+", given))[:60] or operation.method
+
+
+def _base_url(api: Description, choice: Choice) -> str:
+    url = choice.base_url
+    if url is None:
+        server = api.resolve(next(iter(api.root.get("servers") or ()), None))
+        values = api.resolve(server.get("variables"))
+        url = re.sub(
+            r"\{(\w+)\}",
+            lambda found: str(api.resolve(values.get(found[1])).get("default")),
+            str(server.get("url")),
+        )
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise Unsupported("names no server with a whole http or https address; give one with --base-url")
+    return url.rstrip("/") + "/"
+
+
+def _credentials(api: Description, schemes: Collection[str], source: str, notes: list[str]) -> dict[str, Any]:
+    """Each scheme's value is a variable, which the conversion turns into a reference to a Secret."""
+    declared = api.resolve(api.resolve(api.root.get("components")).get("securitySchemes"))
+    fields: dict[str, dict[str, str]] = {"headers": {"Accept": "application/json, */*;q=0.5"}}
+    for name in schemes:
+        place = _place(api.resolve(declared.get(name)))
+        if place is None:
+            notes.append(f"the security scheme {name} is not carried over; add its credential to the Source")
+            continue
+        section, key, prefix = place
+        variable = slug(f"{source}-{name}").upper().replace("-", "_")
+        if key not in fields.setdefault(section, {}):
+            fields[section][key] = variables.mask(f"{prefix}${{{variable}}}")
+            notes.append(f"the security scheme {name} takes its value from the variable {variable}")
+    return dict(fields)
+
+
+def _place(scheme: Node) -> tuple[str, str, str] | None:
+    kind = scheme.get("type")
+    if kind == "apiKey" and scheme.get("in") in ("header", "query"):
+        return "headers" if scheme["in"] == "header" else "queryParams", str(scheme.get("name")), ""
+    if kind in ("http", "oauth2", "openIdConnect"):
+        return "headers", "Authorization", f"{str(scheme.get('scheme', 'bearer')).capitalize()} "
+    return None

@@ -1,0 +1,93 @@
+"""Moves credentials and `${VAR}`s out of definitions, into a Secret and references to it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolbox_mcp.catalog import variables
+from toolbox_mcp.catalog.problems import FieldPath, Finding, dotted
+from toolbox_mcp.catalog.secrecy import is_credential
+from toolbox_mcp.plugin.model import as_text
+from toolbox_operator.api.names import CREDENTIALS_LABEL
+from toolbox_operator.importers.naming import unused
+
+# The operator must read these in the spec itself, or they are maps, which a Secret's text cannot be.
+_STAY = ("name", "type", "labels", "queryParams", "headers")
+
+
+class UnsetVariables(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class SecretValues:
+    name: str
+    label: str
+    written: dict[str, str] = field(default_factory=dict, repr=False)
+    """Each key's value as the file has it, with its `${VAR}`s masked."""
+
+    def take(self, owner: str, body: Mapping[str, Any], under: FieldPath = ()) -> tuple[Any, list[Any]]:
+        """The body without those values, and the `configFrom` that restores them."""
+        references = []
+
+        def without(value: Any, path: FieldPath) -> Any:
+            if isinstance(value, dict):
+                kept = {key: without(each, (*path, key)) for key, each in value.items()}
+                return {key: each for key, each in kept.items() if each is not None}
+            if isinstance(value, list):
+                # An element keeps its place, for the Secret's value to take.
+                kept_items = (without(each, (*path, index)) for index, each in enumerate(value))
+                return ["" if each is None else each for each in kept_items]
+            text = str(as_text(value))
+            is_api_key = body.get("type") == "http" and path[0] == "queryParams" and len(path) > 1
+            if value is None or not (is_api_key or must_move(path, text)):
+                return value
+            key = unused(
+                re.sub(r"[^\w.-]", "_", ".".join(map(str, (owner, *path))), flags=re.ASCII), self.written
+            )
+            self.written[key] = text
+            steps = ".".join(str(step).replace(".", r"\.") for step in (*under, *path))
+            references.append({"path": steps, "secretKeyRef": {"name": self.name, "key": key}})
+            return None
+
+        return without(dict(body), ()), references
+
+    def manifest(self, environment: Mapping[str, str]) -> dict[str, Any]:
+        """Raises UnsetVariables."""
+        values, unfilled = variables.fill(self.written, environment)
+        if unfilled:
+            raise UnsetVariables("; ".join(dict.fromkeys(each.message for each in unfilled)))
+        return {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": self.name, "labels": {CREDENTIALS_LABEL: self.label}},
+            "stringData": {key: as_text(value) for key, value in values.items()},
+        }
+
+
+def must_move(path: FieldPath, text: str) -> bool:
+    if len(path) == 1 and path[0] in _STAY:
+        return False
+    return variables.unmask(text) != text or is_credential(path, text)
+
+
+def inlined(
+    body: Mapping[str, Any], environment: Mapping[str, str], strict: bool
+) -> tuple[Any, list[Finding]]:
+    """The body with the variables that could not move filled in, and what was done about each.
+
+    With `strict`, one that has no value is an error.
+    """
+    findings: list[Finding] = []
+
+    def fill(text: str, path: FieldPath) -> Any:
+        filled, unfilled = variables.fill({path[-1]: text} if path else {"": text}, environment)
+        references = " and ".join(each[0] for each in variables.REFERENCE.finditer(variables.unmask(text)))
+        outcome = "stays as text" if unfilled else "was filled in" if environment else "took its default"
+        advice = "" if environment else "; `--secrets include` fills it in from the environment"
+        message = f"{dotted(path)}: {references} cannot come from a Secret here, and {outcome}{advice}"
+        findings.append(Finding(message, path, severity="error" if unfilled and strict else "warning"))
+        return variables.unmask(text) if unfilled else next(iter(filled.values()))
+
+    return variables.map_masked(body, fill), findings

@@ -1,0 +1,1 @@
+"""What an author uses beside the operator: a local preview, and finding and trying served Toolsets."""

@@ -1,0 +1,104 @@
+"""Each Toolset as a client would find it, from the statuses that the operator wrote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_operator.api.kinds import TOOLBOX, TOOLSET
+from toolbox_operator.api.objects import Object
+from toolbox_operator.workbench.kubectl import ClusterError, Kubectl
+
+REGISTRY_SCHEMA = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
+_LONGEST_REGISTRY_TEXT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """One Toolset in one Toolbox. A Toolset that no Toolbox serves has one, with no `url`."""
+
+    namespace: str
+    toolset: str
+    served_name: str
+    description: str
+    generation: int
+    ready: bool
+    reason: str
+    message: str
+    tools: int
+    toolbox: str | None
+    url: str | None
+    external_url: str | None
+
+
+def find_endpoints(kubectl: Kubectl, all_namespaces: bool = False) -> list[Endpoint]:
+    objects = kubectl.get(TOOLSET, TOOLBOX, all_namespaces=all_namespaces)
+    outside = {
+        (e.metadata.namespace, e.name): e.status.get("externalUrl") for e in objects if e.kind == TOOLBOX.name
+    }
+    return [
+        _endpoint(toolset, served, outside.get((toolset.metadata.namespace, served.get("toolbox"))))
+        for toolset in objects
+        if toolset.kind == TOOLSET.name
+        for served in toolset.status.get("servedBy") or [{}]
+    ]
+
+
+def _endpoint(toolset: Object, served: dict[str, Any], toolbox_url: str | None) -> Endpoint:
+    ready = next((each for each in toolset.status.get("conditions", ()) if each["type"] == "Ready"), {})
+    name = toolset.spec.get("name", toolset.name)
+    return Endpoint(
+        namespace=toolset.metadata.namespace,
+        toolset=toolset.name,
+        served_name=name,
+        description=toolset.spec.get("description", ""),
+        generation=toolset.metadata.generation,
+        ready=ready.get("status") == "True",
+        reason=ready.get("reason", "Pending"),
+        message=ready.get("message", "the operator has not seen it yet"),
+        tools=toolset.status.get("tools", 0),
+        toolbox=served.get("toolbox"),
+        url=served.get("url"),
+        external_url=toolbox_url and f"{toolbox_url}/{name}",
+    )
+
+
+def choose(endpoints: Sequence[Endpoint], toolset: str, toolbox: str | None) -> Endpoint:
+    named = [each for each in endpoints if each.toolset == toolset] or [
+        each for each in endpoints if each.served_name == toolset
+    ]
+    if not named:
+        hint = suggestion(toolset, [each.toolset for each in endpoints]) or "; see `toolbox-operator list -A`"
+        raise ClusterError(f'this namespace has no Toolset "{toolset}"{hint}')
+    if named[0].url is None:
+        raise ClusterError(f"Toolset {toolset} is not served: {named[0].message}")
+    for each in named:
+        if toolbox in (None, each.toolbox):
+            return each
+    raise ClusterError(
+        f"Toolset {toolset} is served only by {', '.join(str(each.toolbox) for each in named)}"
+    )
+
+
+def forwarded_url(endpoint: Endpoint, port: int) -> str:
+    return urlsplit(endpoint.url or "")._replace(netloc=f"127.0.0.1:{port}").geturl()
+
+
+def registry_entries(endpoints: Sequence[Endpoint]) -> list[dict[str, Any]]:
+    """An MCP Registry `server.json` for each served Toolset, with a remote for each Toolbox."""
+    entries: dict[str, dict[str, Any]] = {}
+    for each in filter(lambda endpoint: endpoint.url, endpoints):
+        name = f"local.cluster.{each.namespace}/{each.toolset}"
+        description = " ".join(each.description.split()) or f"The Toolset {each.toolset} in {each.namespace}"
+        entry = {
+            "$schema": REGISTRY_SCHEMA,
+            "name": name,
+            "description": description[:_LONGEST_REGISTRY_TEXT],
+            "version": f"{each.generation}.0.0",
+            "remotes": [],
+        }
+        entries.setdefault(name, entry)["remotes"].append(
+            {"type": "streamable-http", "url": each.external_url or each.url}
+        )
+    return list(entries.values())

@@ -1,0 +1,103 @@
+"""Reads manifests as the operator would render them, for a server on this machine."""
+
+import logging
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from toolbox_mcp.catalog.documents import Document
+from toolbox_mcp.catalog.files import UnreadableCatalog, file_problem
+from toolbox_mcp.catalog.problems import Finding
+from toolbox_mcp.catalog.rendered import Reading, reading_of
+from toolbox_mcp.plugin import Sandbox
+from toolbox_operator.api.kinds import OWN_KINDS
+from toolbox_operator.manifests.reading import Manifest, files_under, read_manifests
+from toolbox_operator.render.environment import Environment
+from toolbox_operator.render.namespace import RenderedNamespace
+from toolbox_operator.render.standalone import render_standalone
+from toolbox_operator.render.toolbox import RenderedToolbox
+from toolbox_operator.workbench.local_secrets import with_secrets
+from toolbox_operator.workbench.localizing import localized
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    paths: Sequence[str]
+    namespace: str
+    toolbox: str | None
+    data_folder: Path
+    _seed: str = field(default_factory=secrets.token_hex, repr=False)
+
+    def watched(self) -> list[Path]:
+        return [Path(path) for path in dict.fromkeys([*self.paths, *files_under(self.paths)])]
+
+    def read(self) -> Reading:
+        """Raises UnreadableCatalog."""
+        manifests = self._manifests()
+        objects, lacking = with_secrets(
+            [localized(each.target, self.data_folder) for each in manifests], os.environ
+        )
+        for need in lacking:
+            logger.error(
+                "no file has the key %s of the Secret %s; set %s", need.key, need.secret, need.variable
+            )
+        sandbox = Sandbox(self.data_folder)
+        seeds = dict.fromkeys(["default", *(each.name for each in objects)], self._seed)
+        toolbox = self._chosen(render_standalone(objects, Environment(sandbox=sandbox, seeds=seeds)))
+        if toolbox.problem:
+            logger.error("Toolbox/%s: %s", toolbox.name, toolbox.problem.message)
+        reading = reading_of(toolbox.package.catalog, toolbox.package.credentials)
+        documents = [*reading.documents, *_left_out(toolbox, manifests)]
+        return replace(reading, documents=documents, sandbox=sandbox)
+
+    def _manifests(self) -> list[Manifest]:
+        manifests, problems = read_manifests(self.paths, self.namespace)
+        if problems:
+            raise UnreadableCatalog(*problems)
+        namespaces = sorted({each.target.metadata.namespace for each in manifests})
+        if namespaces[1:]:
+            manifests = [each for each in manifests if each.target.metadata.namespace == self.namespace]
+        if not {each.target.kind for each in manifests} & {kind.name for kind in OWN_KINDS}:
+            advice = (
+                f"choose one of {', '.join(namespaces)} with -n"
+                if namespaces[1:]
+                else "serve a tools.yaml with toolbox-mcp"
+            )
+            raise self._unreadable(f"holds no object of toolbox-operator.dev in this namespace; {advice}")
+        return manifests
+
+    def _chosen(self, rendered: RenderedNamespace) -> RenderedToolbox:
+        candidates = [each for each in rendered.toolboxes if self.toolbox in (None, each.name)]
+        if len(candidates) != 1:
+            names = ", ".join(each.name for each in rendered.toolboxes)
+            raise self._unreadable(f"choose one of its Toolboxes with --toolbox: {names}")
+        for id, verdict in rendered.unserved.items():
+            logger.warning("%s: %s", id, verdict.message)
+        return candidates[0]
+
+    def _unreadable(self, message: str) -> UnreadableCatalog:
+        return UnreadableCatalog(file_problem(", ".join(self.paths), message))
+
+
+def _left_out(toolbox: RenderedToolbox, manifests: Sequence[Manifest]) -> Iterator[Document]:
+    """What the operator would refuse, in a form that the server reports in its log and UI but never serves."""
+    by_id = {each.target.id: each for each in manifests}
+    for entry in toolbox.entries.values():
+        if entry.problem is None or entry.owner.id not in by_id:
+            continue
+        if entry.shipped:
+            logger.error("%s: %s", entry.id, entry.problem.message)
+            continue
+        manifest, name = (
+            by_id[entry.owner.id],
+            entry.name or str(entry.owner.spec.get("name", entry.owner.name)),
+        )
+        finding = Finding(entry.problem.message, entry.problem.path)
+        lines = manifest.lines.under("spec")
+        yield Document(
+            entry.kind, name, {}, manifest.file, id=entry.id, lines=lines, findings=(finding,), refused=True
+        )

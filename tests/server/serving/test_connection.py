@@ -1,0 +1,213 @@
+"""The HTTP connection under the endpoints, driven through a real socket."""
+
+import asyncio
+import contextlib
+import http.client
+import io
+from types import SimpleNamespace
+
+import pytest
+
+from toolbox_mcp.protocol import asgi
+from toolbox_mcp.protocol.jsonrpc import Reply
+from toolbox_mcp.serving import connection
+from toolbox_mcp.serving.listener import Listener
+
+PATIENCE = 30
+
+
+class Site:
+    """Echoes a request's body. `/hold` answers only a client that has left."""
+
+    def __init__(self):
+        self.holding, self.left = asyncio.Event(), asyncio.Event()
+        self.listener = Listener(self, "127.0.0.1", 0)
+
+    async def __call__(self, scope, receive, send):
+        try:
+            body = await asgi.read_body(receive, {}, 1 << 24)
+        except asgi.Disconnected:
+            return self.left.set()
+        if scope["path"] == "/hold":
+            self.holding.set()
+            await asgi.wait_for_disconnect(receive)
+            return self.left.set()
+        if scope["path"] == "/crash":
+            await send({"type": "http.response.start", "status": 200, "headers": []})
+            raise RuntimeError("a bug")
+        seen = f"{scope['method']} {scope['path']} {scope['query_string'].decode()}".strip()
+        await asgi.respond(send, Reply(body, headers={"x-seen": seen}))
+
+    async def sweep(self, *moments):
+        """Look for overdue connections at each moment, once the server has read what was sent."""
+        for moment in moments:
+            for _ in range(20):
+                await asyncio.sleep(0)
+            for each in list(self.listener.server_state.connections):
+                each.close_if_overdue(moment)
+
+
+class Client:
+    def __init__(self, reader, writer):
+        self.reader, self.send, self.close = reader, writer.write, writer.close
+
+    async def reply(self, method="POST"):
+        async with asyncio.timeout(PATIENCE):
+            head = io.BytesIO(await self.reader.readuntil(b"\r\n\r\n"))
+            reply = http.client.HTTPResponse(SimpleNamespace(makefile=lambda _: head), method=method)
+            reply.begin()
+            reply.body = await self.reader.readexactly(reply.length)
+        return reply
+
+    async def is_closed(self):
+        with contextlib.suppress(ConnectionResetError):
+            assert await asyncio.wait_for(self.reader.read(), PATIENCE) == b""
+        return True
+
+
+@pytest.fixture
+async def site(monkeypatch):
+    monkeypatch.setattr("toolbox_mcp.serving.listener._TICKS_BETWEEN_SWEEPS", 10**6)
+    site = Site()
+    site.listener.start()
+    yield site
+    await site.listener.stop(1)
+
+
+@pytest.fixture
+async def client(site):
+    client = Client(*await asyncio.open_connection("127.0.0.1", site.listener.url.rpartition(":")[2]))
+    client.send(post(b"first"))
+    assert (await client.reply()).body == b"first"
+    yield client
+    client.close()
+
+
+def post(body, target="/", *headers, version="1.1", method="POST"):
+    lines = [f"{method} {target} HTTP/{version}", f"content-length: {len(body)}", *headers]
+    return "\r\n".join([*lines, "", ""]).encode() + body
+
+
+@pytest.mark.parametrize("size", [0, 1, 3_000_000])
+async def test_a_connection_serves_one_request_after_another(client, size):
+    for target, seen in (("/a%2Bb?c=%20", "POST /a+b c=%20"), ("/d", "POST /d")):
+        client.send(post(b"x" * size, target))
+        reply = await client.reply()
+        assert (reply.status, reply.body, reply.getheader("x-seen")) == (200, b"x" * size, seen)
+        assert reply.getheader("date")
+
+
+async def test_a_request_may_arrive_a_byte_at_a_time(client):
+    for byte in post(b"slowly", "/path"):
+        client.send(bytes([byte]))
+        await asyncio.sleep(0.001)
+    assert (await client.reply()).body == b"slowly"
+
+
+async def test_a_chunked_body_is_joined(client):
+    client.send(b"POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n2\r\nbc\r\n0\r\n\r\n")
+    assert (await client.reply()).body == b"abc"
+
+
+async def test_pipelined_requests_are_answered_in_order(client):
+    client.send(post(b"1") + post(b"2") + post(b"3"))
+    assert [(await client.reply()).body for _ in range(3)] == [b"1", b"2", b"3"]
+    client.send(post(b"4"))
+    assert (await client.reply()).body == b"4"
+
+
+async def test_a_client_that_expects_it_is_told_to_continue(client):
+    client.send(post(b"body", "/", "expect: 100-continue")[:-4])
+    assert await client.reader.readuntil(b"\r\n\r\n") == b"HTTP/1.1 100 Continue\r\n\r\n"
+    client.send(b"body")
+    assert (await client.reply()).body == b"body"
+
+
+async def test_the_reply_to_head_has_no_body(client):
+    client.send(post(b"unsent", method="HEAD"))
+    assert (await client.reply("HEAD")).getheader("content-length") == "6"
+    client.send(post(b"next"))
+    assert (await client.reply()).body == b"next"
+
+
+@pytest.mark.parametrize("last", [post(b"last", "/", "connection: close"), post(b"last", version="1.0")])
+async def test_a_connection_closes_when_the_client_asks(client, last):
+    client.send(last)
+    assert (await client.reply()).body == b"last"
+    assert await client.is_closed()
+
+
+async def test_a_line_break_in_a_header_is_never_sent(client):
+    client.send(post(b"", "/%0d%0aset-cookie:x"))
+    assert await client.is_closed()
+
+
+async def test_a_crash_before_the_body_is_a_500(client):
+    client.send(post(b"", "/crash"))
+    assert (await client.reply()).status == 500
+
+
+@pytest.mark.parametrize("size", [1, 3_000_000])
+async def test_the_endpoint_hears_that_its_client_has_left(site, client, size):
+    client.send(post(b"x" * size, "/hold"))
+    await asyncio.wait_for(site.holding.wait(), PATIENCE)
+    assert not site.left.is_set()
+    client.close()
+    await asyncio.wait_for(site.left.wait(), PATIENCE)
+
+
+async def test_endless_headers_are_refused(client, monkeypatch):
+    monkeypatch.setattr(connection, "MAX_HEAD_BYTES", 1000)
+    client.send(b"POST / HTTP/1.1\r\nx: " + b"x" * 1000)
+    assert (await client.reply()).status == 431
+    assert await client.is_closed()
+
+
+async def test_a_long_body_does_not_count_against_the_next_head(client, monkeypatch):
+    monkeypatch.setattr(connection, "MAX_HEAD_BYTES", 1000)
+    client.send(post(b"x" * 2000) + post(b"next")[:10])
+    assert (await client.reply()).status == 200
+    client.send(post(b"next")[10:])
+    assert (await client.reply()).body == b"next"
+
+
+@pytest.mark.parametrize("sent", [10, -3], ids=["head", "body"])
+async def test_a_request_that_trickles_in_is_refused(site, client, sent):
+    request = post(b"unfinished")
+    client.send(request[:sent])
+    await site.sweep(0)
+    client.send(request[sent : sent + 1])
+    await site.sweep(connection.ARRIVAL_SECONDS + 1)
+    assert (await client.reply()).status == 408
+    assert await client.is_closed()
+
+
+async def test_each_request_has_its_own_time_to_arrive(site, client):
+    for number in range(3):
+        client.send(post(b"body")[:-1])
+        await site.sweep(number * connection.ARRIVAL_SECONDS, (number + 1) * connection.ARRIVAL_SECONDS)
+        client.send(b"y")
+        assert (await client.reply()).body == b"body"
+
+
+async def test_an_idle_connection_is_closed_in_the_end(site, client):
+    await site.sweep(0, connection.IDLE_SECONDS)
+    client.send(post(b"in time"))
+    assert (await client.reply()).body == b"in time"
+    await site.sweep(1000, 1001 + connection.IDLE_SECONDS)
+    assert await client.is_closed()
+
+
+async def test_a_client_may_wait_for_its_reply_for_any_time(site, client):
+    client.send(post(b"x", "/hold"))
+    await asyncio.wait_for(site.holding.wait(), PATIENCE)
+    await site.sweep(0, 10**6, 10**7)
+    assert len(site.listener.server_state.connections) == 1
+    assert not site.left.is_set()
+
+
+async def test_the_listener_looks_for_overdue_requests_by_itself(client, monkeypatch):
+    monkeypatch.setattr("toolbox_mcp.serving.listener._TICKS_BETWEEN_SWEEPS", 1)
+    monkeypatch.setattr(connection, "ARRIVAL_SECONDS", 0)
+    client.send(b"POST / HT")
+    assert (await client.reply()).status == 408
