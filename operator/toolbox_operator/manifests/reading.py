@@ -47,7 +47,7 @@ def files_under(paths: Iterable[str]) -> Iterator[str]:
 
 
 def read_manifests(paths: Iterable[str], namespace: str = "default") -> tuple[list[Manifest], list[Problem]]:
-    """Our kinds, Secrets and ConfigMaps; other objects are skipped. `namespace` is for those that name none."""
+    """Our kinds, Secrets and ConfigMaps, and no others. `namespace` is for those that name none."""
     manifests: dict[tuple[str, str], Manifest] = {}
     problems: list[Problem] = []
     for path in dict.fromkeys(files_under(paths)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from toolbox_mcp.catalog.problems import Problem
+from toolbox_mcp.catalog.problems import Finding, Problem, Severity
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.definitions import DEFINITIONS
 from toolbox_operator.api.kinds import TOOLBOX
@@ -44,24 +44,26 @@ def _problems(manifests: Sequence[Manifest], environment: Environment) -> Iterat
     objects = [manifest.target for manifest in manifests]
     if all(each.kind != TOOLBOX.name for each in objects):
         environment = replace(environment, sandbox=_ANY_DATA_VOLUME)
-    for id, verdict, is_error in _verdicts(render_standalone(objects, environment)):
+    for id, finding in _findings(render_standalone(objects, environment)):
         if id in admitted:
-            yield admitted[id].problem(
-                verdict.message, ("spec", *verdict.path), "error" if is_error else "warning"
-            )
+            yield admitted[id].problem(finding.message, ("spec", *finding.path), finding.severity)
 
 
-def _verdicts(rendered: RenderedNamespace) -> Iterator[tuple[str, Verdict, bool]]:
-    """A Source's fault is reported once, and not again for each of its Tools."""
+def _findings(rendered: RenderedNamespace) -> Iterator[tuple[str, Finding]]:
+    """By object id. A Source's fault is reported once, and not again for each of its Tools."""
     for toolbox in rendered.toolboxes:
         if toolbox.problem:
-            yield toolbox.target.id, toolbox.problem, True
+            yield toolbox.target.id, _finding(toolbox.problem)
         for text in toolbox.details.get("warnings", ()):
-            yield toolbox.target.id, Verdict("Warning", text), False
+            yield toolbox.target.id, Finding(text, severity="warning")
         for entry in toolbox.entries.values():
             if entry.problem and entry.problem.reason != "SourceNotReady":
-                yield entry.owner.id, entry.problem, True
+                yield entry.owner.id, _finding(entry.problem)
             if entry.id == entry.owner.id:
-                yield from ((entry.id, Verdict("Warning", text), False) for text in entry.warnings)
+                yield from ((entry.id, Finding(text, severity="warning")) for text in entry.warnings)
     for id, verdict in rendered.unserved.items():
-        yield id, verdict, verdict.reason != "NotSelected"
+        yield id, _finding(verdict, "warning" if verdict.reason == "NotSelected" else "error")
+
+
+def _finding(verdict: Verdict, severity: Severity = "error") -> Finding:
+    return Finding(verdict.message, verdict.path, severity=severity)
