@@ -14,6 +14,7 @@ Body = Mapping[str, Any]
 
 _LOOPBACK = re.compile(r"(^|[/@'\s\[])(localhost|127\.[0-9.]+|0\.0\.0\.0|::1|host\.docker\.internal)\b", re.I)
 _ADDRESS_FIELDS = ("host", "baseUrl", "uri", "address", "authorizationServer")
+_LIMITS = f"{Limits().max_rows:,} rows, {Limits().max_bytes >> 20} MiB and {Limits().timeout:g} s"
 _DATA_VOLUME = "pods read files only under /data/<name>, from the Toolbox's spec.dataVolumes"
 
 
@@ -26,8 +27,7 @@ def _is_sql(body: Body) -> bool:
 
 
 _DIFFERENCES: Mapping[str, Callable[[Body], object]] = {
-    f"a call is limited to {Limits().max_rows:,} rows, {Limits().max_bytes >> 20} MiB and {Limits().timeout:g} s, "
-    "unless `limits` says otherwise": lambda body: not body.get("limits"),
+    f"a call is limited to {_LIMITS}, unless `limits` says otherwise": lambda body: not body.get("limits"),
     "dates, times, intervals, ranges and large numbers are given exactly, with no invented zone": _is_sql,
     "every service in authRequired must accept the caller; authMode: any gives Toolbox's behaviour": (
         lambda body: (

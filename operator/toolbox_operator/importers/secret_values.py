@@ -82,12 +82,12 @@ def inlined(
     findings: list[Finding] = []
 
     def fill(text: str, path: FieldPath) -> Any:
-        filled, unfilled = variables.fill({path[-1]: text} if path else {"": text}, environment)
+        filled, unfilled = variables.fill(text, environment)
         references = " and ".join(each[0] for each in variables.REFERENCE.finditer(variables.unmask(text)))
         outcome = "stays as text" if unfilled else "was filled in" if environment else "took its default"
         advice = "" if environment else "; `--secrets include` fills it in from the environment"
         message = f"{dotted(path)}: {references} cannot come from a Secret here, and {outcome}{advice}"
         findings.append(Finding(message, path, severity="error" if unfilled and strict else "warning"))
-        return variables.unmask(text) if unfilled else next(iter(filled.values()))
+        return variables.unmask(text) if unfilled else filled
 
     return variables.map_masked(body, fill), findings

@@ -84,7 +84,7 @@ class Preview:
 
 
 def _left_out(toolbox: RenderedToolbox, manifests: Sequence[Manifest]) -> Iterator[Document]:
-    """What the operator would refuse, in a form that the server reports in its log and UI but never serves."""
+    """What the operator would refuse, in a form that the server reports but never serves."""
     by_id = {each.target.id: each for each in manifests}
     for entry in toolbox.entries.values():
         if entry.problem is None or entry.owner.id not in by_id:

@@ -109,7 +109,7 @@ def server(imported, serve_module, tmp_path_factory):
     ],
 )
 def test_an_imported_tool_calls_the_real_service(server, tool, arguments, answer):
-    assert server.rows(tool, **arguments) == [answer]
+    assert server.rows(tool, **arguments) == [[answer]]
 
 
 def test_the_toolset_has_every_tool_and_what_was_skipped_is_named(imported, server):

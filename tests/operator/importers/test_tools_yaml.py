@@ -114,5 +114,5 @@ def test_what_cannot_be_imported_whole_prints_nothing_and_says_why(tmp_path, doc
 def test_a_real_file_validates_unless_it_writes_a_bound_parameter_into_its_sql(path):
     done = run_command("toolbox-mcp", "validate", "--config", path, "--format=json", env=variables_of(path))
     errors = [each["message"] for each in json.loads(done.stdout)["problems"] if each["severity"] == "error"]
-    misuses = 2 if path.name == "19.yaml" else 0
-    assert len(errors) == sum("move it to templateParameters" in each for each in errors) == misuses
+    misuses = [each for each in errors if "move it to templateParameters" in each]
+    assert (done.returncode, len(misuses)) == ((1, 2) if path.name == "19.yaml" else (0, 0)), errors

@@ -156,9 +156,11 @@ async def test_the_endpoint_hears_that_its_client_has_left(site, client, size):
     await asyncio.wait_for(site.left.wait(), PATIENCE)
 
 
-async def test_endless_headers_are_refused(client, monkeypatch):
+async def test_endless_headers_are_refused(site, client, monkeypatch):
     monkeypatch.setattr(connection, "MAX_HEAD_BYTES", 1000)
-    client.send(b"POST / HTTP/1.1\r\nx: " + b"x" * 1000)
+    client.send(b"POST / HTTP/1.1\r\nx: ")
+    await site.sweep(0)
+    client.send(b"x" * 1001)
     assert (await client.reply()).status == 431
     assert await client.is_closed()
 
