@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import import_module
 
 from toolbox_operator.logins.record import Record, Store
 from toolbox_operator.logins.roles import Administration, LoginError, Roles, new_password
@@ -63,10 +62,14 @@ async def retire(record: Mapping[str, str], admin: AdminLogin) -> None:
 
 
 def _administer(record: Record, admin: AdminLogin) -> AbstractAsyncContextManager[Administration]:
-    engine = import_module(f"{__package__}.{'postgres' if record.engine == 'postgres' else 'mysql'}")
-    session: AbstractAsyncContextManager[Administration]
-    session = engine.administer(admin, record.database, Roles(record.group))
-    return session
+    # Imported here, so that an operator with no managed login loads no driver.
+    if record.engine == "postgres":
+        from toolbox_operator.logins import postgres
+
+        return postgres.administer(admin, record.database, Roles(record.group))
+    from toolbox_operator.logins import mysql
+
+    return mysql.administer(admin, Roles(record.group))
 
 
 async def _updated_record(request: LoginRequest, store: Store) -> Record:

@@ -28,7 +28,7 @@ _SYSTEM_SCHEMAS = ("mysql", "information_schema")
 
 
 @asynccontextmanager
-async def administer(admin: AdminLogin, database: str, roles: Roles) -> AsyncIterator["MysqlAccounts"]:
+async def administer(admin: AdminLogin, roles: Roles) -> AsyncIterator["MysqlAccounts"]:
     try:
         with closing(await _connect(admin, admin.username, admin.password)) as wire:
             # SHOW GRANTS quotes names as these two say.

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, ClassVar
 from toolbox_mcp.sources.sql.database import Dialect, Statement, StatementError
 
 if TYPE_CHECKING:
-    from sqlglot.tokens import Token, Tokenizer
+    from sqlglot.tokenizer_core import Token
+    from sqlglot.tokens import Tokenizer
 
 MAX_LENGTH = 256 * 1024
 

@@ -20,6 +20,7 @@ _COM_RESET_CONNECTION = 0x1F
 _FULL_PACKET = 0xFFFFFF
 _NO_CURSOR_ONE_RUN = b"\x00\x01\x00\x00\x00"
 _LONGEST_CONTROL_PACKET = 4096
+_Connection: Any = asyncmy.Connection  # Its type stubs leave out the private calls.
 
 
 class Prepared(NamedTuple):
@@ -28,7 +29,7 @@ class Prepared(NamedTuple):
     placeholders: int
 
 
-class Wire(asyncmy.Connection):  # type: ignore[misc]
+class Wire(_Connection):  # type: ignore[misc]
     """A connection. After `send` or `send_prepared`, read `columns` and `batches` while `more_results`."""
 
     def __init__(self, options: Options, tls: ssl.SSLContext | None, program: str) -> None:
@@ -50,7 +51,7 @@ class Wire(asyncmy.Connection):  # type: ignore[misc]
         if not options.multi_statements:
             self._client_flag &= ~CLIENT.MULTI_STATEMENTS
         self._reset_pending = False
-        self.affected = 0
+        self._next_seq_id = self.affected = 0
 
     @property
     def alive(self) -> bool:
@@ -90,7 +91,7 @@ class Wire(asyncmy.Connection):  # type: ignore[misc]
     async def prepare_statement(self, sql: str) -> Prepared:
         """The statement lasts until the next reset."""
         await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
-        prepared = Prepared(*(await self.read_packet()).read_struct("<xIHH"))
+        prepared = Prepared(*struct.unpack_from("<xIHH", (await self.read_packet()).get_all_data()))
         for count in (prepared.placeholders, prepared.columns):
             await self._definitions(count)
         return prepared
@@ -118,7 +119,7 @@ class Wire(asyncmy.Connection):  # type: ignore[misc]
     async def batches(
         self, readers: Sequence[Reader], *, binary: bool, longest: int
     ) -> AsyncGenerator[Sequence[tuple[Any, ...] | None], None]:
-        """Rows as they arrive. A row of more than `longest` bytes is thrown away unread, and given as None."""
+        """Rows as they arrive. One over `longest` bytes is not kept in memory, and comes as None."""
         stream = self._proto
         specs = tuple(tuple(each) if binary else each[2:] for each in readers)
         parse = protocol.parse_binary_rows_from_buffer if binary else protocol.parse_rows_from_buffer
@@ -134,7 +135,7 @@ class Wire(asyncmy.Connection):  # type: ignore[misc]
             if data is None:
                 yield [None]
                 continue
-            packet = protocol.MysqlPacket(data, "utf8")
+            packet: Any = protocol.MysqlPacket(data, "utf8")
             packet.check_error()
             if data[0] == 0xFE and len(data) < _FULL_PACKET:
                 # In either form of the closing packet, the status follows three bytes.
