@@ -61,7 +61,11 @@ class MysqlServer:
     def _command(self, program):
         found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
         assert found, f"{program} is missing; install the mariadb-server package"
-        own = ["--innodb-log-file-size=8M"] if self.mariadb else ["--loose-mysqlx=OFF"]
+        own = (
+            ["--innodb-log-file-size=8M"]
+            if self.mariadb
+            else ["--loose-mysqlx=OFF", "--auto-generate-certs=OFF"]
+        )
         return [found, "--no-defaults", f"--datadir={self.folder}/data", *SMALL, *own]
 
     def start(self):
@@ -145,10 +149,11 @@ def _unprivileged():
 
 
 @contextmanager
-def running_mysql(*flags):
+def running_mysql(configure=lambda folder: ()):
+    """`configure` may put files in the server's folder, and returns further flags."""
     # Not under pytest's tmp_path, which an unprivileged user cannot enter.
     with tempfile.TemporaryDirectory(prefix="toolbox-mysql-") as folder:
-        server = MysqlServer(Path(folder), flags)
+        server = MysqlServer(Path(folder), configure(Path(folder)))
         server.install()
         server.start()
         try:

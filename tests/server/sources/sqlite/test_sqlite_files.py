@@ -1,0 +1,112 @@
+"""Which files a source may open, and what happens when they change."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.definitions import problems_in
+from tests.support.sql_tools import sqlite_source
+from toolbox_mcp.plugin import Call, Limits, Sandbox, SourceContext, SourceError, ToolError
+from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sqlite import SOURCE
+from toolbox_mcp.sources.sqlite.script import inspect
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"
+
+
+@pytest.fixture
+async def confined(data):
+    opened = []
+
+    def open_source(database, **fields):
+        config = SOURCE.config(name="db", type="sqlite", database=database, **fields)
+        opened.append(SOURCE.open(config, SourceContext(Sandbox(data, True, (data,)))))
+        return opened[-1]
+
+    yield open_source
+    for source in opened:
+        await source.close()
+
+
+async def run(source, sql):
+    call = Call("test", {}, {}, Limits(), None, {})
+    return (await source.execute(Query(sql, inspect(sql), read_only=False), (), call)).items
+
+
+def write_database(path, number):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(f"CREATE TABLE t AS SELECT {number} AS n")
+
+
+@pytest.mark.parametrize("database", ["../x.db", "/x.db", "file:../x.db", "file:%2e%2e/x.db?mode=ro"])
+def test_a_path_outside_the_data_volumes_is_refused_at_load(data, database):
+    [problem] = problems_in(sqlite_source(database), folder=data, confined=True, data_roots=(data,))
+    assert "not under a data volume" in problem.message
+
+
+@pytest.mark.parametrize("option", ["vfs=unix-none", "mode=wide", "_pragma=temp_store_directory(x)"])
+def test_an_unknown_option_is_refused_at_load(option):
+    [problem] = problems_in(sqlite_source(f"file:x.db?{option}"))
+    assert option.partition("=")[0] in problem.message
+
+
+@pytest.mark.parametrize(
+    "sql", ["ATTACH '{}' AS o; CREATE TABLE o.t (n)", "ATTACH '' || '{}' AS o", "VACUUM INTO '{}'"]
+)
+async def test_a_writable_source_in_a_pod_reaches_no_other_file(confined, tmp_path, sql):
+    with pytest.raises(ToolError, match="other files"):
+        await run(confined("own.db"), sql.format(tmp_path / "outside.db"))
+    assert not (tmp_path / "outside.db").exists()
+
+
+async def test_a_plain_vacuum_works_in_a_pod(confined):
+    assert await run(confined("own.db"), "CREATE TABLE t (n); VACUUM; SELECT 1 AS n") == [b'{"n":1}']
+
+
+async def test_a_link_made_later_does_not_lead_out(confined, data, tmp_path):
+    source = confined("link.db")
+    write_database(tmp_path / "outside.db", 1)
+    (data / "link.db").symlink_to(tmp_path / "outside.db")
+    with pytest.raises(SourceError):
+        await run(source, "SELECT * FROM t")
+
+
+async def test_a_read_only_source_waits_for_its_file_and_follows_a_replacement(confined, data):
+    source = confined("late.db", readOnly=True)
+    with pytest.raises(SourceError):
+        await source.check()
+    assert not (data / "late.db").exists()
+    for number in (1, 2):
+        write_database(data / "draft.db", number)
+        (data / "draft.db").replace(data / "late.db")
+        await source.check()
+        assert await run(source, "SELECT n FROM t") == [b'{"n":%d}' % number]
+
+
+async def test_a_file_that_is_no_database_fails_the_check(confined, data):
+    (data / "notes.db").write_text("not a database, but long enough to look like a header" * 9)
+    with pytest.raises(SourceError) as raised:
+        await confined("notes.db").check()
+    assert "not a database" in raised.value.detail
+
+
+async def test_options_of_a_file_uri_apply(confined):
+    source = confined("file:own.db?_pragma=foreign_keys(1)&cache=shared")
+    assert await run(source, "PRAGMA foreign_keys") == [b'{"foreign_keys":1}']
+
+
+@pytest.mark.parametrize("patience", [0, 0.001, 0.1])
+async def test_cancelling_at_any_moment_frees_the_connection(confined, patience):
+    source = confined(":memory:", pool={"maxConnections": 1, "acquireTimeout": "60s"})
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(patience):
+            await run(source, f"{ENDLESS}; CREATE TABLE later (n)")
+    assert await run(source, "SELECT name FROM sqlite_master") == []
