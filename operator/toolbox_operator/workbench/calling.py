@@ -39,7 +39,7 @@ async def call_tool(
         raise ClusterError(f"the server answered with HTTP {status} and no MCP reply") from None
     if "result" not in reply:
         advice = "; put a token in TOOLBOX_TOKEN, or pass --header" if status == 401 else ""
-        error = reply.get("error")
-        raise ClusterError(f"{error.get('message') if isinstance(error, dict) else error}{advice}")
+        fault = reply.get("error")
+        raise ClusterError(f"{fault.get('message') if isinstance(fault, dict) else fault}{advice}")
     result: dict[str, Any] = reply["result"]
     return result

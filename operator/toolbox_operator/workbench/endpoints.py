@@ -46,7 +46,9 @@ def find_endpoints(kubectl: Kubectl, all_namespaces: bool = False) -> list[Endpo
 
 
 def _endpoint(toolset: Object, served: dict[str, Any], toolbox_url: str | None) -> Endpoint:
-    ready = next((each for each in toolset.status.get("conditions", ()) if each["type"] == "Ready"), {})
+    ready: dict[str, str] = next(
+        (each for each in toolset.status.get("conditions", ()) if each["type"] == "Ready"), {}
+    )
     name = toolset.spec.get("name", toolset.name)
     return Endpoint(
         namespace=toolset.metadata.namespace,
