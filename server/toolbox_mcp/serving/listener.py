@@ -5,16 +5,19 @@ import contextlib
 import logging
 import socket
 import ssl
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from toolbox_mcp.serving.connection import Connection
+
 logger = logging.getLogger(__name__)
 
-# Longer than clients and load balancers keep an idle connection, so that they never reuse a closed one.
-KEEP_ALIVE_SECONDS = 620
+_TICKS_BETWEEN_SWEEPS = 20
+"""uvicorn ticks ten times a second."""
 
 
 class CannotListen(Exception):
@@ -25,7 +28,7 @@ class Listener(uvicorn.Server):
     def __init__(self, app: ASGIApp, address: str, port: int, tls: tuple[Path, Path] | None = None) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=Connection,
             ws="none",
             interface="asgi3",
             lifespan="off",
@@ -34,7 +37,6 @@ class Listener(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             ssl_certfile=tls[0] if tls else None,
             ssl_keyfile=tls[1] if tls else None,
         )
@@ -76,6 +78,14 @@ class Listener(uvicorn.Server):
                     context.load_cert_chain(*self._tls)
             except OSError as error:
                 logger.warning("keeping the last TLS certificate: %s", error)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_BETWEEN_SWEEPS == 0:
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                assert isinstance(connection, Connection)
+                connection.close_if_overdue(now)
+        return await super().on_tick(counter)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

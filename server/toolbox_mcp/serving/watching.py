@@ -49,7 +49,7 @@ class Watch:
             logger.warning("file events are unavailable, so changes are found by polling: %s", error)
 
     def _fingerprint(self) -> dict[Path, tuple[int, ...]]:
-        found = {}
+        found: dict[Path, tuple[int, ...]] = {}
         for path in self._paths():
             with contextlib.suppress(OSError):
                 if path.is_file():

@@ -27,11 +27,12 @@ class Site:
         try:
             body = await asgi.read_body(receive, {}, 1 << 24)
         except asgi.Disconnected:
-            return self.left.set()
+            return
         if scope["path"] == "/hold":
             self.holding.set()
             await asgi.wait_for_disconnect(receive)
-            return self.left.set()
+            self.left.set()
+            return
         if scope["path"] == "/crash":
             await send({"type": "http.response.start", "status": 200, "headers": []})
             raise RuntimeError("a bug")
