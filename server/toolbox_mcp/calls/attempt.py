@@ -38,17 +38,16 @@ class Attempt:
         self, _kind: type[BaseException] | None, error: BaseException | None, _trace: TracebackType | None
     ) -> None:
         decision: audit.Decision = "allowed"
-        outcome = "error" if self.failed else "ok"
+        outcome: audit.Outcome
         rule = self._rule
-        if isinstance(error, Refused | Blocked):
-            decision, outcome, rule = (
-                "refused" if isinstance(error, Refused) else "blocked",
-                "error",
-                error.rule,
-            )
+        if error is None:
+            outcome = "error" if self.failed else "ok"
+        elif isinstance(error, Refused | Blocked):
+            decision = "refused" if isinstance(error, Refused) else "blocked"
+            outcome, rule = "error", error.rule
         elif isinstance(error, asyncio.CancelledError):
             outcome = "cancelled"
-        elif error is not None:
+        else:
             outcome = getattr(error, "outcome", "error")
         catalog = self._request.snapshot.catalog
         audit.record(
@@ -98,8 +97,9 @@ class Attempt:
         claims = request.caller.claims_for(target)
         call = Call(target.name, arguments, claims, limits, request.client, telemetry.trace_carrier())
         try:
-            async with asyncio.timeout(limits.timeout):
-                result = await work(live.source if live else None, call)
+            result = await request.snapshot.deadlines.within(
+                limits.timeout, work(live.source if live else None, call)
+            )
         except TimeoutError:
             raise ToolError(f"the call timed out after {limits.timeout:g} s, and was stopped") from None
         except ToolError as error:

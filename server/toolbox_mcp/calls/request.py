@@ -1,8 +1,9 @@
 """What the pipeline is told about a request, and the errors that belong to the protocol."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from toolbox_mcp.access import ANONYMOUS, Caller, Refused, Target
 from toolbox_mcp.calls import audit
@@ -21,8 +22,7 @@ class InvalidParams(Exception):
     """The application, and not the model, made a mistake."""
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     snapshot: Snapshot
     caller: Caller
     group: Group

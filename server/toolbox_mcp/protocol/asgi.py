@@ -37,18 +37,16 @@ def read_headers(scope: Scope) -> dict[str, str]:
 async def read_body(receive: Receive, headers: Mapping[str, str], limit: int) -> bytes:
     if int(headers.get("content-length", 0)) > limit:
         raise too_large(limit)
-    chunks: list[bytes] = []
-    size = 0
+    body = bytearray()
     while True:
         event = await receive()
         if event["type"] == "http.disconnect":
             raise Disconnected
-        chunks.append(event.get("body", b""))
-        size += len(chunks[-1])
-        if size > limit:
+        body += event["body"]
+        if len(body) > limit:
             raise too_large(limit)
-        if not event.get("more_body"):
-            return b"".join(chunks)
+        if not event["more_body"]:
+            return bytes(body)
 
 
 async def wait_for_disconnect(receive: Receive) -> None:

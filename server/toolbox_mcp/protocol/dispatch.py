@@ -6,13 +6,14 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp import calls
-from toolbox_mcp.access import Caller, Refused
+from toolbox_mcp.access import ANONYMOUS, Caller, Refused
+from toolbox_mcp.catalog.entries import Group
 from toolbox_mcp.protocol import jsonrpc
 from toolbox_mcp.protocol.crashes import internal_error
 from toolbox_mcp.protocol.exchange import Exchange, InputRequired
 from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Message, Reply, RequestId, RpcError
 from toolbox_mcp.protocol.link import MAX_CONCURRENT_REQUESTS, Link
-from toolbox_mcp.protocol.methods import METHODS, PLAIN_PARAMS, Method
+from toolbox_mcp.protocol.methods import METHODS, PLAIN_PARAMS
 from toolbox_mcp.protocol.negotiation import negotiate, version_of
 from toolbox_mcp.protocol.notices import Listener, Notices
 from toolbox_mcp.protocol.options import Options
@@ -45,7 +46,23 @@ class Dispatcher:
                 return await self._receive_batch(message, link, busy)
         except RpcError as error:
             return await self.refuse(error, link)
-        return await self._receive(message, link, busy)
+        try:
+            if message.id is None or message.method is None:
+                await self._take_note(message, link)
+                return None
+            if busy:
+                reason = (
+                    f"{MAX_CONCURRENT_REQUESTS} requests are in progress on this connection; wait for one"
+                )
+                raise RpcError(INVALID_REQUEST, reason, status=429)
+            with Job(self.running, link, message.id) as job:
+                return await self._answer(message.id, message.method, message.params, job)
+            # HTTP must send something. Elsewhere a cancelled request gets no response.
+            return RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled").reply(message.id) if link.routed else None
+        except RpcError as error:
+            return error.reply(message.id)
+        except Exception as crash:
+            return internal_error(crash, has_secrets=True).reply(message.id)
 
     async def refuse(self, error: RpcError, link: Link) -> Reply:
         """The reply to a request that could not be read. A missing token is the first thing to mend."""
@@ -60,7 +77,7 @@ class Dispatcher:
         """Check a request that carries no message."""
         with self._runtime.snapshot as snapshot:
             caller = await identify(snapshot, link)
-            _check_group(snapshot, link, status=404)
+            _find_group(snapshot, link, status=404)
             return caller
 
     async def relay_notices(self, link: Link, caller: Caller) -> bool:
@@ -80,25 +97,6 @@ class Dispatcher:
             elif reply := await self.receive(member, link, busy):
                 replies.append(reply.body)
         return Reply(b"[%b]" % b",".join(replies)) if replies else None
-
-    async def _receive(self, message: Message, link: Link, busy: bool) -> Reply | None:
-        try:
-            if message.id is None or message.method is None:
-                await self._take_note(message, link)
-                return None
-            if busy:
-                reason = (
-                    f"{MAX_CONCURRENT_REQUESTS} requests are in progress on this connection; wait for one"
-                )
-                raise RpcError(INVALID_REQUEST, reason, status=429)
-            with Job(self.running, link, message.id) as job:
-                return await self._answer(message.id, message.method, message.params, job)
-            # HTTP must send something. Elsewhere a cancelled request gets no response.
-            return RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled").reply(message.id) if link.routed else None
-        except RpcError as error:
-            return error.reply(message.id)
-        except Exception as crash:
-            return internal_error(crash, has_secrets=True).reply(message.id)
 
     async def _take_note(self, message: Message, link: Link) -> None:
         """Handle a notification, or a client's response."""
@@ -120,29 +118,32 @@ class Dispatcher:
         if method and method.lists_tools:
             await self._runtime.settle()
         with self._runtime.snapshot as snapshot:
-            caller = await identify(snapshot, link)
+            caller = await identify(snapshot, link) if snapshot.guard.reads_headers else ANONYMOUS
             job.caller_id = caller.id
             decoder = method.params if method else PLAIN_PARAMS
             params = _read_params(text, decoder, name, link)
             meta = params.meta or NO_META
             version = negotiate(link, name, meta)
-            _check_group(snapshot, link)
+            group = _find_group(snapshot, link)
             with Operation(
-                name if method else "",
-                version.name,
-                link.transport,
-                link.group,
-                request_id=request_id,
-                meta=meta.for_telemetry(),
-            ) as operation:
+                name if method else "", version.name, link.transport, link.group, "", request_id,
+                meta.for_telemetry(),
+            ) as operation:  # fmt: skip
                 exchange = Exchange(
-                    request_id, name, params, meta, version, link, caller, snapshot, self.options,
+                    request_id, name, params, meta, version, link, caller, snapshot, group, self.options,
                     self.questions, operation,
                 )  # fmt: skip
-                result = await _run(method, exchange)
+                try:
+                    if method is None or method.stateless not in (None, version.stateless):
+                        raise _unknown_method(name, link, version.stateless)
+                    result = await method.answer(exchange)
+                except InputRequired as pause:
+                    result = pause.result
+                except Exception as error:
+                    raise _failure(error, exchange) from None
         if isinstance(result, Listener):
             # A listener outlives any snapshot, and must not keep one in memory.
-            del exchange, snapshot
+            del exchange, snapshot, group
             await self.notices.relay(result)
             result = Result(meta=result.tag)
         return Reply(result.response(request_id, version))
@@ -155,21 +156,13 @@ async def identify(snapshot: Snapshot, link: Link) -> Caller:
         raise RpcError(-refusal.status, refusal.message, None, refusal.status, refusal.headers) from None
 
 
-async def _run(method: Method | None, exchange: Exchange) -> Result | Listener:
-    try:
-        if method is None or method.stateless not in (None, exchange.version.stateless):
-            raise _unknown_method(exchange.method, exchange.link, exchange.version.stateless)
-        return await method.answer(exchange)
-    except InputRequired as pause:
-        return pause.result
-    except Refused as refusal:
-        error = RpcError(INVALID_REQUEST, refusal.message, None, refusal.status, refusal.headers)
-    except RpcError as raised:
-        error = raised
-    except Exception as crash:
-        error = internal_error(crash, bool(getattr(exchange.params, "secure_arguments", None)))
+def _failure(error: Exception, exchange: Exchange) -> RpcError:
+    if isinstance(error, Refused):
+        error = RpcError(INVALID_REQUEST, error.message, None, error.status, error.headers)
+    elif not isinstance(error, RpcError):
+        error = internal_error(error, bool(getattr(exchange.params, "secure_arguments", None)))
     exchange.operation.fail(error.code)
-    raise error
+    return error
 
 
 def _read_params(text: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Any], name: str, link: Link) -> Any:
@@ -190,8 +183,10 @@ def _unknown_method(name: str, link: Link, stateless: bool) -> RpcError:
     return RpcError(jsonrpc.METHOD_NOT_FOUND, f"invalid method {jsonrpc.shorten(name)}", status=status)
 
 
-def _check_group(snapshot: Snapshot, link: Link, status: int = 200) -> None:
-    if link.group not in snapshot.catalog.groups:
+def _find_group(snapshot: Snapshot, link: Link, status: int = 200) -> Group:
+    group = snapshot.catalog.groups.get(link.group)
+    if group is None:
         raise RpcError(
             INVALID_REQUEST, f'toolset "{jsonrpc.shorten(link.group)}" does not exist', status=status
         )
+    return group

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from toolbox_mcp import calls
 from toolbox_mcp.access import Caller, Target
@@ -41,8 +42,7 @@ class MissingCapability(RpcError):
         super().__init__(MISSING_CAPABILITY, message, {"requiredCapabilities": capabilities}, 400)
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(Struct, eq=False):
     request_id: RequestId
     method: str
     params: Any
@@ -51,6 +51,7 @@ class Exchange:
     link: Link
     caller: Caller
     snapshot: Snapshot
+    group: Group
     options: Options
     questions: OpenQuestions
     operation: Operation
@@ -62,10 +63,6 @@ class Exchange:
         if self.version.stateless:
             return self.meta.capabilities or {}
         return self.link.session.capabilities if self.link.session else {}
-
-    @property
-    def group(self) -> Group:
-        return self.snapshot.catalog.groups[self.link.group]
 
     def may_see(self, target: Target) -> bool:
         return self.snapshot.guard.visible(self.caller, target)

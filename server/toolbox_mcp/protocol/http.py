@@ -1,6 +1,7 @@
 """The ASGI application: its routes, behind the Host and Origin checks."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from toolbox_mcp.protocol.options import Options
 from toolbox_mcp.protocol.sse import Sse
 from toolbox_mcp.protocol.streamable import HttpLink, StreamableHttp
 from toolbox_mcp.runtime import Runtime
+from toolbox_mcp.telemetry import instruments
 
 if TYPE_CHECKING:
     from starlette.routing import BaseRoute
@@ -50,8 +52,10 @@ class App:
                 send = self._check_sender(headers, send)
             if scope["method"] == "OPTIONS" and "origin" in headers:
                 reply = Reply(b"", 200, origins.preflight_headers(headers))
-            elif path == "/mcp" or path.startswith("/mcp/"):
-                reply = await self._serve_mcp(HttpLink(scope, receive, send, headers))
+            elif route := _mcp_route(path):
+                link = HttpLink(scope, receive, send, headers)
+                link.group, is_sse = route
+                reply = await self._serve_mcp(link, is_sse)
             elif path == "/api" or path.startswith("/api/"):
                 link = HttpLink(scope, receive, send, headers)
                 reply = await serve_api(self._runtime, self._dispatcher, link)
@@ -79,27 +83,34 @@ class App:
         reason = "this Origin is not allowed; add it to --allowed-origins or the allowedOrigins setting"
         raise RpcError(INVALID_REQUEST, reason, status=403)
 
-    async def _serve_mcp(self, link: HttpLink) -> Reply | None:
+    def _serve_mcp(self, link: HttpLink, is_sse: bool) -> Awaitable[Reply | None]:
+        if is_sse or link.scope["method"] != "POST":
+            return self._serve_other_method(link, is_sse)
+        traced = "traceparent" in link.headers or telemetry.exports_traces()
+        return self._post_in_span(link) if traced else self._post(link)
+
+    async def _serve_other_method(self, link: HttpLink, is_sse: bool) -> Reply | None:
         method = link.scope["method"]
-        route = link.scope["path"][4:].removesuffix("/")
-        link.group = route.removesuffix("/sse")[1:]
-        if "/" in link.group:
-            return problem(404, "no such route")
-        is_sse = route.endswith("/sse")
         if method == "GET":
             await (self._sse.open(link) if is_sse else self._streamable.get(link))
             return None
-        if is_sse or method not in ("POST", "DELETE"):
+        if is_sse or method != "DELETE":
             return _not_allowed("GET" if is_sse else "GET, POST, DELETE")
-        return await (self._post(link) if method == "POST" else self._streamable.delete(link))
+        return await self._streamable.delete(link)
 
     async def _post(self, link: HttpLink) -> Reply | None:
+        try:
+            reply = await (self._sse.post(link) if link.sse_id else self._streamable.post(link))
+        except RpcError as error:
+            reply = error.reply()
+        if reply and reply.status >= 400:
+            instruments.HTTP_REJECTIONS.add(str(reply.status))
+        return reply
+
+    async def _post_in_span(self, link: HttpLink) -> Reply | None:
         parent, state = link.headers.get("traceparent"), link.headers.get("tracestate")
         with telemetry.Transport("sse" if link.sse_id else "http", parent, state) as span:
-            try:
-                reply = await (self._sse.post(link) if link.sse_id else self._streamable.post(link))
-            except RpcError as error:
-                reply = error.reply()
+            reply = await self._post(link)
             span.status = reply.status if reply else 200
             return reply
 
@@ -135,6 +146,16 @@ class App:
 
 def build_app(runtime: Runtime, options: Options, extra_routes: Sequence["BaseRoute"] = ()) -> App:
     return App(runtime, options, extra_routes)
+
+
+@lru_cache(maxsize=64)
+def _mcp_route(path: str) -> tuple[str, bool] | None:
+    """The group, and whether the path is that of its SSE stream."""
+    if path != "/mcp" and not path.startswith("/mcp/"):
+        return None
+    route = path[4:].removesuffix("/")
+    group = route.removesuffix("/sse")[1:]
+    return None if "/" in group else (group, route.endswith("/sse"))
 
 
 def _not_allowed(methods: str) -> Reply:

@@ -37,8 +37,7 @@ class Message(msgspec.Struct, gc=False):
     error: Raw | UnsetType = UNSET
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(msgspec.Struct):
     """An encoded response, with the status and headers that it has on HTTP."""
 
     body: bytes

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -31,8 +30,7 @@ _COMPLETE = b'"resultType":"complete","_meta":' + encode(_SERVER_META)
 _SLICE_BYTES = 256 * 1024
 
 
-@dataclass(slots=True)
-class Result:
+class Result(msgspec.Struct):
     """`members` join to the inside of a JSON object, without its braces."""
 
     members: Sequence[bytes] = ()
@@ -94,6 +92,8 @@ def truncation_notice(rows: Rows) -> str:
 async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool) -> Result:
     items = rows.items
     if result_format == "blocks":
+        if not (structured or rows.truncated) and sum(map(len, items)) <= _SLICE_BYTES:
+            return Result((b'"content":[', _as_blocks(items), b"]"))
         members = [b'"content":[', *await _encode_sliced(items, _as_blocks)]
     elif rows.affected is not None and not items:
         members = [b'"content":[', encode(_Text(f'{{"rowsAffected":{rows.affected}}}'))]

@@ -1,5 +1,6 @@
 """The streamable HTTP transport. A reply is plain JSON unless the call has something to send before it."""
 
+from collections.abc import Awaitable
 from urllib.parse import parse_qsl
 
 from toolbox_mcp import telemetry
@@ -20,15 +21,15 @@ class HttpLink(Link):
     """One HTTP request."""
 
     routed = True
-    stream: EventStream | None = None
-    issued_id: str | None = None
-    sse_id: str | None = None
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, headers: dict[str, str]) -> None:
         self.scope = scope
         self.receive = receive
         self.send = send
         self.headers = headers
+        self.stream: EventStream | None = None
+        self.issued_id: str | None = None
+        self.sse_id: str | None = None
         if scope["query_string"]:
             self.url_arguments = arguments = _read_query(scope["query_string"])
             self.sse_id = arguments.pop("sessionId", None)
@@ -59,11 +60,12 @@ class HttpLink(Link):
         await asgi.wait_for_disconnect(self.receive)
         return True
 
-    async def read_json(self, limit: int) -> bytes:
+    def read_json(self, limit: int) -> Awaitable[bytes]:
         # A page can post other types to any origin without asking the browser's leave.
-        if self.headers.get("content-type", "").partition(";")[0].strip().lower() not in _JSON_TYPES:
+        declared = self.headers.get("content-type", "")
+        if declared not in _JSON_TYPES and declared.partition(";")[0].strip().lower() not in _JSON_TYPES:
             raise RpcError(INVALID_REQUEST, "Content-Type must be application/json", status=415)
-        return await asgi.read_body(self.receive, self.headers, limit)
+        return asgi.read_body(self.receive, self.headers, limit)
 
 
 def _read_query(query: bytes) -> dict[str, str]:

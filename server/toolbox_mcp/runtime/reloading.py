@@ -15,6 +15,7 @@ from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.entries import Catalog, SourceEntry
 from toolbox_mcp.catalog.rendered import Reading
 from toolbox_mcp.plugin import Sandbox, SourceContext, Tool
+from toolbox_mcp.runtime.background import in_background
 from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.runtime.snapshot import Snapshot
 from toolbox_mcp.screening import Screen
@@ -86,7 +87,9 @@ class Runtime:
             await asyncio.gather(*(live.close() for live in self.snapshot.sources.values()))
         await asyncio.gather(*self._background)
 
-    def _prepare(self, reading: Reading, old: Snapshot | None, *finals: Any) -> tuple[Catalog, Guard, Screen]:
+    def _prepare(
+        self, reading: Reading, old: Snapshot | None, *finals: Any
+    ) -> tuple[Catalog, Guard, Screen | None]:
         previous = old.catalog if old else None
         catalog = build_catalog(
             reading.documents, reading.sandbox, previous, revision=reading.revision, final_tools=finals
@@ -101,11 +104,11 @@ class Runtime:
             public_url=settings.public_url,
             previous=old.guard if old else None,
         )
-        return replace(catalog, settings=settings), guard, Screen(settings.screening)
+        return replace(catalog, settings=settings), guard, Screen(settings.screening) or None
 
     async def _swap(self, reading: Reading) -> None:
         old = self.snapshot
-        catalog, guard, screen = await asyncio.to_thread(self._prepare, reading, old, *self._final_tools())
+        catalog, guard, screen = await in_background(self._prepare, reading, old, *self._final_tools())
         telemetry.configure(self._options.service_name, catalog.settings.telemetry)
         sources = {key: self._open(entry, old.sources.get(key)) for key, entry in catalog.sources.items()}
         self._reading = reading

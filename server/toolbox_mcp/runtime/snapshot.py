@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from toolbox_mcp.access import Guard
 from toolbox_mcp.catalog.entries import Catalog
+from toolbox_mcp.runtime.deadlines import Deadlines
 from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.screening import Screen
 
@@ -16,11 +17,13 @@ class Snapshot:
 
     catalog: Catalog
     guard: Guard
-    screen: Screen
+    screen: Screen | None
+    """None when there is nothing to screen for."""
     sources: Mapping[str, LiveSource]
     credentials_revision: str = ""
     cache: dict[Any, Any] = field(default_factory=dict)
     """For replies that depend on the catalog alone."""
+    deadlines: Deadlines = field(default_factory=Deadlines)
     _holders: int = 0
     _when_idle: Callable[["Snapshot"], None] | None = None
 

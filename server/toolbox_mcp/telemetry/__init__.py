@@ -9,7 +9,7 @@ from toolbox_mcp.telemetry import instruments, logs
 from toolbox_mcp.telemetry.activities import Execution, Operation, OperatorPass, Query, Session, Transport
 from toolbox_mcp.telemetry.exporter import configure, shutdown
 from toolbox_mcp.telemetry.prometheus import METRICS_CONTENT_TYPE, metrics_text
-from toolbox_mcp.telemetry.spans import Span, trace_carrier, trace_id
+from toolbox_mcp.telemetry.spans import Span, exports_traces, trace_carrier, trace_id
 
 __all__ = [
     "METRICS_CONTENT_TYPE",
@@ -21,6 +21,7 @@ __all__ = [
     "Span",
     "Transport",
     "configure",
+    "exports_traces",
     "instruments",
     "logs",
     "metrics_text",

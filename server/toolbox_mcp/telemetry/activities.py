@@ -43,10 +43,8 @@ class Transport(Span):
         return self._caller
 
     def _measure(self) -> None:
-        if self.status >= 400:
-            instruments.HTTP_REJECTIONS.add(str(self.status))
-            if self.status >= 500 and not self.error:
-                self.fail(self.status)
+        if self.status >= 500 and not self.error:
+            self.fail(self.status)
 
 
 class Operation(Span):

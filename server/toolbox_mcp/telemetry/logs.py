@@ -9,9 +9,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Any, TextIO
 
@@ -24,11 +22,11 @@ _SEVERITIES = {logging.WARNING: "WARN", logging.CRITICAL: "FATAL"}
 # Whatever could start a new line, move a terminal's cursor or reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAX_EXPORTED_TEXT = 8192
+_SCALARS = frozenset((str, int, float, bool))
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(msgspec.Struct):
     time_ns: int
     severity: str
     logger: str
@@ -56,12 +54,17 @@ class _Output(logging.Handler):
 
     def write(self, entry: Entry) -> None:
         line = self._layout(entry)
-        # A closed or full log must not fail a call.
-        with self._writing, suppress(OSError, ValueError):
-            self._stream.write(line + "\n")
-            self._stream.flush()
+        with self._writing:
+            try:
+                self._stream.write(line + "\n")
+                self._stream.flush()
+            except (OSError, ValueError):
+                pass  # A closed or full log must not fail a call.
         if WRITTEN.capacity:
-            WRITTEN.add(_bounded(entry))
+            is_plain = len(line) <= _MAX_EXPORTED_TEXT and _SCALARS.issuperset(
+                map(type, entry.fields.values())
+            )
+            WRITTEN.add(entry if is_plain else _bounded(entry))
 
 
 _output: _Output | None = None
@@ -112,9 +115,21 @@ def _json_line(entry: Entry) -> str:
 
 def _standard_line(entry: Entry) -> str:
     """One line, whatever the message holds. Only a traceback follows it, indented."""
-    fields = "".join([f" {key}={json_text(value)}" for key, value in entry.fields.items()])
+    fields = _slots(*entry.fields) % _json_texts(entry.fields.values())
     line = _printable(f"{_timestamp(entry.time_ns)} {entry.severity} {entry.message}{fields}")
     return "\n    ".join([line, *map(_printable, entry.exception.split("\n"))]) if entry.exception else line
+
+
+@lru_cache(maxsize=64)
+def _slots(*keys: str) -> str:
+    return "".join(f" {key.replace('%', '%%')}=%s" for key in keys)
+
+
+def _json_texts(values: Collection[Any]) -> tuple[str, ...]:
+    try:
+        return tuple(_ENCODER.encode_lines(values).decode().split("\n")[:-1])
+    except UnicodeEncodeError:
+        return tuple(map(json_text, values))
 
 
 def _printable(text: str) -> str:
@@ -127,7 +142,7 @@ def _entry(record: logging.LogRecord) -> Entry:
         severity=_SEVERITIES.get(record.levelno, record.levelname),
         logger=record.name,
         message=record.getMessage(),
-        fields=getattr(record, "fields", {}),
+        fields=dict(getattr(record, "fields", ())),
         context=_context(),
         exception=logging.Formatter().formatException(record.exc_info) if record.exc_info else "",
     )

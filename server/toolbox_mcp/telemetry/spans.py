@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
-from random import randbytes
+from random import getrandbits
 from time import perf_counter, time_ns
 from types import MappingProxyType, TracebackType
 from typing import Self
+
+from msgspec import Struct
 
 from toolbox_mcp.telemetry.backlog import Backlog
 
@@ -24,8 +26,7 @@ _TRACESTATE = re.compile(r"[ -~]{1,512}")
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
-@dataclass(slots=True)
-class Context:
+class Context(Struct, gc=False):
     """A place in a trace."""
 
     trace_id: bytes
@@ -116,15 +117,15 @@ class Span:
     def place_under(self, parent: Context | None) -> None:
         self.parent = parent
         if parent is None:
-            trace = randbytes(16)
-            self.context = Context(trace, randbytes(8), SAMPLER.keeps(trace))
+            trace = getrandbits(128).to_bytes(16)
+            self.context = Context(trace, getrandbits(64).to_bytes(8), SAMPLER.keeps(trace))
         elif not FINISHED.capacity:
             # A span that is never exported must not be anyone's parent: pass the caller's context on.
             self.context = parent
         else:
             decided = SAMPLER.follow_caller or not parent.remote
             sampled = parent.sampled if decided else SAMPLER.keeps(parent.trace_id)
-            self.context = Context(parent.trace_id, randbytes(8), sampled, parent.state)
+            self.context = Context(parent.trace_id, getrandbits(64).to_bytes(8), sampled, parent.state)
 
     def describe(self) -> tuple[str, Attributes]:
         """The name, and the attributes that many spans share. The exporter asks, off the call's path."""
@@ -140,6 +141,10 @@ class Span:
 
     def _measure(self) -> None:
         """Record the metrics of the finished work."""
+
+
+def exports_traces() -> bool:
+    return FINISHED.capacity > 0
 
 
 def trace_id() -> str:

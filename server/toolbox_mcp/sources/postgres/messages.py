@@ -4,6 +4,7 @@ Every value travels as text, so the server parses arguments as it would literals
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from struct import Struct, unpack_from
 
 _INT32 = Struct("!i")
@@ -34,6 +35,7 @@ def bind(values: Sequence[bytes | None], name: bytes = b"") -> bytes:
     return _message(b"B", b"\0%b\0%b%b\0\0" % (name, _pack(len(values)), cells))
 
 
+@lru_cache(maxsize=16)
 def execute(max_rows: int = 0) -> bytes:
     return b"E\0\0\0\x09\0" + _pack(min(max_rows, 2**31 - 1))
 

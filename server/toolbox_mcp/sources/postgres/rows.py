@@ -8,6 +8,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import call
 from typing import Any
 
 from toolbox_mcp.plugin import Limits, RowCollector, Rows
@@ -42,21 +43,21 @@ class RowEncoder:
         self._template = b"{%b}" % b",".join(key + b"%b" for key in self._keys)
 
     def encode(self, run: bytes, count: int) -> list[bytes]:
-        if count > _FEW_ROWS and self._keys and len(run) < 1 << 24:
-            stride = len(self._keys) + 1
-            parts = _row_pattern(stride - 1).split(run)
-            if len(parts) == count * stride + 1 and not any(parts[::stride]):
-                return self._by_column([parts[first::stride] for first in range(1, stride)])
-        return [
-            self._template
-            % tuple(
-                [
-                    b"null" if text is None else one(text)
-                    for one, text in zip(self._converters, row, strict=True)
-                ]
-            )
-            for row in read_rows(run)
-        ]
+        if self._keys and len(run) < 1 << 24:
+            if count == 1 and (row := _row_pattern(len(self._keys)).fullmatch(run)):
+                return [self._one_row(row.groups())]
+            if count > _FEW_ROWS:
+                stride = len(self._keys) + 1
+                parts = _row_pattern(stride - 1).split(run)
+                if len(parts) == count * stride + 1 and not any(parts[::stride]):
+                    return self._by_column([parts[first::stride] for first in range(1, stride)])
+        return list(map(self._one_row, read_rows(run)))
+
+    def _one_row(self, texts: Sequence[Any]) -> bytes:
+        if None not in texts:
+            return self._template % tuple(map(call, self._converters, texts))
+        pairs = zip(self._converters, texts, strict=True)
+        return self._template % tuple([b"null" if text is None else one(text) for one, text in pairs])
 
     def _by_column(self, columns: list[list[Any]]) -> list[bytes]:
         slots = []

@@ -5,8 +5,9 @@ guards travel together, and rows past the byte limit are dropped as they arrive.
 """
 
 import asyncio
-from dataclasses import dataclass, field
 from struct import Struct
+
+import msgspec
 
 from toolbox_mcp.plugin import SourceError
 from toolbox_mcp.sources.postgres.messages import read_error
@@ -23,8 +24,7 @@ _WORTH_DRAINING = 8 * 1024 * 1024
 _FULL_READ = 200_000
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(msgspec.Struct, gc=False):
     """What came back for the one statement of a batch that is wanted."""
 
     before: int
@@ -33,7 +33,7 @@ class Reply:
     """Bytes of rows that may still be kept; negative once a row was dropped."""
     may_abandon: bool = False
     """Stop waiting for the end once many rows were dropped."""
-    runs: list[tuple[bytes, int]] = field(default_factory=list)
+    runs: list[tuple[bytes, int]] = []
     """Consecutive DataRow messages, and how many."""
     earlier_row: bytes = b""
     columns: bytes | None = None
