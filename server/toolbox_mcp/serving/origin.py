@@ -1,6 +1,5 @@
 """Where a server's catalog comes from, and loading it again when that changes."""
 
-import asyncio
 import hashlib
 import logging
 import os
@@ -12,6 +11,7 @@ from toolbox_mcp.catalog import rendered
 from toolbox_mcp.catalog.files import ConfigFiles, UnreadableCatalog
 from toolbox_mcp.catalog.rendered import Reading
 from toolbox_mcp.runtime import Runtime
+from toolbox_mcp.runtime.background import in_background
 from toolbox_mcp.telemetry import instruments
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def rendered_origin(folder: Path) -> Origin:
 
 async def reload(runtime: Runtime, origin: Origin) -> None:
     try:
-        await runtime.load(await asyncio.to_thread(origin.read))
+        await runtime.load(await in_background(origin.read))
     except UnreadableCatalog as error:
         logger.warning("keeping the last catalog: %s", error)
     except Exception:

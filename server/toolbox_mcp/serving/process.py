@@ -16,6 +16,7 @@ import uvloop
 from toolbox_mcp import telemetry
 from toolbox_mcp.protocol.options import Options
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
+from toolbox_mcp.serving.garbage import collect_sparingly
 from toolbox_mcp.serving.origin import Origin, reload
 from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS, Watch
 
@@ -53,6 +54,7 @@ async def _serve(origin: Origin, options: ServerOptions) -> None:
     async with contextlib.AsyncExitStack() as stack:
         runtime = await stack.enter_async_context(contextlib.aclosing(Runtime(options.runtime)))
         await _load_first(runtime, origin, options)
+        await stack.enter_async_context(_running(collect_sparingly()))
         if options.reload and list(origin.paths()):
             await stack.enter_async_context(_running(watch.follow(partial(reload, runtime, origin))))
         if options.admin_port is not None:
