@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.conformance.fixtures import CONFIG, install_plugin
+from tests.conformance.fixtures import CONFIG, install_scripted_plugin
 from tests.support.npm import npm_folder, run_node
 
 SUITE = "node_modules/@modelcontextprotocol/conformance"
@@ -16,7 +16,7 @@ def test_every_scenario_passes(serve, tmp_path, version, count):
     folder = tmp_path / "config"
     folder.mkdir()
     (folder / "tools.yaml").write_text(CONFIG.read_text())
-    server = serve(None, "--config-folder", folder, env=install_plugin(tmp_path / "plugin"))
+    server = serve(None, "--config-folder", folder, env=install_scripted_plugin(tmp_path / "plugin"))
     requirements = yaml.safe_load((npm_folder() / SUITE / f"requirements/{version}.yaml").read_text())
     scored = requirements["server"]
     unscored = [

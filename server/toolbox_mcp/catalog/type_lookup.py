@@ -13,20 +13,29 @@ ENTRY_POINT_GROUP = "toolbox_mcp.plugins"
 
 
 @functools.cache
-def _plugins() -> tuple[Plugin, ...]:
+def _installed() -> tuple[list[Plugin], list[str]]:
+    """The plugins that load, and what is wrong with the others."""
     from importlib.metadata import entry_points
 
-    loaded = []
+    loaded, faults = [], []
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
         try:
             loaded.append(entry_point.load())
         except Exception as error:
-            raise ConfigError(f"the plugin {entry_point.name} cannot be loaded: {error}", "type") from error
-    return tuple(loaded)
+            faults.append(f"the plugin {entry_point.name} cannot be loaded: {error}")
+    return loaded, faults
+
+
+def _plugins() -> list[Plugin]:
+    return _installed()[0]
+
+
+def _not_found(message: str, field: str = "type") -> ConfigError:
+    return ConfigError("; ".join([message, *_installed()[1]]), field)
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> ConfigError:
-    return ConfigError(f'unknown {what} type "{name}"{suggestion(name, known)}', "type")
+    return _not_found(f'unknown {what} type "{name}"{suggestion(name, known)}')
 
 
 def delegated_type() -> SourceType[Any]:
@@ -63,13 +72,13 @@ def tool_type(name: str, source: SourceType[Any], source_type_name: str) -> Tool
     if name in added:
         return added[name]
     hint = suggestion(name, [*source.tools, *added])
-    raise ConfigError(f'a {source_type_name} source has no tool type "{name}"{hint}', "type")
+    raise _not_found(f'a {source_type_name} source has no tool type "{name}"{hint}')
 
 
 def sourceless_tool_type(name: str) -> ToolType[Any]:
     known = {key: each for key, each in _free_tool_types().items() if not each.sources}
     if name not in known:
-        raise ConfigError(f"source is required, unless the type is {' or '.join(known)}", "source")
+        raise _not_found(f"source is required, unless the type is {' or '.join(known)}", "source")
     return known[name]
 
 
