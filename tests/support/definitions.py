@@ -10,7 +10,8 @@ from toolbox_mcp.plugin import Sandbox
 def catalog_of(*documents, folder=Path("/data"), confined=False, data_roots=()):
     bodies = [{key: value for key, value in each.items() if key != "kind"} for each in documents]
     parsed = [
-        Document(each["kind"], each["name"], body) for each, body in zip(documents, bodies, strict=True)
+        Document(each["kind"], each.get("name", ""), body)
+        for each, body in zip(documents, bodies, strict=True)
     ]
     return build_catalog(parsed, Sandbox(folder, confined, data_roots))
 

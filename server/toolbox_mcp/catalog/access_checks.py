@@ -11,6 +11,7 @@ from toolbox_mcp.catalog.entries import AccessRules
 from toolbox_mcp.catalog.explanations import suggestion
 from toolbox_mcp.catalog.problems import Finding
 from toolbox_mcp.catalog.settings import Settings
+from toolbox_mcp.catalog.target_checks import warn_of_absent_targets
 from toolbox_mcp.plugin import ConfigError
 
 RESTRICTING_KINDS = ("authService", "accessPolicy", "settings")
@@ -36,6 +37,7 @@ def check_access(
     policies = sound("accessPolicy", lambda body: parse(AccessPolicyConfig, body))
     for kind, name, message in access.warnings(services, policies, settings.access):
         checker.report(documents[kind][name], Finding(message, severity="warning"))
+    warn_of_absent_targets(checker, documents, settings, policies)
     return settings, AccessRules(services, policies, [_as_broken(each) for each in broken])
 
 

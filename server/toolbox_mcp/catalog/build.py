@@ -36,9 +36,8 @@ def build_catalog(
     settings, access = check_access(checker, defined, clashed)
     sources = Sources(checker, defined["source"])
     models = {name: each for name, each in defined["embeddingModel"].items() if checker.check(each, bool)}
-    around = Surroundings(
-        checker, settings, sources, defined["authService"], models, memberships(defined["group"].values())
-    )
+    toolsets = [*defined["group"].values(), *(each for each in clashed if each.kind in ("toolset", "group"))]
+    around = Surroundings(checker, settings, sources, defined["authService"], models, memberships(toolsets))
     resources = _with_distinct_uris(defined["resource"].values(), around)
     templates = _with_distinct_uris(defined["resourceTemplate"].values(), around)
     prompts = _by_name(check_prompt(document, around) for document in defined["prompt"].values())

@@ -91,7 +91,8 @@ def _manifest(entries: Iterable[ToolEntry]) -> Reply:
         }
         for entry in entries
     }
-    return json_reply({"serverVersion": __version__, "tools": tools})
+    # The list may be this caller's own, and a cache cannot tell that from a <name>_token header.
+    return json_reply({"serverVersion": __version__, "tools": tools}, headers={"cache-control": "private"})
 
 
 def _describe(item: Item, required: bool | None = None) -> JsonObject:

@@ -60,6 +60,8 @@ def test_each_caller_sees_and_calls_only_their_own_tools(server, issuer):
     for allowed, token in tokens.items():
         listed = Wire(f"{server.url}/mcp", headers=bearer(token)).result("tools/list")
         assert ([each["name"] for each in listed["tools"]], listed["cacheScope"]) == ([allowed], "private")
+        manifest = server.http.get(f"{server.url}/api/toolset", headers=bearer(token))
+        assert (list(manifest.json()["tools"]), manifest.headers["cache-control"]) == ([allowed], "private")
         for name in tokens:
             assert call(server, name, bearer(token)).status_code == (200 if name == allowed else 403)
 
@@ -107,6 +109,15 @@ BROKEN = {
         policy("p", {"effect": "deny", "targets": [{"toolsets": ["desk"]}]}),
         {"kind": "toolset", "name": "desk", "tools": ["echo", "missing"], "misspelt": True},
     ],
+    "second toolset of the name that a deny rule has": [
+        policy("p", {"effect": "deny", "targets": [{"toolsets": ["desk"]}]}),
+        {"kind": "toolset", "name": "desk", "tools": []},
+        {"kind": "toolset", "name": "desk", "tools": ["echo"]},
+    ],
+    "blank mcpEnabled from a variable": [
+        {**SERVICE, "authorizationServer": "http://127.0.0.1:1", "mcpEnabled": "${UNSET_SWITCH:-}"}
+    ],
+    "blank access from a variable": [settings(access="${UNSET_MODE:-}")],
     "two policies of one name": [policy("p", {"effect": "allow"}), policy("p", DENY_ECHO)],
     "policy with no name": [{"kind": "accessPolicy", "rules": [DENY_ECHO]}],
     "service with no provider": [SERVICE],
