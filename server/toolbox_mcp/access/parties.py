@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolbox_mcp.access.config import Subject, TargetSelector
+from toolbox_mcp.plugin.claims import find_claim
 from toolbox_mcp.plugin.model import as_text
 
 
@@ -37,12 +38,8 @@ class Identity:
 
 
 def claim_values(claims: Mapping[str, Any], name: str) -> list[str]:
-    """A claim as a list of texts. A name with dots is tried whole, and then as a path."""
-    value: Any = claims.get(name)
-    if value is None:
-        value = claims
-        for step in name.split("."):
-            value = value.get(step) if isinstance(value, dict) else None
+    """A claim as a list of texts."""
+    value = find_claim(claims, name)
     texts = map(as_text, value if isinstance(value, list) else [value])
     return [text for text in texts if isinstance(text, str)]
 

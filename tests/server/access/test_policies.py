@@ -129,6 +129,12 @@ def test_a_condition_with_no_answer_refuses_the_call(effect, condition):
     assert caught.value.rule == "accessPolicy/p/0 (its condition failed)"
 
 
+def test_a_deny_rule_reaches_inside_a_claim_whose_name_has_a_dot():
+    pod = Caller([Identity("corp", {"kubernetes.io": {"pod": {"name": "rogue"}}})])
+    guard = guard_of({**DENY, "subjects": [{"claims": {"kubernetes.io.pod.name": "rogue"}}]})
+    assert (status(guard, pod), status(guard, ALICE)) == (403, 200)
+
+
 def test_a_condition_reads_the_token_that_matched_the_subject():
     boaster = Caller([Identity("anyone", {"level": 9}), *ALICE.identities])
     guard = guard_of({**ALLOW, "subjects": [{"authService": "corp"}], "condition": "claims.level > 5"})

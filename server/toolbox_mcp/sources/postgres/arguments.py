@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp.plugin import ArgumentError, ToolError
+from toolbox_mcp.plugin.claims import find_claim
 from toolbox_mcp.sources.postgres.config import ClaimSetting
 
 _as_json = msgspec.json.Encoder(decimal_format="number").encode
@@ -43,7 +44,7 @@ def claim_values(settings: Sequence[ClaimSetting], claims: Mapping[str, Any]) ->
     """An empty claim counts as missing, because that is also how PostgreSQL shows a setting that is unset."""
     values = []
     for each in settings:
-        if not (value := as_text(claims.get(each.claim))):
+        if not (value := as_text(find_claim(claims, each.claim))):
             raise ToolError(f"this tool needs a verified token with the claim {each.claim!r}")
         values.append(value)
     return values

@@ -17,6 +17,7 @@ CREATE POLICY own ON orders USING (org = current_setting('app.org', true));
 GRANT SELECT, INSERT ON orders TO tenant_app;
 """
 IDENTITY = {"claimSettings": [{"setting": "app.org", "claim": "org"}], "pool": {"maxConnections": 1}}
+NESTED = {"setting": "app.org", "claim": "kubernetes.io.namespace"}
 SOURCES = ["direct", "read-only", "pooled"]
 
 
@@ -41,7 +42,8 @@ def server(postgres, issuer, serve_module):
                 source(postgres, database, "pooled", **IDENTITY, **through_pooler),
                 source(postgres, database, "plain", **through_pooler),
                 source(postgres, database, "superuser", **IDENTITY),
-                *(tool(on, "SELECT item FROM orders", on=on) for on in (*SOURCES, "plain")),
+                source(postgres, database, "nested", **login, claimSettings=[NESTED]),
+                *(tool(on, "SELECT item FROM orders", on=on) for on in (*SOURCES, "plain", "nested")),
                 tool(
                     "add",
                     "INSERT INTO orders (item) VALUES ($1) RETURNING org",
@@ -86,6 +88,11 @@ def test_a_caller_without_the_claim_is_refused(server, issuer, claims):
     result = call(server, claims is not None and issuer.token(**claims), "direct")
     assert result["isError"]
     assert "claim 'org'" in result["content"][0]["text"]
+
+
+def test_dots_reach_inside_a_claim(server, issuer):
+    token = issuer.token(**{"kubernetes.io": {"namespace": "blue"}})
+    assert rows(call(server, token, "nested")) == [{"item": "iris"}]
 
 
 def test_a_claim_is_a_value_and_applies_to_writes(server, issuer):
