@@ -22,7 +22,8 @@ ESCAPING = re.compile(
     | pg_export_snapshot
     # SQL given as text, and other servers
     | (query|cursor)_to_xml\w* | ts_stat | ts_rewrite | crosstab[234]? | connectby | xpath_table
-    | dblink\w* | postgres_fdw_disconnect\w* | http_(get|post|put|patch|delete|head) | query_export_to_s3
+    | dblink(_(connect(_u)?|disconnect|exec|open|fetch|close|send_query|cancel_query|get_(result|notify)))?
+    | postgres_fdw_disconnect\w* | http_(get|post|put|patch|delete|head) | query_export_to_s3
     # files
     | lo_(import|export) | pg_read_(binary_)?file\w* | pg_ls_dir | pg_stat_file
     | pg_file_(write|rename|unlink|sync)

@@ -25,7 +25,9 @@ _CHOICES = {
     "gssencmode": ("disable", "prefer"),
 }
 _USED = {*_TLS_FILES, *_CHOICES, "application_name", "connect_timeout", "default_query_exec_mode", "options"}
-_IGNORED = re.compile(r"pool_\w+|keepalives\w*|(statement|description)_cache_capacity|sslsni|client_encoding")
+_IGNORED = re.compile(
+    r"pool_\w+|keepalives\w*|(statement|description)_cache_capacity|sslsni|client_encoding", re.IGNORECASE
+)
 _UNSUPPORTED = re.compile(
     r"host(addr)?|port|user|password|dbname|database|passfile|service(file)?|replication|(ssl|krb|gss)\w+"
     r"|require_auth|standard_conforming_strings"

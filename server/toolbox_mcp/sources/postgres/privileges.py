@@ -9,6 +9,11 @@ WITH tables AS (
     WHERE c.relkind IN ('r', 'p', 'v', 'f') AND n.nspname !~ '^(pg_|information_schema$)'
 )
 SELECT rolsuper, rolbypassrls,
+    CASE WHEN pg_has_role('pg_execute_server_program', 'MEMBER') THEN 'run programs on the server'
+         WHEN pg_has_role('pg_write_server_files', 'MEMBER') THEN 'write files on the server'
+         WHEN rolcreaterole THEN 'create roles'
+         WHEN rolcreatedb THEN 'create databases'
+         WHEN has_database_privilege(current_database(), 'CREATE') THEN 'create schemas' END,
     (SELECT oid::regclass FROM tables
      WHERE has_table_privilege(oid, 'DELETE, TRUNCATE') OR has_any_column_privilege(oid, 'INSERT, UPDATE')
      LIMIT 1),
@@ -22,13 +27,15 @@ FROM pg_catalog.pg_roles WHERE rolname = current_user
 
 async def login_warnings(connection: Connection, config: PostgresConfig) -> list[str]:
     [row] = await connection.fetch(_POWERS)
-    superuser, bypasses, table, schema, owned = ((value or b"").decode() for value in row)
+    superuser, bypasses, other, table, schema, owned = ((value or b"").decode() for value in row)
     warnings = []
     if superuser == "t":
         warnings.append("the login is a superuser; use one that has only the rights that the tools need")
-    elif config.read_only and (table or schema):
-        where = f"to the table {table}" if table else f"in the schema {schema}"
-        warnings.append(f"the login can write {where}; a login that can only read is the stronger guard")
+    elif config.read_only and (table or schema or other):
+        power = (
+            f"write to the table {table}" if table else f"write in the schema {schema}" if schema else other
+        )
+        warnings.append(f"the login can {power}; a login that can only read is the stronger guard")
     if config.carries_identity and "t" in (superuser, bypasses):
         warnings.append("the login bypasses row-level security, so claimSettings hides no rows")
     elif config.carries_identity and owned:

@@ -31,6 +31,8 @@ _FACTS = re.compile(
 _BEYOND_RESET = re.compile(
     r'\b(do|call|load|execute|seed|setseed)\b|dblink|_to_xml|set_config|u&"', re.IGNORECASE
 )
+# Once a custom setting such as app.tenant has been named, a reset leaves it empty, and not unset.
+_SETS = re.compile(r"\b(re)?set\b", re.IGNORECASE)
 
 
 def inspect(sql: str) -> Statement:
@@ -80,7 +82,7 @@ def _judge_function(name: str) -> tuple[str | None, str | None]:
 
 def outlives_reset(sql: str) -> bool:
     """Whether a statement that changes its session may do so in a way that only a new connection undoes."""
-    return _BEYOND_RESET.search(sql) is not None
+    return bool(_BEYOND_RESET.search(sql) or ("." in sql and _SETS.search(sql)))
 
 
 DIALECT = Dialect(inspect, "$1", ("double-quotes", "single-quotes"))

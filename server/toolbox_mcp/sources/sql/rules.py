@@ -18,15 +18,17 @@ def accept(sql: str, dialect: Dialect, source: SqlSourceConfig, *, caller_writte
     return Query(sql, statement, source.read_only, caller_written)
 
 
-def is_restricted(value: Item, dialect: Dialect) -> bool:
-    """Whether a template parameter's rules keep arbitrary text out of the statement."""
-    if value.allowed_values:
-        return True
+def is_restricted(value: Item, dialect: Dialect, *, listed: bool = False) -> bool:
+    """Whether a template parameter's rules keep arbitrary text out of the statement.
+
+    `listed` says that an array around it has allowed values.
+    """
     match value.type:
         case "string":
-            return value.escape in dialect.escapes
+            return listed or bool(value.allowed_values) or value.escape in dialect.escapes
         case "array":
-            return value.items is not None and is_restricted(value.items, dialect)
+            listed = listed or bool(value.allowed_values)
+            return value.items is not None and is_restricted(value.items, dialect, listed=listed)
         case "map":
             return False  # Its keys are free text, whatever its values are.
         case _:

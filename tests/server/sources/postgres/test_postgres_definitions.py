@@ -52,6 +52,8 @@ def templated(**rules):
         (templated(), "warning", "nothing restricts v"),
         (templated(escape="backticks"), "warning", "nothing restricts v"),
         (templated(type="array"), "warning", "nothing restricts v"),
+        (templated(type="map", allowedValues=["a"]), "warning", "nothing restricts v"),
+        (templated(type="array", of="map", allowedValues=["a"]), "warning", "nothing restricts v"),
     ],
 )
 def test_a_faulty_tool_is_reported(definition, severity, message):
@@ -61,7 +63,13 @@ def test_a_faulty_tool_is_reported(definition, severity, message):
 
 
 @pytest.mark.parametrize(
-    "rules", [{"allowedValues": ["a"]}, {"escape": "double-quotes"}, {"type": "integer"}]
+    "rules",
+    [
+        {"allowedValues": ["a"]},
+        {"type": "array", "allowedValues": ["a"]},
+        {"escape": "double-quotes"},
+        {"type": "integer"},
+    ],
 )
 def test_a_restricted_template_is_accepted_even_with_identity(rules):
     assert problems(templated(**rules), **IDENTITY) == ""

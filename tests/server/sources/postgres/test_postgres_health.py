@@ -81,6 +81,18 @@ def test_status_warns_of_a_login_that_can_do_too_much(server):
     assert settled(server, "source/reader")["warnings"] == []
 
 
+def test_status_warns_of_a_login_that_can_write_elsewhere_than_in_tables(postgres, database, serve):
+    powers = {"CREATEROLE": "create roles", "IN ROLE pg_write_server_files": "write files"}
+    sources = []
+    for number, power in enumerate(powers):
+        postgres.sql(f"CREATE ROLE power{number} LOGIN PASSWORD 'power-secret' {power}")
+        login = {"user": f"power{number}", "password": "power-secret"}
+        sources.append(source(postgres, database, f"power{number}", readOnly=True, **login))
+    server = serve(sources)
+    for number, words in enumerate(powers.values()):
+        assert f"the login can {words}" in settled(server, f"source/power{number}")["warnings"][0]
+
+
 def test_an_error_gives_the_message_hint_and_code(server):
     error = server.error("db", sql="SELECT nam FROM hotels")
     assert 'column "nam" does not exist (SQLSTATE 42703)' in error

@@ -233,6 +233,7 @@ def test_a_tool_that_writes_is_invalid(server):
         "TABLE items",
         "VALUES (1)",
         "SELECT nextval FROM (SELECT 1 AS nextval) t",
+        "SELECT t.dblink_url FROM (SELECT 1 AS dblink_url) t",
         "SELECT random(), now(), gen_random_uuid(), pg_relation_size('items'), lo_get(4242)",
     ],
 )
@@ -280,4 +281,12 @@ def test_every_volatile_built_in_function_is_refused_or_known_to_be_harmless(pos
         f" AND prorettype::regtype::text !~ 'trigger|handler' AND proname !~ '(?x){harmless}'"
     ).split()
     assert len(names) > 50
+    assert [name for name in names if not inspect(f"SELECT {name}()").refusal] == []
+
+
+def test_every_function_of_dblink_is_refused_or_known_to_be_harmless(postgres, database):
+    harmless = "^dblink_(build_sql_|current_query|error_message|fdw_validator|get_(conn|pkey)|is_busy)"
+    query = f"SELECT DISTINCT proname FROM pg_proc WHERE proname ~ '^dblink' AND proname !~ '{harmless}'"
+    names = postgres.sql(query, database).split()
+    assert "dblink_exec" in names
     assert [name for name in names if not inspect(f"SELECT {name}()").refusal] == []

@@ -15,7 +15,7 @@ CREATE FUNCTION localise() RETURNS void LANGUAGE sql AS $$SET DateStyle = 'Germa
 """
 SESSION = """
 SELECT session_user, current_user, 'é' AS text, current_schemas(false) AS path,
-    dblink_get_connections() AS links,
+    dblink_get_connections() AS links, current_setting('app.tenant', true) AS tenant,
     (SELECT json_object_agg(name, setting) FROM pg_settings) AS settings,
     (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()) AS locks,
     (SELECT count(*) FROM pg_class WHERE relnamespace = pg_my_temp_schema()) AS temporary,
@@ -28,6 +28,8 @@ CHANGES = [
     "SET client_encoding = 'LATIN1'",
     "SET standard_conforming_strings = off",
     "SET TIME ZONE 'Asia/Tokyo'",
+    "SET app.tenant = 'red'",
+    "RESET app.tenant",
     "SET application_name = 'other'",
     "SET ROLE pg_monitor",
     "SET SESSION AUTHORIZATION pg_monitor",
@@ -127,3 +129,9 @@ def test_a_new_server_works_on_the_backend_that_an_old_one_used(postgres, databa
     backend = value(first, "pid")
     first.stop()
     assert value(serve(config), "pid") == backend
+
+
+@pytest.mark.parametrize("key", ["client_encoding", "CLIENT_ENCODING"])
+def test_a_source_cannot_change_the_encoding_that_statements_are_parsed_in(postgres, database, serve, key):
+    server = serve(with_sql_tool(postgres, database, queryParams={key: "LATIN1"}))
+    assert value(server, "db", sql="SELECT chr(233)") == "é"
