@@ -17,6 +17,7 @@ from toolbox_mcp.sources.mysql.errors import code_and_text, connect_error, query
 from toolbox_mcp.sources.mysql.options import read_options
 from toolbox_mcp.sources.mysql.privileges import login_warnings
 from toolbox_mcp.sources.mysql.session import Session
+from toolbox_mcp.sources.mysql.statements import inspect
 from toolbox_mcp.sources.mysql.wire import Wire
 from toolbox_mcp.sources.sql.database import Query, Statement
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
@@ -55,6 +56,8 @@ class MysqlDatabase:
         try:
             async with asyncio.timeout(seconds), self._session(query, call.limits) as session:
                 return await session.execute(query, comment + query.sql, bound, call.limits)
+        except UnicodeDecodeError:
+            raise ToolError("a text value in the result is not valid UTF-8; select it with HEX()") from None
         except TimeoutError:
             raise ToolError(f"the query timed out after the source's queryTimeout of {seconds:g}s") from None
 
@@ -67,6 +70,8 @@ class MysqlDatabase:
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
+        if self._warnings is None:
+            await asyncio.to_thread(inspect, "SELECT 1")  # Loads the tokenizer, which would stall a call.
         if self._pool.busy and self._warnings is not None:
             return self._warnings
         try:

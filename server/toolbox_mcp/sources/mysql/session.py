@@ -56,7 +56,8 @@ class Session:
         settings = [self._options.session, "autocommit = 1"]
         if query.read_only:
             settings.append(f"@@SESSION.{'tx' if self.wire.mariadb else 'transaction'}_read_only = 1")
-        if query.statement.refusal is None:
+        # Not for EXPLAIN, whose plan the limit would change.
+        if query.statement.refusal is None and _parsed(query).keyword in QUERIES:
             settings.append(f"sql_select_limit = {limits.max_rows + 1}")
         # Should this process die, nobody is left to send KILL.
         backstop = limits.timeout + 5
@@ -84,8 +85,7 @@ class Session:
 
     async def prepare(self, query: Query, sql: str) -> Prepared | None:
         """None for SQL that the server runs only as text, which a read-only query never is."""
-        statement = query.statement
-        parsed = statement if isinstance(statement, MysqlStatement) else MysqlStatement()
+        parsed = _parsed(query)
         if query.read_only and self._unusual_quoting and re.search(r"""\\['"]""", sql):
             raise _refused("under this sql_mode a backslash before a quote is ambiguous; double the quote")
         try:
@@ -108,6 +108,11 @@ class Session:
         if self.wire.alive and not (self.running or query.statement.changes_session):
             await self.wire.start_reset()
             self._clean = True
+
+
+def _parsed(query: Query) -> MysqlStatement:
+    """The statements of the catalogue are never parsed."""
+    return query.statement if isinstance(query.statement, MysqlStatement) else MysqlStatement()
 
 
 def _refused(reason: str) -> ToolError:

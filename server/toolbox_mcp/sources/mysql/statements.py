@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from sqlglot.tokenizer_core import Token
     from sqlglot.tokens import Tokenizer
 
-MAX_LENGTH = 256 * 1024
+# Tokenizing holds up the event loop.
+MAX_LENGTH = 64 * 1024
 
 QUERIES = {"SELECT", "WITH", "TABLE", "VALUES", "("}
 _REPORTS = {"SHOW", "EXPLAIN", "DESCRIBE", "DESC"}
@@ -29,7 +30,14 @@ _REFUSED_FUNCTION = re.compile(
     r"LOAD_FILE|GET_LOCK|NEXTVAL|SETVAL|SYS_EXEC|SYS_EVAL"
     r"|(SERVICE_GET|GROUP_REPLICATION|ASYNCHRONOUS_CONNECTION|AUDIT_LOG|KEYRING|VERSION_TOKENS|SPIDER)_\w+"
 )
-_EXECUTABLE_COMMENT = re.compile(r"/\*M?!")
+_SKIPPED = re.compile(
+    r"""(?> [ \t-\r]
+          | (?: \# | --(?=[\x01- ]|\Z) ) [^\n]*
+          | /\*(?![!+]|M!) .*? \*/    # The server runs what is in /*! */ and /*M! */.
+          | /\*\+ (?: [^'"`*] | (['"`]) [\w ,=.]* \1 )* \*/    # In a hint, quotes can hide its end.
+        )*""",
+    re.DOTALL | re.VERBOSE,
+)
 _DATA = "''"
 
 
@@ -38,21 +46,23 @@ class MysqlStatement(Statement):
     keyword: str = ""
     """The first word; empty when the text is not understood."""
     several: bool = False
+    """It may hold more than one statement."""
 
 
 def inspect(sql: str) -> MysqlStatement:
     from sqlglot.errors import TokenError
 
-    if len(sql) > MAX_LENGTH:
-        raise StatementError(f"the SQL is longer than the limit of {MAX_LENGTH} characters")
     if re.search("[\0\ud800-\udfff]", sql):
         raise StatementError("the SQL holds a NUL character or half of a surrogate pair")
+    if len(sql) > MAX_LENGTH:
+        return _not_understood(f"it is longer than the {MAX_LENGTH} characters that can be checked")
     try:
-        tokens = _tokenizer()(dialect="mysql").tokenize(sql)
+        scanned = _tokenizer()(dialect="mysql").tokenize(sql)
     except TokenError:
-        return MysqlStatement(refusal="it has an unclosed quote or comment", changes_session=True)
+        return _not_understood("it has an unclosed quote or comment")
+    tokens = [token for token in scanned if token.token_type.name != "HINT"]
     if _hides_code(sql, tokens):
-        return MysqlStatement(refusal="it has an executable comment, /*! */", changes_session=True)
+        return _not_understood("it has a comment or space that the server may read as code, such as /*! */")
     words = [_word(token) for token in tokens]
     while words[-1:] == [";"]:
         words.pop()
@@ -67,6 +77,10 @@ def inspect(sql: str) -> MysqlStatement:
         keyword=keyword,
         several=several,
     )
+
+
+def _not_understood(reason: str) -> MysqlStatement:
+    return MysqlStatement(refusal=reason, changes_session=True, several=True)
 
 
 @cache
@@ -85,10 +99,9 @@ def _word(token: "Token") -> str:
 
 
 def _hides_code(sql: str, tokens: Sequence["Token"]) -> bool:
-    if not _EXECUTABLE_COMMENT.search(sql):
-        return False
-    quoted = [(-1, -1), *((each.start, each.end) for each in tokens if _word(each) == _DATA), (len(sql), 0)]
-    return any(_EXECUTABLE_COMMENT.search(sql, end + 1, start) for (_, end), (start, _) in pairwise(quoted))
+    """Whether sqlglot skipped anything that the server would not, such as a Jinja comment."""
+    spans = [(-1, -1), *((token.start, token.end) for token in tokens), (len(sql), 0)]
+    return not all(_SKIPPED.fullmatch(sql[end + 1 : start]) for (_, end), (start, _) in pairwise(spans))
 
 
 def _refusal(words: Sequence[str], tokens: Sequence["Token"]) -> str | None:

@@ -20,13 +20,24 @@ _COM_RESET_CONNECTION = 0x1F
 _FULL_PACKET = 0xFFFFFF
 _NO_CURSOR_ONE_RUN = b"\x00\x01\x00\x00\x00"
 _LONGEST_CONTROL_PACKET = 4096
-_Connection: Any = asyncmy.Connection  # Its type stubs leave out the private calls.
+_LONGEST_READ = 128 * 1024
+
+# The driver's type stubs leave out all that is private.
+_Connection: Any = asyncmy.Connection
+_Stream: Any = vars(asyncmy.connection)["_MySQLProtocol"]
 
 
 class Prepared(NamedTuple):
     id: int
     columns: int
     placeholders: int
+
+
+class _PacedStream(_Stream):  # type: ignore[misc]
+    """uvloop reads up to 32 times before anyone parses, and the driver would double its buffer each time."""
+
+    def get_buffer(self, sizehint: int) -> Any:
+        return super().get_buffer(sizehint)[:_LONGEST_READ]
 
 
 class Wire(_Connection):  # type: ignore[misc]
@@ -71,7 +82,10 @@ class Wire(_Connection):  # type: ignore[misc]
                 raise asyncmy.OperationalError(CR.CR_SSL_CONNECTION_ERROR, "the server does not offer TLS")
             self._ssl_context: ssl.SSLContext | None = None
             self._client_flag &= ~CLIENT.SSL
-        return await super()._request_authentication()
+        reply = await super()._request_authentication()
+        self._proto.__class__ = _PacedStream
+        self._transport.set_protocol(self._proto)  # It has cached the old methods.
+        return reply
 
     async def fetch(self, sql: str) -> Sequence[tuple[Any, ...]]:
         """Run a statement of our own, whose result is small."""

@@ -33,7 +33,9 @@ def secure():
         server.sql(
             "CREATE DATABASE shop; CREATE TABLE shop.items (id INT); CREATE TABLE shop.hidden (id INT);"
             f'CREATE USER reader IDENTIFIED BY "{PASSWORD}"; GRANT SELECT ON shop.items TO reader;'
-            f'CREATE USER writer IDENTIFIED BY "{PASSWORD}"; GRANT SELECT, UPDATE (id) ON shop.items TO writer;'
+            f'CREATE USER writer IDENTIFIED BY "{PASSWORD}";'
+            "GRANT SELECT, UPDATE (id) ON shop.items TO writer;"
+            "CREATE USER leaver; GRANT SELECT ON shop.* TO leaver; GRANT SELECT ON shop.items TO leaver;"
             "CREATE USER certified REQUIRE X509; GRANT SELECT ON shop.* TO certified"
         )
         yield server
@@ -51,6 +53,7 @@ def server(secure, mysql, serve_module):
             "db": {},
             "reader": {"user": "reader", "password": PASSWORD, "readOnly": True},
             "writer": {"user": "writer", "password": PASSWORD, "readOnly": True},
+            "leaver": {"user": "leaver", "password": None},
             "wrong-password": {"user": "reader", "password": "not-the-password"},
             "silent": {"port": silent.getsockname()[1], "queryParams": {"timeout": "300ms"}},
             "tuned": {
@@ -116,6 +119,12 @@ def test_an_error_keeps_its_code_and_message_but_not_the_account(server):
 def test_a_login_with_more_rights_than_it_needs_is_warned_of(server, name, warnings):
     shown = settled(server, f"source/{name}")["warnings"]
     assert all(words in warning for words, warning in zip(warnings, shown, strict=True))
+
+
+def test_a_revoked_privilege_reaches_a_pooled_connection(server, secure):
+    assert server.rows("leaver", sql="SELECT * FROM hidden") == []
+    secure.sql("REVOKE SELECT ON shop.* FROM leaver")
+    eventually(lambda: "denied" in server.error("leaver", sql="SELECT * FROM hidden"), interval=0.25)
 
 
 def test_statements_are_checked_without_being_run(server, secure):

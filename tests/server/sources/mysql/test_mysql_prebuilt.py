@@ -15,7 +15,8 @@ DOCS = Path(__file__).parents[4] / "docs/sources/mysql.md"
 WIDE = ", ".join(f"column_{n} INT" for n in range(40))
 SCHEMA = f"""
 CREATE TABLE makers (id INT PRIMARY KEY, name VARCHAR(9) NOT NULL UNIQUE COMMENT 'a "name"') COMMENT 'Who';
-CREATE TABLE items (maker INT DEFAULT 7, {WIDE}, CONSTRAINT made_by FOREIGN KEY (maker) REFERENCES makers (id));
+CREATE TABLE items (maker INT DEFAULT 7, {WIDE},
+    CONSTRAINT made_by FOREIGN KEY (maker) REFERENCES makers (id));
 CREATE TRIGGER tidy BEFORE DELETE ON makers FOR EACH ROW DELETE FROM items WHERE maker = old.id;
 INSERT INTO makers VALUES (1, 'one'); SELECT * FROM makers
 """
@@ -115,6 +116,7 @@ def test_filters_narrow_the_result(server, database):
 def test_a_plan_is_one_json_document(server):
     [plan] = server.rows("get_query_plan", sql_statement="SELECT * FROM items WHERE column_1 = 'a';")
     assert "items" in json.dumps(plan.get("query_block") or plan["query_plan"])
+    assert "limit" not in json.dumps(plan).lower()
 
 
 @pytest.mark.parametrize("sql", ["ANALYZE SELECT 1", "SELECT 1; DELETE FROM items", "DELETE FROM items"])

@@ -141,6 +141,19 @@ def test_the_files_of_the_database_server_cannot_be_read(server, mysql, call):
     assert "LOAD_FILE" in server.error("db", sql="SELECT " + call.format(mysql.files / "numbers"))
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT {#\n x GET_LOCK('x', 0)} #}",
+        "SELECT 1 --\xa0, GET_LOCK('x', 0) FROM (SELECT 1 AS \xa0) t",
+        "SELECT /*+ QB_NAME(`*/'`) */ GET_LOCK(\"x\", 0) -- '",
+        "SELECT 1 AS `\\`, GET_LOCK('x', 0) -- `",
+    ],
+)
+def test_a_call_cannot_hide_where_only_the_tokenizer_sees_a_comment_or_quote(server, sql):
+    assert "refused" in server.error("db", sql=sql)
+
+
 def test_another_sql_mode_cannot_hide_a_call_in_what_looks_like_a_string(server, mysql):
     sql = f"SELECT '\\', LOAD_FILE(\"{mysql.files}/numbers\") -- '"
     assert "ambiguous" in server.error("unescaped", sql=sql)
@@ -154,7 +167,7 @@ def test_another_sql_mode_cannot_hide_a_call_in_what_looks_like_a_string(server,
         "WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i FROM n) SELECT * FROM n;",
         "WITH one AS (SELECT 'a' AS a) SELECT REPLACE(a, 'a', 'b'), INSERT(a, 1, 1, 'c') FROM one",
         "(SELECT 1) UNION (SELECT 2)",
-        "SELECT /*+ MAX_EXECUTION_TIME(9000) */ name SOUNDS LIKE 'b' FROM items",
+        "SELECT /*+ MAX_EXECUTION_TIME(9000) QB_NAME(`q`) */ name SOUNDS LIKE 'b' FROM items",
         "SELECT x'', 0x1, b'1', _utf8mb4'a', N'b', 1 AS 0x, @@version",
         "EXPLAIN SELECT * FROM items",
         "DESCRIBE items",
@@ -183,7 +196,6 @@ def test_a_writing_tool_on_a_read_only_source_is_refused_at_load(mysql):
         ("SET @kept = 1", "SELECT @kept", None),
         ("SELECT 1 INTO @kept", "SELECT @kept", None),
         ("SELECT LAST_INSERT_ID(5)", "SELECT LAST_INSERT_ID()", 0),
-        ("SELECT 1 / 0", "SELECT @@warning_count", 0),
         ("SET NAMES latin1", "SELECT @@character_set_client", "utf8mb4"),
         ("SET autocommit = 0", "SELECT @@autocommit", 1),
         ("CREATE TEMPORARY TABLE items (id INT)", "SELECT count(*) FROM items", 2),
@@ -204,6 +216,17 @@ def test_a_role_does_not_reach_the_next_caller(server, mysql):
         assert value(server, "writable", sql="SELECT CURRENT_ROLE()") in (None, "NONE")
     finally:
         mysql.sql("DROP ROLE taken")
+
+
+def test_the_warnings_of_one_caller_do_not_reach_the_next(server):
+    server.rows("writable", sql="SELECT CAST('private' AS SIGNED)")
+    assert "private" not in str(server.rows("writable", sql="SHOW WARNINGS"))
+
+
+def test_sql_too_long_to_check_runs_only_on_a_writable_source(server):
+    sql = f"SELECT LENGTH('{'x' * 70_000}')"
+    assert "65536 characters" in server.error("db", sql=sql)
+    assert value(server, "writable", sql=sql) == 70_000
 
 
 def test_a_fixed_statement_leaves_nothing_either(server):

@@ -82,7 +82,7 @@ def server(mysql, serve_module):
             mysql_tool("single", "SELECT CAST(? AS FLOAT) AS v", parameter("v", "float")),
             mysql_tool("flag", "SELECT ? IS TRUE", parameter("v", "boolean")),
             mysql_tool("length", "SELECT JSON_LENGTH(?)", parameter("v", "array", of="integer")),
-            mysql_tool("member", "SELECT JSON_VALUE(?, '$.a')", parameter("v", "map")),
+            mysql_tool("member", "SELECT JSON_UNQUOTE(JSON_EXTRACT(?, '$.a'))", parameter("v", "map")),
             mysql_tool("doc", "SELECT doc FROM ids WHERE id = ? AND day = ?", *days),
         ],
         env={"TZ": "Asia/Tokyo"},
@@ -121,6 +121,10 @@ def test_null_booleans_arrays_and_maps_bind(server):
     assert [value(server, "flag", v=each) for each in (True, False)] == [1, 0]
     assert value(server, "length", v=[1, 2, 3]) == 3
     assert value(server, "member", v={"a": "it's"}) == "it's"
+
+
+def test_text_that_is_not_unicode_is_an_error_that_says_what_to_do(server):
+    assert "HEX()" in server.error("db", sql="SELECT CONVERT(_ucs2 x'd800' USING utf8mb4)")
 
 
 def test_repeated_column_names_are_kept(server):
