@@ -38,6 +38,8 @@ class Authorizer:
     def __call__(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
         if action == sqlite3.SQLITE_FUNCTION and second in _NATIVE_CODE_FUNCTIONS:
             return self._deny(f"{second}() is not allowed, because it runs native code")
+        if action == sqlite3.SQLITE_READ and (first or "").lower() == "sqlite_stmt":
+            return self._deny("sqlite_stmt is not allowed, because it shows the SQL of other callers")
         if action in _READS or (action == sqlite3.SQLITE_PRAGMA and _pragma_reads(first, second)):
             return sqlite3.SQLITE_OK
         if self.read_only:

@@ -15,7 +15,7 @@ from toolbox_mcp.sources.sqlite.values import collect, text_value
 # SQLite builds a whole row before it returns any, so only a cap on its heap bounds one query's memory.
 # The cap is shared by all sources in the process.
 HEAP_MIB = 128
-_VERIFIABLE = {"SELECT", "WITH", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE"}
+_ON_ROWS = {"SELECT", "WITH", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE"}
 
 
 class Connection:
@@ -45,14 +45,19 @@ class Connection:
     def execute(self, script: Script, values: Sequence[Any], limits: Limits) -> Rows:
         """Run every statement, and return the result of the last."""
         with self._session() as handle:
+            affected = 0
             for step in script.steps:
+                before = handle.total_changes
                 with closing(self._start(handle, step.sql, values[: step.placeholders])) as cursor:
-                    if step is not script.steps[-1]:
-                        deque(cursor, maxlen=0)
-                    elif cursor.description:
+                    if step is script.steps[-1] and cursor.description:
                         rows = collect(cursor, limits)
-                    else:
-                        rows = Rows([], affected=handle.total_changes)
+                        break
+                    deque(cursor, maxlen=0)
+                # The total also counts what triggers and virtual tables write.
+                if step.keyword in _ON_ROWS and handle.total_changes != before:
+                    affected += handle.execute("SELECT changes()").fetchone()[0]
+            else:
+                rows = Rows([], affected)
             if handle.in_transaction:
                 raise ToolError(
                     "the SQL left a transaction open, so it was rolled back; end it with COMMIT in one call"
@@ -63,7 +68,7 @@ class Connection:
         """Compile statements up to the first that later ones may depend on, such as CREATE TABLE."""
         with self._session() as handle:
             for step in steps:
-                if step.keyword not in _VERIFIABLE:
+                if step.keyword not in _ON_ROWS:
                     break
                 self._start(handle, f"EXPLAIN {step.sql}", [None] * step.placeholders).close()
 

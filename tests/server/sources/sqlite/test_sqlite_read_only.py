@@ -114,6 +114,12 @@ def test_ordinary_reads_work(server, sql, first):
     assert next(iter(server.rows("db", sql=sql)[0].values())) == first
 
 
+@pytest.mark.parametrize("source", ["db", "writable"])
+def test_a_caller_cannot_read_the_sql_of_earlier_ones(server, source):
+    server.rows(source, sql="SELECT 'private'")
+    assert "private" not in server.error(source, sql="SELECT sql FROM SQLITE_STMT")
+
+
 def test_an_argument_stays_a_value(server):
     assert server.rows("find", name="b' OR 1=1; DROP TABLE items; --") == []
     assert server.rows("find", name="b") == [{"name": "b"}]

@@ -157,6 +157,8 @@ def test_the_prebuilt_tools_work(serve):
     assert set(server.tools("/mcp/sqlite_database_tools")) == {"execute_sql", "list_tables"}
     server.rows("execute_sql", sql=SHOP)
     assert server.rows("execute_sql", sql="INSERT INTO items (id) VALUES (1), (2)") == [{"rowsAffected": 2}]
+    with_trigger = "INSERT INTO makers (id) VALUES (1); UPDATE items SET maker = 1; DELETE FROM makers"
+    assert server.rows("execute_sql", sql=with_trigger) == [{"rowsAffected": 1 + 2 + 1}]
     assert server.rows("execute_sql", sql="SELECT 1 WHERE 0") == [[]]
     simple = text_of(server, "list_tables", output_format="simple", table_names="items, absent")
     assert json.loads(simple) == [{"object_details": {"name": "items"}}]
