@@ -33,7 +33,7 @@ async def administer(admin: AdminLogin, database: str, roles: Roles) -> AsyncIte
     try:
         try:
             connection = await _connect(admin, database, admin.username, admin.password)
-        except asyncpg.InvalidCatalogNameError:
+        except (asyncpg.InvalidCatalogNameError, asyncpg.InsufficientPrivilegeError):
             # Roles belong to the whole server, so they can still be retired once their database is gone.
             connection = await _connect(admin, admin.dbname, admin.username, admin.password)
             present = False
@@ -96,7 +96,7 @@ class PostgresRoles:
 
     async def grant_only(self, schemas: Sequence[str], tables: Sequence[tuple[str, str]]) -> list[str]:
         if not self._database_is_present:
-            return [f"database {self._database} does not exist"]
+            return [f"database {self._database} does not exist, or the admin may not connect to it"]
         await self._existing()
         connection, wanted = self._connection, (self._roles.group, schemas, tables)
         async with self._transaction():

@@ -109,7 +109,8 @@ class MysqlSite(Site):
         admin = f"admin_{number}"
         super().__init__(server, "mysql", self.main, admin)
         self.sql(
-            f"CREATE DATABASE {self.main}; CREATE DATABASE {self.other}; {TABLES.format(self.main, self.other)}"
+            f"CREATE DATABASE {self.main}; CREATE DATABASE {self.other};"
+            f"{TABLES.format(self.main, self.other)}"
             f'CREATE USER {admin} IDENTIFIED BY "{ADMIN_PASSWORD}";'
             f"GRANT CREATE USER ON *.* TO {admin}; GRANT SELECT ON mysql.* TO {admin};"
             f"GRANT SELECT ON `site\\_{number}`.* TO {admin} WITH GRANT OPTION;"

@@ -123,6 +123,16 @@ async def test_moving_to_another_database_revokes_the_first(postgres_site):
     assert not await site.can_read()
 
 
+async def test_a_database_that_is_closed_to_the_admin_can_be_corrected(postgres_site):
+    site, right = postgres_site, postgres_site.request.database
+    closed = site.server.create_database()
+    site.sql(f"REVOKE CONNECT ON DATABASE {closed} FROM PUBLIC")
+    with pytest.raises(logins.LoginError, match=closed):
+        await site.reconcile(database=closed)
+    await site.reconcile(database=right)
+    assert await site.can_read()
+
+
 async def test_sources_on_one_database_can_be_set_up_at_once(site):
     stores = [type(site.store)() for _ in range(4)]
     requests = [replace(site.request, source=f"source-{n}") for n in range(4)]
