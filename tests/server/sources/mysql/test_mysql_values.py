@@ -123,8 +123,12 @@ def test_null_booleans_arrays_and_maps_bind(server):
     assert value(server, "member", v={"a": "it's"}) == "it's"
 
 
-def test_text_that_is_not_unicode_is_an_error_that_says_what_to_do(server):
-    assert "HEX()" in server.error("db", sql="SELECT CONVERT(_ucs2 x'd800' USING utf8mb4)")
+def test_text_that_is_not_unicode_is_an_error_that_says_what_to_do(server, mysql):
+    sql = "SELECT CONVERT(_ucs2 x'd800' USING utf8mb4)"
+    if mysql.mariadb:
+        assert "HEX()" in server.error("db", sql=sql)
+    else:
+        assert value(server, "db", sql=sql) is None  # MySQL never sends such text.
 
 
 def test_repeated_column_names_are_kept(server):
