@@ -11,6 +11,10 @@ _SCHEMA_TYPES = {"float": "number", "map": "object"}
 _NOTHING: Mapping[str, Any] = {}
 
 
+class MissingToken(ArgumentError):
+    """A parameter is filled from a token that the caller did not send."""
+
+
 class _Slot(NamedTuple):
     name: str
     parameter: Parameter
@@ -23,7 +27,7 @@ class Signature:
     __slots__ = ("_escaped", "_free_schema", "_slots", "parameters", "secure_names", "trusted_names")
 
     def __init__(self, parameters: Sequence[Parameter], free_schema: Mapping[str, Any] | None = None) -> None:
-        self.parameters = tuple(parameters)
+        self.parameters = parameters = tuple(map(_without_refused_default, parameters))
         self.secure_names = tuple(each.name for each in parameters if each.secure)
         trusted = [each.name for each in parameters if each.secure or each.auth_services]
         self.trusted_names = (
@@ -107,6 +111,12 @@ class Signature:
         return {**bound, **{each.name: values.escaped(each, bound[each.name]) for each in self._escaped}}
 
 
+def _without_refused_default(parameter: Parameter) -> Parameter:
+    if values.default_fault(parameter, parameter):
+        return parameter.model_copy(update={"default": None, "required": True})
+    return parameter
+
+
 def _escapes(item: Item) -> bool:
     return item.escape is not None or (item.items is not None and _escapes(item.items))
 
@@ -148,7 +158,7 @@ def _claim(parameter: Parameter, claims_by_service: Mapping[str, Mapping[str, An
                 raise values.BadValue(f'needs the claim "{reference.field}", which the token lacks')
             return value
     services = " or ".join(reference.name for reference in parameter.auth_services)
-    raise values.BadValue(f"needs a valid token from {services}")
+    raise MissingToken(f'parameter "{parameter.name}" needs a valid token from {services}')
 
 
 def _object_schema(parameters: Sequence[Parameter]) -> dict[str, Any]:

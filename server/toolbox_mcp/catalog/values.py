@@ -1,6 +1,7 @@
 """Checks one argument against its declared type, bounds and value lists."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,10 @@ _JSON_NAMES = {str: "a string", int: "an integer", float: "a number", bool: "a b
 _PYTHON_TYPES = {"string": str, "integer": int, "float": float, "boolean": bool, "array": list, "map": dict}
 _MARKS = {"single-quotes": "''", "double-quotes": '""', "backticks": "``", "square-brackets": "[]"}
 _PATTERN_CHARACTERS = frozenset(r"\.^$*+?()[]{}|")
+_INTEGER = re.compile(r"[-+]?(?:[0-9](?:_?[0-9]){0,40}|(0x[0-9a-fA-F]{1,32}))")
+_FRACTION = re.compile(r"[-+]?[0-9]{0,40}\.?[0-9]{1,40}(?:[eE][-+]?[0-9]{1,2})?")
+
+GO_BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
 class BadValue(Exception):
@@ -56,12 +61,33 @@ def from_text(item: Item, value: Any) -> Any:
     if item.type == "string":
         return as_text(value)
     if isinstance(value, str):
-        try:
-            value = msgspec.json.decode(value)
-        except (msgspec.DecodeError, RecursionError):
-            return value
+        value = _read(item.type, value)
     inner = element_rules(item)
     return _each(value, lambda element: from_text(inner, element)) if inner else value
+
+
+def _read(type_name: str, text: str) -> Any:
+    """JSON, and the further spellings that Toolbox takes. Anything else stays text."""
+    if type_name == "boolean":
+        return GO_BOOLEANS.get(text.lower(), text)
+    if integer := _INTEGER.fullmatch(text):
+        return int(text, 16 if integer[1] else 10)
+    if type_name == "float" and _FRACTION.fullmatch(text):
+        return float(text)
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+def default_fault(item: Item, rules: Item) -> str | None:
+    """Why the item's default does not pass `rules`."""
+    try:
+        if item.default is not None:
+            checker(rules)(from_text(item, item.default))
+    except BadValue as error:
+        return str(error)
+    return None
 
 
 def escaped(item: Item, value: Any) -> Any:

@@ -13,12 +13,13 @@ class Rows:
 
     Items arrive encoded so that numbers stay exact, column names may repeat, and bytes can be counted
     as they stream. `affected` is set for a write that returns no rows. `truncated` says which limit cut
-    the result.
+    the result. `single` marks one value that is no list of rows, which /api gives without brackets.
     """
 
     items: list[bytes]
     affected: int | None = None
     truncated: str | None = None
+    single: bool = False
 
 
 @dataclass(slots=True)

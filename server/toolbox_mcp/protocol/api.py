@@ -9,6 +9,7 @@ from toolbox_mcp import __version__, calls
 from toolbox_mcp.access import Caller, Refused
 from toolbox_mcp.calls.client import SilentClient
 from toolbox_mcp.catalog.entries import ToolEntry
+from toolbox_mcp.catalog.signature import MissingToken
 from toolbox_mcp.plugin import Content, Parameter, ToolError
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.protocol.asgi import json_reply, problem
@@ -116,6 +117,8 @@ def _describe(item: Item, required: bool | None = None) -> JsonObject:
 async def _invoke(request: calls.Request, name: str, arguments: JsonObject) -> Reply:
     try:
         result = await calls.call_tool(request, name, arguments, {})
+    except MissingToken as error:
+        return problem(401, str(error))
     except (ToolError, calls.InvalidParams) as error:
         return _result({"error": str(error)})
     except (Refused, calls.NotFound):
@@ -125,6 +128,8 @@ async def _invoke(request: calls.Request, name: str, arguments: JsonObject) -> R
     if isinstance(result, Content):
         values = [block.get("text", block) for block in result.blocks]
         return _result({"error": values[0] if len(values) == 1 else values} if result.is_error else values)
+    if result.single and result.items and not result.truncated:
+        return json_reply({"result": result.items[0].decode()})
     after = b',"truncated":%b}' % encode(truncation_notice(result)) if result.truncated else b"}"
     return Reply(b"".join(await array_text(result.items, b'{"result":', after)))
 

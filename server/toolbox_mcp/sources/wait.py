@@ -39,7 +39,7 @@ async def _wait(source: None, call: Call) -> Rows:
     if seconds >= call.limits.timeout:
         raise ArgumentError(f'parameter "duration" must be under the time limit of {call.limits.timeout:g}s')
     await asyncio.sleep(seconds)
-    return Rows([msgspec.json.encode(f"Wait for {duration} completed successfully.")])
+    return Rows([msgspec.json.encode(f"Wait for {duration} completed successfully.")], single=True)
 
 
 TOOL = ToolType(WaitConfig, _build)

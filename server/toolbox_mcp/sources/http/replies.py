@@ -37,7 +37,7 @@ def rows_from(text: str, is_whole: bool, limits: Limits) -> Rows:
     opening = text.lstrip()[:1]
     try:
         if is_whole:
-            return collect(_whole_items(text), is_whole, limits)
+            return _whole_rows(as_item(text), limits)
         if opening == "[":
             return collect(map(as_item, leading_elements(text, text.index("["))), is_whole, limits)
     except RecursionError:
@@ -74,9 +74,11 @@ def leading_elements(text: str, bracket: int) -> Iterator[str]:
             yield text[start:end]
 
 
-def _whole_items(text: str) -> Iterable[bytes]:
-    item = as_item(text)
-    return map(bytes, _ELEMENTS.decode(item)) if item.startswith(b"[") else [item]
+def _whole_rows(item: bytes, limits: Limits) -> Rows:
+    is_array = item.startswith(b"[")
+    rows = collect(map(bytes, _ELEMENTS.decode(item)) if is_array else [item], True, limits)
+    rows.single = not is_array
+    return rows
 
 
 def _fitted(text: str, most_bytes: int) -> bytes:
