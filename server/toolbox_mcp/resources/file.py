@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import os
+import re
 import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ _MEDIA_TYPES = {
     ".yml": "application/yaml",
 }
 _EXTENSIONS = f"only files that end in {', '.join(_MEDIA_TYPES)} are served"
+# A second spelling of a path would get past the template's own folder, and past a policy on the path.
+_DETOUR = re.compile(r"(^|/)\.(\.|/|$)|/(/|$)")
 
 
 def build_file(config: FileResourceConfig, context: BuildContext) -> Resource:
@@ -64,6 +67,8 @@ def _file_template(config: FileResourceConfig, uri_template: str, context: Build
     before, after = unquote(before), unquote(rest.partition("}")[2])
 
     async def read(source: None, call: Call) -> str:
+        if _DETOUR.search(before[-1:] + call.arguments["path"]):
+            raise ToolError("the path cannot have a ., .. or empty segment")
         path = f"{before}{call.arguments['path']}{after}"
         return await asyncio.to_thread(_read, lambda: _locate(path, folders, sandbox), config.max_size)
 

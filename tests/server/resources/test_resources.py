@@ -89,9 +89,14 @@ def test_a_template_reads_the_files_under_its_folders(server, folder, path, text
 @pytest.mark.parametrize(
     ("path", "code", "message"),
     [
-        ("../docs-private/plan.txt", -32603, "outside the folders"),
-        ("%2e%2e%2ftools.yaml", -32603, "outside the folders"),
-        ("../absent.txt", -32603, "outside the folders"),
+        ("../docs-private/plan.txt", -32603, "segment"),
+        ("%2e%2e%2ftools.yaml", -32603, "segment"),
+        ("../absent.txt", -32603, "segment"),
+        ("deep/../guide.md", -32603, "segment"),
+        ("./guide.md", -32603, "segment"),
+        ("/guide.md", -32603, "segment"),
+        ("guide.md/", -32603, "segment"),
+        ("..2026_01_01/mounted.txt", -32603, "segment"),
         ("link.txt", -32603, "outside the folders"),
         ("a%00.txt", -32603, "outside the folders"),
         (".hidden.txt", -32603, "hidden files"),
