@@ -1,6 +1,6 @@
 """A call of a tool."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from toolbox_mcp.catalog.signature import Signature
 from toolbox_mcp.catalog.tool_checks import with_tool
 from toolbox_mcp.plugin import Content, Result, Rows, ToolError
 from toolbox_mcp.runtime import Snapshot
+from toolbox_mcp.runtime.redaction import texts_in
 
 
 async def call_tool(
@@ -37,7 +38,7 @@ async def call_tool(
         if entry.confirmation is not None:
             shown = {key: value for key, value in bound.items() if key not in signature.trusted_names}
             await confirm(request.client, entry.confirmation, shown)
-        secrets = _spellings(secure_arguments) if secure_arguments else ()
+        secrets = tuple(texts_in(secure_arguments)) if secure_arguments else ()
         with telemetry.Execution(name):
             result = await attempt.run(
                 entry.tool.run, entry.source, signature.escape(bound), entry.limits, secrets
@@ -77,17 +78,6 @@ def _check_secure(
             and name not in from_url
         ):
             raise InvalidParams(f'secure parameter "{name}" is required in secureArguments')
-
-
-def _spellings(value: Any) -> Iterator[str]:
-    """The ways in which a database's error might quote a value."""
-    if isinstance(value, Mapping | list):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _spellings(each)
-    elif isinstance(value, str):
-        yield from (value, value.replace("'", "''"), msgspec.json.encode(value).decode()[1:-1])
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
 
 
 def _check_size(content: Content, max_bytes: int) -> None:

@@ -11,9 +11,10 @@ from tests.support.http_api import api_source, api_tool, http_api, parameter, re
 from tests.support.server import free_port
 from tests.support.waiting import eventually
 from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError
-from toolbox_mcp.sources.http import SOURCE
+from toolbox_mcp.sources.http import SOURCE, addresses
 
 KEY = "key-8f1c"
+CREDENTIALS = {"headers": {"Authorization": "Bearer token-77d0"}, "queryParams": {"sig": "a+b/c d="}}
 OPTIONAL = [parameter("title"), parameter("tags", "array", required=False), parameter("note", required=False)]
 
 
@@ -46,7 +47,7 @@ def server(serve_module, api, certificate):
         yield serve_module(
             [
                 api_source(f"{api.url}/v1/", headers={"X-Key": KEY}),
-                api_source(api.url, "frank", returnFullError=True, timeout="2s"),
+                api_source(api.url, "frank", returnFullError=True, timeout="2s", **CREDENTIALS),
                 *(source | {"name": name} for name, source in sources.items()),
                 *(api_tool(name, "echo", source=name) for name in sources),
                 api_tool("user", "users/{{.id}}", pathParams=[parameter("id", required=False)]),
@@ -149,13 +150,24 @@ def test_a_name_that_resolves_to_a_refused_address_is_not_reached(server):
     assert "allowedIpRanges" in server.status()["objects"]["source/unlisted"]["message"]
 
 
-async def test_a_confined_source_cannot_reach_loopback_even_when_it_lists_it(api):
+async def refusal_when_confined(api):
     fields = api_source(f"http://localhost:{api.server_port}", allowPrivateNetworks=True)
     del fields["kind"]
     source = SOURCE.open(SOURCE.config(**fields), SourceContext(Sandbox(Path(), confined=True)))
     with pytest.raises(SourceError) as failure:
         await source.check()
     assert failure.value.reason == "AddressRefused"
+    return failure.value.detail
+
+
+async def test_a_confined_source_cannot_reach_loopback_even_when_it_lists_it(api):
+    assert "cannot reach loopback" in await refusal_when_confined(api)
+
+
+async def test_a_confined_source_cannot_reach_an_address_of_its_own_pod(api, monkeypatch):
+    # With no range forbidden, loopback stands for the pod's address: private, and its own.
+    monkeypatch.setattr(addresses, "_NEVER_FROM_A_POD", ())
+    assert "the pod that serves it" in await refusal_when_confined(api)
 
 
 def test_an_unreachable_api_shows_in_status_and_its_key_nowhere(server):
@@ -173,6 +185,11 @@ def test_a_certificate_is_checked_unless_the_source_says_not_to(server):
 
 def test_the_body_of_a_failure_is_shown_on_request(server):
     assert server.error("frank", status="422", text="no such room").endswith("response body: no such room")
+
+
+@pytest.mark.parametrize("quoted", ["Bearer token-77d0", "token-77d0", "a+b/c d=", "a%2Bb%2Fc+d%3D"])
+def test_a_credential_that_a_failure_quotes_is_hidden(server, quoted):
+    assert server.error("frank", status="401", text=f"bad: {quoted}").endswith("body: bad: [redacted]")
 
 
 def test_a_timeout_closes_the_connection(server, api):
