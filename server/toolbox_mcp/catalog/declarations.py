@@ -49,3 +49,5 @@ def _warn_of_hidden_text(written: Mapping[str, Any], path: FieldPath, context: B
             *path,
             "description",
         )
+    if isinstance(items := written.get("items"), Mapping):
+        _warn_of_hidden_text(items, (*path, "items"), context)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from toolbox_mcp.access.config import AccessPolicyConfig, TargetSelector
+from toolbox_mcp.access.config import AccessPolicyConfig, Scoped, TargetSelector
 from toolbox_mcp.catalog.checking import Checker
 from toolbox_mcp.catalog.documents import Document
 from toolbox_mcp.catalog.explanations import suggestion
 from toolbox_mcp.catalog.problems import Finding
 from toolbox_mcp.catalog.settings import Settings
+from toolbox_mcp.screening.config import ScreeningRule
 
 Defined = Mapping[str, Mapping[str, Document]]
 
@@ -23,7 +24,9 @@ _KINDS_BY_FIELD = {
 def warn_of_absent_targets(
     checker: Checker, defined: Defined, settings: Settings, policies: Iterable[AccessPolicyConfig]
 ) -> None:
-    lists = [(defined["accessPolicy"][policy.name], "rules", policy.rules) for policy in policies]
+    lists: list[tuple[Document, str, Sequence[Scoped | ScreeningRule]]] = [
+        (defined["accessPolicy"][policy.name], "rules", policy.rules) for policy in policies
+    ]
     for document in defined["settings"].values():
         lists += (document, "rateLimits", settings.rate_limits), (document, "screening", settings.screening)
     for document, key, rules in lists:

@@ -1,7 +1,9 @@
 """Masks fields and redacts text inside JSON. Numbers keep their digits, and repeated keys stay."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from toolbox_mcp.screening.patterns import Finder
@@ -54,14 +56,18 @@ class Rewriter:
 
     def text(self, text: str) -> str:
         """Text that holds JSON, as MySQL's columns and most text blocks do, is opened too."""
-        if text.lstrip().startswith(("{", "[", '"')):
-            try:
-                inner = _parse(text)
-            except ValueError:
-                return self._redact(text)
-            if (changed := self.value(inner)) != inner:
-                text = _encode(changed)
+        inner = _document(text)
+        if inner is None:
+            text = self._mask_fragments(text)
+        elif (changed := self.value(inner)) != inner:
+            text = _encode(changed)
         return self._redact(text)
+
+    def _mask_fragments(self, text: str) -> str:
+        """For JSON that is cut short, one of several lines, or quoted in an error."""
+        if not self._columns or '"' not in text:
+            return text
+        return _member_pattern(self._columns).sub(rf'\1"{MASKED}"', text)
 
     def _may_change(self, encoded: bytes) -> bool:
         if b"\\" in encoded:  # An escape can hide anything.
@@ -90,6 +96,22 @@ class Rewriter:
         else:
             self.matched = True
         return redacted
+
+
+def _document(text: str) -> Any:
+    """The object, array or string that is the whole text; otherwise None."""
+    try:
+        return _parse(text) if text.lstrip().startswith(("{", "[", '"')) else None
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def _member_pattern(columns: frozenset[str]) -> re.Pattern[str]:
+    """The end of an object or array cannot be found in a fragment, so such a value takes all that follows."""
+    names = "|".join(map(re.escape, columns))
+    value = r""""(?:[^"\\]++|\\.)*+"?|[\[{].*|[^\s,\]}]*"""
+    return re.compile(rf'("(?:{names})"\s*+:\s*+)(?:{value})', re.IGNORECASE | re.DOTALL)
 
 
 def _encode(value: Any) -> str:

@@ -3,16 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-import msgspec
-
 from toolbox_mcp.access import Caller, Target
 from toolbox_mcp.access.refusals import Unavailable
-from toolbox_mcp.plugin import Content, Result, Rows, ToolError
+from toolbox_mcp.plugin import Content, Result, ToolError
+from toolbox_mcp.screening import forms
 from toolbox_mcp.screening.config import ScreeningRule
+from toolbox_mcp.screening.forms import Blocks, Form
 from toolbox_mcp.screening.patterns import Finder
 from toolbox_mcp.screening.rewriting import Rewriter
 from toolbox_mcp.screening.scanners import ModelArmor, Stage, Webhook
@@ -20,12 +19,9 @@ from toolbox_mcp.screening.scanners import ModelArmor, Stage, Webhook
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Blocks = Sequence[Mapping[str, Any]]
 
 # More text than this is screened on a thread, so that other calls go on meanwhile.
 _INLINE_BYTES = 32 * 1024
-_TEXT_FIELDS = ("text", "uri", "name", "title", "description")
-_NESTED_FIELDS = ("resource", "content")
 
 
 class Blocked(ToolError):
@@ -59,10 +55,10 @@ class _Rule:
             and not caller.claims_matching(config.exempt)
         )
 
-    def rewrite(self, stage: Stage, value: T, rewrite: Callable[[Rewriter, T], T]) -> T:
+    def rewrite(self, stage: Stage, value: T, form: Form[T]) -> T:
         rewriter = Rewriter(self._columns if stage == "results" else frozenset(), self._finder)
         try:
-            value = rewrite(rewriter, value)
+            value = form.rewrite(rewriter, value)
         except (RecursionError, ValueError):
             raise Blocked(
                 self._name, stage, "cannot read content that is malformed or so deeply nested"
@@ -100,83 +96,31 @@ class Screen:
         """Never pass secure arguments: a scanner would receive them."""
         if not arguments:
             return arguments
-        return await self._run("arguments", target, caller, arguments, _rewrite_arguments, _json)
+        return await self._run("arguments", target, caller, arguments, forms.ARGUMENTS)
 
     async def result(self, target: Target, caller: Caller, result: Result) -> Result:
         if isinstance(result, Content):
-            return await self._run("results", target, caller, result, _rewrite_content, _content_text)
-        return await self._run("results", target, caller, result, _rewrite_rows, _rows_text)
+            return await self._run("results", target, caller, result, forms.CONTENT)
+        return await self._run("results", target, caller, result, forms.ROWS)
 
     async def messages(self, target: Target, caller: Caller, messages: Blocks) -> Blocks:
-        return await self._run("results", target, caller, messages, _rewrite_blocks, _blocks_text)
+        return await self._run("results", target, caller, messages, forms.BLOCKS)
 
     async def error(self, target: Target, caller: Caller, message: str) -> str:
         """A database quotes data in its errors, so they are results too."""
-        return await self._run("results", target, caller, message, Rewriter.text, str)
+        return await self._run("results", target, caller, message, forms.TEXT)
 
     async def text(self, target: Target, caller: Caller, body: str | bytes) -> str | bytes:
         """A resource's content. Binary content cannot be screened."""
-        return await self.error(target, caller, body) if isinstance(body, str) else body
+        return await self._run("results", target, caller, body, forms.TEXT) if isinstance(body, str) else body
 
-    async def _run(
-        self,
-        stage: Stage,
-        target: Target,
-        caller: Caller,
-        value: T,
-        rewrite: Callable[[Rewriter, T], T],
-        as_text: Callable[[T], str],
-    ) -> T:
+    async def _run(self, stage: Stage, target: Target, caller: Caller, value: T, form: Form[T]) -> T:
         rules = [rule for rule in self._rules if rule.covers(stage, target, caller)]
-        large = bool(rules) and len(as_text(value)) > _INLINE_BYTES
+        large = bool(rules) and len(form.as_text(value)) > _INLINE_BYTES
         for rule in rules:
             if large:
-                value = await asyncio.to_thread(rule.rewrite, stage, value, rewrite)
+                value = await asyncio.to_thread(rule.rewrite, stage, value, form)
             else:
-                value = rule.rewrite(stage, value, rewrite)
-            await rule.scan(stage, target, caller, partial(as_text, value))
+                value = rule.rewrite(stage, value, form)
+            await rule.scan(stage, target, caller, partial(form.as_text, value))
         return value
-
-
-def _rewrite_arguments(rewriter: Rewriter, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-    return {name: rewriter.value(value) for name, value in arguments.items()}
-
-
-def _rewrite_rows(rewriter: Rewriter, rows: Rows) -> Rows:
-    return replace(rows, items=rewriter.rows(rows.items))
-
-
-def _rewrite_content(rewriter: Rewriter, content: Content) -> Content:
-    blocks = _rewrite_blocks(rewriter, content.blocks)
-    return replace(content, blocks=blocks, structured=rewriter.value(content.structured))
-
-
-def _rewrite_blocks(rewriter: Rewriter, blocks: Blocks) -> Blocks:
-    return [_map_text(block, rewriter.text) for block in blocks]
-
-
-def _map_text(block: Mapping[str, Any], change: Callable[[str], Any]) -> Mapping[str, Any]:
-    """A content block or prompt message, with `change` applied to all that a model reads as text."""
-    texts = {name: change(block[name]) for name in _TEXT_FIELDS if isinstance(block.get(name), str)}
-    nested = {name: _map_text(block[name], change) for name in _NESTED_FIELDS if name in block}
-    return {**block, **texts, **nested}
-
-
-def _blocks_text(blocks: Blocks) -> str:
-    texts: list[str] = []
-    for block in blocks:
-        _map_text(block, texts.append)
-    return "\n".join(texts)
-
-
-def _content_text(content: Content) -> str:
-    text = _blocks_text(content.blocks)
-    return f"{text}\n{_json(content.structured)}" if content.structured else text
-
-
-def _rows_text(rows: Rows) -> str:
-    return f"[{b','.join(rows.items).decode(errors='replace')}]"
-
-
-def _json(value: Any) -> str:
-    return msgspec.json.encode(value).decode()

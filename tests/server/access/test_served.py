@@ -238,6 +238,12 @@ def test_argument_values_are_audited_on_request_and_within_bounds(server):
     assert record["arguments"] == {"value": f"{'x' * 4096}... (cut)"}
 
 
+def test_an_invisible_character_in_the_description_of_an_arrays_items_is_flagged(server):
+    items = parameter("item", description="An\u202eitem.")
+    server.rewrite([DATABASE, tool("echo", "SELECT ?", parameter("all", "array", items=items))])
+    assert "U+202E" in str(server.status()["objects"]["tool/echo"]["warnings"])
+
+
 def test_an_invisible_character_in_a_description_is_flagged(server):
     server.rewrite([DATABASE, {**ECHO, "description": "Echoes.\u200b"}])
     assert "U+200B" in str(server.status()["objects"]["tool/echo"]["warnings"])

@@ -78,6 +78,22 @@ async def test_rows_keep_all_that_is_not_hidden(row, expected):
     assert await screened(screen_of(EVERYTHING), row) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"ssn":1,"n":1}\n{"SSN": "a\\"b", "n":2}', '{"ssn":"[masked]","n":1}\n{"SSN": "[masked]", "n":2}'),
+        ('status 409, body: {"ssn": "123"} (twice)', 'status 409, body: {"ssn": "[masked]"} (twice)'),
+        ('[{"n":1,"ssn":"12', '[{"n":1,"ssn":"[masked]"'),
+        ('[{"ssn":{"a":"}","b":2},"n":1', '[{"ssn":"[masked]"'),
+        ('the "ssn" column, and "ssn_note": 1', 'the "ssn" column, and "ssn_note": 1'),
+    ],
+)
+async def test_a_field_is_masked_in_json_lines_a_quoted_reply_and_json_that_is_cut_short(text, expected):
+    screen = screen_of(EVERYTHING)
+    assert await screen.text(TOOL, ANONYMOUS, text) == expected
+    assert await screened(screen, json.dumps(text)) == [json.dumps(expected)]
+
+
 PIECES = st.lists(st.sampled_from(["a@b.co", "ssn", "4111111111111111", "X1", "\n", '"', "é", " ", "1."]))
 TEXTS = PIECES.map("".join)
 VALUES = st.recursive(TEXTS | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner))
@@ -254,3 +270,9 @@ def test_invisible_characters_are_named_and_ordinary_text_is_not():
         "U+E0041 TAG LATIN CAPITAL LETTER A",
         "U+E0100 VARIATION SELECTOR-17",
     ]
+
+
+def test_a_joiner_is_flagged_unless_it_is_part_of_an_emoji_or_a_word():
+    assert suspicious_characters("\U0001f468\u200d\U0001f527 \u0645\u06cc\u200c\u0631\u0648\u0645") == []
+    assert suspicious_characters("dr\u200dop") == ["U+200D ZERO WIDTH JOINER"]
+    assert len(suspicious_characters("\U0001f468\u200d\u200c\u200d\U0001f527")) == 2
