@@ -12,6 +12,7 @@ from toolbox_mcp.plugin.tools import Annotations
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
 from toolbox_mcp.sources.delegated.documents import check_keys, is_altered, leaves
 from toolbox_mcp.sources.delegated.names import READ_ONLY_TYPES, SOURCE_TYPES
+from toolbox_mcp.sources.sql.rules import is_restricted
 from toolbox_mcp.templates import Template, TemplateError
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _NATIVE_FIELDS = {
     "postgres": {*_LOGIN, "queryExecMode", "connectTimeout"},
     "sqlite": {"database", "sqlCommenter"},
 }
+# Which of these suits the backend's language is not known here.
+_ESCAPES = ("single-quotes", "double-quotes", "backticks", "square-brackets")
 _PARAMETER_TYPES = {"number": "float", "object": "map"}
 _ALTERED = "Toolbox would alter this value, as it drops tabs, carriage returns and outer white space"
 
@@ -97,8 +100,7 @@ def _check_statement(config: DelegatedToolConfig, context: BuildContext) -> None
         message = f"statement uses {{{{.{name}}}}} but {name} {advice} to templateParameters"
         raise ConfigError(message, "statement")
     for place, parameter in enumerate(templated):
-        rules = parameter.items or parameter
-        if rules.type in ("string", "map") and not (rules.allowed_values or rules.escape):
+        if not is_restricted(parameter, _ESCAPES):
             message = f"a caller can write anything as {parameter.name}; give it allowedValues or escape"
             context.warn(message, "templateParameters", place)
 

@@ -1,5 +1,7 @@
 """Whether a source may run a statement, and whether a template leaves the caller free to write SQL."""
 
+from collections.abc import Collection
+
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Dialect, Query, StatementError
@@ -18,17 +20,17 @@ def accept(sql: str, dialect: Dialect, source: SqlSourceConfig, *, caller_writte
     return Query(sql, statement, source.read_only, caller_written)
 
 
-def is_restricted(value: Item, dialect: Dialect, *, listed: bool = False) -> bool:
+def is_restricted(value: Item, escapes: Collection[str], *, listed: bool = False) -> bool:
     """Whether a template parameter's rules keep arbitrary text out of the statement.
 
     `listed` says that an array around it has allowed values.
     """
     match value.type:
         case "string":
-            return listed or bool(value.allowed_values) or value.escape in dialect.escapes
+            return listed or bool(value.allowed_values) or value.escape in escapes
         case "array":
             listed = listed or bool(value.allowed_values)
-            return value.items is not None and is_restricted(value.items, dialect, listed=listed)
+            return value.items is not None and is_restricted(value.items, escapes, listed=listed)
         case "map":
             return False  # Its keys are free text, whatever its values are.
         case _:

@@ -113,7 +113,7 @@ def _check_fields(unknown: Sequence[str], bound: Sequence[str], dialect: Dialect
 
 def _check_restrictions(parameters: Sequence[Parameter], dialect: Dialect, context: BuildContext) -> None:
     for index, parameter in enumerate(parameters):
-        if is_restricted(parameter, dialect):
+        if is_restricted(parameter, dialect.escapes):
             continue
         problem = (
             f"nothing restricts {parameter.name}, so a caller can write any SQL there; "
