@@ -89,6 +89,8 @@ def _from_files(paths: Sequence[Path]) -> list[Document]:
         ).read_leniently(None)
         _stop_for(problems)
         documents += found
+    if not documents:
+        raise click.ClickException("the files define nothing to import")
     return documents
 
 

@@ -9,6 +9,7 @@ from toolbox_mcp.catalog.documents import Document
 from toolbox_mcp.catalog.groups import SECTIONS
 from toolbox_mcp.catalog.problems import Finding, Problem
 from toolbox_mcp.plugin import SourceConfig, ToolConfig
+from toolbox_mcp.plugin.model import as_text
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
 from toolbox_operator.api.names import API_VERSION
@@ -71,6 +72,12 @@ class Conversion:
     def _warn(self, document: Document, message: str, *path: str | int) -> None:
         self.problems.append(document.problem(Finding(message, path, severity="warning")))
 
+    def _map(self, document: Document, body: Mapping[str, Any], field: str) -> Mapping[str, Any]:
+        if isinstance(value := body.get(field) or {}, dict):
+            return value
+        self.problems.append(document.problem(Finding(f"{field} must be written out as a map", (field,))))
+        return {}
+
     def _object(
         self,
         document: Document,
@@ -83,7 +90,8 @@ class Conversion:
         # A rule about a name that was never filled in would restrict nothing.
         fields, findings = inlined(body, self._environment, strict=document.kind in RESTRICTING_KINDS)
         self.problems += map(document.problem, findings)
-        labels = {key: str(value) for key, value in (fields.pop("labels", None) or {}).items()}
+        labels = {key: str(as_text(value)) for key, value in self._map(document, fields, "labels").items()}
+        fields.pop("labels", None)
         if kind in ("Source", "AccessPolicy", "Toolbox") or fields.get("name") == name:
             fields.pop("name", None)
         metadata = {"name": name, "labels": labels | {PART_OF_LABEL: self._toolbox}}
@@ -101,8 +109,8 @@ class Conversion:
             fields = {key: value for key, value in model.body.items() if key != "name"}
             models[model.name], more = self.secrets.take(name, fields, ("embeddingModels", model.name))
             references += more
-        if models or body.get("type") in SOURCE_TYPES:
-            self._delegated_types.add(body.get("type", ""))
+        if models or str(body.get("type")) in SOURCE_TYPES:
+            self._delegated_types.add(str(body.get("type")))
         if isinstance(tls := body.get("tls"), dict) and self._is_native(document) and tls.keys() - {"mode"}:
             body["tls"] = {"mode": tls["mode"]} if "mode" in tls else None
             self._warn(
@@ -137,7 +145,7 @@ class Conversion:
                 "Source", f"{body['source']}-for-{self._names.of('tool', document.name)}"
             )
             self._twins.setdefault(source.name, []).append(name)
-            merged = {**(source.body.get("headers") or {}), **secret}
+            merged = {**self._map(source, source.body, "headers"), **secret}
             yield self._source(replace(source, body={**source.body, "headers": merged}), name)
             body |= {
                 "source": name,
@@ -184,8 +192,8 @@ class Conversion:
             return value
         if key != "sources":
             return [self._with_source_names(each) for each in value]
-        own = [self._names.of("source", each) if each in self._sources else each for each in value]
-        return own + [twin for each in value for twin in self._twins.get(each, ())]
+        own = [self._names.of("source", each) if str(each) in self._sources else each for each in value]
+        return own + [twin for each in value for twin in self._twins.get(str(each), ())]
 
     def _toolbox_object(self) -> Manifest:
         [document, *_] = [*self._of("settings"), Document("settings", "", {})]

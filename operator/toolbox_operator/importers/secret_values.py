@@ -82,7 +82,7 @@ def inlined(
     findings: list[Finding] = []
 
     def fill(text: str, path: FieldPath) -> Any:
-        filled, unfilled = variables.fill(text, environment)
+        filled, unfilled = variables.fill(text, environment, path)
         references = " and ".join(each[0] for each in variables.REFERENCE.finditer(variables.unmask(text)))
         outcome = "stays as text" if unfilled else "was filled in" if environment else "took its default"
         advice = "" if environment else "; `--secrets include` fills it in from the environment"

@@ -44,6 +44,8 @@ def _finding(details: ErrorDetails, model: type[BaseModel]) -> Finding:
     if details["type"] == "extra_forbidden":
         hint = suggestion(str(path[-1]), _keys_at(model, path[:-1]))
         return Finding(f'unknown field "{dotted(path)}"{hint}', path)
+    if details["type"] in ("too_short", "string_too_short") and details["ctx"]["min_length"] == 1:
+        return Finding(f"{dotted(path)} must not be empty", path)
     if details["type"] in _PLAIN_WORDS:
         return Finding(f"{dotted(path)} {_PLAIN_WORDS[details['type']]}", path)
     message = details["msg"].removeprefix("Value error, ")

@@ -1,7 +1,7 @@
 """Reads the files, folder and prebuilt configs that the command line names."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from toolbox_mcp.catalog import variables
@@ -30,6 +30,8 @@ class ConfigFiles:
     files: tuple[Path, ...] = ()
     folder: Path | None = None
     prebuilt: tuple[str, ...] = ()
+    _written: set[Path] = field(default_factory=set, init=False, compare=False)
+    """The files that have been seen with text in them."""
 
     @property
     def sandbox(self) -> Sandbox:
@@ -64,13 +66,22 @@ class ConfigFiles:
             problems.append(file_problem(self.folder, "holds no .yaml or .yml file"))
         for path in paths:
             try:
-                documents += _filled_documents(path, environment)
+                documents += _filled_documents(self._text(path), path, environment)
             except YamlError as error:
                 problems.append(file_problem(path, variables.unmask(str(error)), error.line))
         for document in documents:
             if document.kind == UNREADABLE:
                 problems.append(file_problem(document.file, document.findings[0].message, document.line))
         return [document for document in documents if document.kind != UNREADABLE], problems
+
+    def _text(self, path: Path) -> str:
+        text = read_text(path)
+        if text.strip():
+            self._written.add(path)
+        elif path in self._written:
+            # An editor that saves in place leaves the file empty for a moment.
+            raise YamlError("is empty")
+        return text
 
 
 def masked_documents(text: str, file: str) -> Iterator[Document]:
@@ -79,11 +90,7 @@ def masked_documents(text: str, file: str) -> Iterator[Document]:
         yield from documents_in(parsed, file)
 
 
-def _filled_documents(path: Path, environment: Mapping[str, str] | None) -> list[Document]:
-    text = read_text(path)
-    # An editor that saves in place leaves the file empty for a moment.
-    if not text.strip():
-        raise YamlError("is empty")
+def _filled_documents(text: str, path: Path, environment: Mapping[str, str] | None) -> list[Document]:
     documents = masked_documents(text, str(path))
     if "${" not in text:
         return list(documents)

@@ -38,6 +38,10 @@ def doubts(parameter: Parameter) -> Iterator[str]:
     for entry in (*parameter.allowed_values, *parameter.excluded_values):
         if values.is_broken_pattern(entry):
             yield f'lists "{entry}", which is no valid RE2 pattern and so matches only itself'
+    # Toolbox serves such a tool, and fails only the calls that leave the argument out.
+    is_sound = not any(_item_faults(parameter)) and not any(_default_faults(parameter))
+    if is_sound and (fault := values.default_fault(parameter, parameter)):
+        yield f"is required, because its default {fault}"
 
 
 def _item_faults(item: Item) -> Iterator[str]:
@@ -66,8 +70,9 @@ def _origin_faults(parameter: Parameter, given: Collection[str]) -> Iterator[str
 
 
 def _default_faults(parameter: Parameter) -> Iterator[str]:
-    if parameter.default is not None:
-        try:
-            values.checker(parameter)(values.from_text(parameter, parameter.default))
-        except values.BadValue as error:
-            yield f"has a default that {error}"
+    if parameter.default is not None and (fault := values.default_fault(parameter, _types_of(parameter))):
+        yield f"has a default that {fault}"
+
+
+def _types_of(item: Item) -> Item:
+    return Item(type=item.type, items=item.items and _types_of(item.items), value_type=item.value_type)

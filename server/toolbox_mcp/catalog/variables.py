@@ -16,8 +16,13 @@ REFERENCE = re.compile(r"\$\{(\w+)(?::-?([^}\n]*))?\}", re.ASCII)
 # Unicode keeps these two noncharacters for a program's own use, so no file holds them.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([0-9a-f]+){_CLOSE}")
-# Toolbox's prebuilt configs take a whole map from one variable.
+# These can only be maps or lists, so a variable that stands for the whole of one holds YAML.
 _MAP_FIELDS = ("queryParams", "headers")
+_LIST_FIELDS = (
+    *("allowedValues", "excludedValues", "authRequired", "scopesRequired"),
+    *("allowedIpRanges", "customBlockedIpRanges", "allowedPaths", "tools"),
+)
+_QUOTED = re.compile(r"(['\"])([^'\"]*)\1")
 
 FieldPath = tuple[str | int, ...]
 
@@ -51,8 +56,8 @@ def map_masked(value: Any, change: Callable[[str, FieldPath], Any], path: FieldP
     return value
 
 
-def fill(value: Any, environment: Mapping[str, str]) -> tuple[Any, list[Unfilled]]:
-    """A parsed value with its references filled in, and those that could not be."""
+def fill(value: Any, environment: Mapping[str, str], at: FieldPath = ()) -> tuple[Any, list[Unfilled]]:
+    """A parsed value with its references filled in, and those that could not be. `at` is its own path."""
     unfilled: list[Unfilled] = []
 
     def fill_text(text: str, path: FieldPath) -> Any:
@@ -61,19 +66,22 @@ def fill(value: Any, environment: Mapping[str, str]) -> tuple[Any, list[Unfilled
             if name not in environment and ":" not in typed:
                 advice = f"set it, or give a default as ${{{name}:value}}"
                 unfilled.append(Unfilled(f"the variable {name} is not set; {advice}", path))
-            return environment.get(name, default)
+            # A default is the file's own text, where quotes around a whole value are YAML's.
+            quoted = mark[0] == text and _QUOTED.fullmatch(default)
+            return environment.get(name, quoted[2] if quoted else default)
 
         filled = _MARK.sub(lookup, text)
         if not _MARK.fullmatch(text):
             return filled
-        if path and path[-1] in _MAP_FIELDS:
+        # An empty variable is no empty list: that would quietly lift a restriction.
+        if path and (path[-1] in _MAP_FIELDS or (path[-1] in _LIST_FIELDS and filled.startswith("["))):
             try:
                 return next((parsed.value for parsed in parse_yaml(filled)), None)
             except YamlError as error:
                 unfilled.append(Unfilled(f"the value of {unmask(text)} {error}", path))
         return _typed_if_lossless(filled)
 
-    return map_masked(value, fill_text), unfilled
+    return map_masked(value, fill_text, at), unfilled
 
 
 def _typed_if_lossless(text: str) -> Any:

@@ -102,6 +102,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> YamlError:
         return YamlError("is indented with a tab; YAML needs spaces", line)
     if indent.strip(" "):
         return YamlError("is indented with a no-break space or the like; YAML needs plain spaces", line)
+    if ":\xa0" in "".join(text.splitlines()[max(line - 2, 0) : line]):
+        return YamlError("has a no-break space after a colon here or a line above; type a plain one", line)
+    if found.startswith("```"):
+        return YamlError("has a Markdown fence (```); remove that line", line)
     return YamlError(" ".join(filter(None, ("is not valid YAML:", error.problem, error.context))), line)
 
 

@@ -7,6 +7,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from toolbox_mcp import __version__
+from toolbox_mcp.catalog.values import GO_BOOLEANS
 from toolbox_mcp.cli.serve import run_server, serve_command, server_flags
 
 _LAZY_COMMANDS = {
@@ -15,7 +16,6 @@ _LAZY_COMMANDS = {
     "skills-generate": "skills:skills_generate",
     "validate": "validate:validate",
 }
-_GO_BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
 class _Root(click.Group):
@@ -30,20 +30,20 @@ class _Root(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Go programs also take `--ui=true` and `--ui=false`."""
-        switches = {"--dry-run"} | {
-            name
-            for each in self.params
-            if isinstance(each, click.Option) and each.is_flag
-            for name in each.opts
-        }
-        kept = []
+        """Go programs also take `--ui=true` and `--ui=false`, and read an empty value as none."""
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        switches = {"--dry-run", *(name for each in options if each.is_flag for name in each.opts)}
+        # An empty address means every interface.
+        valued = {name for each in options if each.name != "address" for name in each.opts} - switches
+        kept: list[str] = []
         for argument in args:
-            name, _, value = argument.partition("=")
-            if name not in switches or value.lower() not in _GO_BOOLEANS:
+            name, equals, value = argument.partition("=")
+            if name in switches and value.lower() in GO_BOOLEANS:
+                kept += [name] if GO_BOOLEANS[value.lower()] else []
+            elif not argument and kept and kept[-1] in valued:
+                kept.pop()
+            elif not (name in valued and equals and not value):
                 kept.append(argument)
-            elif _GO_BOOLEANS[value.lower()]:
-                kept.append(name)
         return super().parse_args(ctx, kept)
 
 
@@ -68,3 +68,10 @@ def completion(shell: str) -> None:
     """Print the completion script for a shell."""
     if script := get_completion_class(shell):
         click.echo(script(root, {}, "toolbox-mcp", "_TOOLBOX_MCP_COMPLETE").source())
+
+
+@root.command("help")
+@click.argument("command", required=False)
+def help_command(command: str | None) -> None:
+    """Show the help of a command."""
+    root.main([command, "--help"] if command else ["--help"], "toolbox-mcp")

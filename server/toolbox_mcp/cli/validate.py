@@ -21,6 +21,8 @@ def validate(output: str, **_: Any) -> None:
     documents, unreadable = files.read_leniently(os.environ)
     catalog = build_catalog(documents, files.sandbox)
     problems = [*unreadable, *catalog.problems]
+    if not (documents or unreadable):
+        problems.append(Problem("warning", "file", "", "the configuration defines nothing"))
     tools, toolsets = list(catalog.tools), [name for name in catalog.groups if name]
     errors = sum(problem.severity == "error" for problem in problems)
     if output == "json":

@@ -100,6 +100,8 @@ def test_a_policy_follows_its_source_and_keeps_to_its_toolbox(tmp_path):
         ([MEMORY | {"database": "${NOT_SET}"}], ["--secrets=only"], "the variable NOT_SET is not set"),
         ([sqlite_tool("a"), sqlite_tool("a", "SELECT 2")], [], "is also defined at"),
         ([{"kind": "toolset", "name": "s", "tools": "a"}], [], "tools must be a list"),
+        ([MEMORY | {"labels": "team"}], [], "labels must be written out as a map"),
+        ("# Nothing yet.", [], "define nothing"),
         ("tools:\n\ta: 1", [], "tools.yaml:2: is indented with a tab"),
     ],
 )

@@ -28,7 +28,6 @@ def with_parameter(type="string", **fields):
         (with_parameter("text"), "parameters[0].type must be 'string'"),
         (with_parameter(minValue=1), "applies only to the type integer or float"),
         (with_parameter("integer", default="many"), "has a default that must be an integer"),
-        (with_parameter(allowedValues=["a"], default="b"), "has a default that is not an allowed value"),
         (with_parameter(secure=True, default="x"), "is secure, so"),
         (with_parameter(valueFromParam="p"), 'copies "p"'),
         (with_parameter(embeddedBy="gemini"), "embedd"),
@@ -67,6 +66,7 @@ def test_every_problem_is_reported_at_once_even_without_a_source(tmp_path):
 @pytest.mark.parametrize(
     ("tool", "words"),
     [
+        (with_parameter(allowedValues=["a"], default="b"), "is required, because its default is not"),
         (with_parameter(default=None), "default: null and stays required"),
         (with_parameter(excludedValues=["(?<=a)b"]), "no valid RE2 pattern"),
         (sqlite_tool("bad", authRequired=["sso"]), 'auth service "sso" does not exist'),

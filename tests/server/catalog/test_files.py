@@ -135,7 +135,6 @@ def test_a_misspelt_key_is_named_without_the_password_beside_it(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "is empty"),
         ("kind: accessPolicie\nname: x", 'did you mean "accessPolicy"'),
         ("accesPolicies: {}", 'did you mean "accessPolicies"'),
         ("- a list", "expected a map"),
@@ -167,3 +166,21 @@ def test_a_prebuilt_toolset_brings_only_its_own_tools():
     assert "execute_sql" not in catalog.tools
     with pytest.raises(UnreadableCatalog, match='did you mean "data"'):
         ConfigFiles(prebuilt=("postgres/dat",)).read(environment)
+
+
+def test_a_file_may_start_empty_but_not_become_so(tmp_path):
+    path = tmp_path / "placeholder.yaml"
+    files = ConfigFiles(folder=tmp_path)
+    path.write_text("")
+    assert files.read({}) == []
+    path.write_text(CLEAN)
+    assert files.read({})
+    path.write_text("\n")
+    with pytest.raises(UnreadableCatalog, match="is empty"):
+        files.read({})
+
+
+@pytest.mark.parametrize(("value", "required"), [("[a, b]", ("a", "b")), ("[]", ()), ("", None), ("a", None)])
+def test_a_variable_gives_a_list_only_when_it_is_written_as_one(tmp_path, value, required):
+    catalog = load(tmp_path, [MEMORY, sqlite_tool("t", authRequired="${AUTH}")], AUTH=value)
+    assert (catalog.tools["t"].config.auth_required if catalog.tools else None) == required

@@ -57,6 +57,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a: 1\npassword: *hunter2", 2, "quote it"),
         ("a: 1\npassword: hunter2: x", 2, "not valid YAML"),
         ("statement: {{.x}}", 1, "quote a value that starts with {{"),
+        ("a:\n  b:\xa01\n  c: 2", 3, "no-break space after a colon"),
+        ("```yaml\na: 1\n```", 1, "Markdown fence"),
         ("a: 1\nb: \x00", 2, "control character"),
         ("[" * 100, 1, f"limit of {MAX_DEPTH} levels"),
         ("[" * 100_000, 1, "nest"),

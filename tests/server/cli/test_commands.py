@@ -111,6 +111,19 @@ def test_go_style_switches_work_and_a_flag_that_cannot_apply_gets_a_note(serve):
     assert "--telemetry-gcp has no effect" in server.logs()
 
 
+def test_an_empty_value_counts_as_none_as_it_does_in_go(serve):
+    server = serve([MEMORY, ECHO], "--tls-cert=", "--tls-key", "", "--config-folder=", "--toolbox-url", "")
+    assert server.rows("echo", n=1) == [{"n": 1}]
+
+
+def test_help_is_also_a_command():
+    assert "Usage: toolbox-mcp invoke" in run_command("toolbox-mcp", "help", "invoke").stdout
+
+
+def test_validate_warns_of_a_file_that_defines_nothing(toolbox):
+    assert "defines nothing" in toolbox("", "validate").stdout
+
+
 @pytest.mark.parametrize("name", ["postgres", "mysql", "sqlite"])
 def test_a_prebuilt_config_validates(name):
     env = {f"{name.upper()}_{key}": "x" for key in ("DATABASE", "USER", "PASSWORD")}
