@@ -60,7 +60,6 @@ class Guard:
         self._trial = Rulebook(rules + trial_rules, closed=mode != "Open") if trial_rules else None
         self.reads_headers = bool(self._services or broken_services) or self._shut_by is not None
         """When false, `identify` finds every caller anonymous."""
-        self.requires_token = bool(self._tokens.bearer_services)
         self.varies_by_caller = bool(rules) or self._rulebook.closed or self._shut_by is not None
         """Lists must be filtered with `visible`, and kept out of shared caches."""
 

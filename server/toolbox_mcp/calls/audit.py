@@ -44,7 +44,7 @@ def record(
         fields["outcome"] = outcome
     if rows is not None:
         fields["rows"] = rows
-    fields["duration_ms"] = round(seconds * 1000, 3)
+    fields["duration_ms"] = round(seconds * 1e6) / 1000
     fields["revision"] = revision
     if config.arguments and arguments is not None:
         fields["arguments"] = {name: _shortened(value) for name, value in arguments.items()}

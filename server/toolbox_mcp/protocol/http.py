@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolbox_mcp import telemetry
+from toolbox_mcp.access import METADATA_PATH
 from toolbox_mcp.protocol import asgi, origins
 from toolbox_mcp.protocol.api import serve_api
 from toolbox_mcp.protocol.asgi import Receive, Scope, Send, json_reply, problem
@@ -20,7 +21,6 @@ from toolbox_mcp.telemetry import instruments
 if TYPE_CHECKING:
     from starlette.routing import BaseRoute
 
-_METADATA_PATH = "/.well-known/oauth-protected-resource"
 _CHALLENGE_PATH = "/.well-known/openai-apps-challenge"
 _TEXT = {"content-type": "text/plain; charset=utf-8"}
 
@@ -123,7 +123,7 @@ class App:
             reply = json_reply({"status": "not ready"}, 503)
         elif path == _CHALLENGE_PATH and self._challenge is not None:
             reply = Reply(self._challenge.strip(), headers=_TEXT)
-        elif path == _METADATA_PATH or path.startswith(f"{_METADATA_PATH}/"):
+        elif path == METADATA_PATH or path.startswith(f"{METADATA_PATH}/"):
             reply = self._resource_metadata()
         else:
             return None

@@ -2,6 +2,7 @@
 
 import asyncio
 from types import TracebackType
+from typing import Any
 
 from toolbox_mcp.protocol.jsonrpc import RequestId
 from toolbox_mcp.protocol.link import Link
@@ -26,10 +27,7 @@ class Job:
         self.watcher: asyncio.Task[None] | None = None
 
     def __enter__(self) -> "Job":
-        task = asyncio.current_task()
-        assert task is not None
-        self._task = task
-        self._running.add(self)
+        self._task = self._running.add(self)
         return self
 
     def __exit__(
@@ -53,12 +51,17 @@ class Job:
 class Running:
     def __init__(self) -> None:
         self.jobs: set[Job] = set()
+        self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, job: Job) -> None:
+    def add(self, job: Job) -> asyncio.Task[Any]:
+        """Returns the current task."""
         self.jobs.add(job)
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._watch)
+            self._timer = self._loop.call_later(_WATCH_AFTER_SECONDS, self._watch)
+        task = asyncio.current_task(self._loop)
+        assert task is not None
+        return task
 
     def cancel(self, link: Link, caller_id: str, request_id: RequestId | None) -> None:
         """Stop the sender's own request. Two that look alike are two clients', so neither stops."""

@@ -31,6 +31,7 @@ class _StdioLink(Link):
         return True
 
     async def push(self, message: bytes) -> None:
+        telemetry.logs.flush()
         await asyncio.get_running_loop().run_in_executor(self._writer, self._write, message)
 
     def _write(self, message: bytes) -> None:

@@ -14,10 +14,12 @@ class Deadlines:
         self._due: dict[asyncio.Task[Any], float] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
+        # Asking asyncio for the running loop takes a system call.
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def within(self, seconds: float, work: Awaitable[T]) -> T:
         """Cancel `work` when its time is up, and raise TimeoutError. A task has one deadline at a time."""
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         assert task is not None
         self._due[task] = due = monotonic() + seconds
         if due < self._timer_due:
@@ -35,9 +37,9 @@ class Deadlines:
     def _set_timer(self, due: float) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer_due = due
+        self._timer_due, self._loop = due, asyncio.get_running_loop()
         # The loop counts whole milliseconds, and would otherwise come back too early again and again.
-        self._timer = asyncio.get_running_loop().call_later(due - monotonic() + 0.001, self._expire)
+        self._timer = self._loop.call_later(due - monotonic() + 0.001, self._expire)
 
     def _expire(self) -> None:
         self._timer, self._timer_due, now = None, math.inf, monotonic()

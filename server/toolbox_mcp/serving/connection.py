@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import httptools
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import (
     HEADER_RE,
     HEADER_VALUE_RE,
@@ -17,6 +18,8 @@ from uvicorn.protocols.http.httptools_impl import (
     RequestResponseCycle,
 )
 
+from toolbox_mcp.outbox import outbox_of
+
 MAX_HEAD_BYTES = 1024 * 1024
 """Counted from the second read of a head, since nearly every head comes in one."""
 ARRIVAL_SECONDS = 60.0
@@ -24,7 +27,6 @@ ARRIVAL_SECONDS = 60.0
 IDLE_SECONDS = 620.0
 """Longer than clients and load balancers keep an idle connection, so that they never reuse a closed one."""
 
-_WORTH_COPYING = 16 * 1024
 _FRAMING = (b"connection", b"content-length", b"transfer-encoding")
 _UNWATCHED = asyncio.Event()
 """Stands in for a request's own event until the request has to wait, which few do."""
@@ -51,6 +53,7 @@ class _Cycle(RequestResponseCycle):
         self.more_body = True
         self.disconnected = self.response_started = self.response_complete = self._body_taken = False
         self._start: Any = None
+        self._outbox = connection.outbox
 
     async def receive(self) -> Any:
         if self.message_event is _UNWATCHED:
@@ -68,9 +71,10 @@ class _Cycle(RequestResponseCycle):
             self._start = message
             return
         start, self._start = self._start, None
+        if start and not message.get("more_body") and self._write_whole(start, message.get("body", b"")):
+            return
+        self._outbox.flush()
         if start:
-            if not message.get("more_body") and self._write_whole(start, message.get("body", b"")):
-                return
             await super().send(start)
         await super().send(message)
 
@@ -88,10 +92,7 @@ class _Cycle(RequestResponseCycle):
         head = _head(start["status"], *self.default_headers, *headers[1:])
         if head is None:
             return False
-        if len(body) <= _WORTH_COPYING:
-            self.transport.write(b"".join((head, length, b"\r\n\r\n", body)))
-        else:
-            self.transport.writelines((head + length + b"\r\n\r\n", body))
+        self._outbox.add(self.transport, b"%b%b\r\n\r\n" % (head, length), body)
         self.response_started = self.response_complete = True
         if self.message_event is not _UNWATCHED:
             self.message_event.set()
@@ -111,10 +112,11 @@ def _head(status: int, *headers: tuple[bytes, bytes]) -> bytes | None:
 
 
 @lru_cache(maxsize=16)
-def _target(method: bytes, url: bytes) -> dict[str, Any]:
+def _request_line(method: bytes, url: bytes, version: str) -> dict[str, Any]:
     parsed = httptools.parse_url(url)
     return {
         "method": method.decode("ascii"),
+        "http_version": version,
         "path": unquote(parsed.path.decode("ascii")),
         "raw_path": parsed.path,
         "query_string": parsed.query or b"",
@@ -124,9 +126,12 @@ def _target(method: bytes, url: bytes) -> dict[str, Any]:
 class Connection(HttpToolsProtocol):
     """It sets no timers. Its listener calls `close_if_overdue` now and then."""
 
-    _head_bytes = 0
-    _watched: object = None
-    _watched_since = 0.0
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.outbox = outbox_of(self.loop)
+        self._head_bytes = 0
+        self._watched: object = None
+        self._watched_since = 0.0
 
     def data_received(self, data: bytes) -> None:
         if self._head_is_arriving():
@@ -139,18 +144,39 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         parser, earlier = self.parser, self.cycle
         self._head_bytes = 0
-        if parser.get_http_version() != "1.1" or (earlier and not earlier.response_complete):
-            super().on_headers_complete()
-            return
-        self.scope.update(_target(parser.get_method(), self.url))  # type: ignore[typeddict-item]
-        self.cycle = _Cycle(self, parser.should_keep_alive())
-        self._start_asgi_task(self.cycle, self.app)
+        version = parser.get_http_version()
+        self.scope.update(_request_line(parser.get_method(), self.url, version))  # type: ignore[typeddict-item]
+        self.cycle = _Cycle(self, version != "1.0" and parser.should_keep_alive())
+        if earlier is None or earlier.response_complete:
+            self._start_asgi_task(self.cycle, self.app)
+        else:
+            self.flow.pause_reading()
+            self.pipeline.appendleft((self.cycle, self.app))
+
+    def on_body(self, body: bytes) -> None:
+        cycle = self.cycle
+        if cycle.message_event is _UNWATCHED and not cycle.body and len(body) <= HIGH_WATER_LIMIT:
+            cycle.body += body
+        else:
+            super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.cycle.more_body = False
+        if self.cycle.message_event is not _UNWATCHED:
+            self.cycle.message_event.set()
 
     def on_response_complete(self) -> None:
         if self.flow.read_paused:
             self.flow.resume_reading()
         if self.pipeline and not self.transport.is_closing():
             self._start_asgi_task(*self.pipeline.pop())
+
+    def shutdown(self) -> None:
+        self.outbox.flush()
+        super().shutdown()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, msg)
 
     def close_if_overdue(self, now: float) -> None:
         """A wait is timed from the first call that sees it."""
@@ -173,6 +199,7 @@ class Connection(HttpToolsProtocol):
         return self.scope is not None and "method" not in self.scope
 
     def _refuse(self, status: int, reason: str) -> None:
+        self.outbox.flush()
         cycle = self.cycle
         if cycle is None or cycle.response_complete or not cycle.response_started:
             head = b"content-type: text/plain\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(

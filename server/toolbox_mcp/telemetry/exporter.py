@@ -5,6 +5,7 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
+from toolbox_mcp.telemetry import logs
 from toolbox_mcp.telemetry.backlog import WAKE
 from toolbox_mcp.telemetry.logs import WRITTEN
 from toolbox_mcp.telemetry.spans import FINISHED, SAMPLER
@@ -67,6 +68,7 @@ def shutdown(timeout: float = 3.0) -> None:
     exporter, _running = _running, None
     if exporter is None:
         return
+    logs.flush()
     exporter.stopping = True
     WAKE.set()
     exporter.join(timeout)

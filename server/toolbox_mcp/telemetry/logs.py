@@ -3,12 +3,14 @@
 Code logs with the standard library. `extra={"fields": {...}}` adds JSON values to a record.
 """
 
+import asyncio
 import json
 import logging
 import re
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Any, TextIO
@@ -45,26 +47,29 @@ class _Output(logging.Handler):
         self._stream = stream
         self._layout = layout
         self._writing = threading.RLock()
+        self.waiting: deque[Entry] = deque()
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            self.write(_entry(record))
+            self.waiting.append(_entry(record))
+            self.flush()
         except Exception:
             self.handleError(record)
 
-    def write(self, entry: Entry) -> None:
-        line = self._layout(entry)
+    def flush(self) -> None:
         with self._writing:
+            text = ""
+            while self.waiting:
+                entry = self.waiting.popleft()
+                line = self._layout(entry)
+                text += line + "\n"
+                if WRITTEN.capacity:
+                    WRITTEN.add(_bounded(entry, len(line)))
             try:
-                self._stream.write(line + "\n")
+                self._stream.write(text)
                 self._stream.flush()
             except (OSError, ValueError):
                 pass  # A closed or full log must not fail a call.
-        if WRITTEN.capacity:
-            is_plain = len(line) <= _MAX_EXPORTED_TEXT and _SCALARS.issuperset(
-                map(type, entry.fields.values())
-            )
-            WRITTEN.add(entry if is_plain else _bounded(entry))
 
 
 _output: _Output | None = None
@@ -82,9 +87,24 @@ def setup(level: str = "info", format: str = "standard", stream: TextIO | None =
 
 
 def emit(logger: str, message: str, fields: Mapping[str, Any]) -> None:
-    """Write an INFO record whatever the level, without the standard library's cost. Call `setup` first."""
-    if _output is not None:
-        _output.write(Entry(time.time_ns(), "INFO", logger, message, fields, _context()))
+    """An INFO record whatever the level, without the standard library's cost. Call `setup` first.
+
+    The records of one turn of the event loop are written together: after that turn, or at `flush`.
+    """
+    if _output is None:
+        return
+    _output.waiting.append(Entry(time.time_ns(), "INFO", logger, message, fields, _context()))
+    if len(_output.waiting) == 1:
+        try:
+            asyncio.get_running_loop().call_soon(flush)
+        except RuntimeError:
+            flush()
+
+
+def flush() -> None:
+    """Call this before sending a reply, so that no client has an answer whose audit record is unwritten."""
+    if _output is not None and _output.waiting:
+        _output.flush()
 
 
 def json_text(value: object) -> str:
@@ -153,8 +173,10 @@ def _context() -> Context | None:
     return span.context if span else None
 
 
-def _bounded(entry: Entry) -> Entry:
+def _bounded(entry: Entry, printed_length: int) -> Entry:
     """Make the entry fit to wait for export: short, and keeping no other object alive."""
+    if printed_length <= _MAX_EXPORTED_TEXT and _SCALARS.issuperset(map(type, entry.fields.values())):
+        return entry
     entry.message = entry.message[:_MAX_EXPORTED_TEXT]
     entry.exception = entry.exception[-_MAX_EXPORTED_TEXT:]
     entry.fields = {key: _scalar(value) for key, value in entry.fields.items()}

@@ -143,6 +143,12 @@ async def test_a_line_break_in_a_header_is_never_sent(client):
     assert await client.is_closed()
 
 
+async def test_an_unreadable_request_is_a_400(client):
+    client.send(b"nonsense\r\n\r\n")
+    assert (await client.reply()).status == 400
+    assert await client.is_closed()
+
+
 async def test_a_crash_before_the_body_is_a_500(client):
     client.send(post(b"", "/crash"))
     assert (await client.reply()).status == 500

@@ -9,6 +9,7 @@ from struct import Struct
 
 import msgspec
 
+from toolbox_mcp.outbox import outbox_of
 from toolbox_mcp.plugin import SourceError
 from toolbox_mcp.sources.postgres.messages import read_error
 
@@ -16,6 +17,8 @@ _header = Struct("!BI").unpack_from
 _ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE = b"DZTtESI"
 _ENDS_STATEMENT = b"CIs"
 _BEGINS_COPY = b"GHW"
+_BOUND_AND_COLUMNS = b"2\0\0\0\x04T"
+_END_OF_ONE_ROW = b"C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I"
 
 # An error can quote a value of any size. The widest RowDescription is 136 kB.
 _LONGEST_MESSAGE = 256 * 1024
@@ -50,6 +53,7 @@ class Wire(asyncio.Protocol):
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
         self._loop = asyncio.get_running_loop()
+        self._outbox = outbox_of(self._loop)
         self._waiter: asyncio.Future[Reply] = self._loop.create_future()
         self._waiter.cancel()
         self._partial: list[bytes] = []
@@ -67,7 +71,7 @@ class Wire(asyncio.Protocol):
         self._waiter = self._loop.create_future()
         if self.open and not self._transport.is_closing():
             self.running = True
-            self._transport.write(batch)
+            self._outbox.add(self._transport, batch)
         else:
             self.connection_lost(None)
         return self._waiter
@@ -100,6 +104,8 @@ class Wire(asyncio.Protocol):
                 return
             data = b"".join(self._partial)
             self._partial.clear()
+        if data.endswith(_END_OF_ONE_ROW) and self._take_one_row(data):
+            return
         at, end = 0, len(data)
         while end - at >= 5:
             kind, size = _header(data, at)
@@ -123,6 +129,20 @@ class Wire(asyncio.Protocol):
             self._hold(data[at:], 5 if end - at < 5 else size)
         elif at > end:
             self._to_drop = at - end
+
+    def _take_one_row(self, data: bytes) -> bool:
+        """The commonest reply in one step: a prepared statement's columns, one row, and the end."""
+        reply = self.reply
+        if reply.before or len(data) > reply.room or not data.startswith(_BOUND_AND_COLUMNS):
+            return False
+        start, end = 6 + _header(data, 5)[1], len(data) - len(_END_OF_ONE_ROW)
+        if start > end or _header(data, start) != (_ROW, end - start - 1):
+            return False
+        reply.columns, reply.tag, reply.before = data[10:start], b"SELECT 1\0", -1
+        reply.runs.append((data[start:end], 1))
+        reply.room -= end - start
+        self._note(_READY, b"I")
+        return True
 
     def _resume(self) -> None:
         if not self._transport.is_closing():

@@ -36,6 +36,7 @@ class Pool(Generic[ConnectionT]):
         self._idle: list[tuple[ConnectionT, float]] = []
         self._waiters: deque[tuple[asyncio.Future[None], float]] = deque()
         self._timer: asyncio.TimerHandle | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
     @property
@@ -83,7 +84,8 @@ class Pool(Generic[ConnectionT]):
         self.clear()
 
     async def _wait_for_place(self) -> None:
-        waiter = asyncio.get_running_loop().create_future()
+        loop = self._loop = self._loop or asyncio.get_running_loop()
+        waiter = loop.create_future()
         self._waiters.append((waiter, time.monotonic() + self._config.acquire_timeout))
         if self._timer is None:
             self._expire_waiters()

@@ -66,6 +66,18 @@ def test_the_rows_that_fit_are_kept_wherever_the_stream_is_cut(table, step, room
 
 
 @seeded
+@given(tables, st.integers(0, 3), st.integers(0, 300), st.integers(0, 1))
+def test_a_short_reply_reads_the_same_whole_as_a_byte_at_a_time(table, count, room, before):
+    rows = b"".join(map(data_row, table[:count]))
+    ending = message(b"C", b"SELECT 1\0") + message(b"Z", b"I")
+    stream = message(b"2") + message(b"T", b"columns") + rows + ending
+    whole, slow = (asyncio.run(receive(stream, step, Reply(before, room))) for step in (len(stream), 1))
+    for reply in (whole, slow):
+        reply.runs = [(b"".join(run for run, _ in reply.runs), sum(count for _, count in reply.runs))]
+    assert whole == slow
+
+
+@seeded
 @given(tables)
 def test_a_run_of_any_length_encodes_to_its_rows(table):
     encoder = RowEncoder([(name, TEXT) for name in (b"a", b"b", b"c")])
