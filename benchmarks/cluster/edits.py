@@ -3,14 +3,13 @@
 import statistics
 import time
 
-from tests.support.waiting import eventually
-
 from benchmarks.cluster.figures import Figure
 from tests.support.cluster import new_namespace
 from tests.support.cluster_meters import wait_until_quiet, writes
 from tests.support.cluster_objects import constant_tool, tool, toolset
 from tests.support.cluster_serving import start_serving, wait_all_ready
 from tests.support.cluster_traffic import serves, steady_traffic
+from tests.support.waiting import eventually
 
 
 def filler(count):

@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tests.support.waiting import eventually
 
 from tests.support import cluster_operator as operator
 from tests.support.cluster import PATIENCE, kubectl, new_namespace
@@ -13,6 +12,7 @@ from tests.support.cluster_faults import api_server_down, kill_operator, watches
 from tests.support.cluster_objects import constant_tool, login, source
 from tests.support.cluster_serving import start_serving, unready_tools, wait_all_ready, wait_served
 from tests.support.cluster_traffic import steady_traffic, tool_names
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

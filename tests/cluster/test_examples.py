@@ -9,31 +9,21 @@ import pytest
 import yaml
 
 from tests.support.cluster import Namespace, kubectl, run
+from tests.support.cluster_manifests import EXAMPLES, OVERLAYS, PAGES, is_ours, manifests_in, name_of
 from tests.support.programs import ROOT
 
-EXAMPLES = ROOT / "examples"
-# Flux's and Argo CD's own kinds are not installed here, and the base is tested through its overlays.
-GITOPS = EXAMPLES / "gitops"
+
+def unplaced(objects):
+    """As text, without the namespaces that they name."""
+    kept = [each for each in objects if each["kind"] != "Namespace"]
+    return yaml.safe_dump_all(each | {"metadata": each["metadata"] | {"namespace": None}} for each in kept)
 
 
-def manifest_files():
-    for path in sorted(EXAMPLES.rglob("*.yaml")):
-        if GITOPS not in path.parents and re.search(r"^apiVersion:", path.read_text(), re.MULTILINE):
-            yield path
-
-
-def relative(path):
-    return str(path.relative_to(EXAMPLES))
-
-
-def assert_no_drift(namespace, text):
-    objects = [each for each in yaml.safe_load_all(text) if each and each["kind"] != "Namespace"]
-    for each in objects:
-        each["metadata"].pop("namespace", None)
-    text = yaml.safe_dump_all(objects)
+def assert_no_drift(namespace, objects):
+    text = unplaced(objects)
     namespace.kubectl("apply", "--server-side", "--filename=-", stdin=text)
     for each in objects:
-        if each["apiVersion"].startswith("toolbox-operator.dev/"):
+        if is_ours(each):
             reference = f"{each['kind']}/{each['metadata']['name']}"
             namespace.kubectl(
                 "wait", reference, "--for=jsonpath={.status.observedGeneration}=1", "--timeout=60s"
@@ -42,14 +32,20 @@ def assert_no_drift(namespace, text):
     assert namespace.kubectl("diff", "--server-side", "--filename=-", stdin=text) == ""
 
 
-@pytest.mark.parametrize("path", list(manifest_files()), ids=relative)
+@pytest.mark.parametrize("path", EXAMPLES, ids=name_of)
 def test_an_example_shows_no_drift_once_the_operator_has_seen_it(namespace, path):
-    assert_no_drift(namespace, path.read_text())
+    assert_no_drift(namespace, manifests_in(path))
 
 
-@pytest.mark.parametrize("overlay", sorted(GITOPS.glob("overlays/*")), ids=relative)
+@pytest.mark.parametrize("overlay", OVERLAYS, ids=name_of)
 def test_an_overlay_shows_no_drift_once_the_operator_has_seen_it(namespace, overlay):
-    assert_no_drift(namespace, kubectl("kustomize", overlay))
+    assert_no_drift(namespace, list(yaml.safe_load_all(kubectl("kustomize", overlay))))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_api_server_accepts_a_pages_manifests(page):
+    flags = ["--server-side", "--dry-run=server", "--validate=strict", "--filename=-"]
+    assert Namespace("default").kubectl("apply", *flags, stdin=unplaced(manifests_in(page)))
 
 
 def test_the_demo_prints_the_answer_before_and_after_its_edit():

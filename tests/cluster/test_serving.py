@@ -4,7 +4,6 @@ import json
 
 import pytest
 from mcp import Client
-from tests.support.waiting import eventually
 from toolbox_core import ToolboxClient
 
 from tests.support.cluster import PATIENCE, kubectl, new_namespace
@@ -13,6 +12,7 @@ from tests.support.cluster_objects import constant_tool, secret, source, tool, t
 from tests.support.cluster_operator import RELEASE, SYSTEM
 from tests.support.cluster_serving import start_serving, wait_served
 from tests.support.cluster_traffic import rows, rpc, steady_traffic, tool_names
+from tests.support.waiting import eventually
 
 SEARCH = tool(
     "search-hotels",

@@ -7,9 +7,8 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.support.waiting import eventually
-
 from tests.support.programs import ROOT, program
+from tests.support.waiting import eventually
 
 CHART = ROOT / "charts/toolbox-operator"
 PATIENCE = 120

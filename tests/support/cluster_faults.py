@@ -5,14 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from tests.support.waiting import eventually
-
 from tests.support.cluster import pod_url, run
 from tests.support.cluster_meters import process
 from tests.support.cluster_objects import tool
 from tests.support.cluster_operator import SYSTEM
 from tests.support.cluster_traffic import Connection, accepts_connections
+from tests.support.waiting import eventually
 
+POOL_KEEPS_MILLISECONDS = 17_000
 GATE = """
 CREATE TABLE gate (open boolean);
 CREATE FUNCTION wait_at_gate() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
@@ -37,25 +37,21 @@ def api_server_down():
         run("scripts/cluster", "api", "start")
 
 
-def idle_ports(address):
-    """A pod's connections to the API server that carry nothing while its Lease is renewed: its watches."""
-
-    def seconds_left():
-        flows = run("conntrack", "--dump", "--proto", "tcp", "--src", address, "--dport", "443")
-        return {port: int(left) for left, port in re.findall(r"(\d+) ESTABLISHED .*?sport=(\d+)", flows)}
-
-    before = seconds_left()
-    time.sleep(5)
-    # A packet sets a connection's countdown back to its start.
-    return [port for port, left in seconds_left().items() if left <= before.get(port, 0) - 4]
+def watch_ports(pod):
+    """A watch sends nothing after its request, and stays open for longer than an idle pooled connection."""
+    sockets = ["ss", "--tcp", "--info", "--numeric", "--oneline", "state", "established", "dport", ":443"]
+    listing = run("nsenter", "--target", process(pod).pid, "--net", *sockets)
+    found = re.findall(r":(\d+) +\S+:443 .* lastsnd:(\d+)", listing)
+    return [port for port, silence in found if int(silence) > POOL_KEEPS_MILLISECONDS]
 
 
 @contextmanager
 def watches_silenced(pod):
     """Drops their packets with no reset, as a firewall that has forgotten them does."""
-    address = pod["status"]["podIP"]
-    ports = idle_ports(address)
-    assert ports, f"{address} has no idle connection to the API server"
+    eventually(lambda: watch_ports(pod), timeout=60, interval=1)
+    # The watches start within moments of each other.
+    time.sleep(2)
+    address, ports = pod["status"]["podIP"], watch_ports(pod)
     with ExitStack() as rules:
         for port in ports:
             flow = ["-p", "tcp", "-m", "conntrack", "--ctorigsrc", address, "--ctorigsrcport", port]

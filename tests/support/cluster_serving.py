@@ -1,10 +1,9 @@
 """The starting point of most cluster tests and benchmarks: a namespace whose pods all serve one tool."""
 
-from tests.support.waiting import eventually
-
 from tests.support.cluster import PATIENCE
 from tests.support.cluster_objects import constant_tool, login, source, toolbox
 from tests.support.cluster_traffic import accepts_connections, serves
+from tests.support.waiting import eventually
 
 
 def start_serving(namespace, database, *more, **spec):
