@@ -107,6 +107,8 @@ def _hides_code(sql: str, tokens: Sequence["Token"]) -> bool:
 def _refusal(words: Sequence[str], tokens: Sequence["Token"]) -> str | None:
     if words[0] not in QUERIES | _REPORTS:
         return f"it begins with {words[0][:40]}, and only SELECT, SHOW, DESCRIBE and EXPLAIN are allowed"
+    if "[" in words:
+        return "it contains [, which quotes a name under MariaDB's MSSQL mode; use backticks"
     for index, (word, following) in enumerate(pairwise([*words, ""])):
         # INSERT() and REPLACE() are string functions, and t.update is a column.
         writes = words[0] == "WITH" and word in ROW_WRITES and words[index - 1] == ")" and following != "("

@@ -144,6 +144,8 @@ def test_the_files_of_the_database_server_cannot_be_read(server, mysql, call):
 @pytest.mark.parametrize(
     "sql",
     [
+        "SELECT 1 AS [#], GET_LOCK('x', 0)",
+        "SELECT [GET_LOCK]('x', 0)",
         "SELECT {#\n x GET_LOCK('x', 0)} #}",
         "SELECT 1 --\xa0, GET_LOCK('x', 0) FROM (SELECT 1 AS \xa0) t",
         "SELECT /*+ QB_NAME(`*/'`) */ GET_LOCK(\"x\", 0) -- '",
