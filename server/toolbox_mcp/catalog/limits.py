@@ -2,8 +2,17 @@
 
 import functools
 
-from toolbox_mcp.plugin import Limits
+from toolbox_mcp.plugin import Limits, Model
 from toolbox_mcp.plugin.limits import LimitsConfig
+
+_TOOLBOX_TIMEOUTS = ("timeout", "query_timeout")
+
+
+def implied_limits(*configs: Model | None) -> LimitsConfig | None:
+    """A definition that asks for a long timeout in Toolbox's words should not be cut at our default."""
+    asked = (vars(config).get(name) for config in configs if config for name in _TOOLBOX_TIMEOUTS)
+    longest = max((seconds for seconds in asked if isinstance(seconds, float)), default=0.0)
+    return LimitsConfig.model_construct(timeout=longest) if longest > Limits().timeout else None
 
 
 @functools.lru_cache(maxsize=1024)

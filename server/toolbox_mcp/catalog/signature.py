@@ -27,7 +27,7 @@ class Signature:
     __slots__ = ("_escaped", "_free_schema", "_slots", "parameters", "secure_names", "trusted_names")
 
     def __init__(self, parameters: Sequence[Parameter], free_schema: Mapping[str, Any] | None = None) -> None:
-        self.parameters = parameters = tuple(map(_without_refused_default, parameters))
+        self.parameters = parameters = tuple(map(_with_usable_default, parameters))
         self.secure_names = tuple(each.name for each in parameters if each.secure)
         trusted = [each.name for each in parameters if each.secure or each.auth_services]
         self.trusted_names = (
@@ -111,10 +111,13 @@ class Signature:
         return {**bound, **{each.name: values.escaped(each, bound[each.name]) for each in self._escaped}}
 
 
-def _without_refused_default(parameter: Parameter) -> Parameter:
+def _with_usable_default(parameter: Parameter) -> Parameter:
+    """Its default has the declared type, or is gone if the parameter's own rules refuse it."""
+    if parameter.default is None:
+        return parameter
     if values.default_fault(parameter, parameter):
         return parameter.model_copy(update={"default": None, "required": True})
-    return parameter
+    return parameter.model_copy(update={"default": values.from_text(parameter, parameter.default)})
 
 
 def _escapes(item: Item) -> bool:
@@ -123,7 +126,7 @@ def _escapes(item: Item) -> bool:
 
 def _slot(parameter: Parameter) -> _Slot:
     check = values.checker(parameter)
-    default = None if parameter.default is None else check(values.from_text(parameter, parameter.default))
+    default = None if parameter.default is None else check(parameter.default)
     ordinary = not (parameter.secure or parameter.auth_services or parameter.value_from_param)
     return _Slot(parameter.name, parameter, check, default, ordinary)
 
@@ -172,7 +175,7 @@ def _object_schema(parameters: Sequence[Parameter]) -> dict[str, Any]:
 def _parameter_schema(parameter: Parameter) -> dict[str, Any]:
     schema = _schema(parameter) | {"description": parameter.description}
     if parameter.default is not None:
-        schema["default"] = values.from_text(parameter, parameter.default)
+        schema["default"] = parameter.default
     if parameter.header:
         schema["x-mcp-header"] = parameter.header
     return schema

@@ -11,7 +11,7 @@ from toolbox_mcp.catalog.declarations import check_declarations, declared_parame
 from toolbox_mcp.catalog.documents import Document
 from toolbox_mcp.catalog.entries import ResourceEntry, SourceEntry, ToolEntry
 from toolbox_mcp.catalog.explanations import suggestion
-from toolbox_mcp.catalog.limits import limits_in_force
+from toolbox_mcp.catalog.limits import implied_limits, limits_in_force
 from toolbox_mcp.catalog.problems import Finding
 from toolbox_mcp.catalog.signature import Signature
 from toolbox_mcp.catalog.surroundings import Surroundings
@@ -62,7 +62,10 @@ def check_tool(
         auth_mode=config.auth_mode,
         scopes_required=config.scopes_required,
     )
-    limits = limits_in_force(around.settings.limits, config.limits, source.config.limits if source else None)
+    on = source.config if source else None
+    limits = limits_in_force(
+        around.settings.limits, config.limits, on.limits if on else None, implied_limits(config, on)
+    )
     app_uri = resources[config.ui.resource].uri if config.ui else None
     return ToolEntry(
         config.name, config, built.tool, built.signature, key, limits, target, built.confirmation, app_uri

@@ -22,7 +22,7 @@ from toolbox_mcp.plugin.model import parse_duration
 class WaitConfig(ToolConfig):
     """A pause."""
 
-    timeout: Duration | None = Field(None, description="Accepted as in Toolbox; limits.timeout ends a wait.")
+    timeout: Duration | None = Field(None, description="Above 30s, it raises the default limits.timeout.")
 
 
 def _build(config: WaitConfig, context: BuildContext) -> Tool:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.catalogs import MEMORY, load, messages, parameter, sqlite_tool
+from tests.support.http_api import api_source, api_tool
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.files import ConfigFiles
 from toolbox_mcp.plugin import Limits
@@ -111,6 +112,16 @@ def test_a_tools_limits_beat_its_sources_and_the_settings_cap_both(tmp_path):
     )
     assert catalog.tools["plain"].limits == Limits(5, 2**20, 10)
     assert catalog.tools["greedy"].limits == Limits(50_000, 2**20, 10)
+
+
+@pytest.mark.parametrize(
+    ("fields", "seconds"),
+    [({"timeout": "2m"}, 120), ({"timeout": "1s"}, 30), ({"timeout": "2m", "limits": {"timeout": "1m"}}, 60)],
+)
+def test_a_long_timeout_in_toolboxs_words_raises_the_default_limit(tmp_path, fields, seconds):
+    pause = {"kind": "tool", "name": "pause", "type": "wait"} | fields
+    catalog = load(tmp_path, [api_source("http://127.0.0.1:1", **fields), api_tool("get", "/"), pause])
+    assert [each.limits.timeout for each in catalog.tools.values()] == [seconds, seconds]
 
 
 def test_a_read_only_source_makes_its_tools_say_so(tmp_path):

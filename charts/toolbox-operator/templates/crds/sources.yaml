@@ -161,14 +161,14 @@ spec:
                       type: string
                       minLength: 1
               queryTimeout:
-                description: (mysql) Longest a query may run. It can only shorten limits.timeout.
+                description: (mysql) Longest a query may run, within limits.timeout if that is set.
                 type: string
                 pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
               baseUrl:
                 description: (http) The http or https address that every tool's path must stay under.
                 type: string
               timeout:
-                description: (http) Longest a request may take, within limits.timeout.
+                description: (http) Longest a request may take, within limits.timeout if that is set.
                 type: string
                 pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
               headers:

@@ -1155,7 +1155,7 @@ spec:
                       type: string
                       pattern: ^[A-Za-z0-9!#$%&'*+.^_`|~-]+$
               timeout:
-                description: (wait) Accepted as in Toolbox; limits.timeout ends a wait.
+                description: (wait) Above 30s, it raises the default limits.timeout.
                 type: string
                 pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
               config:

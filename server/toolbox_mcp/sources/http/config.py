@@ -16,7 +16,9 @@ class HttpSourceConfig(SourceConfig):
     """An HTTP API."""
 
     base_url: str = Field(description="The http or https address that every tool's path must stay under.")
-    timeout: Duration | None = Field(None, description="Longest a request may take, within limits.timeout.")
+    timeout: Duration | None = Field(
+        None, description="Longest a request may take, within limits.timeout if that is set."
+    )
     headers: Mapping[str, Secret] = Field({}, description="Headers sent with every request.")
     query_params: Mapping[str, Secret] = Field({}, description="Query parameters sent with every request.")
     return_full_error: bool = Field(False, description="Show the agent the body of a reply that is not 2xx.")

@@ -21,5 +21,5 @@ class MysqlConfig(SqlSourceConfig):
         {}, description="Connection options such as tls, and session variables such as time_zone."
     )
     query_timeout: Duration | None = Field(
-        None, description="Longest a query may run. It can only shorten limits.timeout."
+        None, description="Longest a query may run, within limits.timeout if that is set."
     )
