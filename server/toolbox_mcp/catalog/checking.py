@@ -93,7 +93,8 @@ def _same(earlier: tuple[Any, ...], now: tuple[Any, ...]) -> bool:
 
 
 def _run(build: Callable[[BuildContext], Any], context: BuildContext, inputs: tuple[Any, ...]) -> _Outcome:
-    value, errors = None, ()
+    value = None
+    errors: tuple[Finding, ...] = ()
     try:
         value = build(context)
     except Rejected as rejection:

@@ -142,7 +142,8 @@ class _Reader:
         else:
             found = self._sequence(line, depth + 1)
         if event.anchor is not None:
-            self._anchors[event.anchor] = (*found, *_extent(found[0]))
+            size, height = _extent(found[0])
+            self._anchors[event.anchor] = (*found, size, height)
         return found
 
     def _alias(self, anchor: str, line: int, depth: int) -> tuple[Any, Lines | int]:

@@ -33,7 +33,7 @@ class Operation:
         by_place = {(each["in"], str(each["name"])): each for each in declared}
         for (place, name), each in by_place.items():
             if place != "path" and not (place == "header" and name.lower() in _SET_BY_THE_SOURCE):
-                self._try(lambda each=each: self._add_parameter(each), bool(each.get("required")))  # type: ignore[misc]
+                self._try(lambda each=each: self._add_parameter(each), bool(each.get("required")))
         body = self.api.resolve(self.node.get("requestBody"))
         body_fields = self._try(lambda: self._body(body), bool(body.get("required"))) if body else None
         path = re.sub(r"\{([^{}]+)\}", lambda found: self._path_value(found[1], by_place), self.path)
