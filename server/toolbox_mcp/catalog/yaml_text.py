@@ -143,7 +143,7 @@ class _Reader:
             found = self._sequence(line, depth + 1)
         if event.anchor is not None:
             size, height = _extent(found[0])
-            self._anchors[event.anchor] = (*found, size, height)
+            self._anchors[event.anchor] = (found[0], found[1], size, height)
         return found
 
     def _alias(self, anchor: str, line: int, depth: int) -> tuple[Any, Lines | int]:
