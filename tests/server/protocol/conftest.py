@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conformance.fixtures import 
+from tests.conformance.fixtures import install_scripted_plugin
 from tests.support.server import Server, config_text
 
 
@@ -13,7 +13,7 @@ def catalog():
 
 @pytest.fixture(scope="session")
 def plugin_env(tmp_path_factory):
-    return (tmp_path_factory.mktemp("plugin"))
+    return install_scripted_plugin(tmp_path_factory.mktemp("plugin"))
 
 
 @pytest.fixture(scope="session")
