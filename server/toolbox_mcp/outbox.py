@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from toolbox_mcp.telemetry import logs
 
-_WORTH_COPYING = 16 * 1024
+_SMALL = 16 * 1024
 
 
 class Outbox:
@@ -21,6 +21,9 @@ class Outbox:
         if not self._writes:
             self._loop.call_soon(self.flush)
         self._writes.append((transport, head, body))
+        if len(body) > _SMALL:
+            # Holding several large bodies would grow the heap at each turn, only to shrink it again.
+            self.flush()
 
     def flush(self) -> None:
         """Call this before writing to one of the transports in any other way, or closing it in good order."""
@@ -29,7 +32,7 @@ class Outbox:
         for transport, head, body in writes:
             if transport.is_closing():
                 continue
-            if len(body) <= _WORTH_COPYING:
+            if len(body) <= _SMALL:
                 transport.write(head + body)
             else:
                 transport.writelines((head, body))

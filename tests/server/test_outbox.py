@@ -31,7 +31,6 @@ async def test_no_reply_leaves_before_its_record(stream, body):
     outbox.add(Socket(stream), b"earlier ")
     logs.emit("audit", "record", {})
     outbox.add(Socket(stream), b"head ", body.encode())
-    assert stream.getvalue() == ""
     await asyncio.sleep(0)
     assert stream.getvalue() == f"record\nearlier head {body}"
 

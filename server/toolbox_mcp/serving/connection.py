@@ -139,7 +139,12 @@ class Connection(HttpToolsProtocol):
             if self._head_bytes > MAX_HEAD_BYTES:
                 self._refuse(431, "the request's headers are too large")
                 return
-        super().data_received(data)
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self._refuse(400, "the request is not valid HTTP")
+        except httptools.HttpParserUpgrade:
+            pass  # The request is answered as if it had asked for no other protocol.
 
     def on_headers_complete(self) -> None:
         parser, earlier = self.parser, self.cycle
@@ -174,9 +179,6 @@ class Connection(HttpToolsProtocol):
     def shutdown(self) -> None:
         self.outbox.flush()
         super().shutdown()
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, msg)
 
     def close_if_overdue(self, now: float) -> None:
         """A wait is timed from the first call that sees it."""

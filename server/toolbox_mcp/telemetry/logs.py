@@ -119,7 +119,7 @@ def json_text(value: object) -> str:
 def _json_line(entry: Entry) -> str:
     """One object, with MCP Toolbox's `timestamp`, `severity` and `message`."""
     own = {
-        "timestamp": _timestamp(entry.time_ns),
+        "timestamp": _timestamp(entry.time_ns // 1_000_000),
         "severity": entry.severity,
         "message": entry.message,
         "logger": entry.logger,
@@ -136,7 +136,7 @@ def _json_line(entry: Entry) -> str:
 def _standard_line(entry: Entry) -> str:
     """One line, whatever the message holds. Only a traceback follows it, indented."""
     fields = _slots(*entry.fields) % _json_texts(entry.fields.values())
-    line = _printable(f"{_timestamp(entry.time_ns)} {entry.severity} {entry.message}{fields}")
+    line = _printable(f"{_timestamp(entry.time_ns // 1_000_000)} {entry.severity} {entry.message}{fields}")
     return "\n    ".join([line, *map(_printable, entry.exception.split("\n"))]) if entry.exception else line
 
 
@@ -191,8 +191,9 @@ def _scalar(value: Any) -> Any:
     )
 
 
-def _timestamp(time_ns: int) -> str:
-    seconds, milliseconds = divmod(time_ns // 1_000_000, 1000)
+@lru_cache(maxsize=1)
+def _timestamp(time_ms: int) -> str:
+    seconds, milliseconds = divmod(time_ms, 1000)
     return f"{_second(seconds)}.{milliseconds:03}Z"
 
 

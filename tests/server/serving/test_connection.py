@@ -143,6 +143,11 @@ async def test_a_line_break_in_a_header_is_never_sent(client):
     assert await client.is_closed()
 
 
+async def test_an_offer_to_upgrade_is_passed_over(client):
+    client.send(post(b"", "/", "connection: upgrade", "upgrade: h2c", method="GET"))
+    assert (await client.reply()).getheader("x-seen") == "GET /"
+
+
 async def test_an_unreadable_request_is_a_400(client):
     client.send(b"nonsense\r\n\r\n")
     assert (await client.reply()).status == 400

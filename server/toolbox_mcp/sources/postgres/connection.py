@@ -102,25 +102,6 @@ class Connection:
         self, query: Query, comment: str, values: Fields, claims: Sequence[bytes], limits: Limits
     ) -> Reply:
         """Raises ToolError. If the result is far past the byte limit, the query is still `running` after."""
-        reply = await self._attempt(query, comment, values, claims, limits)
-        if reply.error and self.usable:
-            routine = reply.error.get("R")
-            if routine in _STALE_PLAN and self._prepared:
-                self._prepared.clear()
-                reply = await self._attempt(query, comment, values, claims, limits)
-            elif (
-                routine == _NEEDS_OWN_TRANSACTION and self.session.pooled and not (query.read_only or claims)
-            ):
-                # VACUUM and its like, which leave nothing on the session.
-                reply = await self._wire.send(statement(comment + query.sql, values) + SYNC, Reply(0, 0))
-                self._clean = not reply.settings_changed
-        if reply.error:
-            raise query_error(reply.error)
-        return reply
-
-    async def _attempt(
-        self, query: Query, comment: str, values: Fields, claims: Sequence[bytes], limits: Limits
-    ) -> Reply:
         resets = query.caller_written or query.statement.changes_session
         if query.read_only:
             head, tail = _BEGIN_READ_ONLY, b"" if resets else _ROLLBACK_AND_UNLOCK
@@ -145,15 +126,30 @@ class Connection:
         await self._wire.send(
             b"".join((head, prelude, prepare, bind, DESCRIBE_RESULT, execute, tail, SYNC)), reply
         )
-        if self._wire.running:
+        if not self._wire.running:
+            if prepare and name and not reply.error:
+                self._prepared[sql] = name
+            if resets or reply.in_transaction or reply.settings_changed:
+                retire = query.statement.changes_session and outlives_reset(query.sql)
+                await self._reset(reply, commit=head is _BEGIN and not reply.error, retire=retire)
+            else:
+                self._clean = True
+        if not reply.error:
             return reply
-        if prepare and name and not reply.error:
-            self._prepared[sql] = name
-        if resets or reply.in_transaction or reply.settings_changed:
-            retire = query.statement.changes_session and outlives_reset(query.sql)
-            await self._reset(reply, commit=head is _BEGIN and not reply.error, retire=retire)
-        else:
-            self._clean = True
+        routine = reply.error.get("R") if self.usable else None
+        if routine in _STALE_PLAN and self._prepared:
+            self._prepared.clear()
+            return await self.run(query, comment, values, claims, limits)
+        if routine == _NEEDS_OWN_TRANSACTION and self.session.pooled and not (query.read_only or claims):
+            return await self._run_outside_transaction(sql, values)
+        raise query_error(reply.error)
+
+    async def _run_outside_transaction(self, sql: str, values: Fields) -> Reply:
+        """For VACUUM and its like, which leave nothing on the session."""
+        reply = await self._wire.send(statement(sql, values) + SYNC, Reply(0, 0))
+        self._clean = not reply.settings_changed
+        if reply.error:
+            raise query_error(reply.error)
         return reply
 
     def _prelude(self, claims: Sequence[bytes]) -> bytes:

@@ -15,7 +15,7 @@ from toolbox_mcp.sources.postgres.connection import Connection
 from toolbox_mcp.sources.postgres.messages import Fields
 from toolbox_mcp.sources.postgres.options import read_options
 from toolbox_mcp.sources.postgres.privileges import login_warnings
-from toolbox_mcp.sources.postgres.rows import collect_rows, rows_affected
+from toolbox_mcp.sources.postgres.rows import collect_rows, rows_affected, short_result
 from toolbox_mcp.sources.postgres.session import TERMINATE
 from toolbox_mcp.sources.postgres.user_types import Types
 from toolbox_mcp.sources.sql.database import Query, Statement
@@ -65,7 +65,7 @@ class PostgresDatabase:
         encoder = self._types.encoders.get(reply.columns) or await self._types.new_encoder(
             reply.columns, self._fetch
         )
-        return await collect_rows(reply, encoder, call.limits)
+        return short_result(reply, encoder, call.limits) or await collect_rows(reply, encoder, call.limits)
 
     async def _fetch(self, sql: str, values: Fields) -> list[Fields]:
         async with self._borrow() as connection:

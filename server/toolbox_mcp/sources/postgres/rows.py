@@ -17,6 +17,7 @@ from toolbox_mcp.sources.postgres.values import TEXT, Codec
 from toolbox_mcp.sources.postgres.wire import Reply
 
 _FEW_ROWS = 8
+_SHORT_RUN = 4096
 _BYTES_BETWEEN_PAUSES = 128 * 1024
 # More than one read brings, so it holds a huge row, which has no place to pause in.
 _HUGE_RUN = 512 * 1024
@@ -78,6 +79,17 @@ def _convert_column(codec: Codec, texts: list[Any]) -> tuple[bytes, list[bytes]]
     if converted is None:
         return b"", list(map(one, texts))
     return codec.quote, texts if converted is joined else converted.split(b"\0")
+
+
+def short_result(reply: Reply, encoder: RowEncoder, limits: Limits) -> Rows | None:
+    """The rows, if they came in one short run and are within the limits. Else `collect_rows` is needed."""
+    if len(reply.runs) != 1 or reply.room < 0:
+        return None
+    run, count = reply.runs[0]
+    if count > limits.max_rows or len(run) > _SHORT_RUN:
+        return None
+    items = encoder.encode(run, count)
+    return Rows(items) if sum(map(len, items)) <= limits.max_bytes else None
 
 
 async def collect_rows(reply: Reply, encoder: RowEncoder, limits: Limits) -> Rows:
