@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 from toolbox_server.main import get_binary_path
 
-from tests.support.server import BIN, config_text, free_port
+from tests.support.ports import free_port
+from tests.support.server import BIN, config_text
 
 OURS, TOOLBOX = "toolbox-mcp", "Toolbox"
 COMMANDS = {OURS: [BIN / "toolbox-mcp"], TOOLBOX: [get_binary_path(), "--disable-version-check"]}

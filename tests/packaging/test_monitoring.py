@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.ports import free_port
 from tests.support.programs import ROOT, program
-from tests.support.server import free_port
 from tests.support.waiting import eventually
 from toolbox_mcp import telemetry
 from toolbox_mcp.telemetry import instruments

@@ -5,7 +5,6 @@ import itertools
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -15,6 +14,8 @@ from pathlib import Path
 
 import asyncmy
 import pytest
+
+from tests.support.ports import free_port
 
 SMALL = [
     "--innodb-buffer-pool-size=16M",
@@ -38,9 +39,7 @@ class MysqlServer:
         self._flags = flags
         self._numbers = itertools.count()
         self._process = None
-        with socket.socket() as probe:
-            probe.bind((self.host, 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port(self.host)
 
     def install(self):
         self.files.mkdir()

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 # Neither program runs as root.
@@ -44,8 +44,7 @@ class Daemon:
         self.host = host
         self.folder = Path(tempfile.mkdtemp(prefix="toolbox-postgres-"))
         self._own(self.folder)
-        with socket.create_server((self.host, 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port(self.host)
         self.process = None
 
     def __enter__(self):

@@ -6,7 +6,8 @@ import subprocess
 import httpx
 from toolbox_server.main import get_binary_path
 
-from tests.support.server import Server, config_text, free_port
+from tests.support.ports import free_port
+from tests.support.server import Server, config_text
 from tests.support.waiting import eventually
 
 

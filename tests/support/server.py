@@ -12,14 +12,10 @@ import httpx
 import pytest
 import yaml
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 BIN = Path(sys.executable).parent
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def config_text(config):

@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 
 from tests.support.http_api import parameter
+from tests.support.ports import free_port
 from tests.support.programs import program
-from tests.support.server import free_port
 from tests.support.waiting import eventually
 
 # Each of these characters means something to YAML or to a shell.

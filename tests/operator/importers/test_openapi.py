@@ -9,7 +9,8 @@ from fastapi.security import APIKeyHeader
 from pydantic import BaseModel
 
 from tests.support.importing import Imported
-from tests.support.server import free_port, run_command
+from tests.support.ports import free_port
+from tests.support.server import run_command
 from tests.support.waiting import eventually
 
 

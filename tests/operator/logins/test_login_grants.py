@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from toolbox_operator import logins
 from toolbox_operator.logins.roles import Roles
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.catalogs import MEMORY, parameter, sqlite_tool
 from tests.support.otlp import Receiver
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"

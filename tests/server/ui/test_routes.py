@@ -2,7 +2,7 @@
 
 from tests.support.catalogs import MEMORY, sqlite_tool
 from tests.support.issuer import Issuer
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

@@ -9,7 +9,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.stores import VALKEY_PASSWORD, valkey_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually
 from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.http_api import api_source, api_tool, http_api, parameter, reply_tool
-from tests.support.server import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError
 from toolbox_mcp.sources.http import SOURCE, addresses

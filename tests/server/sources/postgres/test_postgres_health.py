@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 from tests.support.postgres_tools import parameter, settled, source, tool, value, with_sql_tool
-from tests.support.server import config_text, free_port
+from tests.support.server import config_text
 from tests.support.waiting import eventually
 
 SCHEMA = """

@@ -1,0 +1,18 @@
+"""Ports for the servers that tests start."""
+
+import itertools
+import os
+import socket
+
+# Below the range that the kernel hands out. There, another connection could take a port before its server
+# binds it, and a probe of a closed port can connect to itself. Each process starts at a place of its own.
+_FIRST, _COUNT = 12_000, 20_000
+_offsets = itertools.count(os.getpid() * 997)
+
+
+def free_port(host="127.0.0.1"):
+    while True:
+        port = _FIRST + next(_offsets) % _COUNT
+        with socket.socket() as probe:
+            if probe.connect_ex((host, port)) != 0:
+                return port
