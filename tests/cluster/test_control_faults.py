@@ -36,7 +36,8 @@ def edit_and_delete(namespace):
 
 
 def wait_converged(namespace):
-    wait_served(namespace, "edited", 2)
+    # After an outage the kubelet's own watches back off for up to a minute, and so do the nudges.
+    wait_served(namespace, "edited", 2, timeout=2 * PATIENCE)
     eventually(lambda: "doomed" not in tool_names(namespace.url()), timeout=PATIENCE)
     namespace.wait_ready("tool/edited")
 
@@ -95,6 +96,7 @@ def test_changes_behind_an_expired_resource_version_are_found(busy):
     wait_converged(busy)
 
 
+@pytest.mark.timeout(480)
 def test_a_minute_without_the_api_server_costs_no_call(busy):
     containers = busy.containers()
     with api_server_down():

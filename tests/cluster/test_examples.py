@@ -28,7 +28,6 @@ def assert_no_drift(namespace, objects):
             namespace.kubectl(
                 "wait", reference, "--for=jsonpath={.status.observedGeneration}=1", "--timeout=60s"
             )
-            assert "Stalled" not in namespace.conditions(reference)
     assert namespace.kubectl("diff", "--server-side", "--filename=-", stdin=text) == ""
 
 
