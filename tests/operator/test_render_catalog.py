@@ -263,6 +263,10 @@ def test_a_deeply_nested_spec_is_refused():
     )
 
 
+def test_telemetry_that_is_no_map_is_reported():
+    assert render(toolbox(telemetry=False)).problem.reason == "Invalid"
+
+
 def spec_fields():
     def keys(schema):
         yield from schema.get("properties", {})

@@ -26,6 +26,7 @@ from tests.support.rendering import (
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.rendered import reading_of
 from toolbox_operator.render.environment import Issuer
+from toolbox_operator.render.secrets import Vault
 
 CANARY = "canary-7f3a9"
 KEYS = ("username", "password", "tls.crt", "tls.key", "ca.key")
@@ -151,6 +152,7 @@ def test_a_file_under_a_data_volume_need_not_exist_where_the_operator_runs():
         {"config": {"type": "redis"}},
         {"config": {"kind": "tool"}},
         {"config": {"name": "other"}},
+        {"config": {"tls": "x"}, "tls": {"caSecretRef": {"name": "s", "key": "password"}}},
         {"config": {"password": "inline"}},
         {"config": {"host": "twice.test"}},
         {"configFrom": config_from("type")},
@@ -258,6 +260,24 @@ def test_a_faulty_restriction_reaches_the_server_as_broken(manifest, document):
     message = rendered.entries[f"{manifest['kind']}/{manifest['metadata']['name']}"].problem.message
     assert message.count("what it covers is refused") == 1
     assert "refusedByOperator" not in message
+
+
+def test_an_unforeseen_error_costs_only_its_object_and_opens_nothing(monkeypatch):
+    def fail(*_):
+        raise KeyError(CANARY)
+
+    monkeypatch.setattr(Vault, "read", fail)
+    rendered = render(
+        database("faulty", configFrom=config_from("password")),
+        custom("ToolboxResource", "faulty", textFrom={"configMapKeyRef": {"name": "c", "key": "k"}}),
+        custom("AuthService", "faulty", **OIDC, configFrom=config_from("ca")),
+        database(),
+        constant_tool("sound", 1),
+    )
+
+    assert set(bodies(rendered)) == {"Toolbox/default", "AuthService/faulty", "Source/db", "Tool/sound"}
+    assert broken_on_the_server(rendered) == {("authService", "faulty")}
+    assert CANARY not in everything_said(rendered)
 
 
 def test_faulty_telemetry_is_dropped_and_refuses_nothing():

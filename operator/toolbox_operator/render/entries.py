@@ -86,8 +86,8 @@ def parse_spec(model: type[ModelT], spec: Mapping[str, Any]) -> ModelT:
 
 
 def _is_too_deep(spec: Mapping[str, Any]) -> bool:
-    level: list[Any] = [spec]
-    for _ in range(MAX_DEPTH):
+    level: list[Any] = [[spec]]
+    for _ in range(MAX_DEPTH + 1):
         inner = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
         if not (level := [item for item in inner if isinstance(item, dict | list)]):
             return False
@@ -103,7 +103,7 @@ def body_of(target: Object, *, without: Collection[str] = ()) -> dict[str, Any]:
     }
     further = target.spec.get("config") or {}
     for key in further:
-        if key in body or key in _SET_ELSEWHERE:
+        if key in body or key in without or key in _SET_ELSEWHERE:
             place = _SET_ELSEWHERE.get(key, f"spec.{key}")
             raise Refusal("Invalid", f"config cannot hold {key}; it belongs in {place}", "config", key)
     return body | further

@@ -9,7 +9,7 @@ from toolbox_operator.api.objects import Object
 from toolbox_operator.render.entries import Entry, body_of, parse_spec
 from toolbox_operator.render.secrets import FOR_AUTHORS, Vault
 from toolbox_operator.render.served_names import ServedNames
-from toolbox_operator.render.verdicts import Refusal
+from toolbox_operator.render.verdicts import verdict_of
 
 MEMBER_KINDS = {TOOL.name: "tool", PROMPT.name: "prompt", RESOURCE.name: "resource"}
 
@@ -20,8 +20,8 @@ def render_member(target: Object, names: ServedNames, vault: Vault) -> Entry:
     source = f"{SOURCE.name}/{target.spec['source']}" if target.spec.get("source") else None
     try:
         body = _resource(target, vault) if target.kind == RESOURCE.name else _callable(target, names)
-    except Refusal as refusal:
-        return Entry(target.id, kind, target, source=source).left_out(refusal.verdict)
+    except Exception as error:
+        return Entry(target.id, kind, target, source=source).left_out(verdict_of(error))
     if target.labels:
         body["labels"] = target.labels
     return Entry(target.id, kind, target, body, source=source).sealed("")

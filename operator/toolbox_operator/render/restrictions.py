@@ -17,7 +17,7 @@ from toolbox_operator.render.entries import Entry, parse_spec
 from toolbox_operator.render.environment import Environment, Issuer
 from toolbox_operator.render.secrets import FOR_ADMINS, Vault
 from toolbox_operator.render.served_names import ServedNames
-from toolbox_operator.render.verdicts import Refusal, Verdict
+from toolbox_operator.render.verdicts import Refusal, Verdict, verdict_of
 
 _STAND_IN_KEY = {"kty": "OKP", "crv": "Ed25519", "kid": "stand-in", "x": "A" * 43}
 _STAND_IN_ISSUER = Issuer("https://stand-in.invalid", json.dumps({"keys": [_STAND_IN_KEY]}))
@@ -31,8 +31,8 @@ def render_auth_service(service: Object, audience: str, vault: Vault, environmen
         if spec.type == "kubernetes":
             entry = replace(entry, body=_with_issuer({"audience": audience} | body, environment))
         return replace(entry, credentials=tuple(from_secrets(spec.config_from, body, vault, FOR_ADMINS)))
-    except Refusal as refusal:
-        return entry.spoiled(refusal.verdict)
+    except Exception as error:
+        return entry.spoiled(verdict_of(error))
 
 
 def _with_issuer(body: dict[str, Any], environment: Environment) -> dict[str, Any]:
@@ -48,8 +48,8 @@ def render_policy(policy: Object, names: ServedNames) -> Entry:
     entry = Entry(policy.id, "accessPolicy", policy, body)
     try:
         toolboxes = parse_spec(PolicyScope, {"toolboxes": policy.spec.get("toolboxes")}).toolboxes
-    except Refusal as refusal:
-        return entry.spoiled(refusal.verdict)
+    except Exception as error:
+        return entry.spoiled(verdict_of(error))
     if absent := [name for name in toolboxes or () if name not in names.by_kind.get(TOOLBOX.name, {})]:
         message = f"Toolbox {absent[0]} does not exist; the policy applies to the others that it names"
         return replace(entry, problem=Verdict("MissingReference", message, ("toolboxes",)))

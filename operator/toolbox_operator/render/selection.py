@@ -47,4 +47,5 @@ def _delegated_type(entry: Entry, entries: Mapping[str, Entry]) -> str | None:
     if entry.kind == "source":
         return entry.body["type"] if entry.body.get("type") in SOURCE_TYPES else None
     embeds = entry.kind == "tool" and any("embeddedBy" in each for _, each in declared_parameters(entry.body))
-    return entries[entry.source].body.get("type") if embeds and entry.source in entries else None
+    source = entries.get(entry.source or "")
+    return source.body.get("type") if embeds and source else None

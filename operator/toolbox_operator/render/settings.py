@@ -13,7 +13,7 @@ from toolbox_operator.render.credentials import credential, from_secrets
 from toolbox_operator.render.entries import Entry, keyed_digest, parse_spec
 from toolbox_operator.render.secrets import FOR_ADMINS, Vault
 from toolbox_operator.render.served_names import ServedNames
-from toolbox_operator.render.verdicts import Refusal, Verdict
+from toolbox_operator.render.verdicts import Verdict, verdict_of
 
 SETTINGS_KEYS = frozenset(field.alias or name for name, field in SettingsSpec.model_fields.items())
 
@@ -35,14 +35,15 @@ def render_settings(
         try:
             body["telemetry"], secret_parts = _telemetry(fields["telemetry"], vault)
             values += [Credential(("telemetry", *each.path), each.value) for each in secret_parts]
-        except Refusal as refusal:
-            problem = Verdict(refusal.verdict.reason, f"telemetry is off: {refusal}", ("telemetry",))
+        except Exception as error:
+            cause = verdict_of(error)
+            problem = Verdict(cause.reason, f"telemetry is off: {cause.message}", ("telemetry",))
     entry = Entry(toolbox.id, "settings", toolbox, body, tuple(values), problem=problem)
     try:
         for_screening = from_secrets(config_from, body, vault, FOR_ADMINS, only_under=["screening"])
         return replace(entry, credentials=(*values, *for_screening))
-    except Refusal as refusal:
-        return entry.spoiled(refusal.verdict)
+    except Exception as error:
+        return entry.spoiled(verdict_of(error))
 
 
 def _telemetry(fields: Mapping[str, Any], vault: Vault) -> tuple[Mapping[str, Any], list[Credential]]:

@@ -12,7 +12,7 @@ from toolbox_operator.render.entries import Entry, body_of, parse_spec
 from toolbox_operator.render.grants import login_request
 from toolbox_operator.render.managed import LoginRequest
 from toolbox_operator.render.secrets import FOR_AUTHORS, FOR_LOGINS, Vault, text_of
-from toolbox_operator.render.verdicts import PENDING, Refusal, Verdict
+from toolbox_operator.render.verdicts import PENDING, Refusal, Verdict, verdict_of
 
 _MODELS = "embeddingModels"
 _LOGIN_KEYS = ("username", "password")
@@ -31,8 +31,8 @@ def render_source(
     """`records` are the Secrets of managed logins, by name."""
     try:
         return _render(source, vault, records.get(LOGIN_SECRET_PREFIX + source.name), cluster)
-    except Refusal as refusal:
-        return RenderedSource(Entry(source.id, "source", source).left_out(refusal.verdict))
+    except Exception as error:
+        return RenderedSource(Entry(source.id, "source", source).left_out(verdict_of(error)))
 
 
 def _render(source: Object, vault: Vault, record: Object | None, cluster: str) -> RenderedSource:

@@ -22,7 +22,7 @@ from toolbox_operator.render.packing import Package, pack
 from toolbox_operator.render.secrets import FOR_ADMINS, Vault
 from toolbox_operator.render.selection import authors_entries
 from toolbox_operator.render.settings import SETTINGS_KEYS, render_settings
-from toolbox_operator.render.verdicts import Refusal, Verdict
+from toolbox_operator.render.verdicts import Verdict, verdict_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +109,8 @@ def _workload(fields: Mapping[str, Any]) -> tuple[WorkloadSpec, Verdict | None]:
     """The CRD has the same rules, so only a file can break them. Nothing is applied for such a Toolbox."""
     try:
         return parse_spec(WorkloadSpec, fields), None
-    except Refusal as refusal:
-        return WorkloadSpec(suspend=True), refusal.verdict
+    except Exception as error:
+        return WorkloadSpec(suspend=True), verdict_of(error)
 
 
 def _pinned_toolsets(admins: Sequence[Entry], contents: Contents) -> set[str]:
@@ -132,8 +132,8 @@ def _certificate_problem(spec: WorkloadSpec, vault: Vault) -> Verdict | None:
     try:
         for key in ("tls.crt", "tls.key"):
             vault.read(spec.tls.secret_ref.name, key, FOR_ADMINS)
-    except Refusal as refusal:
-        return replace(refusal.verdict, path=("tls", "secretRef"))
+    except Exception as error:
+        return replace(verdict_of(error), path=("tls", "secretRef"))
     return None
 
 

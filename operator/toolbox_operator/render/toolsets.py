@@ -12,7 +12,7 @@ from toolbox_operator.api.catalog import Prebuilt, ToolsetSpec
 from toolbox_operator.api.kinds import PROMPT, RESOURCE, SOURCE, TOOL
 from toolbox_operator.api.objects import Object
 from toolbox_operator.render.entries import Entry, body_of, parse_spec
-from toolbox_operator.render.verdicts import Refusal, Verdict
+from toolbox_operator.render.verdicts import Refusal, Verdict, verdict_of
 
 _LISTED_KINDS = {"tools": TOOL.name, "prompts": PROMPT.name, "resources": RESOURCE.name}
 _SECTIONS = ("tools", "prompts", "resources", "resourceTemplates")
@@ -27,8 +27,8 @@ def render_toolset(
     """
     try:
         spec = parse_spec(ToolsetSpec, toolset.spec)
-    except Refusal as refusal:
-        return [Entry(toolset.id, "group", toolset).left_out(refusal.verdict)]
+    except Exception as error:
+        return [Entry(toolset.id, "group", toolset).left_out(verdict_of(error))]
     members, faults, prebuilt = [], [], []
     for field, kind in _LISTED_KINDS.items():
         for index, name in enumerate(getattr(spec, field)):
@@ -43,8 +43,8 @@ def render_toolset(
     if spec.prebuilt:
         try:
             prebuilt = list(_prebuilt_tools(toolset, spec.prebuilt, objects))
-        except Refusal as refusal:
-            faults.append(refusal.verdict)
+        except Exception as error:
+            faults.append(verdict_of(error))
     body = body_of(toolset, without=("selector", "prebuilt", *_LISTED_KINDS))
     ids = tuple(dict.fromkeys([*members, *(each.id for each in prebuilt)]))
     problem = replace(faults[0], message="; ".join(each.message for each in faults[:5])) if faults else None

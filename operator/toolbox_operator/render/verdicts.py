@@ -33,3 +33,11 @@ class Refusal(Exception):
     def __init__(self, reason: str, message: str, *path: str | int) -> None:
         super().__init__(message)
         self.verdict = Verdict(reason, message, path)
+
+
+def verdict_of(error: Exception) -> Verdict:
+    """Whatever goes wrong with one object must cost only that object, or no policy or deletion would ship."""
+    if isinstance(error, Refusal):
+        return error.verdict
+    # The error's own text may quote a secret.
+    return Verdict("Invalid", f"rendering it failed unexpectedly with {type(error).__name__}")
