@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.cluster_objects import constant_tool, custom, tool, toolbox, toolset
+from tests.support.cluster_objects import constant_tool, custom, secret, tool, toolbox, toolset
 from tests.support.rendering import as_objects, database, render_all, with_metadata
 from toolbox_operator.controller.assessment import assess
 from toolbox_operator.controller.conditions import status_of
@@ -126,6 +126,18 @@ def test_a_failed_rotation_shows_on_the_source_while_its_tools_go_on(namespace):
     assessments = assessed(namespace, pod_of(namespace.toolboxes[0]), failures=failures)
 
     assert unready(assessments) == {"Source/db": "LoginFailed"}
+
+
+def test_tools_say_why_their_sources_first_login_could_not_be_made():
+    admin = secret("admin", "admin", host="db.test", port="5432", dbname="hotels", username="u", password="p")
+    managed = database(credentials={"managed": {"adminSecretRef": {"name": "admin"}}})
+    namespace = render_all(toolbox(), admin, managed, constant_tool("a", 1))
+
+    verdict = assessed(namespace, failures={"Source/db": Verdict("AdminRefused", "no CREATEROLE")})[
+        "Tool/a"
+    ].verdict
+
+    assert (verdict.reason, verdict.message) == ("SourceNotReady", "Source db is not ready: no CREATEROLE")
 
 
 def test_the_logins_in_use_are_unknown_while_a_running_pod_is_silent(namespace):

@@ -69,7 +69,7 @@ def assess(
     for toolbox in rendered.toolboxes:
         own_pods = [pod for pod in pods if pod.toolbox == toolbox.name]
         deployed = _Deployed(toolbox, own_pods, failures.get(toolbox.target.id))
-        verdicts.append((deployed, _entry_verdicts(deployed)))
+        verdicts.append((deployed, _entry_verdicts(deployed, failures)))
         yield _assess_toolbox(deployed)
     for target in rendered.contents.objects.values():
         if target.kind != TOOLBOX.name:
@@ -78,7 +78,7 @@ def assess(
             yield Assessment(target, verdict, _details(target, [deployed for deployed, _ in homes]))
 
 
-def _entry_verdicts(deployed: _Deployed) -> dict[str, Verdict]:
+def _entry_verdicts(deployed: _Deployed, failures: Mapping[str, Verdict]) -> dict[str, Verdict]:
     entries = deployed.toolbox.entries
     unavailable = deployed.availability()
     ready_pods = sum(pod.ready for pod in deployed.pods)
@@ -86,8 +86,10 @@ def _entry_verdicts(deployed: _Deployed) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
 
     def judge(entry: Entry) -> Verdict:
-        if entry.problem or unavailable:
-            return entry.problem or unavailable or serving
+        if (home := entries.get(entry.source or "")) and not home.shipped and home.id in failures:
+            return source_verdict(home.id, failures[home.id])
+        if obstacle := entry.problem or unavailable:
+            return obstacle
         reports = [report for report in deployed.reports(entry.id) if report.digest == entry.digest]
         if len(reports) < ready_pods:
             return deployed.lag()

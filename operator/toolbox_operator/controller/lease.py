@@ -18,6 +18,8 @@ _GIVE_UP_SECONDS = 9.0
 """Shorter than the duration, so that a leader stops before a standby may start."""
 _RENEW_SECONDS = 3.0
 _RETRY_SECONDS = 1.0
+_ATTEMPT_SECONDS = 2.0
+"""Short, so that one dead connection leaves time to try another."""
 
 
 class Lease:
@@ -32,7 +34,7 @@ class Lease:
         self.last_attempt = time.monotonic()
 
     async def acquire(self) -> None:
-        while not await self._claim(within=_RENEW_SECONDS):  # noqa: ASYNC110
+        while not await self._claim(within=_ATTEMPT_SECONDS):  # noqa: ASYNC110
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def hold(self) -> None:
@@ -40,7 +42,7 @@ class Lease:
         renewed = self.last_attempt
         await asyncio.sleep(_RENEW_SECONDS)
         while (left := renewed + _GIVE_UP_SECONDS - time.monotonic()) > 0:
-            if await self._claim(within=left):
+            if await self._claim(within=min(left, _ATTEMPT_SECONDS)):
                 renewed = self.last_attempt
                 await asyncio.sleep(_RENEW_SECONDS)
             else:
