@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 from tests.support.waiting import eventually
 
 from tests.support.cluster import kubectl
@@ -45,16 +44,13 @@ def cpu_seconds(pod):
 
 def requests(*verbs):
     """How many such requests the API server has had, by resource, for what the operator works on."""
-    metrics = kubectl("get", "--raw", "/metrics").splitlines()
-    totals = "\n".join(line for line in metrics if line.startswith("apiserver_request_total"))
+    metrics = kubectl("get", "--raw", "/metrics")
     counts = Counter()
-    for family in text_string_to_metric_families(totals):
-        for _, labels, count, *_ in family.samples:
-            resource = f"{labels['resource']}/{labels['subresource']}".rstrip("/")
-            if labels["verb"] in verbs and (
-                resource in CHILDREN or labels["group"] == "toolbox-operator.dev"
-            ):
-                counts[resource] += int(count)
+    for pairs, count in re.findall(r"^apiserver_request_total\{(.*)\} (\S+)$", metrics, re.MULTILINE):
+        labels = dict(re.findall(r'(\w+)="([^"]*)"', pairs))
+        resource = f"{labels['resource']}/{labels['subresource']}".rstrip("/")
+        if labels["verb"] in verbs and (resource in CHILDREN or labels["group"] == "toolbox-operator.dev"):
+            counts[resource] += int(float(count))
     return counts
 
 
