@@ -11,7 +11,7 @@ from tests.support.cluster_faults import kill_operator
 from tests.support.cluster_objects import secret, source, tool, toolbox
 from tests.support.cluster_operator import leader
 from tests.support.cluster_traffic import rows, steady_traffic
-from tests.support.postgres import program
+from tests.support.programs import program
 from tests.support.waiting import eventually
 
 RECORD = "secret/toolbox-login.db"

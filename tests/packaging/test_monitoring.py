@@ -11,7 +11,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.ports import free_port
 from tests.support.programs import ROOT, program
 from tests.support.waiting import eventually

@@ -1,19 +1,12 @@
-"""Small definitions, and catalogs built from them without a server."""
+"""Catalogs built in this process, as `validate` and the operator build them."""
+
+from pathlib import Path
 
 from tests.support.server import config_text
 from toolbox_mcp.catalog.build import build_catalog
+from toolbox_mcp.catalog.documents import Document
 from toolbox_mcp.catalog.files import ConfigFiles
-
-MEMORY = {"kind": "source", "name": "db", "type": "sqlite", "database": ":memory:"}
-
-
-def sqlite_tool(name, statement="SELECT 1 AS one", **fields):
-    tool = {"kind": "tool", "name": name, "type": "sqlite-sql", "source": "db"}
-    return tool | {"description": "A tool.", "statement": statement} | fields
-
-
-def parameter(name, type="string", **fields):
-    return {"name": name, "type": type, "description": "A value."} | fields
+from toolbox_mcp.plugin import Sandbox
 
 
 def load(folder, config, **environment):
@@ -26,3 +19,16 @@ def load(folder, config, **environment):
 
 def messages(catalog, severity="error"):
     return [problem.message for problem in catalog.problems if problem.severity == severity]
+
+
+def catalog_of(*documents, folder=Path("/data"), confined=False, data_roots=()):
+    bodies = [{key: value for key, value in each.items() if key != "kind"} for each in documents]
+    parsed = [
+        Document(each["kind"], each.get("name", ""), body)
+        for each, body in zip(documents, bodies, strict=True)
+    ]
+    return build_catalog(parsed, Sandbox(folder, confined, data_roots))
+
+
+def problems_in(*documents, **sandbox):
+    return list(catalog_of(*documents, **sandbox).problems)

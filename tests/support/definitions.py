@@ -1,20 +1,21 @@
-"""Checks flat documents in this process, as `validate` and the operator do."""
+"""Short ways to write the flat documents of a tools.yaml."""
 
-from pathlib import Path
-
-from toolbox_mcp.catalog.build import build_catalog
-from toolbox_mcp.catalog.documents import Document
-from toolbox_mcp.plugin import Sandbox
+MEMORY = {"kind": "source", "name": "db", "type": "sqlite", "database": ":memory:"}
 
 
-def catalog_of(*documents, folder=Path("/data"), confined=False, data_roots=()):
-    bodies = [{key: value for key, value in each.items() if key != "kind"} for each in documents]
-    parsed = [
-        Document(each["kind"], each.get("name", ""), body)
-        for each, body in zip(documents, bodies, strict=True)
-    ]
-    return build_catalog(parsed, Sandbox(folder, confined, data_roots))
+def parameter(name, type="string", of="string", **fields):
+    items = {"items": parameter("item", of)} if type == "array" else {}
+    return {"name": name, "type": type, "description": "A value."} | items | fields
 
 
-def problems_in(*documents, **sandbox):
-    return list(catalog_of(*documents, **sandbox).problems)
+def sql_tool(name, statement, *parameters, on="db", **fields):
+    tool = {"kind": "tool", "name": name, "source": on, "description": "A tool.", "statement": statement}
+    return tool | ({"parameters": list(parameters)} if parameters else {}) | fields
+
+
+def sqlite_tool(name, statement="SELECT 1 AS one", *parameters, **fields):
+    return sql_tool(name, statement, *parameters, **{"type": "sqlite-sql"} | fields)
+
+
+def mysql_tool(*arguments, **fields):
+    return sql_tool(*arguments, type="mysql-sql", **fields)

@@ -2,21 +2,13 @@
 
 import json
 
-DATABASE = {"kind": "source", "name": "db", "type": "sqlite", "database": ":memory:"}
+from tests.support.definitions import parameter
+
 JSON_LOGS = ("--logging-format", "json")
-
-
-def parameter(name, type="string", **fields):
-    return {"name": name, "type": type, "description": "A value.", **fields}
 
 
 def claim(name, service="corp"):
     return parameter(name, authServices=[{"name": service, "field": name}])
-
-
-def tool(name, statement, *parameters, type="sqlite-sql", **fields):
-    body = {"source": "db", "description": "A tool.", "statement": statement, "parameters": list(parameters)}
-    return {"kind": "tool", "name": name, "type": type, **body, **fields}
 
 
 def policy(name, *rules, **fields):

@@ -7,6 +7,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.support.definitions import parameter
+
 
 class _Handler(BaseHTTPRequestHandler):
     """Describes the request, unless its path ends in /reply or /hang."""
@@ -61,12 +63,6 @@ def http_api(host="127.0.0.1", tls=None):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
-
-
-def parameter(name, type="string", **fields):
-    if type == "array":
-        fields.setdefault("items", {"name": "element", "type": "string", "description": "An element."})
-    return {"name": name, "type": type, "description": "A value.", **fields}
 
 
 def api_source(url, name="api", **fields):

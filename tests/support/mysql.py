@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import os
-import pwd
 import shutil
 import subprocess
 import tempfile
@@ -16,6 +15,7 @@ import asyncmy
 import pytest
 
 from tests.support.ports import free_port
+from tests.support.programs import UNPRIVILEGED, program
 
 SMALL = [
     "--innodb-buffer-pool-size=16M",
@@ -51,21 +51,19 @@ class MysqlServer:
             command = [*self._command("mariadb-install-db"), "--skip-test-db"]
         else:
             command = [*self._command(os.environ["TOOLBOX_TEST_MYSQLD"]), "--initialize-insecure"]
-        if account := _unprivileged():
+        if UNPRIVILEGED:
             for path in (self.folder, self.files):
-                os.chown(path, account["user"], account["group"])
-        done = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, **account)
+                shutil.chown(path, UNPRIVILEGED["user"], UNPRIVILEGED["group"])
+        done = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, **UNPRIVILEGED)
         assert done.returncode == 0, done.stdout + done.stderr
 
-    def _command(self, program):
-        found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
-        assert found, f"{program} is missing; install the mariadb-server package"
+    def _command(self, name):
         own = (
             ["--innodb-log-file-size=8M"]
             if self.mariadb
             else ["--loose-mysqlx=OFF", "--auto-generate-certs=OFF"]
         )
-        return [found, "--no-defaults", f"--datadir={self.folder}/data", *SMALL, *own]
+        return [program(name), "--no-defaults", f"--datadir={self.folder}/data", *SMALL, *own]
 
     def start(self):
         log = self.folder / "server.log"
@@ -85,7 +83,7 @@ class MysqlServer:
             *self._flags,
         ]
         self._process = subprocess.Popen(
-            command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **_unprivileged()
+            command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **UNPRIVILEGED
         )
         deadline = time.monotonic() + 120
         while not self._answers():
@@ -138,13 +136,6 @@ class MysqlServer:
         address = {"host": self.host, "port": self.port, "database": database}
         login = {"user": self.user, "password": self.password}
         return {"kind": "source", "name": name, "type": "mysql", **address, **login, **fields}
-
-
-def _unprivileged():
-    if os.geteuid():
-        return {}
-    nobody = pwd.getpwnam("nobody")
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -13,10 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.ports import free_port
+from tests.support.programs import UNPRIVILEGED, program
 from tests.support.waiting import eventually
 
-# Neither program runs as root.
-ACCOUNT = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
 SETTINGS = {
     "fsync": "off",
     "max_connections": "200",
@@ -25,14 +23,6 @@ SETTINGS = {
     "timezone": "UTC",
     "wal_level": "logical",
 }
-
-
-def program(name):
-    """Debian keeps these programs off the PATH."""
-    folders = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)), "/usr/sbin"]
-    found = shutil.which(name, path=os.pathsep.join([*folders, os.environ["PATH"]]))
-    assert found, f"{name} is not installed; install the postgresql and pgbouncer packages"
-    return found
 
 
 class Daemon:
@@ -66,7 +56,7 @@ class Daemon:
     def start(self):
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                self.command(), stdout=log, stderr=log, cwd=self.folder, **ACCOUNT
+                self.command(), stdout=log, stderr=log, cwd=self.folder, **UNPRIVILEGED
             )
         eventually(self._is_ready)
 
@@ -87,8 +77,8 @@ class Daemon:
         return subprocess.run(probe).returncode == 0
 
     def _own(self, path):
-        if ACCOUNT:
-            shutil.chown(path, ACCOUNT["user"], ACCOUNT["group"])
+        if UNPRIVILEGED:
+            shutil.chown(path, UNPRIVILEGED["user"], UNPRIVILEGED["group"])
 
 
 class Postgres(Daemon):
@@ -107,7 +97,7 @@ class Postgres(Daemon):
         options = ["--no-sync", "--encoding=UTF8", "--locale=C", "--auth=trust"]
         password = f"--pwfile={self.write('password', self.password)}"
         command = [program("initdb"), "-D", "data", "-U", self.user, password, *options]
-        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **ACCOUNT)
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **UNPRIVILEGED)
         self.write("data/pg_hba.conf", "local all,replication all trust\nhost all all all scram-sha-256\n")
 
     def command(self):

@@ -1,44 +1,20 @@
 """Short ways to write PostgreSQL sources and tools in tests."""
 
-import json
-from decimal import Decimal
-
-from tests.support.waiting import eventually
+from tests.support.definitions import sql_tool
+from tests.support.sql_tools import with_execute_sql
 
 
 def source(postgres, database, name="db", **fields):
     return {"kind": "source", **postgres.source(database, name=name, **fields)}
 
 
-def tool(name, statement, *parameters, on="db", **fields):
-    head = {"kind": "tool", "name": name, "type": "postgres-sql", "source": on, "description": name}
-    return head | {"statement": statement, "parameters": list(parameters)} | fields
+def tool(*arguments, **fields):
+    return sql_tool(*arguments, **{"type": "postgres-sql"} | fields)
 
 
 def with_sql_tool(postgres, database, name="db", **fields):
     """A source, and an execute-sql tool of the same name."""
-    sql = {"kind": "tool", "name": name, "type": "postgres-execute-sql", "source": name, "description": name}
-    return [source(postgres, database, name, **fields), sql]
-
-
-def parameter(name, type="string", **fields):
-    if type == "array":
-        fields["items"] = parameter("item", fields.pop("of", "string"))
-    return {"name": name, "type": type, "description": name} | fields
-
-
-def value(server, tool, /, **arguments):
-    """The only value of the only row, with fractions exact."""
-    result = server.call(tool, **arguments)
-    assert not result.get("isError"), result
-    [block] = result["content"]
-    [only] = json.loads(block["text"], parse_float=Decimal).values()
-    return only
-
-
-def settled(server, key):
-    """An object's status, once it is no longer pending."""
-    return eventually(lambda: (found := server.status()["objects"][key])["state"] != "pending" and found)
+    return with_execute_sql(source(postgres, database, name, **fields))
 
 
 def running(postgres, marker):

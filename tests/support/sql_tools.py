@@ -1,8 +1,9 @@
-"""Short ways to write MySQL and SQLite tools in tests, and to read their results."""
+"""Short ways to write what goes with a SQL source of any type, and to read its results."""
 
 import json
+from decimal import Decimal
 
-from tests.support.postgres_tools import tool
+from tests.support.waiting import eventually
 
 
 def with_execute_sql(source):
@@ -14,14 +15,6 @@ def with_execute_sql(source):
 
 def sqlite_source(database, name="db", **fields):
     return {"kind": "source", "name": name, "type": "sqlite", "database": str(database), **fields}
-
-
-def sqlite_tool(*arguments, **fields):
-    return tool(*arguments, type="sqlite-sql", **fields)
-
-
-def mysql_tool(*arguments, **fields):
-    return tool(*arguments, type="mysql-sql", **fields)
 
 
 def schema_resource(source="db"):
@@ -46,3 +39,17 @@ def cut_rows(server, name, /, **arguments):
     *rows, last = server.rows(name, **arguments)
     assert last.get("truncated"), last
     return rows, last["notice"]
+
+
+def value(server, tool, /, **arguments):
+    """The only value of the only row, with fractions exact."""
+    result = server.call(tool, **arguments)
+    assert not result.get("isError"), result
+    [block] = result["content"]
+    [only] = json.loads(block["text"], parse_float=Decimal).values()
+    return only
+
+
+def settled(server, key):
+    """An object's status, once it is no longer pending."""
+    return eventually(lambda: (found := server.status()["objects"][key])["state"] != "pending" and found)

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 
-from tests.support.http_api import parameter
+from tests.support.definitions import parameter
 from tests.support.ports import free_port
 from tests.support.programs import program
 from tests.support.waiting import eventually

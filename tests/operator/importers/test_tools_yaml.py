@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.importing import AWKWARD, Imported, public_files, variables_of
 from tests.support.server import config_text, run_command
 

@@ -2,7 +2,8 @@
 
 import json
 
-from tests.support.guarded import JSON_LOGS, audit_records, bearer, parameter, settings, tool
+from tests.support.definitions import parameter, sqlite_tool
+from tests.support.guarded import JSON_LOGS, audit_records, bearer, settings
 from tests.support.issuer import StandIn
 from tests.support.otlp import Receiver
 from tests.support.waiting import eventually
@@ -30,10 +31,12 @@ def tools():
     copy = parameter("copy", valueFromParam="pin")
     request = {"type": "http", "source": "api", "description": "A tool.", "method": "GET", "path": "/echo"}
     return [
-        tool("works", "SELECT length($1 || $2 || $3)", VISIBLE, SECURE, copy, **postgres),
-        tool("quotes", "SELECT $1::text, $2::text::int", VISIBLE, SECURE, **postgres),
-        tool("checks", "SELECT $1::text, $2::text", VISIBLE, {**SECURE, "allowedValues": ["a"]}, **postgres),
-        tool("locked", "SELECT $1::text, $2::text", VISIBLE, SECURE, source="locked", **postgres),
+        sqlite_tool("works", "SELECT length($1 || $2 || $3)", VISIBLE, SECURE, copy, **postgres),
+        sqlite_tool("quotes", "SELECT $1::text, $2::text::int", VISIBLE, SECURE, **postgres),
+        sqlite_tool(
+            "checks", "SELECT $1::text, $2::text", VISIBLE, {**SECURE, "allowedValues": ["a"]}, **postgres
+        ),
+        sqlite_tool("locked", "SELECT $1::text, $2::text", VISIBLE, SECURE, source="locked", **postgres),
         {"kind": "tool", "name": "echoes", **request, "queryParams": [VISIBLE, SECURE]},
     ]
 

@@ -5,7 +5,8 @@ from functools import partial
 
 import pytest
 
-from tests.support.guarded import DATABASE, bearer, claim, policy, settings, tool
+from tests.support.definitions import MEMORY, sqlite_tool
+from tests.support.guarded import bearer, claim, policy, settings
 from tests.support.issuer import BAD_TOKENS, Issuer
 from tests.support.server import config_text, run_command
 from tests.support.wire import STATELESS, VERSIONS
@@ -49,9 +50,9 @@ def catalog(issuer, mcp_enabled):
     argument = {"name": "a", "description": "A choice.", "required": False, "allowedValues": [PRIZE]}
     members = {kind: ["guarded"] for kind in ("tools", "prompts", "resources")}
     return [
-        DATABASE,
+        MEMORY,
         {"kind": "authService", **issuer.service(mcpEnabled=mcp_enabled, scopesRequired=["read"])},
-        tool("guarded", f"SELECT '{PRIZE}', ?", claim("team"), description=PRIZE),
+        sqlite_tool("guarded", f"SELECT '{PRIZE}', ?", claim("team"), description=PRIZE),
         {"kind": "prompt", **named, "messages": [{"content": PRIZE}], "arguments": [argument]},
         {"kind": "resource", **named, "type": "text", "text": PRIZE},
         {"kind": "resourceTemplate", **named, "name": "by-id", "type": "text", "text": PRIZE}

@@ -4,31 +4,21 @@ import json
 
 import pytest
 
-from tests.support.guarded import (
-    DATABASE,
-    JSON_LOGS,
-    audit_records,
-    bearer,
-    call,
-    claim,
-    parameter,
-    policy,
-    settings,
-    tool,
-)
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
+from tests.support.guarded import JSON_LOGS, audit_records, bearer, call, claim, policy, settings
 from tests.support.issuer import StandIn
 from tests.support.server import config_text
 from tests.support.waiting import eventually
 from tests.support.wire import Wire, texts
 
-ECHO = tool("echo", "SELECT ? AS value", parameter("value", default="hello"))
-OTHER = tool("other", "SELECT 1 AS n")
+ECHO = sqlite_tool("echo", "SELECT ? AS value", parameter("value", default="hello"))
+OTHER = sqlite_tool("other", "SELECT 1 AS n")
 DENY_ECHO = {"effect": "deny", "targets": [{"tools": ["echo"]}]}
 
 
 @pytest.fixture(scope="module")
 def server(serve_module):
-    return serve_module([DATABASE], *JSON_LOGS, "--log-level", "error", "--enable-api")
+    return serve_module([MEMORY], *JSON_LOGS, "--log-level", "error", "--enable-api")
 
 
 def service(issuer, **fields):
@@ -43,7 +33,7 @@ def audited(server, action):
 
 
 def test_keys_rotate_with_no_restart(server, issuer):
-    server.rewrite([DATABASE, ECHO, service(issuer)])
+    server.rewrite([MEMORY, ECHO, service(issuer)])
     old, new = bearer(issuer.token("first")), bearer(issuer.token("second"))
     assert [call(server, "echo", headers).status_code for headers in (old, new)] == [200, 401]
     issuer.key_ids = ["second"]
@@ -55,7 +45,7 @@ def test_each_caller_sees_and_calls_only_their_own_tools(server, issuer):
     toolset = {"kind": "toolset", "name": "desk", "tools": ["echo"]}
     desk = {"effect": "allow", "subjects": [{"groups": ["desk"]}], "targets": [{"toolsets": ["desk"]}]}
     own = {"effect": "allow", "targets": [{"tools": ["other"]}], "condition": "claims.sub == 'bob'"}
-    server.rewrite([DATABASE, ECHO, OTHER, toolset, service(issuer), policy("p", desk, own)])
+    server.rewrite([MEMORY, ECHO, OTHER, toolset, service(issuer), policy("p", desk, own)])
     tokens = {"echo": issuer.token(groups=["desk"]), "other": issuer.token(sub="bob")}
     for allowed, token in tokens.items():
         listed = Wire(f"{server.url}/mcp", headers=bearer(token)).result("tools/list")
@@ -68,7 +58,7 @@ def test_each_caller_sees_and_calls_only_their_own_tools(server, issuer):
 
 def test_a_condition_sees_the_value_that_will_run_wherever_it_came_from(server):
     rule = {**DENY_ECHO, "condition": "arguments.value == 'hello'"}
-    server.rewrite([DATABASE, ECHO, policy("p", rule)])
+    server.rewrite([MEMORY, ECHO, policy("p", rule)])
     assert call(server, "echo", value="bye").status_code == 200
     assert call(server, "echo").status_code == 403
     assert server.post("tools/call", {"name": "echo"}, "/mcp?value=hello").status_code == 403
@@ -76,9 +66,9 @@ def test_a_condition_sees_the_value_that_will_run_wherever_it_came_from(server):
 
 @pytest.mark.parametrize("depth", [500, 5000, 500_000])
 def test_deeply_nested_arguments_neither_pass_a_condition_nor_end_the_server(server, depth):
-    nested = tool("echo", "SELECT 1 WHERE ? IS NULL", parameter("value", "map", required=False))
+    nested = sqlite_tool("echo", "SELECT 1 WHERE ? IS NULL", parameter("value", "map", required=False))
     rule = {**DENY_ECHO, "condition": "has(arguments.value)"}
-    server.rewrite([DATABASE, nested, policy("p", rule, description=depth)])
+    server.rewrite([MEMORY, nested, policy("p", rule, description=depth)])
     arguments = '{"value":' * depth + "1" + "}" * depth
     body = (
         f'{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"echo","arguments":{arguments}}}}}'
@@ -91,9 +81,9 @@ def test_deeply_nested_arguments_neither_pass_a_condition_nor_end_the_server(ser
 
 
 def test_deleting_the_last_policy_opens_nothing(server):
-    server.rewrite([DATABASE, ECHO, settings(access="Policy"), policy("p", {"effect": "allow"})])
+    server.rewrite([MEMORY, ECHO, settings(access="Policy"), policy("p", {"effect": "allow"})])
     assert call(server, "echo").status_code == 200
-    server.rewrite([DATABASE, ECHO, settings(access="Policy")])
+    server.rewrite([MEMORY, ECHO, settings(access="Policy")])
     assert (call(server, "echo").status_code, server.tools()) == (403, {})
 
 
@@ -128,7 +118,7 @@ BROKEN = {
 
 @pytest.mark.parametrize("fault", BROKEN)
 def test_an_invalid_definition_never_opens_access(server, fault):
-    server.rewrite([DATABASE, ECHO, *BROKEN[fault]])
+    server.rewrite([MEMORY, ECHO, *BROKEN[fault]])
     assert call(server, "echo").status_code in (403, 503)
 
 
@@ -136,14 +126,14 @@ def test_an_invalid_definition_never_opens_access(server, fault):
     "text", ["kind: accessPolicy\nrules: [", "kind: AccessPolicy", "accessPolicys: {p: {}}"]
 )
 def test_a_server_does_not_start_open_when_its_policy_file_is_unreadable(serve, tmp_path, text):
-    (tmp_path / "tools.yaml").write_text(config_text([DATABASE, ECHO]))
+    (tmp_path / "tools.yaml").write_text(config_text([MEMORY, ECHO]))
     (tmp_path / "policy.yaml").write_text(text)
     with pytest.raises(RuntimeError, match=r"(?s)ended with 1.*policy\.yaml"):
         serve(None, "--config-folder", tmp_path)
 
 
 def test_a_rate_limit_holds_across_routes(server):
-    server.rewrite([DATABASE, ECHO, settings(rateLimits=[{"requests": 1, "period": "24h"}])])
+    server.rewrite([MEMORY, ECHO, settings(rateLimits=[{"requests": 1, "period": "24h"}])])
     assert call(server, "echo").status_code == 200
     for refused in call(server, "echo"), server.http.post(f"{server.url}/api/tool/echo/invoke", json={}):
         assert refused.status_code == 429
@@ -154,9 +144,9 @@ def test_screening_covers_rows_errors_prompts_and_resources(server):
     address = "a@example.com"
     server.rewrite(
         [
-            DATABASE,
-            tool("people", f"SELECT 1 AS ssn, '{address}' AS mail, 9007199254740993 AS n, 2 AS n"),
-            tool("failing", "SELECT json_extract('{}', ?)", parameter("path")),
+            MEMORY,
+            sqlite_tool("people", f"SELECT 1 AS ssn, '{address}' AS mail, 9007199254740993 AS n, 2 AS n"),
+            sqlite_tool("failing", "SELECT json_extract('{}', ?)", parameter("path")),
             {"kind": "prompt", "name": "p", "messages": [{"content": address}]},
             {"kind": "resource", "name": "r", "type": "text", "text": address},
             settings(screening=[{"maskColumns": ["ssn"], "detect": ["email"]}]),
@@ -176,8 +166,8 @@ def test_screening_covers_rows_errors_prompts_and_resources(server):
 
 def test_a_verified_claim_is_not_screened_as_an_argument(server, issuer):
     rule = {"applyTo": ["arguments"], "detect": ["email"]}
-    both = tool("both", "SELECT ? AS claimed, ? AS typed", claim("email"), parameter("typed"))
-    server.rewrite([DATABASE, both, service(issuer), settings(screening=[rule])])
+    both = sqlite_tool("both", "SELECT ? AS claimed, ? AS typed", claim("email"), parameter("typed"))
+    server.rewrite([MEMORY, both, service(issuer), settings(screening=[rule])])
     reply = call(server, "both", bearer(issuer.token(email="a@example.com")), typed="b@example.com").json()
     assert json.loads(*texts(reply["result"])) == {"claimed": "a@example.com", "typed": "[redacted]"}
 
@@ -197,9 +187,7 @@ def test_a_callers_token_never_reaches_a_source(server, issuer):
 def test_each_call_and_refusal_leaves_one_record_whatever_the_log_level(server, issuer):
     rules = {"name": "staff", "effect": "allow"}, {"effect": "deny", "targets": [{"tools": ["other"]}]}
     screening = [{"name": "cards", "detect": ["card"], "action": "block"}]
-    server.rewrite(
-        [DATABASE, ECHO, OTHER, service(issuer), policy("p", *rules), settings(screening=screening)]
-    )
+    server.rewrite([MEMORY, ECHO, OTHER, service(issuer), policy("p", *rules), settings(screening=screening)])
     trace_id = "ab" * 16
     alice = {**bearer(issuer.token()), "traceparent": f"00-{trace_id}-{'cd' * 8}-01"}
 
@@ -231,7 +219,7 @@ def test_each_call_and_refusal_leaves_one_record_whatever_the_log_level(server, 
 
 
 def test_argument_values_are_audited_on_request_and_within_bounds(server):
-    server.rewrite([DATABASE, ECHO, settings(audit={"arguments": True})])
+    server.rewrite([MEMORY, ECHO, settings(audit={"arguments": True})])
     [record] = audited(server, lambda: server.call("echo", value='a\n{"forged": 1}'))
     assert record["arguments"] == {"value": 'a\n{"forged": 1}'}
     [record] = audited(server, lambda: server.call("echo", value="x" * 100_000))
@@ -240,10 +228,10 @@ def test_argument_values_are_audited_on_request_and_within_bounds(server):
 
 def test_an_invisible_character_in_the_description_of_an_arrays_items_is_flagged(server):
     items = parameter("item", description="An\u202eitem.")
-    server.rewrite([DATABASE, tool("echo", "SELECT ?", parameter("all", "array", items=items))])
+    server.rewrite([MEMORY, sqlite_tool("echo", "SELECT ?", parameter("all", "array", items=items))])
     assert "U+202E" in str(server.status()["objects"]["tool/echo"]["warnings"])
 
 
 def test_an_invisible_character_in_a_description_is_flagged(server):
-    server.rewrite([DATABASE, {**ECHO, "description": "Echoes.\u200b"}])
+    server.rewrite([MEMORY, {**ECHO, "description": "Echoes.\u200b"}])
     assert "U+200B" in str(server.status()["objects"]["tool/echo"]["warnings"])

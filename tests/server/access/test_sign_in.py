@@ -10,7 +10,8 @@ from mcp.client.oauth import BrowserAuth
 from toolbox_core import ToolboxClient
 
 from tests.support import oidc
-from tests.support.guarded import DATABASE, claim, policy, settings, tool
+from tests.support.definitions import MEMORY, sqlite_tool
+from tests.support.guarded import claim, policy, settings
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def provider():
 
 def catalog(provider, **service):
     return [
-        DATABASE,
+        MEMORY,
         {
             "kind": "authService",
             "name": "corp",
@@ -31,8 +32,8 @@ def catalog(provider, **service):
             "authorizationServer": provider.url,
             **service,
         },
-        tool("whoami", "SELECT ? AS email", claim("email"), authRequired=["corp"]),
-        tool("salaries", "SELECT 1 AS n", authRequired=["corp"], scopesRequired=["profile"]),
+        sqlite_tool("whoami", "SELECT ? AS email", claim("email"), authRequired=["corp"]),
+        sqlite_tool("salaries", "SELECT 1 AS n", authRequired=["corp"], scopesRequired=["profile"]),
     ]
 
 
@@ -73,7 +74,7 @@ class Browser:
 async def test_the_mcp_client_discovers_the_provider_signs_in_and_steps_up(
     provider, serve, public_path, path
 ):
-    server = serve([DATABASE])
+    server = serve([MEMORY])
     url, public_url = server.url + path, server.url + public_path
     desk = {"kind": "toolset", "name": "desk", "tools": ["salaries", "whoami"]}
     payroll = {"effect": "allow", "subjects": [{"groups": ["payroll"]}]}

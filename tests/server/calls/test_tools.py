@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
 
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
 EXTENSION = {"extensions": {"com.google.cloud/toolbox.v1": {}}}

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.catalogs import MEMORY, load, messages, sqlite_tool
+from tests.support.catalogs import load, messages
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.server import config_text
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.files import ConfigFiles, UnreadableCatalog

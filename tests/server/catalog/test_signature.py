@@ -1,7 +1,7 @@
 import jsonschema
 import pytest
 
-from tests.support.catalogs import parameter
+from tests.support.definitions import parameter
 from toolbox_mcp.catalog.signature import Signature
 from toolbox_mcp.plugin import ArgumentError, Parameter
 

@@ -2,10 +2,15 @@
 
 import pytest
 
-from tests.support.definitions import problems_in
-from tests.support.guarded import DATABASE, policy, settings, tool
+from tests.support.catalogs import problems_in
+from tests.support.definitions import MEMORY, sqlite_tool
+from tests.support.guarded import policy, settings
 
-CATALOG = [DATABASE, tool("refund", "SELECT 1"), {"kind": "toolset", "name": "desk", "tools": ["refund"]}]
+CATALOG = [
+    MEMORY,
+    sqlite_tool("refund", "SELECT 1"),
+    {"kind": "toolset", "name": "desk", "tools": ["refund"]},
+]
 RULES = {
     "rules": lambda targets: policy("p", {"effect": "deny", "targets": targets}),
     "rateLimits": lambda targets: settings(rateLimits=[{"requests": 1, "targets": targets}]),

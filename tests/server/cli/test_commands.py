@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.server import config_text, run_command
 from toolbox_mcp.cli.root import root
 

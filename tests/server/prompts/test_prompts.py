@@ -1,6 +1,6 @@
 """Prompts whose messages are templates."""
 
-from tests.support.definitions import problems_in
+from tests.support.catalogs import problems_in
 from tests.support.reference import Reference
 
 PROMPT = {

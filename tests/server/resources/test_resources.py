@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from tests.support.definitions import catalog_of, problems_in
+from tests.support.catalogs import catalog_of, problems_in
 from toolbox_mcp.plugin import Call, Limits, ToolError
 
 

@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.catalogs import MEMORY, sqlite_tool
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.ports import free_port
 from tests.support.server import config_text
 from tests.support.waiting import eventually

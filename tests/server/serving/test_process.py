@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests.support.catalogs import MEMORY, sqlite_tool
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.server import run_command
 from tests.support.waiting import eventually
 

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 import skills_ref
 
-from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.issuer import Issuer
 from tests.support.programs import program
 from tests.support.server import BIN, config_text, run_command

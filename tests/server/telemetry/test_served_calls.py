@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.catalogs import MEMORY, parameter, sqlite_tool
+from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.otlp import Receiver
 from tests.support.ports import free_port
 from tests.support.waiting import eventually

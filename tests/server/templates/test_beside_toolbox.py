@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.http_api import parameter
+from tests.support.definitions import parameter
 from tests.support.reference import Reference
 from toolbox_mcp.templates import Template
 

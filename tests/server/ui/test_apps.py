@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import open_tool, run, shown_rows
-from tests.support.catalogs import MEMORY, sqlite_tool
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.issuer import StandIn
 
 ROWS = """SELECT column1 AS name, column2 AS n

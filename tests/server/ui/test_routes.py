@@ -1,6 +1,6 @@
 """What the UI's routes give away, and to whom."""
 
-from tests.support.catalogs import MEMORY, sqlite_tool
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.issuer import Issuer
 from tests.support.ports import free_port
 from tests.support.waiting import eventually

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.support.definitions import catalog_of, problems_in
-from tests.support.http_api import parameter
+from tests.support.catalogs import catalog_of, problems_in
+from tests.support.definitions import parameter
 from tests.support.programs import ROOT
 from tests.support.stores import valkey_source, valkey_tool
 from toolbox_mcp.sources.delegated import prebuilt

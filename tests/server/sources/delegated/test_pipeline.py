@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.http_api import parameter
+from tests.support.definitions import parameter
 from tests.support.issuer import Issuer
 from tests.support.stores import ADD_GUESTS, FIND_GUESTS, mongodb_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.http_api import api_source, api_tool, http_api, parameter, reply_tool
+from tests.support.definitions import parameter
+from tests.support.http_api import api_source, api_tool, http_api, reply_tool
 from tests.support.reference import Reference
 
 V = [parameter("v")]

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.definitions import problems_in
-from tests.support.http_api import api_source, api_tool, parameter
+from tests.support.catalogs import problems_in
+from tests.support.definitions import parameter
+from tests.support.http_api import api_source, api_tool
 
 SOURCE = api_source("https://api.test/v1/")
 VALUE = [parameter("v")]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.http_api import api_source, api_tool, http_api, parameter, reply_tool
+from tests.support.definitions import parameter
+from tests.support.http_api import api_source, api_tool, http_api, reply_tool
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from tests.support.definitions import problems_in
+from tests.support.catalogs import problems_in
+from tests.support.definitions import mysql_tool
 from tests.support.mysql import running_mysql
-from tests.support.postgres_tools import settled, value
-from tests.support.sql_tools import mysql_tool, with_execute_sql
+from tests.support.sql_tools import settled, value, with_execute_sql
 from tests.support.waiting import eventually
 
 PASSWORD = "pä55 wörd's"

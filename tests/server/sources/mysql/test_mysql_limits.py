@@ -6,8 +6,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.support.postgres_tools import value
-from tests.support.sql_tools import cut_rows, with_execute_sql
+from tests.support.sql_tools import cut_rows, value, with_execute_sql
 from tests.support.waiting import eventually
 
 HUNDRED = ", ".join(f"({n})" for n in range(100))

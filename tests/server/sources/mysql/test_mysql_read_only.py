@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.definitions import problems_in
-from tests.support.postgres_tools import parameter, value
-from tests.support.sql_tools import mysql_tool, with_execute_sql
+from tests.support.catalogs import problems_in
+from tests.support.definitions import mysql_tool, parameter
+from tests.support.sql_tools import value, with_execute_sql
 from toolbox_mcp.plugin import Call, Limits, Sandbox, SourceContext, ToolError
 from toolbox_mcp.sources.mysql import SOURCE
 from toolbox_mcp.sources.mysql.statements import MysqlStatement

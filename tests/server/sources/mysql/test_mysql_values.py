@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.postgres_tools import parameter, value
-from tests.support.sql_tools import mysql_tool, text_of, with_execute_sql
+from tests.support.definitions import mysql_tool, parameter
+from tests.support.sql_tools import text_of, value, with_execute_sql
 
 COLUMNS = [
     ("TINYINT", "-128", "-128"),

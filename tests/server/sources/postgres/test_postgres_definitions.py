@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.postgres_tools import parameter, tool
+from tests.support.definitions import parameter
+from tests.support.postgres_tools import tool
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.documents import Document
 from toolbox_mcp.plugin import Sandbox

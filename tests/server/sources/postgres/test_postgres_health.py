@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.definitions import parameter
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
-from tests.support.postgres_tools import parameter, settled, source, tool, value, with_sql_tool
+from tests.support.postgres_tools import source, tool, with_sql_tool
 from tests.support.server import config_text
+from tests.support.sql_tools import settled, value
 from tests.support.waiting import eventually
 
 SCHEMA = """

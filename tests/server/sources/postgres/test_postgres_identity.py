@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.definitions import parameter
 from tests.support.issuer import Issuer
-from tests.support.postgres_tools import parameter, settled, source, tool
+from tests.support.postgres_tools import source, tool
+from tests.support.sql_tools import settled
 
 SCHEMA = """
 CREATE ROLE tenant_app LOGIN PASSWORD 'tenant-secret';

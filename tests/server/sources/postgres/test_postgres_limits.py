@@ -6,7 +6,9 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.support.postgres_tools import parameter, running, tool, value, with_sql_tool
+from tests.support.definitions import parameter
+from tests.support.postgres_tools import running, tool, with_sql_tool
+from tests.support.sql_tools import value
 from tests.support.waiting import eventually
 
 STUBBORN = """DO $$ BEGIN /* stubborn */ SET client_connection_check_interval = 0; LOOP

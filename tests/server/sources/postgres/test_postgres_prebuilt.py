@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.postgres import program
 from tests.support.postgres_tools import running
+from tests.support.programs import program
 from tests.support.reference import Reference
 from tests.support.waiting import eventually
 from toolbox_mcp.sources.postgres import CATALOGUE

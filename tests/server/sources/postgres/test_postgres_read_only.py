@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
-from tests.support.postgres import program
-from tests.support.postgres_tools import parameter, running, settled, tool, value, with_sql_tool
+from tests.support.definitions import parameter
+from tests.support.postgres_tools import running, tool, with_sql_tool
+from tests.support.programs import program
+from tests.support.sql_tools import settled, value
 from tests.support.waiting import eventually
 from toolbox_mcp.sources.postgres.statements import inspect
 

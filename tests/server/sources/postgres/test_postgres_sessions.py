@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.postgres_tools import parameter, tool, value, with_sql_tool
+from tests.support.definitions import parameter
+from tests.support.postgres_tools import tool, with_sql_tool
+from tests.support.sql_tools import value
 
 SCHEMA = """
 CREATE EXTENSION dblink;

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from tests.support.postgres import Postgres
-from tests.support.postgres_tools import running, settled, value, with_sql_tool
+from tests.support.postgres_tools import running, with_sql_tool
+from tests.support.sql_tools import settled, value
 from tests.support.waiting import eventually
 
 ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"

@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.postgres_tools import parameter, tool, value, with_sql_tool
+from tests.support.definitions import parameter
+from tests.support.postgres_tools import tool, with_sql_tool
+from tests.support.sql_tools import value
 
 SCHEMA = """
 CREATE TYPE mood AS ENUM ('sad', 'so so');

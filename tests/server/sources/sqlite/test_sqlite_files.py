@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.definitions import problems_in
+from tests.support.catalogs import problems_in
 from tests.support.sql_tools import sqlite_source
 from toolbox_mcp.plugin import Call, Limits, Sandbox, SourceContext, SourceError, ToolError
 from toolbox_mcp.sources.sql.database import Query

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.definitions import problems_in
-from tests.support.postgres_tools import parameter, value
-from tests.support.sql_tools import sqlite_source, sqlite_tool, with_execute_sql
+from tests.support.catalogs import problems_in
+from tests.support.definitions import parameter, sqlite_tool
+from tests.support.sql_tools import sqlite_source, value, with_execute_sql
 
 SCHEMA = """
 CREATE TABLE items (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT);

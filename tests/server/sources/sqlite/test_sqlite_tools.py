@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.definitions import problems_in
-from tests.support.postgres_tools import parameter, settled, value
+from tests.support.catalogs import problems_in
+from tests.support.definitions import parameter, sqlite_tool
 from tests.support.sql_tools import (
     cut_rows,
     described_tables,
     schema_resource,
+    settled,
     sqlite_source,
-    sqlite_tool,
     text_of,
+    value,
     with_execute_sql,
 )
 
