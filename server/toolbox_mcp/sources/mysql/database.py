@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from toolbox_mcp.sources.mysql.privileges import login_warnings
 from toolbox_mcp.sources.mysql.session import Session
 from toolbox_mcp.sources.mysql.statements import inspect
 from toolbox_mcp.sources.mysql.wire import Wire
-from toolbox_mcp.sources.sql.database import Query, Statement
+from toolbox_mcp.sources.sql.database import Query, SpanLabels, Statement
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.row_format import bindable
@@ -35,13 +35,7 @@ _KILL_ATTEMPTS = 5
 
 class MysqlDatabase:
     def __init__(self, config: MysqlConfig, context: SourceContext) -> None:
-        self.span_attributes: Mapping[str, Any] = {
-            "db.system.name": "mysql",
-            "db.namespace": config.database,
-            "server.address": config.host,
-            "server.port": config.port,
-            "toolbox.source.name": config.name,
-        }
+        self.span_labels = SpanLabels("mysql", config.name, config.database, config.host, config.port)
         self.sql_commenter = context.sql_commenter if config.sql_commenter is None else config.sql_commenter
         self._config = config
         self._options = read_options(config)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from toolbox_mcp.sources.postgres.privileges import login_warnings
 from toolbox_mcp.sources.postgres.rows import collect_rows, rows_affected, short_result
 from toolbox_mcp.sources.postgres.session import TERMINATE
 from toolbox_mcp.sources.postgres.user_types import Types
-from toolbox_mcp.sources.sql.database import Query, Statement
+from toolbox_mcp.sources.sql.database import Query, SpanLabels, Statement
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.queries import run_query
 
@@ -31,13 +31,7 @@ _WARNINGS_LIFETIME = 60.0
 
 class PostgresDatabase:
     def __init__(self, config: PostgresConfig, context: SourceContext) -> None:
-        self.span_attributes: Mapping[str, Any] = {
-            "db.system.name": "postgresql",
-            "db.namespace": config.database,
-            "server.address": config.host,
-            "server.port": config.port,
-            "toolbox.source.name": config.name,
-        }
+        self.span_labels = SpanLabels("postgresql", config.name, config.database, config.host, config.port)
         self.sql_commenter = context.sql_commenter if config.sql_commenter is None else config.sql_commenter
         self._config = config
         self._options = read_options(config, context.sandbox, context.user_agent)

@@ -1,8 +1,8 @@
 """What an engine provides so that the shared tools can run on it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from toolbox_mcp.plugin import Call, Rows, Source, ToolError
 
@@ -51,11 +51,20 @@ class Query:
     """The caller chose some of the text: cache nothing for it, and reset the session afterwards."""
 
 
+class SpanLabels(NamedTuple):
+    """What a query's span says of its database."""
+
+    system: str
+    source: str
+    database: str = ""
+    host: str = ""
+    port: int = 0
+
+
 class Database(Source, Protocol):
     """An open SQL source."""
 
-    span_attributes: Mapping[str, Any]
-    """`db.system.name`, `toolbox.source.name`, and any of `db.namespace`, `server.address`, `server.port`."""
+    span_labels: SpanLabels
     sql_commenter: bool
 
     async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:

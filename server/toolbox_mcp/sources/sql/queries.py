@@ -10,16 +10,8 @@ from toolbox_mcp.sources.sql.database import Database, Query, QueryError
 
 
 async def run_query(database: Database, query: Query, values: Sequence[Any], call: Call) -> Rows:
-    about = database.span_attributes
-    system = about["db.system.name"]
-    with telemetry.Query(
-        system,
-        about.get("toolbox.source.name", ""),
-        about.get("db.namespace", ""),
-        about.get("server.address", ""),
-        about.get("server.port", 0),
-        "" if query.caller_written else query.sql,
-    ) as span:
+    system, source, name, host, port = database.span_labels
+    with telemetry.Query(system, source, name, host, port, "" if query.caller_written else query.sql) as span:
         comment = ""
         if database.sql_commenter:
             comment = comment_for(system, call, telemetry.trace_carrier().get("traceparent"))

@@ -3,14 +3,14 @@
 import asyncio
 import sqlite3
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from toolbox_mcp.plugin import Call, ConfigError, Rows, SourceContext, SourceError
-from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sql.database import Query, SpanLabels
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.row_format import bindable
@@ -28,10 +28,7 @@ class SqliteDatabase:
     sql_commenter = False  # SQLite keeps no log that a comment could appear in.
 
     def __init__(self, config: SqliteConfig, context: SourceContext) -> None:
-        self.span_attributes: Mapping[str, Any] = {
-            "db.system.name": "sqlite",
-            "toolbox.source.name": config.name,
-        }
+        self.span_labels = SpanLabels("sqlite", config.name)
         self._location = Location.of(config)
         self._sandbox = context.sandbox
         self._read_only = config.read_only
