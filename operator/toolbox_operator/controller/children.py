@@ -58,7 +58,7 @@ class Children:
             except Refusal as refusal:
                 failures[kind.name] = refusal.verdict
             except ApiError as error:
-                if error.status == 0 or error.status >= 500:
+                if error.is_outage:
                     raise
                 failures[kind.name] = _rejection(kind, error)
         return next(iter(failures.values()), None)

@@ -31,6 +31,11 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_outage(self) -> bool:
+        """A 500 is none: it is how one write is refused while an admission webhook for it is down."""
+        return self.status == 0 or self.status > 500
+
 
 class _Listing(msgspec.Struct):
     items: list[Object] | None

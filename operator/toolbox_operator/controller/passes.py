@@ -12,20 +12,22 @@ from toolbox_operator.api.names import child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.controller import default_toolbox
 from toolbox_operator.controller.children import Children
-from toolbox_operator.controller.cluster import Cluster
+from toolbox_operator.controller.cluster import ApiError, Cluster
 from toolbox_operator.controller.inventory import Inventory
 from toolbox_operator.controller.issuer import IssuerCache
 from toolbox_operator.controller.options import Options
 from toolbox_operator.render.children.catalog import stored_seed
 from toolbox_operator.render.namespace import DEFAULT_TOOLBOX, RenderedNamespace, render_namespace
-from toolbox_operator.render.verdicts import Verdict
+from toolbox_operator.render.verdicts import PENDING, Verdict
 
 logger = logging.getLogger(__name__)
+
+_RETRY_DEFAULT_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Applied:
-    """The outcome of a pass. `failures` are by the id of the Toolbox."""
+    """The outcome of a pass. `failures` are by the id of the Toolbox, or of what waits for a default one."""
 
     rendered: RenderedNamespace
     failures: dict[str, Verdict]
@@ -42,6 +44,7 @@ class Passes:
         self._seeds: dict[str, str] = {}
         self._reload_at = 0.0
         self._create_default_at = math.inf
+        self._default_refusal: Verdict | None = None
 
     @property
     def seconds_until_due(self) -> float:
@@ -60,6 +63,8 @@ class Passes:
         failures = {
             each.target.id: failure for each, failure in zip(active, outcomes, strict=True) if failure
         }
+        if refusal := self._default_refusal:
+            failures |= {id: refusal for id, why in rendered.unserved.items() if why.reason == PENDING}
         self._reload_at = started + self._options.resync_seconds if reload else reload_at
         return Applied(rendered, failures)
 
@@ -68,15 +73,28 @@ class Passes:
         objects = list(inventory.of(*OWN_KINDS))
         step = default_toolbox.next_step(objects, self._options.environment.default_toolbox)
         due_at, self._create_default_at = self._create_default_at, math.inf
+        if step != "create":
+            self._default_refusal = None
         if step == "remove" and (default := default_toolbox.unadopted_default(objects)):
             logger.info("%s: removing the default Toolbox", inventory.namespace)
             await self._cluster.delete(TOOLBOX, default)
             inventory.forget(default)
         elif step == "create" and now < due_at:
-            self._create_default_at = min(due_at, now + default_toolbox.GRACE_SECONDS)
+            self._create_default_at = now + default_toolbox.GRACE_SECONDS if due_at == math.inf else due_at
         elif step == "create":
-            logger.info("%s: creating the default Toolbox", inventory.namespace)
-            inventory.record(await self._cluster.create(TOOLBOX, inventory.namespace, DEFAULT_TOOLBOX))
+            await self._create_default_toolbox(now)
+
+    async def _create_default_toolbox(self, now: float) -> None:
+        namespace = self._inventory.namespace
+        logger.info("%s: creating the default Toolbox", namespace)
+        try:
+            self._inventory.record(await self._cluster.create(TOOLBOX, namespace, DEFAULT_TOOLBOX))
+        except ApiError as error:
+            if error.is_outage or error.status == 409:
+                raise
+            message = f"create a Toolbox, since the API server refused the default one: {error}"
+            self._default_refusal = Verdict("ApplyFailed", message)
+            self._create_default_at = now + _RETRY_DEFAULT_SECONDS
 
     async def _render(self) -> RenderedNamespace:
         inventory = self._inventory
