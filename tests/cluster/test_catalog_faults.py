@@ -4,13 +4,13 @@ import base64
 import random
 
 import pytest
-from tests.support.waiting import eventually
 
 from tests.support.cluster import PATIENCE, new_namespace
 from tests.support.cluster_meters import memory
 from tests.support.cluster_objects import constant_tool, custom, login, source, tool
 from tests.support.cluster_serving import start_serving, wait_served
 from tests.support.cluster_traffic import rows, serves, steady_traffic, tool_names
+from tests.support.waiting import eventually
 
 CONFIG_MAP = "configmap/toolbox-default"
 SECRET = "secret/toolbox-default"

@@ -4,13 +4,13 @@ import secrets
 from contextlib import closing
 
 import pytest
-from tests.support.waiting import eventually
 
 from tests.support.cluster import PATIENCE, new_namespace, node_address
 from tests.support.cluster_meters import memory
 from tests.support.cluster_serving import start_serving
 from tests.support.cluster_traffic import Connection, rows, steady_traffic
 from tests.support.otlp import Receiver
+from tests.support.waiting import eventually
 
 # Metrics would otherwise wait for a minute.
 EXPORT_OFTEN = {"name": "server", "env": [{"name": "OTEL_METRIC_EXPORT_INTERVAL", "value": "1000"}]}

@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from tests.support.waiting import eventually
 
 from tests.support import cluster_operator as operator
 from tests.support.cluster import CHART, PATIENCE, CommandFailed, kubectl, new_namespace, run
@@ -11,6 +10,7 @@ from tests.support.cluster_faults import query_outlasting
 from tests.support.cluster_objects import constant_tool
 from tests.support.cluster_serving import start_serving, wait_served
 from tests.support.cluster_traffic import steady_traffic
+from tests.support.waiting import eventually
 
 OPERATOR_ACCOUNT = f"system:serviceaccount:{operator.SYSTEM.name}:{operator.RELEASE}"
 

@@ -1,13 +1,13 @@
 """Server pods come and go, under steady traffic. No call fails, and a running query finishes."""
 
 import pytest
-from tests.support.waiting import eventually
 
 from tests.support.cluster import PATIENCE, new_namespace
 from tests.support.cluster_faults import query_outlasting
 from tests.support.cluster_objects import constant_tool, toolbox
 from tests.support.cluster_serving import start_serving, wait_served
 from tests.support.cluster_traffic import steady_traffic, tool_names
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from tests.support.waiting import eventually
 
 from tests.support.cluster import kubectl
+from tests.support.waiting import eventually
 
 MIB = 2**20
 # Kubernetes' own controllers write the status of these, and the operator writes the rest.

@@ -4,9 +4,8 @@ import json
 import tempfile
 from contextlib import contextmanager
 
-from tests.support.waiting import eventually
-
 from tests.support.cluster import CHART, Namespace, helm
+from tests.support.waiting import eventually
 
 RELEASE = "toolbox-operator"
 SYSTEM = Namespace("toolbox-system")
