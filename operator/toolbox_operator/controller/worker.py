@@ -76,7 +76,7 @@ class Worker:
         failures, took = 0, 0.0
         while True:
             # During a long burst, passes leave the API server and the pods most of the time.
-            await self._pass_alarm.debounce(at_most=min(0.25 + 3 * took, 3.0))
+            await self._pass_alarm.debounce(at_most=min(0.25 + 8 * took, 5.0))
             started = time.monotonic()
             succeeded = await self._pass(logins)
             self.last_pass = time.monotonic()
