@@ -45,7 +45,7 @@ def preview(
     source = Preview(
         paths, namespace, toolbox, (data_dir or (first if first.is_dir() else first.parent)).absolute()
     )
-    settings = {"ui": True, "public_url": f"http://127.0.0.1:{port}"}
+    settings = {"ui": True, "public_url": f"http://127.0.0.1:{port}" if port else None}
     options = ServerOptions(
         runtime=RuntimeOptions(settings=settings), port=port, admin_port=admin_port, reload="-" not in paths
     )
