@@ -1,4 +1,4 @@
-"""Runs the named benchmarks, or all of them, and prints a Markdown table."""
+"""`python -m benchmarks.cluster [NAME...]`. A run of all of them rewrites docs/performance.md."""
 
 import click
 
@@ -7,8 +7,10 @@ from benchmarks.cluster.figures import Sizes
 from benchmarks.cluster.growth import bulk, idle
 from benchmarks.cluster.recovery import failover, outage
 from benchmarks.cluster.soak import soak
+from benchmarks.page import machine, write_block
 from tests.support.cluster_database import NodePostgres
 
+HEADER = "| Work | Measured | Target |\n| --- | --- | --- |"
 BENCHMARKS = {
     "edit": edit,
     "edit-large": edit_large,
@@ -32,14 +34,17 @@ BENCHMARKS = {
 @click.option("--soak-seconds", default=600, type=click.IntRange(15), help="For soak.")
 def main(names, **sizes):
     """Run under `scripts/cluster run`, after `scripts/cluster deploy`. Exits 1 if a target is missed."""
-    missed = False
-    click.echo("| Work | Measured | Target |\n| --- | --- | --- |")
+    figures = []
+    click.echo(HEADER)
     with NodePostgres() as postgres:
         for name in names or BENCHMARKS:
             for figure in BENCHMARKS[name](postgres, Sizes(**sizes)):
                 click.echo(figure.row())
-                missed |= figure.missed
-    raise SystemExit(missed)
+                figures.append(figure)
+    if not names:
+        method = f"One run. The whole cluster, PostgreSQL and the callers share {machine()}."
+        write_block("cluster", [HEADER, *(figure.row() for figure in figures)], method)
+    raise SystemExit(any(figure.missed for figure in figures))
 
 
 main()

@@ -26,7 +26,7 @@ class Figure:
 
     def row(self):
         target = "" if self.at_most is None else f"at most {self._text(self.at_most)}"
-        return f"| {self.name} | {self._text(self.value)} | {target}{' (missed)' * self.missed} |"
+        return f"| {self.name} | {self._text(self.value)} | {target}{' (**missed**)' * self.missed} |"
 
     def _text(self, number):
         return f"{round(number, 2):,g} {self.unit}".strip()

@@ -60,7 +60,9 @@ def idle(postgres, sizes):
     leader = fresh_leader()
     with ExitStack() as namespaces:
         for _ in range(sizes.namespaces):
-            start_serving(namespaces.enter_context(new_namespace("bench")), postgres.new_database())
+            namespace = namespaces.enter_context(new_namespace("bench"))
+            # With the default request, a node with 2 cores has no room for 20 servers.
+            start_serving(namespace, postgres.new_database(), resources={"requests": {"cpu": "10m"}})
         before = wait_until_quiet()
         cpu = cpu_seconds(leader)
         time.sleep(sizes.idle_seconds)

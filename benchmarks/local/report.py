@@ -1,27 +1,22 @@
 """Writes the figures into docs/performance.md, with a chart."""
 
 import math
-import os
 import platform
-import re
-from pathlib import Path
 from xml.sax.saxutils import escape
 
-DOCS = Path(__file__).parents[2] / "docs"
+from benchmarks.page import DOCS, machine, write_block
+
 HEADER = "| Work | Ours | Toolbox | Ratio | Target |\n| --- | --- | --- | --- | --- |"
 
-_BLOCK = re.compile(r"(?<=<!-- local figures -->\n).*?(?=<!-- end -->)", re.S)
 _LABELS_WIDTH, _UNITS_PER_DOUBLING, _ROW_HEIGHT = 470, 62, 30
 
 
 def write(figures, plan, postgres_version):
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = f"{os.cpu_count()} cores of {processor[1] if processor else platform.machine()}"
     versions = f"Python {platform.python_version()}, PostgreSQL {postgres_version}, Toolbox 1.15.0"
-    method = f"Medians of {plan.rounds} rounds of {plan.seconds} s, with their range. {machine}; {versions}."
-    table = "\n".join([HEADER, *(figure.row() for figure in figures)])
-    page = DOCS / "performance.md"
-    page.write_text(_BLOCK.sub(lambda _: f"{table}\n\n{method}\n", page.read_text(), count=1))
+    rounds = f"Medians of {plan.rounds} rounds of {plan.seconds} s, with their range"
+    write_block(
+        "local", [HEADER, *(figure.row() for figure in figures)], f"{rounds}. {machine()}; {versions}."
+    )
     against_toolbox = [figure for figure in figures if figure.target and not figure.good_enough]
     (DOCS / "images/performance.svg").write_text(_chart(against_toolbox))
 

@@ -36,7 +36,7 @@ def edit_and_delete(namespace):
 
 
 def wait_converged(namespace):
-    # After an outage the kubelet's own watches back off for up to a minute, and so do the nudges.
+    # After an outage the kubelet's own watches back off for up to a minute.
     wait_served(namespace, "edited", 2, timeout=2 * PATIENCE)
     eventually(lambda: "doomed" not in tool_names(namespace.url()), timeout=PATIENCE)
     namespace.wait_ready("tool/edited")

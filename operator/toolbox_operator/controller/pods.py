@@ -23,6 +23,8 @@ _REPORT_KEEPS_SECONDS = 12.0
 """A missed poll or two is no reason to change a thousand statuses."""
 _FIRST_RENUDGE_SECONDS = 0.4
 _LAST_RENUDGE_SECONDS = 60.0
+_RENUDGE_GROWTH = 1.2
+"""After an outage the kubelet's own watch may take a minute to return. Nudges add at most a fifth to that."""
 
 
 class ObjectReport(msgspec.Struct, frozen=True):
@@ -147,7 +149,8 @@ class Fleet:
         lags = contact.report is not None and contact.report.revision != revision
         if not lags or now - contact.nudged_at < contact.patience:
             return False
-        contact.nudged_at, contact.patience = now, min(contact.patience * 1.5, _LAST_RENUDGE_SECONDS)
+        contact.nudged_at = now
+        contact.patience = min(contact.patience * _RENUDGE_GROWTH, _LAST_RENUDGE_SECONDS)
         return True
 
     async def _touch(self, pod: ServerPod) -> None:
