@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from toolbox_mcp.catalog.files import UnreadableCatalog
+from toolbox_mcp.catalog.yaml_text import YamlError, read_text
 from toolbox_mcp.cli import options
 from toolbox_mcp.cli.options import flags, ignored_option, list_option
 from toolbox_mcp.protocol.options import Options
@@ -40,7 +42,7 @@ server_flags = flags(
         help="The largest request.",
     ),
     click.option("--toolbox-url", envvar="TOOLBOX_URL", metavar="URL", help="The address that clients use."),
-    click.option("--mcp-prm-file", type=_FILE, help="Protected resource metadata to publish as it is."),
+    click.option("--mcp-prm-file", type=_FILE, help="Protected resource metadata to publish, as JSON."),
     click.option("--openai-apps-challenge-file", type=_FILE, help="A token for OpenAI's domain check."),
     list_option("--disable-ext", metavar="URI,...", help="MCP extensions to turn off."),
     click.option("--disable-extension-check", is_flag=True, help="Show MCP Apps to every client."),
@@ -91,8 +93,8 @@ def _server_options(given: dict[str, Any]) -> ServerOptions:
         max_request_bytes=given["http_max_request_bytes"],
         disabled_extensions=frozenset(given["disable_ext"]),
         extension_check=not given["disable_extension_check"],
-        prm_file=given["mcp_prm_file"],
-        openai_apps_challenge_file=given["openai_apps_challenge_file"],
+        resource_metadata=_resource_metadata(given["mcp_prm_file"]),
+        openai_apps_challenge=_published(given["openai_apps_challenge_file"]),
     )
     return ServerOptions(
         wire=wire,
@@ -107,3 +109,23 @@ def _server_options(given: dict[str, Any]) -> ServerOptions:
         drain_delay=given["drain_delay"],
         drain_timeout=given["drain_timeout"],
     )
+
+
+def _published(file: Path | None) -> bytes | None:
+    try:
+        return read_text(file).strip().encode() if file else None
+    except YamlError as error:
+        raise click.ClickException(f"{file} {error}") from None
+
+
+class _Metadata(msgspec.Struct):
+    resource: str
+
+
+def _resource_metadata(file: Path | None) -> bytes | None:
+    if (content := _published(file)) is not None:
+        try:
+            msgspec.json.decode(content, type=_Metadata)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise click.ClickException(f"{file} is not protected resource metadata: {error}") from None
+    return content

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolbox_mcp import telemetry
@@ -33,8 +32,6 @@ class App:
         self._dispatcher = Dispatcher(runtime, options)
         self._streamable = StreamableHttp(self._dispatcher)
         self._sse = Sse(self._dispatcher)
-        self._metadata = _read(options.prm_file)
-        self._challenge = _read(options.openai_apps_challenge_file)
 
     def end_streams(self) -> None:
         """Close the streams that would stay open for ever. Running calls go on."""
@@ -121,8 +118,8 @@ class App:
             reply = json_reply({"status": "ok"})
         elif path == "/readyz":
             reply = json_reply({"status": "not ready"}, 503)
-        elif path == _CHALLENGE_PATH and self._challenge is not None:
-            reply = Reply(self._challenge.strip(), headers=_TEXT)
+        elif path == _CHALLENGE_PATH and self._options.openai_apps_challenge is not None:
+            reply = Reply(self._options.openai_apps_challenge, headers=_TEXT)
         elif path == METADATA_PATH or path.startswith(f"{METADATA_PATH}/"):
             reply = self._resource_metadata()
         else:
@@ -130,8 +127,8 @@ class App:
         return reply if method in ("GET", "HEAD") else _not_allowed("GET, HEAD")
 
     def _resource_metadata(self) -> Reply:
-        if self._metadata is not None:
-            return Reply(self._metadata)
+        if self._options.resource_metadata is not None:
+            return Reply(self._options.resource_metadata)
         metadata = self._runtime.snapshot.guard.resource_metadata()
         return json_reply(metadata) if metadata else problem(404, "no auth service has mcpEnabled")
 
@@ -160,7 +157,3 @@ def _mcp_route(path: str) -> tuple[str, bool] | None:
 
 def _not_allowed(methods: str) -> Reply:
     return problem(405, f"this route takes {methods}", {"allow": methods})
-
-
-def _read(file: Path | None) -> bytes | None:
-    return file.read_bytes() if file else None

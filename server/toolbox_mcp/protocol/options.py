@@ -1,7 +1,6 @@
 """What the command line decides about the wire. The catalog's settings decide the rest."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 ResultFormat = Literal["blocks", "array"]
@@ -19,6 +18,6 @@ class Options:
     disabled_extensions: frozenset[str] = frozenset()
     extension_check: bool = True
     """When false, every client is treated as one that supports MCP Apps."""
-    prm_file: Path | None = None
+    resource_metadata: bytes | None = None
     """Protected resource metadata to publish in place of the derived one."""
-    openai_apps_challenge_file: Path | None = None
+    openai_apps_challenge: bytes | None = None

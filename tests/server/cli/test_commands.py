@@ -116,6 +116,18 @@ def test_an_empty_value_counts_as_none_as_it_does_in_go(serve):
     assert server.rows("echo", n=1) == [{"n": 1}]
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"resource: yaml", "malformed"), (b"{}", "`resource`"), ("{}".encode("utf-16"), "not UTF-8")],
+)
+def test_a_faulty_metadata_file_stops_the_start(toolbox, tmp_path, content, cause):
+    (tmp_path / "metadata.json").write_bytes(content)
+    done = toolbox([MEMORY, ECHO], "--stdio", "--mcp-prm-file", "metadata.json")
+    assert done.returncode == 1
+    assert "metadata.json is not" in done.stderr
+    assert cause in done.stderr
+
+
 def test_help_is_also_a_command():
     assert "Usage: toolbox-mcp invoke" in run_command("toolbox-mcp", "help", "invoke").stdout
 

@@ -14,8 +14,8 @@ PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 def flagged(start, tmp_path_factory):
     """The URL of a server with every flag that changes the wire."""
     folder = tmp_path_factory.mktemp("files")
-    (folder / "metadata.json").write_text('{"resource": "https://tools.example/mcp"}')
-    (folder / "challenge").write_text("token\n")
+    (folder / "metadata.json").write_text('{"resource": "https://tools.example/mcp"}', "utf-8-sig")
+    (folder / "challenge").write_text("token\r\n", "utf-8-sig")
     return start(
         "{kind: settings, allowedOrigins: ['https://set.example']}",
         *("--allowed-origins", "https://flag.example", "--allowed-hosts", "127.0.0.1,tools.example"),
