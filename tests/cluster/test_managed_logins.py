@@ -113,6 +113,17 @@ def test_a_schema_that_the_admin_secret_does_not_list_is_refused(namespace, data
     assert not database.server.sql("SELECT rolname FROM pg_roles WHERE rolname LIKE 'tb_greedy%'")
 
 
+def test_narrowing_the_admin_secret_revokes_what_was_granted(namespace, database):
+    login = record(namespace)
+    namespace.kubectl("annotate", "secret/admin", "toolbox-operator.dev/schemas=reports")
+    namespace.wait_unready("source/db", "does not allow public")
+    eventually(lambda: "permission denied" in psql(database, login, "TABLE hotels").stderr, interval=0.3)
+
+    namespace.kubectl("annotate", "secret/admin", "toolbox-operator.dev/schemas-")
+    namespace.wait_ready("tool/who")
+    eventually(lambda: psql(database, login, "TABLE hotels").stdout == "1\n", interval=0.3)
+
+
 def test_deleting_a_source_with_the_drop_policy_drops_its_roles(namespace, database):
     roles = "SELECT count(*) FROM pg_roles WHERE rolname LIKE 'tb_brief%'"
     namespace.apply(managed_source(database, "brief", deletionPolicy="Drop"))

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from typing import Literal
 
 from toolbox_operator import logins
 from toolbox_operator.api import names
@@ -14,7 +15,7 @@ from toolbox_operator.controller.inventory import Inventory
 from toolbox_operator.controller.pacing import Alarm, backoff
 from toolbox_operator.controller.pods import ServerPod, logins_in_use
 from toolbox_operator.render.grants import admin_login
-from toolbox_operator.render.managed import LoginRequest
+from toolbox_operator.render.managed import AdminLogin, LoginRequest
 from toolbox_operator.render.secrets import Vault, is_login_record
 from toolbox_operator.render.verdicts import Refusal, Verdict
 
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 60
 _RETIRE_ATTEMPTS = 10
+
+_Withdrawal = Literal["revoke", "retire"]
 
 
 class SecretStore:
@@ -60,7 +63,7 @@ class SecretStore:
 class _Job:
     request: LoginRequest | None = None
     """None while the Source is gone, or is refused."""
-    retiring: bool = False
+    withdrawal: _Withdrawal | None = None
     in_use: frozenset[str] | None = None
     failures: int = 0
     alarm: Alarm = field(default_factory=Alarm)
@@ -78,18 +81,21 @@ class LoginTasks:
         self.failures: dict[str, Verdict] = {}
         """By the Source's id."""
 
-    def assign(self, requests: Mapping[str, LoginRequest]) -> None:
+    def assign(self, requests: Mapping[str, LoginRequest], disallowed: Set[str]) -> None:
         sources = self._inventory[SOURCE]
         managed = {name for name, each in sources.items() if "managed" in each.spec.get("credentials", {})}
         records = filter(is_login_record, self._inventory.of(SECRET))
-        retiring = {record.name.removeprefix(names.LOGIN_SECRET_PREFIX) for record in records} - managed
-        for source in {*requests, *retiring, *self._jobs}:
+        recorded = {record.name.removeprefix(names.LOGIN_SECRET_PREFIX) for record in records}
+        # An author may know the password, so leaving the Source out of the catalog is not enough.
+        withdrawals: dict[str, _Withdrawal] = dict.fromkeys(recorded & disallowed, "revoke")
+        withdrawals |= dict.fromkeys(recorded - managed, "retire")
+        for source in {*requests, *withdrawals, *self._jobs}:
             if source not in self._jobs:
                 self._jobs[source] = _Job()
                 self._tasks.create_task(self._run(source, self._jobs[source]))
-            job, orders = self._jobs[source], (requests.get(source), source in retiring)
-            if (job.request, job.retiring) != orders:
-                (job.request, job.retiring), job.failures = orders, 0
+            job, orders = self._jobs[source], (requests.get(source), withdrawals.get(source))
+            if (job.request, job.withdrawal) != orders:
+                (job.request, job.withdrawal), job.failures = orders, 0
                 job.alarm.ring()
 
     def observe(self, pods: Sequence[ServerPod]) -> None:
@@ -100,7 +106,7 @@ class LoginTasks:
 
     async def _run(self, source: str, job: _Job) -> None:
         delay = 0.0
-        while job.request or job.retiring:
+        while job.request or job.withdrawal:
             await job.alarm.sleep(delay)
             failure = None
             try:
@@ -127,15 +133,18 @@ class LoginTasks:
             return await logins.reconcile(
                 job.request, SecretStore(self._cluster, job.request, record), job.in_use
             )
-        if job.retiring and record:
+        if job.withdrawal == "revoke" and record:
+            return await logins.revoke(_content(record), self._admin_of(record))
+        if job.withdrawal == "retire" and record:
             if job.failures < _RETIRE_ATTEMPTS:
-                admin_secret = record.metadata.annotations.get(names.ADMIN_SECRET_ANNOTATION, "")
-                await logins.retire(
-                    _content(record), admin_login(Vault(self._inventory.of(SECRET)), admin_secret)
-                )
+                await logins.retire(_content(record), self._admin_of(record))
             await self._cluster.delete(SECRET, record)
-        job.retiring = False
+        job.withdrawal = None
         return 0.0
+
+    def _admin_of(self, record: Object) -> AdminLogin:
+        admin_secret = record.metadata.annotations.get(names.ADMIN_SECRET_ANNOTATION, "")
+        return admin_login(Vault(self._inventory.of(SECRET)), admin_secret)
 
     def _report(self, source: str, failure: Verdict | None) -> None:
         id = f"{SOURCE.name}/{source}"

@@ -94,7 +94,7 @@ class Worker:
         try:
             with telemetry.OperatorPass(self._namespace):
                 applied = self._applied = await self._passes.run()
-                logins.assign(applied.rendered.logins)
+                logins.assign(applied.rendered.logins, applied.rendered.disallowed_sources)
                 await self._nudge()
         except ApiError as error:
             logger.warning("%s: the pass failed and will be tried again: %s", self._namespace, error)

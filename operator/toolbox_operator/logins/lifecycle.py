@@ -41,12 +41,17 @@ async def reconcile(request: LoginRequest, store: Store, in_use: frozenset[str] 
         elif settled and _age(record) >= PREVIOUS_LOGIN_SECONDS:
             for login in await database.enabled_logins() - {record.username}:
                 await database.disable(login)
-    if problems:
-        hidden = len(problems) - _MOST_PROBLEMS_SHOWN
-        shown = problems[:_MOST_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0)
-        raise LoginError("; ".join(shown), "GrantFailed")
+    _report(problems)
     until_rotation = (request.rotate_every or math.inf) - _age(record)
     return min(REGRANT_SECONDS, until_rotation) if until_rotation > 0 else REGRANT_SECONDS
+
+
+async def revoke(record: Mapping[str, str], admin: AdminLogin) -> float:
+    """Take every grant from a Source that asks for too much. Returns the seconds until the next run."""
+    known = Record.read(record)
+    async with _administer(known, admin) as database:
+        _report(await database.grant_only((), ()))
+    return REGRANT_SECONDS
 
 
 async def retire(record: Mapping[str, str], admin: AdminLogin) -> None:
@@ -59,6 +64,13 @@ async def retire(record: Mapping[str, str], admin: AdminLogin) -> None:
             await database.disable(login)
         if known.deletion_policy == "Drop":
             await database.drop_roles()
+
+
+def _report(problems: list[str]) -> None:
+    if problems:
+        hidden = len(problems) - _MOST_PROBLEMS_SHOWN
+        shown = problems[:_MOST_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0)
+        raise LoginError("; ".join(shown), "GrantFailed")
 
 
 def _administer(record: Record, admin: AdminLogin) -> AbstractAsyncContextManager[Administration]:

@@ -31,6 +31,12 @@ class RenderedNamespace:
         """The managed logins to keep, by Source name."""
         return {each.login.source: each.login for each in self.contents.sources.values() if each.login}
 
+    @property
+    def disallowed_sources(self) -> set[str]:
+        """The names of the Sources that ask for what an admin has not allowed."""
+        entries = (each.entry for each in self.contents.sources.values())
+        return {each.owner.name for each in entries if each.problem and each.problem.reason == "NotAllowed"}
+
 
 def wants_default_toolbox(kinds: Set[str]) -> bool:
     """Never beside an admin's object, so that the default is no way around a policy."""

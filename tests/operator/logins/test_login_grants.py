@@ -43,6 +43,15 @@ async def test_what_is_taken_off_the_list_is_revoked(site):
     assert [await site.can_read(table) for table in ("hotels", "guests")] == [True, False]
 
 
+async def test_revoking_takes_every_grant_until_the_next_run(site):
+    await site.reconcile(schemas=(site.main, site.other))
+    await logins.revoke(site.store.data, site.request.admin)
+    assert not await site.can_read()
+    assert not await site.can_read("salaries", site.other)
+    await site.reconcile(schemas=(site.main,))
+    assert [await site.can_read(), await site.can_read("salaries", site.other)] == [True, False]
+
+
 async def test_a_missing_table_is_reported_and_holds_up_nothing_else(site):
     await site.reconcile()
     with pytest.raises(logins.LoginError, match="absent") as raised:
