@@ -16,7 +16,7 @@ WIDE = ", ".join(f"column_{n} INT" for n in range(40))
 SCHEMA = f"""
 CREATE TABLE makers (id INT PRIMARY KEY, name VARCHAR(9) NOT NULL UNIQUE COMMENT 'a "name"') COMMENT 'Who';
 CREATE TABLE items (maker INT DEFAULT 7, {WIDE},
-    CONSTRAINT made_by FOREIGN KEY (maker) REFERENCES makers (id));
+    CONSTRAINT made_by FOREIGN KEY (maker) REFERENCES makers (id), CONSTRAINT positive CHECK (column_0 > 0));
 CREATE TRIGGER tidy BEFORE DELETE ON makers FOR EACH ROW DELETE FROM items WHERE maker = old.id;
 INSERT INTO makers VALUES (1, 'one'); SELECT * FROM makers
 """
@@ -85,15 +85,20 @@ def test_tables_are_described_in_full(server, database):
     items, makers = (json.loads(row["object_details"]) for row in listed if row["schema_name"] == database)
     assert [column["ordinal_position"] for column in items["columns"]] == list(range(1, 42))
     assert items["columns"][0]["column_default"] == "7"
-    assert items["constraints"] == [
-        {
-            "constraint_name": "made_by",
-            "constraint_type": "FOREIGN KEY",
-            "constraint_columns": ["maker"],
-            "foreign_key_referenced_table": "makers",
-            "foreign_key_referenced_columns": ["id"],
-        }
-    ]
+    key, check = items["constraints"]
+    assert key == {
+        "constraint_name": "made_by",
+        "constraint_type": "FOREIGN KEY",
+        "constraint_definition": "",
+        "constraint_columns": ["maker"],
+        "foreign_key_referenced_table": "makers",
+        "foreign_key_referenced_columns": ["id"],
+    }
+    assert (check["constraint_type"], check["constraint_definition"].strip("()")) == (
+        "CHECK",
+        "`column_0` > 0",
+    )
+    assert check.keys() == key.keys()
     assert (makers["comment"], makers["columns"][1]["column_comment"]) == ("Who", 'a "name"')
     assert {index["index_name"]: index["is_primary"] for index in makers["indexes"]} == {
         "PRIMARY": 1,

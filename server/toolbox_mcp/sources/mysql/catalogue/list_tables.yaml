@@ -5,6 +5,7 @@ parameters:
 bind: [output_format, table_names, table_names]
 columns: [schema_name, object_name, object_details]
 # Lists are built with GROUP_CONCAT, because MySQL's JSON_ARRAYAGG cannot be ordered.
+# The join of checks is NATURAL, because MariaDB names a check within its table and MySQL within its schema.
 statement: |
   SELECT /*+ SET_VAR(group_concat_max_len = 1048576) */
     t.table_schema AS schema_name,
@@ -37,6 +38,7 @@ statement: |
         'constraint_name', constraint_name,
         'constraint_type', CASE WHEN referenced_table_name IS NOT NULL THEN 'FOREIGN KEY'
                                 WHEN constraint_name = 'PRIMARY' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END,
+        'constraint_definition', '',
         'constraint_columns',
           JSON_EXTRACT(CONCAT('[', GROUP_CONCAT(JSON_QUOTE(column_name) ORDER BY ordinal_position), ']'), '$'),
         'foreign_key_referenced_table', referenced_table_name,
@@ -45,7 +47,14 @@ statement: |
       ) AS item
       FROM information_schema.key_column_usage
       GROUP BY table_schema, table_name, constraint_name, referenced_table_name
-    ) each_key GROUP BY 1, 2
+      UNION ALL
+      SELECT table_schema, table_name, constraint_name, JSON_OBJECT(
+        'constraint_name', constraint_name, 'constraint_type', 'CHECK', 'constraint_definition', check_clause,
+        'constraint_columns', JSON_ARRAY(), 'foreign_key_referenced_table', NULL,
+        'foreign_key_referenced_columns', NULL)
+      FROM information_schema.table_constraints NATURAL JOIN information_schema.check_constraints
+      WHERE constraint_type = 'CHECK'
+    ) each_constraint GROUP BY 1, 2
   ) k USING (table_schema, table_name)
   LEFT JOIN (
     SELECT table_schema, table_name, GROUP_CONCAT(item ORDER BY index_name) AS items
