@@ -1,5 +1,6 @@
 """The CustomResourceDefinitions, and the files that hold them."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 from toolbox_operator.api import kinds, status
 from toolbox_operator.api.access import AccessPolicySpec, AuthServiceSpec
 from toolbox_operator.api.catalog import PromptSpec, ResourceSpec, ToolsetSpec, ToolSpec
+from toolbox_operator.api.dumping import PlainDumper
 from toolbox_operator.api.names import GROUP, VERSION
 from toolbox_operator.api.source import SourceSpec
 from toolbox_operator.api.structural import Schema, structural_schema
@@ -61,6 +63,12 @@ DEFINITIONS = {
         ),
     )
 }
+
+
+@functools.cache
+def spec_schema(kind: str) -> Schema:
+    """Shared among callers, so it must not be changed."""
+    return structural_schema(DEFINITIONS[kind].spec)
 
 
 def crd_of(definition: Definition) -> dict[str, Any]:
@@ -145,10 +153,5 @@ def chart_files() -> dict[str, str]:
     return files
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
 def _dump(crd: Mapping[str, Any]) -> str:
-    return yaml.dump(crd, Dumper=_Dumper, sort_keys=False, width=110, allow_unicode=True)
+    return yaml.dump(crd, Dumper=PlainDumper, sort_keys=False, width=110, allow_unicode=True)

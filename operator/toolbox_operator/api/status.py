@@ -1,6 +1,7 @@
 """What the operator reports about each kind."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -52,3 +53,8 @@ class ToolboxStatus(Status):
     replicas: int | None = Field(None, description="How many pods there are.")
     ready_replicas: int | None = Field(None, description="How many of them are ready.")
     selector: str | None = Field(None, description="The label selector of the pods, for autoscalers.")
+
+
+def ready_condition(status: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Empty until the operator has written one."""
+    return next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), {})

@@ -42,10 +42,7 @@ def validate(paths: Sequence[str], namespace: str, output: str) -> None:
     objects, problems = _checked(paths, namespace, Environment(stand_ins=True))
     errors = sum(problem.severity == "error" for problem in problems)
     if output == "json":
-        listed = [
-            {"severity": p.severity, "object": p.object, "file": p.file, "line": p.line, "message": p.message}
-            for p in problems
-        ]
+        listed = [problem.as_json() for problem in problems]
         click.echo(
             json.dumps({"objects": [each.target.id for each in objects], "problems": listed}, indent=2)
         )
@@ -71,16 +68,17 @@ def render(paths: Sequence[str], namespace: str, **settings: Any) -> None:
     """
     import yaml
 
+    from toolbox_operator.api.dumping import PlainDumper
     from toolbox_operator.manifests.applied import would_apply
     from toolbox_operator.render.environment import Environment
 
     environment = Environment(stand_ins=True, **settings)
     manifests, problems = _checked(paths, namespace, environment)
-    # Through JSON, so that no value that two manifests share becomes a YAML alias.
-    children = json.loads(json.dumps(list(would_apply(manifests, environment))))
-    click.echo(
-        yaml.safe_dump_all(children, sort_keys=False, allow_unicode=True, explicit_start=True), nl=False
+    children = would_apply(manifests, environment)
+    text = yaml.dump_all(
+        children, Dumper=PlainDumper, sort_keys=False, allow_unicode=True, explicit_start=True
     )
+    click.echo(text, nl=False)
     _print(problems, to_stderr=True)
     raise SystemExit(1 if any(problem.severity == "error" for problem in problems) else 0)
 

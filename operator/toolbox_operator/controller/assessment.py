@@ -43,8 +43,7 @@ class _Deployed:
         if self.toolbox.entries[self.toolbox.target.id].broken:
             return Verdict("ToolboxNotReady", f"Toolbox {name} refuses every call; its status says why")
         if not ready:
-            trouble = next((f" ({pod.trouble})" for pod in self.pods if pod.trouble), "")
-            return Verdict(PENDING, f"Toolbox {name} has no ready pod{trouble}")
+            return Verdict(PENDING, f"Toolbox {name} has no ready pod{_trouble(self.pods)}")
         if any(pod.report is None for pod in ready):
             advice = "if this lasts, check that NetworkPolicies admit the operator"
             return Verdict(PENDING, f"a pod of Toolbox {name} does not answer on its admin port; {advice}")
@@ -195,5 +194,8 @@ def _rollout(toolbox: RenderedToolbox, pods: Sequence[ServerPod]) -> Verdict | N
     current = [pod for pod in pods if pod.ready and pod.template == toolbox.template]
     if len(current) == len(pods) == wanted:
         return None
-    trouble = next((f" ({pod.trouble})" for pod in pods if pod.trouble), "")
-    return Verdict(PENDING, f"{len(current)} of {wanted} pods are ready and up to date{trouble}")
+    return Verdict(PENDING, f"{len(current)} of {wanted} pods are ready and up to date{_trouble(pods)}")
+
+
+def _trouble(pods: Sequence[ServerPod]) -> str:
+    return next((f" ({pod.trouble})" for pod in pods if pod.trouble), "")

@@ -15,7 +15,8 @@ def status_of(assessment: Assessment, current: Mapping[str, Any], now: str) -> d
     truths = {"Ready": verdict.ready}
     if not verdict.ready:
         truths["Stalled" if verdict.stalled else "Reconciling"] = True
-    since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in _conditions(current)}
+    earlier = current.get("conditions", ())
+    since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in earlier}
     conditions = [
         {
             "type": type,
@@ -28,11 +29,3 @@ def status_of(assessment: Assessment, current: Mapping[str, Any], now: str) -> d
         for type, truth in truths.items()
     ]
     return {"observedGeneration": generation, "conditions": conditions, **assessment.details}
-
-
-def ready_condition(status: Mapping[str, Any]) -> Mapping[str, Any]:
-    return next((each for each in _conditions(status) if each["type"] == "Ready"), {})
-
-
-def _conditions(status: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return list(status.get("conditions", ()))

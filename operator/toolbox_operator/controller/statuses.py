@@ -12,9 +12,10 @@ from typing import Any
 from toolbox_operator.api.kinds import EVENT, KIND_BY_NAME, TOOL
 from toolbox_operator.api.names import API_VERSION, OPERATOR
 from toolbox_operator.api.objects import Object
+from toolbox_operator.api.status import ready_condition
 from toolbox_operator.controller.assessment import Assessment
 from toolbox_operator.controller.cluster import ApiError, Cluster
-from toolbox_operator.controller.conditions import ready_condition, status_of
+from toolbox_operator.controller.conditions import status_of
 from toolbox_operator.controller.pacing import Alarm, backoff
 from toolbox_operator.render.verdicts import PENDING, SERVING
 

@@ -1,15 +1,14 @@
 """Fits a definition to a CRD. A tools.yaml may quote a port or leave a key blank; the API server may not."""
 
 import contextlib
-import functools
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from toolbox_mcp.plugin.model import as_text
-from toolbox_operator.api.definitions import DEFINITIONS
-from toolbox_operator.api.structural import Schema, structural_schema
+from toolbox_operator.api.definitions import spec_schema
+from toolbox_operator.api.structural import Schema
 
 _READERS: dict[str, TypeAdapter[Any]] = {
     "integer": TypeAdapter(int),
@@ -18,14 +17,9 @@ _READERS: dict[str, TypeAdapter[Any]] = {
 }
 
 
-@functools.cache
-def _schema(kind: str) -> Schema:
-    return structural_schema(DEFINITIONS[kind].spec)
-
-
 def fitted(kind: str, body: Mapping[str, Any], modelled: Collection[str] | None = None) -> dict[str, Any]:
     """The spec. Fields that the CRD lacks, or that are not among `modelled`, go under `config`."""
-    schema = _schema(kind)
+    schema = spec_schema(kind)
     known = schema["properties"].keys() if modelled is None else modelled
     given = {key: value for key, value in body.items() if value is not None}
     if "config" not in schema["properties"]:

@@ -6,14 +6,13 @@ from typing import Any
 
 import yaml
 
+from toolbox_operator.api.dumping import PlainDumper
+
 # kubectl reads these as booleans and numbers, though PyYAML does not.
 _NEEDS_QUOTES = re.compile(r"[yYnN]|[-+.]?[0-9][0-9a-fA-FxXoO_.+-]*")
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
+class _Dumper(PlainDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = "|" if "\n" in text else "'" if _NEEDS_QUOTES.fullmatch(text) else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)

@@ -1,16 +1,20 @@
 """What the API server would refuse about an object before the operator ever saw it."""
 
-import functools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from toolbox_mcp.catalog.checking import Rejected, parse
 from toolbox_mcp.catalog.problems import FieldPath, Finding, dotted
-from toolbox_operator.api.definitions import DEFINITIONS, TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
+from toolbox_operator.api.definitions import (
+    DEFINITIONS,
+    TOOLBOX_NAME_ADVICE,
+    TOOLBOX_NAME_PATTERN,
+    spec_schema,
+)
 from toolbox_operator.api.kinds import TOOLBOX
 from toolbox_operator.api.objects import Object
-from toolbox_operator.api.structural import Schema, structural_schema
+from toolbox_operator.api.structural import Schema
 
 _LABEL = "[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
@@ -27,7 +31,7 @@ def refusals(target: Object) -> Iterator[Finding]:
     if len(target.name) > 253 or not _OBJECT_NAME.fullmatch(target.name):
         advice = (
             "; put the name that clients see in spec.name"
-            if "name" in _schema(target.kind)["properties"]
+            if "name" in spec_schema(target.kind)["properties"]
             else ""
         )
         yield Finding(
@@ -40,12 +44,7 @@ def refusals(target: Object) -> Iterator[Finding]:
     except Rejected as rejection:
         yield from (Finding(each.message, ("spec", *each.path)) for each in rejection.findings)
     else:
-        yield from _leniencies(target.spec, _schema(target.kind), ())
-
-
-@functools.cache
-def _schema(kind: str) -> Schema:
-    return structural_schema(DEFINITIONS[kind].spec)
+        yield from _leniencies(target.spec, spec_schema(target.kind), ())
 
 
 def _leniencies(value: Any, schema: Schema, path: FieldPath) -> Iterator[Finding]:

@@ -11,7 +11,14 @@ import msgspec
 from toolbox_mcp.catalog.explanations import suggestion
 from toolbox_mcp.catalog.files import file_problem
 from toolbox_mcp.catalog.problems import FieldPath, Problem, Severity
-from toolbox_mcp.catalog.yaml_text import MAX_FILE_BYTES, Lines, Parsed, YamlError, parse_yaml, read_text
+from toolbox_mcp.catalog.yaml_text import (
+    Lines,
+    Parsed,
+    YamlError,
+    parse_yaml,
+    read_bounded,
+    read_text,
+)
 from toolbox_operator.api.kinds import OWN_KINDS
 from toolbox_operator.api.names import API_VERSION, GROUP
 from toolbox_operator.api.objects import Object, secret_data
@@ -73,9 +80,7 @@ def read_manifests(paths: Iterable[str], namespace: str = "default") -> tuple[li
 
 
 def _stdin() -> str:
-    content = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise YamlError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    content = read_bounded(sys.stdin.buffer)
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolbox_mcp.catalog.explanations import suggestion
+from toolbox_mcp.catalog.groups import SECTIONS
 from toolbox_mcp.catalog.prebuilt import prebuilt_documents
 from toolbox_mcp.sources.prebuilt import PREBUILT_NAMES
 from toolbox_operator.api.catalog import Prebuilt, ToolsetSpec
@@ -15,7 +16,6 @@ from toolbox_operator.render.entries import Entry, body_of, parse_spec
 from toolbox_operator.render.verdicts import Refusal, Verdict, verdict_of
 
 _LISTED_KINDS = {"tools": TOOL.name, "prompts": PROMPT.name, "resources": RESOURCE.name}
-_SECTIONS = ("tools", "prompts", "resources", "resourceTemplates")
 
 
 def render_toolset(
@@ -52,7 +52,7 @@ def render_toolset(
 
 
 def with_served_members(toolset: Entry, entries: Mapping[str, Entry]) -> Entry:
-    sections: dict[str, list[str]] = {section: [] for section in _SECTIONS}
+    sections: dict[str, list[str]] = {section: [] for section in SECTIONS}
     for member in map(entries.__getitem__, toolset.members):
         if member.shipped:
             sections[f"{member.kind}s"].append(member.name)

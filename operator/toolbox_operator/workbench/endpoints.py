@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from toolbox_mcp.catalog.explanations import suggestion
 from toolbox_operator.api.kinds import TOOLBOX, TOOLSET
 from toolbox_operator.api.objects import Object
+from toolbox_operator.api.status import ready_condition
 from toolbox_operator.workbench.kubectl import ClusterError, Kubectl
 
 REGISTRY_SCHEMA = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
@@ -46,9 +47,7 @@ def find_endpoints(kubectl: Kubectl, all_namespaces: bool = False) -> list[Endpo
 
 
 def _endpoint(toolset: Object, served: dict[str, Any], toolbox_url: str | None) -> Endpoint:
-    ready: dict[str, str] = next(
-        (each for each in toolset.status.get("conditions", ()) if each["type"] == "Ready"), {}
-    )
+    ready = ready_condition(toolset.status)
     name = toolset.spec.get("name", toolset.name)
     return Endpoint(
         namespace=toolset.metadata.namespace,

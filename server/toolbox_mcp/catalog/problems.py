@@ -36,6 +36,10 @@ class Problem:
     def object(self) -> str:
         return f"{self.kind}/{self.name}" if self.name else self.kind
 
+    def as_json(self) -> dict[str, str | int]:
+        """As both `validate` commands print it."""
+        return {key: getattr(self, key) for key in ("severity", "object", "file", "line", "message")}
+
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         subject = "" if self.kind == "file" else self.id or self.object

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from toolbox_mcp.catalog.problems import FieldPath
 from toolbox_mcp.catalog.yaml_text import YamlError, parse_yaml, typed_scalar
 
 REFERENCE = re.compile(r"\$\{(\w+)(?::-?([^}\n]*))?\}", re.ASCII)
@@ -23,8 +24,6 @@ _LIST_FIELDS = (
     *("allowedIpRanges", "customBlockedIpRanges", "allowedPaths", "tools"),
 )
 _QUOTED = re.compile(r"(['\"])([^'\"]*)\1")
-
-FieldPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True)

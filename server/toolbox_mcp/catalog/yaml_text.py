@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import yaml
 
@@ -57,14 +57,19 @@ class Parsed(NamedTuple):
     lines: Lines
 
 
+def read_bounded(stream: BinaryIO) -> bytes:
+    content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise YamlError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return content
+
+
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            content = read_bounded(file)
     except OSError as error:
         raise YamlError(f"cannot be read: {error.strerror}") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise YamlError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,6 +1,5 @@
 """The command group, which takes Toolbox's command line as it is."""
 
-import importlib
 from typing import Any
 
 import click
@@ -8,6 +7,7 @@ from click.shell_completion import get_completion_class
 
 from toolbox_mcp import __version__
 from toolbox_mcp.catalog.values import GO_BOOLEANS
+from toolbox_mcp.cli.lazy import LazyGroup
 from toolbox_mcp.cli.serve import run_server, serve_command, server_flags
 
 _LAZY_COMMANDS = {
@@ -18,17 +18,7 @@ _LAZY_COMMANDS = {
 }
 
 
-class _Root(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, *_LAZY_COMMANDS])
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _LAZY_COMMANDS:
-            return self.commands.get(cmd_name)
-        module, name = _LAZY_COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(importlib.import_module(f"toolbox_mcp.cli.{module}"), name)
-        return command
-
+class _Root(LazyGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Go programs also take `--ui=true` and `--ui=false`, and read an empty value as none."""
         options = [each for each in self.params if isinstance(each, click.Option)]
@@ -49,6 +39,8 @@ class _Root(click.Group):
 
 @click.group(
     cls=_Root,
+    package="toolbox_mcp.cli",
+    lazy=_LAZY_COMMANDS,
     commands=[serve_command],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -26,7 +25,7 @@ def validate(output: str, **_: Any) -> None:
     tools, toolsets = list(catalog.tools), [name for name in catalog.groups if name]
     errors = sum(problem.severity == "error" for problem in problems)
     if output == "json":
-        report = {"tools": tools, "toolsets": toolsets, "problems": _as_json(problems)}
+        report = {"tools": tools, "toolsets": toolsets, "problems": [each.as_json() for each in problems]}
         click.echo(json.dumps(report, indent=2, ensure_ascii=False))
     else:
         for problem in problems:
@@ -39,8 +38,3 @@ def validate(output: str, **_: Any) -> None:
         }
         click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
     raise SystemExit(1 if errors else 0)
-
-
-def _as_json(problems: Sequence[Problem]) -> list[dict[str, Any]]:
-    keys = ("severity", "object", "file", "line", "message")
-    return [{key: getattr(problem, key) for key in keys} for problem in problems]

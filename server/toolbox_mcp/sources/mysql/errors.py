@@ -7,6 +7,7 @@ from asyncmy.constants import CR
 
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.mysql.options import Options
+from toolbox_mcp.sources.sql import failures
 from toolbox_mcp.sources.sql.database import QueryError
 
 _ACCOUNT = re.compile(r"""(['`])[^'`]*\1@(['`])[^'`]*\2|(?<=[Uu]ser )'[^']*'|(?<=[Hh]ost )'[^']*'""")
@@ -38,12 +39,9 @@ def connect_error(error: Exception, options: Options) -> SourceError:
     place = f"{options.host}:{options.port}"
     code, text = code_and_text(error)
     if isinstance(error, TimeoutError):
-        detail = f"{place} did not answer within {options.connect_timeout:g}s"
-        return SourceError("the database did not answer", detail)
+        return failures.no_answer(place, options.connect_timeout)
     if code in _LOGIN_REFUSED:
-        detail = f"the login of {options.user} at {place} failed: {text}"
-        return SourceError("the database refused the source's login", detail, "LoginFailed")
+        return failures.login_refused(place, options.user, text)
     if code == CR.CR_SSL_CONNECTION_ERROR or isinstance(error.__cause__, ssl.SSLError):
-        detail = f"TLS with {place} failed: {error.__cause__ or text}"
-        return SourceError("no secure connection to the database could be made", detail, "TlsFailed")
-    return SourceError("the database cannot be reached", f"cannot connect to {place}: {text}")
+        return failures.tls_failed(place, error.__cause__ or text)
+    return failures.unreachable(place, text)

@@ -18,6 +18,7 @@ from toolbox_mcp.sources.postgres.privileges import login_warnings
 from toolbox_mcp.sources.postgres.rows import collect_rows, rows_affected, short_result
 from toolbox_mcp.sources.postgres.session import TERMINATE
 from toolbox_mcp.sources.postgres.user_types import Types
+from toolbox_mcp.sources.sql import failures
 from toolbox_mcp.sources.sql.database import Query, SpanLabels, Statement
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.queries import run_query
@@ -126,8 +127,7 @@ class PostgresDatabase:
             async with asyncio.timeout(seconds):
                 yield
         except TimeoutError:
-            detail = f"{self._config.host}:{self._config.port} did not answer within {seconds}s"
-            raise SourceError("the database did not answer", detail) from None
+            raise failures.no_answer(f"{self._config.host}:{self._config.port}", seconds) from None
 
     @asynccontextmanager
     async def _borrow(self) -> AsyncIterator[Connection]:

@@ -15,6 +15,7 @@ from asyncpg import connect_utils
 from toolbox_mcp.plugin import SourceError
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.options import Options
+from toolbox_mcp.sources.sql import failures
 
 _NO_CACHE = connect_utils._ClientConfiguration(None, 0, 0, 0)
 _FAILURES = (
@@ -97,14 +98,10 @@ async def _connect(config: PostgresConfig, options: Options) -> Any:
 
 
 def _explain(error: BaseException, config: PostgresConfig) -> SourceError:
-    place = f"{config.host}:{config.port}"
+    place, text = f"{config.host}:{config.port}", str(error)
     # PgBouncer reports a wrong password as a protocol violation.
-    if isinstance(error, asyncpg.InvalidAuthorizationSpecificationError) or "authentication failed" in str(
-        error
-    ):
-        detail = f"the login of {config.user} at {place} failed: {error}"
-        return SourceError("the database refused the source's login", detail, "LoginFailed")
-    if isinstance(error, ssl.SSLError) or "rejected SSL upgrade" in str(error):
-        detail = f"TLS with {place} failed: {error}"
-        return SourceError("no secure connection to the database could be made", detail, "TlsFailed")
-    return SourceError("the database cannot be reached", f"cannot connect to {place}: {error}")
+    if isinstance(error, asyncpg.InvalidAuthorizationSpecificationError) or "authentication failed" in text:
+        return failures.login_refused(place, config.user, text)
+    if isinstance(error, ssl.SSLError) or "rejected SSL upgrade" in text:
+        return failures.tls_failed(place, text)
+    return failures.unreachable(place, text)

@@ -1,0 +1,21 @@
+"""Why no connection could be made. An agent is told the kind; only the detail names a host or login."""
+
+from toolbox_mcp.plugin import SourceError
+
+
+def no_answer(place: str, seconds: float) -> SourceError:
+    return SourceError("the database did not answer", f"{place} did not answer within {seconds:g}s")
+
+
+def login_refused(place: str, user: str, cause: object) -> SourceError:
+    detail = f"the login of {user} at {place} failed: {cause}"
+    return SourceError("the database refused the source's login", detail, "LoginFailed")
+
+
+def tls_failed(place: str, cause: object) -> SourceError:
+    detail = f"TLS with {place} failed: {cause}"
+    return SourceError("no secure connection to the database could be made", detail, "TlsFailed")
+
+
+def unreachable(place: str, cause: object) -> SourceError:
+    return SourceError("the database cannot be reached", f"cannot connect to {place}: {cause}")
