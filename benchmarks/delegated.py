@@ -11,23 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.server import Server
 from tests.support.stores import valkey_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually
 
 KILLS = 10
 SECONDS_BETWEEN_KILLS = 2
-NATIVE = [
-    {"kind": "source", "name": "db", "type": "sqlite", "database": ":memory:"},
-    {
-        "kind": "tool",
-        "name": "one",
-        "type": "sqlite-sql",
-        "source": "db",
-        "description": "One.",
-        "statement": "SELECT 1",
-    },
-]
+NATIVE = [MEMORY, sqlite_tool("one", "SELECT 1")]
 
 
 def native_failures(server, done):

@@ -1,1 +1,6 @@
-pytest_plugins = ["tests.support.server", "tests.support.postgres", "tests.support.mysql"]
+pytest_plugins = [
+    "tests.support.issuer",
+    "tests.support.server",
+    "tests.support.postgres",
+    "tests.support.mysql",
+]

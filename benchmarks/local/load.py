@@ -16,9 +16,9 @@ class Sample:
     p99_ms: float
 
 
-def measure(server, request, seconds, connections=CONNECTIONS):
+def measure(server, request, seconds):
     headers = [f"--header={name}: {value}" for name, value in server.headers.items()]
-    shape = ["--threads=1", f"--connections={connections}", f"--duration={seconds}s", "--timeout=30s"]
+    shape = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=30s"]
     script = f"--script={Path(__file__).with_name('load.lua')}"
     before = server.cpu_seconds()
     output = subprocess.check_output(["wrk", *shape, *headers, script, server.url, "--", json.dumps(request)])

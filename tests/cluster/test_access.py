@@ -2,15 +2,13 @@
 
 import json
 import secrets
-import socket
 from base64 import b64decode
-from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.cluster import CommandFailed, Namespace, new_namespace
 from tests.support.cluster_objects import constant_tool, custom, login, secret, source, tool, toolbox, toolset
-from tests.support.cluster_traffic import CallFailed, rows, rpc
+from tests.support.cluster_traffic import CallFailed, accepts_connections, rows, rpc
 from tests.support.guarded import audit_records, bearer, claim
 from tests.support.waiting import eventually
 
@@ -27,17 +25,6 @@ class AsAuthor(Namespace):
 
 def accounts(namespace, *names):
     return [{"serviceAccounts": [f"{namespace.name}/{name}" for name in names]}]
-
-
-def accepts_connections(namespace):
-    address = urlsplit(namespace.url())
-    with socket.socket() as probe:
-        return probe.connect_ex((address.hostname, address.port)) == 0
-
-
-@pytest.fixture(scope="module")
-def shared_database(node_postgres):
-    return node_postgres.new_database()
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +62,7 @@ def guarded(shared_database):
             "tool/one", "tool/whoami", "toolset/few", "authservice/cluster", "accesspolicy/main"
         )
         # A new Service takes a moment to route to its first pod.
-        eventually(lambda: accepts_connections(namespace))
+        eventually(lambda: accepts_connections(namespace.url()))
         yield namespace
 
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from tests.support.cluster import PATIENCE, new_namespace
+from tests.support.cluster import PATIENCE
 from tests.support.cluster_meters import memory
 from tests.support.cluster_objects import constant_tool, custom, login, source, tool
-from tests.support.cluster_serving import start_serving, wait_served
+from tests.support.cluster_serving import wait_served
 from tests.support.cluster_traffic import rows, serves, steady_traffic, tool_names
 from tests.support.waiting import eventually
 
@@ -18,17 +18,6 @@ DAMAGE = {
     CONFIG_MAP: {"data": {"catalog.json": '{"documents": ['}},
     SECRET: {"data": {"credentials.json": base64.b64encode(b"not JSON").decode()}},
 }
-
-
-@pytest.fixture(scope="module")
-def database(node_postgres):
-    return node_postgres.new_database()
-
-
-@pytest.fixture(scope="module")
-def shared(database):
-    with new_namespace() as namespace:
-        yield start_serving(namespace, database)
 
 
 @pytest.fixture
@@ -78,14 +67,14 @@ def test_an_edited_child_is_put_back(busy):
     eventually(lambda: busy.get(CONFIG_MAP)["data"] == intact, interval=0.3)
 
 
-def test_the_last_of_200_edits_is_served_with_level_connections_and_memory(busy, database):
+def test_the_last_of_200_edits_is_served_with_level_connections_and_memory(busy, shared_database):
     (pod,) = busy.pods()
-    memory_before, connections_before = memory(pod), database.connections()
+    memory_before, connections_before = memory(pod), shared_database.connections()
     busy.apply(*(constant_tool("flooded", version) for version in range(1, 201)))
     busy.wait_ready("tool/flooded")
     assert rows(busy.url(), "flooded") == [{"value": 200}]
     # The two callers, a statement check and a health check may each have needed one more.
-    assert database.connections() <= connections_before + 4
+    assert shared_database.connections() <= connections_before + 4
     assert memory(pod) < memory_before + 20
 
 

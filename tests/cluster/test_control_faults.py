@@ -10,15 +10,9 @@ from tests.support import cluster_operator as operator
 from tests.support.cluster import PATIENCE, kubectl, new_namespace
 from tests.support.cluster_faults import api_server_down, kill_operator, watches_silenced
 from tests.support.cluster_objects import constant_tool, login, source
-from tests.support.cluster_serving import start_serving, unready_tools, wait_all_ready, wait_served
+from tests.support.cluster_serving import unready_tools, wait_all_ready, wait_served
 from tests.support.cluster_traffic import steady_traffic, tool_names
 from tests.support.waiting import eventually
-
-
-@pytest.fixture(scope="module")
-def shared(node_postgres):
-    with new_namespace() as namespace:
-        yield start_serving(namespace, node_postgres.new_database())
 
 
 @pytest.fixture

@@ -5,23 +5,9 @@ import socket
 
 import pytest
 
-from tests.support.cluster import new_namespace
 from tests.support.cluster_database import NodePostgres
 from tests.support.cluster_objects import constant_tool, login, source, tool, toolset
-from tests.support.cluster_serving import start_serving
-from tests.support.cluster_traffic import CallFailed, rows, steady_traffic
-
-
-@pytest.fixture(scope="module")
-def shared(node_postgres):
-    with new_namespace() as namespace:
-        yield start_serving(namespace, node_postgres.new_database())
-
-
-@pytest.fixture
-def busy(shared):
-    with steady_traffic(shared.url(), "steady"):
-        yield shared
+from tests.support.cluster_traffic import CallFailed, rows
 
 
 def test_a_tool_waits_for_its_missing_source(busy, database):

@@ -9,7 +9,6 @@ from tests.support.cluster import CHART, PATIENCE, CommandFailed, kubectl, new_n
 from tests.support.cluster_faults import query_outlasting
 from tests.support.cluster_objects import constant_tool
 from tests.support.cluster_serving import start_serving, wait_served
-from tests.support.cluster_traffic import steady_traffic
 from tests.support.waiting import eventually
 
 OPERATOR_ACCOUNT = f"system:serviceaccount:{operator.SYSTEM.name}:{operator.RELEASE}"
@@ -22,20 +21,9 @@ def values():
 
 
 @pytest.fixture(scope="module")
-def database(node_postgres):
-    return node_postgres.new_database()
-
-
-@pytest.fixture(scope="module")
-def shared(values, database):
+def shared(values, shared_database):
     with new_namespace() as namespace:
-        yield start_serving(namespace, database)
-
-
-@pytest.fixture
-def busy(shared):
-    with steady_traffic(shared.url(), "steady"):
-        yield shared
+        yield start_serving(namespace, shared_database)
 
 
 def may(account, verb, resource, namespace):
@@ -46,7 +34,7 @@ def may(account, verb, resource, namespace):
         return False
 
 
-def test_an_upgrade_updates_the_crds_and_rolls_the_servers(busy, database, values, tmp_path):
+def test_an_upgrade_updates_the_crds_and_rolls_the_servers(busy, shared_database, values, tmp_path):
     image = f"{values['image']['repository']}:next"
     run("scripts/image", image)
     run("scripts/cluster", "load", image)
@@ -54,7 +42,7 @@ def test_an_upgrade_updates_the_crds_and_rolls_the_servers(busy, database, value
     crd = chart / "templates/crds/tools.yaml"
     crd.write_text(crd.read_text().replace("name: Ready", "name: Next"))
 
-    with query_outlasting(busy.pods()[0], busy, database):
+    with query_outlasting(busy.pods()[0], busy, shared_database):
         operator.install(values, "--set=image.tag=next", chart=chart)
     busy.wait_rollout("toolbox-default")
 

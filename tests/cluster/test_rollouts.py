@@ -1,30 +1,11 @@
 """Server pods come and go, under steady traffic. No call fails, and a running query finishes."""
 
-import pytest
-
-from tests.support.cluster import PATIENCE, new_namespace
+from tests.support.cluster import PATIENCE
 from tests.support.cluster_faults import query_outlasting
 from tests.support.cluster_objects import constant_tool, toolbox
-from tests.support.cluster_serving import start_serving, wait_served
-from tests.support.cluster_traffic import steady_traffic, tool_names
+from tests.support.cluster_serving import wait_served
+from tests.support.cluster_traffic import tool_names
 from tests.support.waiting import eventually
-
-
-@pytest.fixture(scope="module")
-def database(node_postgres):
-    return node_postgres.new_database()
-
-
-@pytest.fixture(scope="module")
-def shared(database):
-    with new_namespace() as namespace:
-        yield start_serving(namespace, database)
-
-
-@pytest.fixture
-def busy(shared):
-    with steady_traffic(shared.url(), "steady"):
-        yield shared
 
 
 def scale(namespace, replicas):
@@ -34,9 +15,9 @@ def scale(namespace, replicas):
     namespace.kubectl("wait", "toolbox/default", ready, f"--timeout={PATIENCE}s")
 
 
-def test_a_rolling_restart_fails_no_call_and_is_not_undone(busy, database):
+def test_a_rolling_restart_fails_no_call_and_is_not_undone(busy, shared_database):
     (old,) = busy.pods()
-    with query_outlasting(old, busy, database):
+    with query_outlasting(old, busy, shared_database):
         busy.kubectl("rollout", "restart", "deployment/toolbox-default")
     busy.wait_rollout("toolbox-default")
     restarted = busy.containers()
@@ -48,14 +29,14 @@ def test_a_rolling_restart_fails_no_call_and_is_not_undone(busy, database):
     assert busy.containers() == restarted
 
 
-def test_scaling_up_and_down_fails_no_call(busy, database):
+def test_scaling_up_and_down_fails_no_call(busy, shared_database):
     scale(busy, 2)
     eventually(lambda: busy.get("poddisruptionbudget/toolbox-default"), interval=0.3)
 
     leaving = busy.pods()[0]
     first_to_go = "controller.kubernetes.io/pod-deletion-cost=-1"
     busy.kubectl("annotate", "pod", leaving["metadata"]["name"], first_to_go)
-    with query_outlasting(leaving, busy, database):
+    with query_outlasting(leaving, busy, shared_database):
         scale(busy, 1)
     eventually(lambda: not busy.get("poddisruptionbudget/toolbox-default"), interval=0.3)
 

@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import jwt
+import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -142,6 +143,12 @@ class Issuer(StandIn):
         token = f"opaque-{len(self.opaque)}"
         self.opaque[token] = self.claims(**{"active": True, **changes})
         return token
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with Issuer() as running:
+        yield running
 
 
 def _base64(data):

@@ -10,9 +10,13 @@ _FIRST, _COUNT = 12_000, 20_000
 _offsets = itertools.count(os.getpid() * 997)
 
 
+def is_listening(host, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
 def free_port(host="127.0.0.1"):
     while True:
         port = _FIRST + next(_offsets) % _COUNT
-        with socket.socket() as probe:
-            if probe.connect_ex((host, port)) != 0:
-                return port
+        if not is_listening(host, port):
+            return port

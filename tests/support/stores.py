@@ -1,12 +1,11 @@
 """Real Valkey and MongoDB servers, and delegated definitions that use them."""
 
 import contextlib
-import socket
 import subprocess
 import tempfile
 
 from tests.support.definitions import parameter
-from tests.support.ports import free_port
+from tests.support.ports import free_port, is_listening
 from tests.support.programs import program
 from tests.support.waiting import eventually
 
@@ -16,17 +15,16 @@ VALKEY_PASSWORD = "!a #b: $HOME '0123' \\é"
 
 @contextlib.contextmanager
 def _daemon(host, port, *command):
-    def is_listening():
+    def is_up():
         assert process.poll() is None, f"{command[0]} ended with {process.returncode}"
-        with socket.socket() as probe:
-            return probe.connect_ex((host, port)) == 0
+        return is_listening(host, port)
 
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen([*command, "--port", str(port)], cwd=folder, stdout=subprocess.DEVNULL) as process,
     ):
         try:
-            eventually(is_listening, timeout=60)
+            eventually(is_up, timeout=60)
             yield f"{host}:{port}"
         finally:
             process.kill()

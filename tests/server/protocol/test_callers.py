@@ -4,18 +4,11 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.sse import sse_client
 
-from tests.support.issuer import Issuer
 from tests.support.wire import HANDSHAKE, STATELESS, Wire, http, texts
 
 ASKS = {"elicitation": {}}
 CALL = {"name": "echo_confirmed", "arguments": {"text": "a"}}
 RAN = ['{"text":">a"}']
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    with Issuer() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

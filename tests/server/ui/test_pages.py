@@ -8,15 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import open_tool, run, shown_rows
 from tests.support.definitions import MEMORY, parameter, sqlite_tool
-from tests.support.issuer import Issuer
 
 MARKUP = "<script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    with Issuer() as issuer:
-        yield issuer
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.definitions import parameter
-from tests.support.issuer import Issuer
 from tests.support.stores import ADD_GUESTS, FIND_GUESTS, mongodb_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually
 from tests.support.wire import TOOLBOX, Wire, texts
@@ -37,12 +36,6 @@ SLOW = {
 def mongodb_tool(name, type, fields, **more):
     identity = {"kind": "tool", "name": name, "type": type, "source": "documents", "description": "Guests."}
     return identity | fields | more
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    with Issuer() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.ports import free_port
 from tests.support.stores import VALKEY_PASSWORD, valkey_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually
@@ -16,17 +17,7 @@ from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError
 from toolbox_mcp.sources.delegated import SOURCE, launching
 
 PING = valkey_tool("ping", "PING")
-NATIVE = [
-    {"kind": "source", "name": "db", "type": "sqlite", "database": ":memory:"},
-    {
-        "kind": "tool",
-        "name": "one",
-        "type": "sqlite-sql",
-        "source": "db",
-        "description": "1",
-        "statement": "SELECT 1 AS n",
-    },
-]
+NATIVE = [MEMORY, sqlite_tool("one", "SELECT 1 AS n")]
 
 
 def children(server):

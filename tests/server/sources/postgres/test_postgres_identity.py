@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.definitions import parameter
-from tests.support.issuer import Issuer
 from tests.support.postgres_tools import source, tool
 from tests.support.sql_tools import settled
 
@@ -21,12 +20,6 @@ GRANT SELECT, INSERT ON orders TO tenant_app;
 IDENTITY = {"claimSettings": [{"setting": "app.org", "claim": "org"}], "pool": {"maxConnections": 1}}
 NESTED = {"setting": "app.org", "claim": "kubernetes.io.namespace"}
 SOURCES = ["direct", "read-only", "pooled"]
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    with Issuer() as issuer:
-        yield issuer
 
 
 @pytest.fixture(scope="module")
