@@ -112,6 +112,12 @@ def test_what_cannot_be_imported_whole_prints_nothing_and_says_why(tmp_path, doc
     assert words in done.stderr
 
 
+def test_a_file_whose_sections_are_all_empty_gives_a_toolbox(tmp_path):
+    result = imported(tmp_path, "sources:\ntools:\n  # None yet.\n")
+    assert list(result.objects) == ["Toolbox/tools"]
+    assert "every section is empty" in result.warnings
+
+
 @pytest.mark.parametrize("path", [AWKWARD, *public_files()], ids=lambda path: path.name)
 def test_a_real_file_validates_unless_it_writes_a_bound_parameter_into_its_sql(path):
     done = run_command("toolbox-mcp", "validate", "--config", path, "--format=json", env=variables_of(path))
