@@ -39,7 +39,7 @@ def workers(engine, parent=None):
     found = []
     for child in psutil.Process(parent).children():
         with suppress(psutil.Error):
-            if f"toolbox_mcp.sources.{engine}.connection" in child.cmdline():
+            if f"toolbox_mcp.sources.{engine}.driver" in child.cmdline():
                 found.append(child)
     return found
 

@@ -1,8 +1,8 @@
 """What it takes to reach a database as a source does, for the admin of managed logins."""
 
 from toolbox_mcp.sources.mysql.config import MysqlOptions
-from toolbox_mcp.sources.mysql.errors import code_and_text
-from toolbox_mcp.sources.mysql.wire import MysqlWire
+from toolbox_mcp.sources.mysql.driver.errors import code_and_text
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire
 from toolbox_mcp.sources.sql.config import TlsConfig, TlsMode
 from toolbox_mcp.sources.sql.tls import tls_context
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.release import RELEASED
 from tests.support.server import run_command
-from toolbox_mcp.sources.mysql.wire import MysqlWire
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire
 from toolbox_operator import logins
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.definitions import parameter, sql_tool
 from tests.support.drift import watching
 from tests.support.sql_tools import with_execute_sql
-from toolbox_mcp.sources.mysql import drift as mysql_drift
+from toolbox_mcp.sources.mysql import verify as mysql_verify
 from toolbox_mcp.sources.sql import pool
 
 TABLES = {
@@ -264,7 +264,7 @@ async def test_an_idle_check_is_one_query_even_with_a_rejected_tool(engine, monk
 
         for _ in range(2):
             assert (await watched.statuses())["lost"].state == "failed"
-        monkeypatch.setattr(mysql_drift, "_IDLE_SECONDS", 0)
+        monkeypatch.setattr(mysql_verify, "_IDLE_SECONDS", 0)
         before = seen()
         for _ in range(5):
             await watched.runtime.snapshot.sources["db"].refresh()
@@ -305,7 +305,7 @@ async def test_a_null_argument_or_a_blank_claim_hides_no_missing_privilege(engin
 
 @only("mysql")
 async def test_idle_checks_notice_a_right_that_a_role_has_lost(engine, monkeypatch):
-    monkeypatch.setattr(mysql_drift, "_IDLE_SECONDS", 0)
+    monkeypatch.setattr(mysql_verify, "_IDLE_SECONDS", 0)
     login, role = engine.grantee, f"{engine.grantee}_role"
     default = f"SET DEFAULT ROLE {role} {'FOR' if engine.server.mariadb else 'TO'} {login}"
     engine.server.sql(f"CREATE ROLE {role}; GRANT {role} TO {login}; {default}")

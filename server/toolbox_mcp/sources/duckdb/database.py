@@ -1,4 +1,4 @@
-"""A DuckDB source: its fields, and the open database. Its statements run in `connection.py`, in a worker."""
+"""A DuckDB source: its fields, and the open database. Its statements run in `driver.py`, in a worker."""
 
 import re
 import tempfile
@@ -89,7 +89,7 @@ class DuckdbDatabase(EmbeddedDatabase):
         }
         # DuckDB's own limit leaves out single values, results and its threads' stacks.
         memory = config.memory_limit * 3 // 2 + ((64 + 8 * config.threads) << 20)
-        engine = Engine("toolbox_mcp.sources.duckdb.connection", memory, repeat_mark="_")
+        engine = Engine("toolbox_mcp.sources.duckdb.driver", memory, repeat_mark="_")
         super().__init__(config, engine, settings, scratch)
         self._installed = bool(find_spec("duckdb"))
 

@@ -6,12 +6,12 @@ from toolbox_mcp.plugin import Source, SourceContext, SourceType
 from toolbox_mcp.sources.mysql.config import MysqlConfig, check_options
 from toolbox_mcp.sources.mysql.introspection import QUERY_PLAN
 from toolbox_mcp.sources.mysql.statements import DIALECT
-from toolbox_mcp.sources.sql.catalogue import catalogue_tool_types
 from toolbox_mcp.sources.sql.explore import explore_tool_types
+from toolbox_mcp.sources.sql.reports import report_tool_types
 from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 
-CATALOGUE = Path(__file__).parent / "catalogue"
+REPORTS = Path(__file__).parent / "reports"
 
 
 def _open(config: MysqlConfig, context: SourceContext) -> Source:
@@ -25,7 +25,7 @@ SOURCE = SourceType(
     _open,
     tools={
         **sql_tool_types("mysql", DIALECT),
-        **catalogue_tool_types("mysql", CATALOGUE),
+        **report_tool_types("mysql", REPORTS),
         **explore_tool_types("mysql", "MySQL", DIALECT, SchemaText("`")),
         "mysql-get-query-plan": QUERY_PLAN,
     },

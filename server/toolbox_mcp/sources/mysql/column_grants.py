@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 
 from toolbox_mcp.plugin import ToolError
-from toolbox_mcp.sources.mysql.wire import MysqlWire
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire
 
 # Looked for in the raw text, strings and comments included, so that no way of quoting can hide one.
 _UNCHECKED = re.compile("natural|using|checksum|handler|execute|prepare", re.IGNORECASE)

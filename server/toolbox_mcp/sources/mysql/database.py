@@ -14,14 +14,14 @@ from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, T
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
 from toolbox_mcp.sources.mysql.column_grants import readable_columns
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
-from toolbox_mcp.sources.mysql.drift import SchemaWatch
-from toolbox_mcp.sources.mysql.errors import code_and_text, connect_error, query_error
+from toolbox_mcp.sources.mysql.driver.connection import MysqlSession
+from toolbox_mcp.sources.mysql.driver.errors import code_and_text, connect_error, query_error
+from toolbox_mcp.sources.mysql.driver.transaction import Mode, mode_of
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
 from toolbox_mcp.sources.mysql.introspection import login_warnings, read_schema
 from toolbox_mcp.sources.mysql.rollback import refuse_outside
-from toolbox_mcp.sources.mysql.session import MysqlSession
 from toolbox_mcp.sources.mysql.statements import inspect
-from toolbox_mcp.sources.mysql.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.writes import Mode, mode_of
+from toolbox_mcp.sources.mysql.verify import SchemaWatch
 from toolbox_mcp.sources.sql.database import Query, QueryError, Statement, query_fault, terms_of
 from toolbox_mcp.sources.sql.failures import with_readable
 from toolbox_mcp.sources.sql.pool import BusyError, Pool

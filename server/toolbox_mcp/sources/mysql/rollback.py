@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, repeat
 
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Outcome
 from toolbox_mcp.sources.mysql.statements import names_in, parsed
-from toolbox_mcp.sources.mysql.wire import MysqlWire, Outcome
 from toolbox_mcp.sources.sql.database import Query, query_fault
 from toolbox_mcp.sources.sql.rollback import Terms
 

@@ -6,12 +6,12 @@ from toolbox_mcp.plugin import Source, SourceContext, SourceType
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.options import check_options
 from toolbox_mcp.sources.postgres.statements import DIALECT
-from toolbox_mcp.sources.sql.catalogue import catalogue_tool_types
 from toolbox_mcp.sources.sql.explore import explore_tool_types
+from toolbox_mcp.sources.sql.reports import report_tool_types
 from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 
-CATALOGUE = Path(__file__).parent / "catalogue"
+REPORTS = Path(__file__).parent / "reports"
 
 
 def _open(config: PostgresConfig, context: SourceContext) -> Source:
@@ -24,7 +24,7 @@ SOURCE = SourceType(
     PostgresConfig,
     _open,
     tools=sql_tool_types("postgres", DIALECT)
-    | catalogue_tool_types("postgres", CATALOGUE)
+    | report_tool_types("postgres", REPORTS)
     | explore_tool_types("postgres", "PostgreSQL", DIALECT, SchemaText(folds_case=True)),
     validate=check_options,
     enforces_read_only=True,

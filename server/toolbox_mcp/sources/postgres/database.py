@@ -13,13 +13,14 @@ from typing import Any
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.sources.postgres.config import PostgresConfig
-from toolbox_mcp.sources.postgres.connection import STATEMENT_LIFETIME, PostgresConnection
-from toolbox_mcp.sources.postgres.drift import Verifier, read_fingerprint
-from toolbox_mcp.sources.postgres.messages import Fields, query_error
+from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
+from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error
+from toolbox_mcp.sources.postgres.driver.rows import collect_rows, rows_affected, short_result
+from toolbox_mcp.sources.postgres.driver.session import TERMINATE
+from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, claim_values
+from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.postgres.options import read_options
 from toolbox_mcp.sources.postgres.rollback import find_obstacle
-from toolbox_mcp.sources.postgres.rows import collect_rows, rows_affected, short_result
-from toolbox_mcp.sources.postgres.session import TERMINATE
 from toolbox_mcp.sources.postgres.statements import controls_transaction, may_commit
 from toolbox_mcp.sources.postgres.system_catalog import (
     Effect,
@@ -27,8 +28,7 @@ from toolbox_mcp.sources.postgres.system_catalog import (
     login_warnings,
     readable_columns,
 )
-from toolbox_mcp.sources.postgres.values import as_argument, as_array, claim_values
-from toolbox_mcp.sources.postgres.wire import Reply
+from toolbox_mcp.sources.postgres.verify import Verifier, read_fingerprint
 from toolbox_mcp.sources.sql import failures
 from toolbox_mcp.sources.sql.database import Query, QueryError, Statement, query_fault, terms_of
 from toolbox_mcp.sources.sql.pool import BusyError, Pool

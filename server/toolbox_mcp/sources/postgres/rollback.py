@@ -3,9 +3,9 @@
 import json
 import re
 
+from toolbox_mcp.sources.postgres.driver.values import as_array
 from toolbox_mcp.sources.postgres.parser import parse
 from toolbox_mcp.sources.postgres.system_catalog import Fetch
-from toolbox_mcp.sources.postgres.values import as_array
 
 _TEXT = r'("(?:[^"\\]++|\\.)*+")'
 # Any name but the first of a column reference may be a function or an operator.

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Collection
 from enum import IntEnum
 
 from toolbox_mcp.sources.postgres.config import PostgresConfig
-from toolbox_mcp.sources.postgres.messages import Fields, read_columns
-from toolbox_mcp.sources.postgres.rows import RowEncoder
-from toolbox_mcp.sources.postgres.values import BUILT_IN, TEXT, Codec, array_of, as_array
+from toolbox_mcp.sources.postgres.driver.messages import Fields, read_columns
+from toolbox_mcp.sources.postgres.driver.rows import RowEncoder
+from toolbox_mcp.sources.postgres.driver.values import BUILT_IN, TEXT, Codec, array_of, as_array
 
 Fetch = Callable[[str, Fields], Awaitable[list[Fields]]]
 

@@ -1,6 +1,6 @@
 """The tables that a login may read, in the same terms for every engine.
 
-Each engine's `readable.sql` gives a row for each table, in the shape of `_TableRow`.
+Each engine's `tables.sql` gives a row for each table, in the shape of `_TableRow`.
 """
 
 import re
@@ -82,7 +82,7 @@ class _TableRow(Struct, gc=False):
 
 @cache
 def _statement(folder: Path) -> str:
-    return (folder / "readable.sql").read_text("utf-8")
+    return (folder / "tables.sql").read_text("utf-8")
 
 
 def readable_query(folder: Path) -> Query:

@@ -1,4 +1,4 @@
-"""An open SQLite source. Its statements run in `connection.py`, in a worker process."""
+"""An open SQLite source. Its statements run in `driver.py`, in a worker process."""
 
 import tempfile
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from toolbox_mcp.sources.sqlite.script import DIALECT, Script, inspect
 
 _SCHEMA = Path(__file__).with_name("schema.sql").read_text("utf-8")
 # One process serves every source. It has SQLite's own heap, and room to turn rows into JSON.
-_ENGINE = Engine("toolbox_mcp.sources.sqlite.connection", 224 << 20, repeat_mark=":")
+_ENGINE = Engine("toolbox_mcp.sources.sqlite.driver", 224 << 20, repeat_mark=":")
 
 
 class SqliteDatabase(EmbeddedDatabase):

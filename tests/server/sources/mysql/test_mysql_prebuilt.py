@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.sql_tools import described_tables, schema_resource
 from tests.support.waiting import eventually
-from toolbox_mcp.sources.mysql import CATALOGUE
-from toolbox_mcp.sources.sql.catalogue import read_report
+from toolbox_mcp.sources.mysql import REPORTS
+from toolbox_mcp.sources.sql.reports import read_report
 
 DOCS = Path(__file__).parents[4] / "docs/reference/sources/mysql.md"
 WIDE = ", ".join(f"column_{n} INT" for n in range(40))
@@ -22,7 +22,7 @@ INSERT INTO makers VALUES (1, 'one'); SELECT * FROM makers
 """
 TOOLSETS = {
     "data": {"execute_sql", "list_tables", "get_query_plan", "list_active_queries"},
-    "monitor": {"get_query_plan", *(path.stem for path in CATALOGUE.iterdir())} - {"list_tables"},
+    "monitor": {"get_query_plan", *(path.stem for path in REPORTS.iterdir())} - {"list_tables"},
 }
 
 
@@ -61,8 +61,8 @@ def test_the_toolsets_have_their_tools(server, name):
     assert set(server.tools(f"/mcp/{name}")) == TOOLSETS[name]
 
 
-@pytest.mark.parametrize("path", sorted(CATALOGUE.iterdir()), ids=lambda path: path.stem)
-def test_a_catalogue_tool_returns_its_documented_columns(server, contention, path):
+@pytest.mark.parametrize("path", sorted(REPORTS.iterdir()), ids=lambda path: path.stem)
+def test_a_report_returns_its_documented_columns(server, contention, path):
     # InnoDB refreshes its transaction tables only after 0.1 s without a reader.
     rows = eventually(lambda: server.rows(path.stem, data_free_threshold_bytes=0), interval=0.2)
     assert tuple(rows[0]) == read_report(path).columns

@@ -12,8 +12,8 @@ from tests.support.postgres_tools import running
 from tests.support.programs import program
 from tests.support.reference import Reference
 from tests.support.waiting import eventually
-from toolbox_mcp.sources.postgres import CATALOGUE
-from toolbox_mcp.sources.sql.catalogue import read_report
+from toolbox_mcp.sources.postgres import REPORTS
+from toolbox_mcp.sources.sql.reports import read_report
 
 SCHEMA = """
 CREATE EXTENSION pg_stat_statements;
@@ -91,7 +91,7 @@ def server(environment, serve_module):
 
 def test_the_manual_lists_every_tool(server):
     assert set(COLUMNS) == set(server.tools()) - {"execute_sql"}
-    assert all(list(read_report(path).columns) == COLUMNS[path.stem] for path in CATALOGUE.iterdir())
+    assert all(list(read_report(path).columns) == COLUMNS[path.stem] for path in REPORTS.iterdir())
 
 
 @pytest.mark.parametrize("name", COLUMNS)

@@ -7,10 +7,10 @@ import struct
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolbox_mcp.sources.postgres.messages import read_rows
-from toolbox_mcp.sources.postgres.rows import RowEncoder
-from toolbox_mcp.sources.postgres.values import TEXT
-from toolbox_mcp.sources.postgres.wire import Reply, Wire
+from toolbox_mcp.sources.postgres.driver.messages import read_rows
+from toolbox_mcp.sources.postgres.driver.rows import RowEncoder
+from toolbox_mcp.sources.postgres.driver.values import TEXT
+from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 # Lengths of 68 and 255 put the bytes of a row's marker and of NULL into a length.

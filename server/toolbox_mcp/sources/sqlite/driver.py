@@ -19,8 +19,8 @@ from toolbox_mcp.sources.sql.rollback import Terms
 from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
 from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
-from toolbox_mcp.sources.sqlite.drift import compile_only, fingerprint
 from toolbox_mcp.sources.sqlite.rollback import begin, last_statement
+from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
 
 Step = tuple[str, str, int]
 """A statement, its first word, and how many values it binds."""

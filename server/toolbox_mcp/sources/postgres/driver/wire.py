@@ -14,7 +14,7 @@ import msgspec
 from toolbox_mcp.budget import BUDGET, SMALL_RESULT
 from toolbox_mcp.outbox import outbox_of
 from toolbox_mcp.plugin import SourceError
-from toolbox_mcp.sources.postgres.messages import UTF8, read_error
+from toolbox_mcp.sources.postgres.driver.messages import UTF8, read_error
 
 _header = Struct("!BI").unpack_from
 _ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE, _NO_COLUMNS = b"DZTtESIn"

@@ -13,9 +13,9 @@ from typing import Any
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import Limits, RowCollector, Rows
-from toolbox_mcp.sources.postgres.messages import UTF8, as_utf8, read_rows
-from toolbox_mcp.sources.postgres.values import TEXT, Codec
-from toolbox_mcp.sources.postgres.wire import Reply
+from toolbox_mcp.sources.postgres.driver.messages import UTF8, as_utf8, read_rows
+from toolbox_mcp.sources.postgres.driver.values import TEXT, Codec
+from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.sql.row_format import distinct_names
 
 _NULL = b"\xff" * 4

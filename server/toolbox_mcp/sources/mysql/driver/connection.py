@@ -10,15 +10,15 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Call, Limits, Rows, ToolError
-from toolbox_mcp.sources.mysql import writes
 from toolbox_mcp.sources.mysql.column_grants import refuse_unchecked
 from toolbox_mcp.sources.mysql.config import MysqlOptions
-from toolbox_mcp.sources.mysql.errors import code_and_text, is_connection_lost, query_error
-from toolbox_mcp.sources.mysql.results import read_results
+from toolbox_mcp.sources.mysql.driver import transaction as writes
+from toolbox_mcp.sources.mysql.driver.errors import code_and_text, is_connection_lost, query_error
+from toolbox_mcp.sources.mysql.driver.results import read_results
+from toolbox_mcp.sources.mysql.driver.transaction import Mode
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
 from toolbox_mcp.sources.mysql.rollback import rows_changed
 from toolbox_mcp.sources.mysql.statements import QUERIES, REPORTS, ROW_WRITES, parsed
-from toolbox_mcp.sources.mysql.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.writes import Mode
 from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
 
 _RESELECT_SECONDS = 5.0

@@ -11,9 +11,9 @@ from typing import Any
 
 import duckdb
 
-from toolbox_mcp.sources.duckdb.drift import bind_only, fingerprint
 from toolbox_mcp.sources.duckdb.guard import ClearedStep, admit, refuse_outside
 from toolbox_mcp.sources.duckdb.values import plan
+from toolbox_mcp.sources.duckdb.verify import bind_only, fingerprint
 from toolbox_mcp.sources.sql.rollback import Terms
 from toolbox_mcp.sources.sql.row_format import row_encoder
 from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path

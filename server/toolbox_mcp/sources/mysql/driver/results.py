@@ -7,8 +7,8 @@ from typing import Any
 from asyncmy.constants import FIELD_TYPE
 
 from toolbox_mcp.plugin import Limits, RowCollector, Rows
-from toolbox_mcp.sources.mysql.values import reader, shortest_float
-from toolbox_mcp.sources.mysql.wire import MysqlWire
+from toolbox_mcp.sources.mysql.driver.values import reader, shortest_float
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire
 from toolbox_mcp.sources.sql.row_format import row_encoder
 
 

@@ -1,4 +1,4 @@
-"""Tool types that report on the database itself. Each is one YAML file in its engine's `catalogue` folder."""
+"""Tool types that report on the database itself. Each is one YAML file in its engine's `reports` folder."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from toolbox_mcp.sources.sql.queries import run_query
 
 
 class Report(Model):
-    """One catalogue tool type."""
+    """One such tool type."""
 
     description: str = Field(description="Used when the tool gives none.")
     parameters: tuple[Parameter, ...] = Field((), description="The tool's arguments.")
@@ -38,7 +38,7 @@ def read_report(path: Path) -> Report:
     return Report.model_validate(yaml.load(path.read_text("utf-8"), yaml.CSafeLoader))
 
 
-def catalogue_tool_types(prefix: str, folder: Path) -> dict[str, ToolType[Any]]:
+def report_tool_types(prefix: str, folder: Path) -> dict[str, ToolType[Any]]:
     """`list_views.yaml` becomes the type `<prefix>-list-views`. A file is read when a tool first uses it."""
     return {
         f"{prefix}-{path.stem.replace('_', '-')}": ToolType(ToolConfig, partial(_build, path))

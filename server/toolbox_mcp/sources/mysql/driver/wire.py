@@ -16,7 +16,7 @@ from asyncmy.constants import CLIENT, COMMAND, CR, SERVER_STATUS
 
 from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.sources.mysql.config import MysqlOptions
-from toolbox_mcp.sources.mysql.values import Reader, least_json_size
+from toolbox_mcp.sources.mysql.driver.values import Reader, least_json_size
 
 _COM_RESET_CONNECTION = 0x1F
 _FULL_PACKET = 0xFFFFFF

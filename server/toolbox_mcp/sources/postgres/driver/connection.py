@@ -11,16 +11,22 @@ from time import monotonic
 from typing import Self
 
 from toolbox_mcp.plugin import Call, SourceError, ToolError, Write
-from toolbox_mcp.sources.postgres import messages
 from toolbox_mcp.sources.postgres.config import PostgresConfig
-from toolbox_mcp.sources.postgres.login import Login, log_in
-from toolbox_mcp.sources.postgres.messages import SYNC, UTF8, Fields, query_error, statement
+from toolbox_mcp.sources.postgres.driver import messages
+from toolbox_mcp.sources.postgres.driver.login import Login, log_in
+from toolbox_mcp.sources.postgres.driver.messages import SYNC, UTF8, Fields, query_error, statement
+from toolbox_mcp.sources.postgres.driver.rows import rows_affected
+from toolbox_mcp.sources.postgres.driver.session import (
+    INTRODUCTION,
+    UNLOCK,
+    ServerFacts,
+    SessionPlan,
+    plan_session,
+)
+from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.postgres.options import PostgresOptions
-from toolbox_mcp.sources.postgres.rows import rows_affected
-from toolbox_mcp.sources.postgres.session import INTRODUCTION, UNLOCK, ServerFacts, SessionPlan, plan_session
 from toolbox_mcp.sources.postgres.statements import outlives_reset
 from toolbox_mcp.sources.postgres.system_catalog import Effect
-from toolbox_mcp.sources.postgres.wire import Reply, Wire
 from toolbox_mcp.sources.sql import failures
 from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
 

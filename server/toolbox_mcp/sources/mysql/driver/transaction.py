@@ -11,9 +11,9 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Write
-from toolbox_mcp.sources.mysql.errors import code_and_text
+from toolbox_mcp.sources.mysql.driver.errors import code_and_text
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire
 from toolbox_mcp.sources.mysql.statements import QUERIES, REPORTS, ROW_WRITES, MysqlStatement, parsed
-from toolbox_mcp.sources.mysql.wire import MysqlWire
 from toolbox_mcp.sources.sql.database import Query
 from toolbox_mcp.sources.sql.rollback import Terms
 

@@ -10,8 +10,8 @@ from zlib import crc32
 from asyncmy.constants import FIELD_TYPE as TYPE
 
 from toolbox_mcp.plugin.footprint import Column, Footprint, JsonType
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
 from toolbox_mcp.sources.mysql.statements import DIALECT
-from toolbox_mcp.sources.mysql.wire import MysqlWire, Prepared
 from toolbox_mcp.sources.sql.database import QueryError
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive, JsonType
-from toolbox_mcp.sources.postgres import messages
-from toolbox_mcp.sources.postgres.connection import PostgresConnection
-from toolbox_mcp.sources.postgres.messages import Fields, query_error, statement
+from toolbox_mcp.sources.postgres.driver import messages
+from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
+from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, statement
+from toolbox_mcp.sources.postgres.driver.values import as_array
+from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.postgres.statements import inspect
 from toolbox_mcp.sources.postgres.tables import Name, dotted, relations
-from toolbox_mcp.sources.postgres.values import as_array
-from toolbox_mcp.sources.postgres.wire import Reply
 from toolbox_mcp.sources.sql.database import Query, QueryError, StatementError
 
 FINGERPRINT = Path(__file__).with_name("fingerprint.sql").read_text("utf-8")

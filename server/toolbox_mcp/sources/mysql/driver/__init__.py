@@ -1,0 +1,1 @@
+"""One connection to MySQL or MariaDB, built on the packet reader of asyncmy."""
