@@ -21,7 +21,7 @@ from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.runtime.redaction import redacted
 from toolbox_mcp.screening import Blocked
-from toolbox_mcp.sources.sql.database import QueryError
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.telemetry.instruments import EXECUTION_DURATION
 
 T = TypeVar("T")

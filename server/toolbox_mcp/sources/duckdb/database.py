@@ -23,8 +23,9 @@ from toolbox_mcp.plugin import (
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.sources.duckdb.script import DIALECT
+from toolbox_mcp.sources.sql.analysis import Statement
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
-from toolbox_mcp.sources.sql.database import Query, Statement, terms_of
+from toolbox_mcp.sources.sql.database import Query, terms_of
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.queries import run_query

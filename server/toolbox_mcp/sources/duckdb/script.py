@@ -5,8 +5,10 @@ Nothing here guards anything: `guard.py` judges each statement as DuckDB itself 
 
 import re
 
-from toolbox_mcp.sources.sql.database import Dialect, ListSupport, Statement, StatementError
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
 from toolbox_mcp.sources.sql.embedded import check_text
+from toolbox_mcp.sources.sql.errors import StatementError
 from toolbox_mcp.sources.sql.tables import table_finder
 
 _PIECE = re.compile(

@@ -22,8 +22,9 @@ from toolbox_mcp.sources.mysql.introspection import login_warnings, read_schema
 from toolbox_mcp.sources.mysql.rollback import refuse_outside
 from toolbox_mcp.sources.mysql.statements import inspect
 from toolbox_mcp.sources.mysql.verify import SchemaWatch
-from toolbox_mcp.sources.sql.database import Query, QueryError, Statement, query_fault, terms_of
-from toolbox_mcp.sources.sql.failures import with_readable
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
+from toolbox_mcp.sources.sql.errors import QueryError, with_readable
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.rollback import Terms
 from toolbox_mcp.sources.sql.row_format import bindable

@@ -9,7 +9,9 @@ import msgspec
 from toolbox_mcp.plugin import BuildContext, Call, Parameter, Rows, Tool, ToolConfig, ToolError, ToolType
 from toolbox_mcp.sources.mysql.column_grants import has_column_grants
 from toolbox_mcp.sources.mysql.statements import DIALECT, QUERIES, inspect
-from toolbox_mcp.sources.sql.database import Database, Query, Statement, StatementError
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.database import Database, Query
+from toolbox_mcp.sources.sql.errors import StatementError
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.row_format import embedded_json
 from toolbox_mcp.sources.sql.rules import note_for_audit, without_stalling

@@ -11,7 +11,10 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar
 
-from toolbox_mcp.sources.sql.database import Dialect, ListSupport, Query, Statement, StatementError
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
+from toolbox_mcp.sources.sql.errors import StatementError
 from toolbox_mcp.sources.sql.tables import table_finder
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ MAX_LENGTH = 64 * 1024
 QUERIES = {"SELECT", "WITH", "TABLE", "VALUES", "("}
 REPORTS = {"SHOW", "EXPLAIN", "DESCRIBE", "DESC"}
 ROW_WRITES = {"INSERT", "REPLACE", "UPDATE", "DELETE"}
+TRANSACTIONAL = {*QUERIES, *ROW_WRITES, "DO", "LOAD"}
 _DDL = {"CREATE", "ALTER", "RENAME", "TRUNCATE", "DROP", "GRANT", "REVOKE"}
 
 _REFUSED_WORDS = {"INTO", "OUTFILE", "DUMPFILE"}
@@ -130,6 +134,7 @@ def _with_writes(
         functions=tuple(functions | set(_CALLED.findall(sql))),
         uncountable=irreversible or uncountable,
         irreversible=irreversible,
+        autocommits=statement.several or statement.keyword not in TRANSACTIONAL,
         kinds=tuple(kinds),
         targets=frozenset(targets),
     )
@@ -164,6 +169,7 @@ def _not_understood(sql: str, reason: str) -> MysqlStatement:
         changes_session=True,
         uncountable=reason,
         irreversible=reason,
+        autocommits=True,
         keyword=keyword,
         several=True,
     )

@@ -12,7 +12,7 @@ from asyncmy.constants import FIELD_TYPE as TYPE
 from toolbox_mcp.plugin.footprint import Column, Footprint, JsonType
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
 from toolbox_mcp.sources.mysql.statements import DIALECT
-from toolbox_mcp.sources.sql.database import QueryError
+from toolbox_mcp.sources.sql.errors import QueryError
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 # The columns that count, by table of information_schema, with the one that names a schema first.

@@ -29,8 +29,10 @@ from toolbox_mcp.sources.postgres.system_catalog import (
     readable_columns,
 )
 from toolbox_mcp.sources.postgres.verify import Verifier, read_fingerprint
-from toolbox_mcp.sources.sql import failures
-from toolbox_mcp.sources.sql.database import Query, QueryError, Statement, query_fault, terms_of
+from toolbox_mcp.sources.sql import errors
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.rollback import Terms
@@ -210,7 +212,7 @@ class PostgresDatabase:
             async with asyncio.timeout(seconds):
                 yield
         except TimeoutError:
-            raise failures.no_answer(f"{self._config.host}:{self._config.port}", seconds) from None
+            raise errors.no_answer(f"{self._config.host}:{self._config.port}", seconds) from None
 
     @asynccontextmanager
     async def _borrow(self) -> AsyncIterator[PostgresConnection]:
@@ -252,5 +254,5 @@ async def _rejection(connection: PostgresConnection, query: Query, fields: Mappi
     if isinstance(error, QueryError) and error.code == _DENIED and connection.idle:
         with suppress(ToolError):
             columns = await readable_columns(connection.fetch, fields.get("M", ""))
-            return failures.with_readable(error, columns)
+            return errors.with_readable(error, columns)
     return error

@@ -11,7 +11,7 @@ from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec, module_from_spec
 
-from toolbox_mcp.sources.sql.database import StatementError
+from toolbox_mcp.sources.sql.errors import StatementError
 
 # The library recurses once for each level of an expression, with no check of its stack.
 # A statement of this size cannot nest deeply enough to overflow it.

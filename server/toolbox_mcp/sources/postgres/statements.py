@@ -13,7 +13,9 @@ from toolbox_mcp.sources.postgres.functions import ESCAPING, WRITING
 from toolbox_mcp.sources.postgres.parser import MAX_BYTES, parse, too_costly
 from toolbox_mcp.sources.postgres.placeholders import RECIPE, untyped_placeholder
 from toolbox_mcp.sources.postgres.tables import named_tables
-from toolbox_mcp.sources.sql.database import Dialect, ListSupport, Statement, StatementError
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
+from toolbox_mcp.sources.sql.errors import StatementError
 
 _READS = {"Select", "Explain", "VariableShow"}
 _ROW_CHANGES = {"Insert", "Update", "Delete", "Merge"}
@@ -53,14 +55,13 @@ def inspect(sql: str) -> Statement:
     if b"\0" in encoded:
         raise StatementError("the statement holds a NUL character")
     if reason := too_costly(encoded):
-        return Statement(None, reason, True, uncountable=reason, irreversible=reason)
+        return _not_understood(sql, reason)
     try:
         tree = parse(encoded)
     except StatementError as error:
         if _WRONG_EVERYWHERE.search(str(error)):
             raise
-        reason = "it cannot be parsed"
-        return Statement(None, reason, True, str(error), uncountable=reason, irreversible=reason)
+        return _not_understood(sql, "it cannot be parsed", str(error))
     if (count := tree.count('{"stmt":')) != 1:
         raise StatementError(f"expected one statement, but found {count}")
     statement = _judge(tree)
@@ -70,7 +71,13 @@ def inspect(sql: str) -> Statement:
         return statement
     irreversible = _irreversible(sql, tree, statement)
     uncountable = _uncountable(tree, statement) or irreversible
-    return replace(statement, uncountable=uncountable, irreversible=irreversible)
+    autocommits = may_commit(sql, statement)
+    return replace(statement, uncountable=uncountable, irreversible=irreversible, autocommits=autocommits)
+
+
+def _not_understood(sql: str, reason: str, syntax_error: str | None = None) -> Statement:
+    statement = Statement(None, reason, True, syntax_error, uncountable=reason, irreversible=reason)
+    return replace(statement, autocommits=may_commit(sql, statement))
 
 
 def _judge(tree: str) -> Statement:

@@ -7,7 +7,7 @@ import msgspec
 
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.sources.postgres.parser import parse, too_costly
-from toolbox_mcp.sources.sql.database import StatementError
+from toolbox_mcp.sources.sql.errors import StatementError
 
 Name = tuple[str, str]
 """A schema, empty unless it is written, and a table."""

@@ -14,7 +14,8 @@ from toolbox_mcp.sources.postgres.driver.values import as_array
 from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.postgres.statements import inspect
 from toolbox_mcp.sources.postgres.tables import Name, dotted, relations
-from toolbox_mcp.sources.sql.database import Query, QueryError, StatementError
+from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 
 FINGERPRINT = Path(__file__).with_name("fingerprint.sql").read_text("utf-8")
 

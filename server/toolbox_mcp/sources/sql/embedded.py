@@ -24,7 +24,7 @@ from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
 from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
-from toolbox_mcp.sources.sql.database import QueryError, StatementError
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.worker import GRACE, NUMBER, frame
 from toolbox_mcp.telemetry import DatabaseLabels

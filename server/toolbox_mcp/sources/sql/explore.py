@@ -18,7 +18,9 @@ from toolbox_mcp.plugin import (
     ToolType,
 )
 from toolbox_mcp.plugin.limits import LimitsConfig
-from toolbox_mcp.sources.sql.database import Database, Dialect, QueryError
+from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.rules import note_for_audit
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import msgspec
 
 from toolbox_mcp.plugin import Parameter
-from toolbox_mcp.sources.sql.database import Database, Dialect, ListSupport, Query, QueryError, StatementError
+from toolbox_mcp.sources.sql.database import Database, Query
+from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.queries import run_own_query
 
 LIST_AS_TEXT = "ListAsText"

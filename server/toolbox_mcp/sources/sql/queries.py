@@ -7,7 +7,8 @@ from typing import Any, cast
 from toolbox_mcp import telemetry
 from toolbox_mcp.plugin import Call, Client, Limits, Rows
 from toolbox_mcp.sources.sql.commenter import comment_for
-from toolbox_mcp.sources.sql.database import Database, Query, QueryError, query_fault, terms_of
+from toolbox_mcp.sources.sql.database import Database, Query, query_fault, terms_of
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.pool import TURN
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 

@@ -11,7 +11,8 @@ from pydantic import Field
 
 from toolbox_mcp.plugin import BuildContext, Call, Model, Parameter, Rows, Tool, ToolConfig, ToolType
 from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.sources.sql.database import Database, Query, Statement
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.database import Database, Query
 from toolbox_mcp.sources.sql.queries import run_query
 
 

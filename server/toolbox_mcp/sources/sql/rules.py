@@ -10,7 +10,9 @@ from toolbox_mcp.plugin import Call
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
-from toolbox_mcp.sources.sql.database import Dialect, Query, StatementError
+from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.errors import StatementError
 
 T = TypeVar("T")
 

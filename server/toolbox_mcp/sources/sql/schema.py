@@ -15,7 +15,8 @@ from msgspec import Struct, structs
 
 from toolbox_mcp.plugin import Call, Limits, ToolError
 from toolbox_mcp.search.turns import map_in_turns
-from toolbox_mcp.sources.sql.database import Database, Query, Statement
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.database import Database, Query
 from toolbox_mcp.sources.sql.queries import run_query
 
 _LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)

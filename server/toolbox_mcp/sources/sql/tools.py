@@ -9,7 +9,9 @@ from weakref import WeakSet
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.database import Database, Dialect, Query, QueryError, StatementError, query_fault
+from toolbox_mcp.sources.sql.database import Database, Query, query_fault
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.lists import ListComparison, check_comparisons, doubtful_comparisons
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.rollback import Terms

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from toolbox_mcp.plugin import Parameter, ToolError
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.values import choices_of, escaped
-from toolbox_mcp.sources.sql.database import QueryError, StatementError
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.lists import LIST_AS_TEXT
 from toolbox_mcp.sources.sql.rollback import UNCOUNTABLE
 from toolbox_mcp.templates import TemplateError

@@ -7,7 +7,8 @@ import msgspec
 
 from toolbox_mcp.plugin import Call, Limits
 from toolbox_mcp.search.turns import map_in_turns
-from toolbox_mcp.sources.sql.database import Database, Query, QueryError
+from toolbox_mcp.sources.sql.database import Database, Query
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.schema import Table, read_tables, readable_query
 from toolbox_mcp.sources.sqlite.script import inspect

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import apsw
 
-from toolbox_mcp.sources.sql.database import Dialect, ListSupport, Statement, StatementError
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
 from toolbox_mcp.sources.sql.embedded import check_text
+from toolbox_mcp.sources.sql.errors import StatementError
 from toolbox_mcp.sources.sql.tables import table_finder
 from toolbox_mcp.sources.sqlite.authorizer import pragma_reads
 

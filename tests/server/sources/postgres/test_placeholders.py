@@ -7,7 +7,7 @@ import pytest
 from tests.support.drift import watching
 from tests.support.engines import sql_tool
 from toolbox_mcp.sources.postgres.statements import inspect
-from toolbox_mcp.sources.sql.database import StatementError
+from toolbox_mcp.sources.sql.errors import StatementError
 
 FROM = "SELECT relname FROM pg_class WHERE"
 RECIPE = "(column = $1 OR $1 IS NULL)"

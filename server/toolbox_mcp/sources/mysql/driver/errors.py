@@ -7,8 +7,8 @@ from asyncmy.constants import CR
 
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.mysql.config import MysqlOptions
-from toolbox_mcp.sources.sql import failures
-from toolbox_mcp.sources.sql.database import QueryError
+from toolbox_mcp.sources.sql import errors
+from toolbox_mcp.sources.sql.errors import QueryError
 
 _ACCOUNT = re.compile(r"""(['`])[^'`]*\1@(['`])[^'`]*\2|(?<=[Uu]ser )'[^']*'|(?<=[Hh]ost )'[^']*'""")
 # Shutting down, killed and timed out; then the driver's own codes.
@@ -43,9 +43,9 @@ def connect_error(error: Exception, options: MysqlOptions) -> SourceError:
     place = f"{options.host}:{options.port}"
     code, text = code_and_text(error)
     if isinstance(error, TimeoutError):
-        return failures.no_answer(place, options.connect_timeout)
+        return errors.no_answer(place, options.connect_timeout)
     if code in _LOGIN_REFUSED:
-        return failures.login_refused(place, options.user, text)
+        return errors.login_refused(place, options.user, text)
     if code == CR.CR_SSL_CONNECTION_ERROR or isinstance(error.__cause__, ssl.SSLError):
-        return failures.tls_failed(place, error.__cause__ or text)
-    return failures.unreachable(place, text)
+        return errors.tls_failed(place, error.__cause__ or text)
+    return errors.unreachable(place, text)

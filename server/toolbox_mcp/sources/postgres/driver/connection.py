@@ -27,7 +27,7 @@ from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.postgres.options import PostgresOptions
 from toolbox_mcp.sources.postgres.statements import outlives_reset
 from toolbox_mcp.sources.postgres.system_catalog import Effect
-from toolbox_mcp.sources.sql import failures
+from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
 
 # A prepared statement keeps its placeholders' types through a migration, and nothing announces one. A date
@@ -77,7 +77,7 @@ class PostgresConnection:
         [row] = await self.fetch(INTRODUCTION)
         self.server = ServerFacts(*((value or b"").decode() for value in row))
         if not self.server.suits(options.target):
-            raise failures.unreachable(f"{config.host}:{config.port}", f"the server is not {options.target}")
+            raise errors.unreachable(f"{config.host}:{config.port}", f"the server is not {options.target}")
         claims = [each.setting for each in config.claim_settings]
         pooled = self.server.pid != str(self._login.announced_pid)
         self.session = plan_session(options, claims, self.server, pooled=pooled)

@@ -15,7 +15,7 @@ from asyncpg import connect_utils
 from toolbox_mcp.plugin import SourceError
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.options import PostgresOptions
-from toolbox_mcp.sources.sql import failures
+from toolbox_mcp.sources.sql import errors
 
 _NO_CACHE = connect_utils._ClientConfiguration(None, 0, 0, 0)
 _FAILURES = (
@@ -93,7 +93,7 @@ def _explain(error: BaseException, config: PostgresConfig) -> SourceError:
     place, text = f"{config.host}:{config.port}", str(error)
     # PgBouncer reports a wrong password as a protocol violation.
     if isinstance(error, asyncpg.InvalidAuthorizationSpecificationError) or "authentication failed" in text:
-        return failures.login_refused(place, config.user, text)
+        return errors.login_refused(place, config.user, text)
     if isinstance(error, ssl.SSLError) or "rejected SSL upgrade" in text:
-        return failures.tls_failed(place, text)
-    return failures.unreachable(place, text)
+        return errors.tls_failed(place, text)
+    return errors.unreachable(place, text)

@@ -9,7 +9,7 @@ from struct import Struct, unpack_from
 
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.postgres.placeholders import RECIPE
-from toolbox_mcp.sources.sql.database import QueryError
+from toolbox_mcp.sources.sql.errors import QueryError
 
 _INT32 = Struct("!i")
 _pack, _unpack = _INT32.pack, _INT32.unpack_from

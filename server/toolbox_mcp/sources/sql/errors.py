@@ -1,10 +1,33 @@
-"""Why no connection could be made. An agent is told the kind; only the detail names a host or login."""
+"""Why a statement was not run, or no connection was made. Only an error's detail names a host or login."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from toolbox_mcp import reasons
-from toolbox_mcp.plugin import SourceError
-from toolbox_mcp.sources.sql.database import QueryError
+from toolbox_mcp.plugin import SourceError, ToolError
+from toolbox_mcp.plugin.errors import ToolboxError
+
+# Each engine's words for a missing object or right.
+_DRIFT = re.compile(
+    r"42(P01|703|883|704|501)|3F000|10(44|49|54)|114[236]|1227|13(05|56|70)|(Catalog|Binder)Exception"
+    r"|SQLITE_ERROR .*(no such|has no column).*"
+)
+
+
+class StatementError(ToolboxError):
+    """The text is not one statement that the engine could run."""
+
+
+class QueryError(ToolError):
+    """The database rejected a query. `code` is its own code for the fault."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    @property
+    def suggests_drift(self) -> bool:
+        return bool(_DRIFT.fullmatch(self.code) or _DRIFT.fullmatch(f"{self.code} {self}"))
 
 
 def no_answer(place: str, seconds: float) -> SourceError:
