@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from toolbox_mcp.plugin import Call, Limits, ToolError, Write
-from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 
 
 async def run(source, sql, *values, write=None, **limits):
@@ -16,7 +16,7 @@ async def run(source, sql, *values, write=None, **limits):
     package = type(source).__module__.rpartition(".")[0]
     statement = importlib.import_module(f"{package}.script").inspect(sql)
     call = Call("test", {}, {}, Limits(**limits), None, {}, write or Write())
-    return (await source.execute(Query(sql, statement, read_only=False), values, call)).items
+    return (await source.execute(ExecutionPlan(sql, statement, Mode.TRANSACTION), values, call)).items
 
 
 async def stored_by_failing(source, sql, words, **limits):

@@ -14,7 +14,7 @@ from toolbox_mcp.budget import BUDGET, SMALL_RESULT
 from toolbox_mcp.calls import audit, outcomes, sizes
 from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group
-from toolbox_mcp.plugin import Call, Client, Content, InputRequest, Limits, SourceError, ToolError, Write
+from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.footprint import Trail
 from toolbox_mcp.runtime import Snapshot
@@ -36,21 +36,6 @@ class NotFound(ToolboxError):
 
 class InvalidParams(ToolboxError):
     """The application, and not the model, made a mistake."""
-
-
-class SilentClient:
-    @property
-    def capabilities(self) -> Mapping[str, Any]:
-        return {}
-
-    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
-        pass
-
-    async def log(self, level: str, data: Any) -> None:
-        pass
-
-    async def ask(self, requests: Mapping[str, InputRequest]) -> Mapping[str, Mapping[str, Any]]:
-        raise ToolError("this tool asks for input, which only an MCP client can give")
 
 
 async def identify(snapshot: Snapshot, headers: Mapping[str, str], route: str = "") -> Caller:
@@ -124,7 +109,7 @@ class Invocation(Struct):
         stored = None
         if error is not None and (stored := self.write.stored):
             outcomes.add_notice(error, stored)
-        if self.source and error is not None and getattr(error, "suggests_drift", False):
+        if self.source and isinstance(error, ToolError) and error.suggests_drift:
             self.snapshot.sources[self.source].suspect(self._target.name)
         catalog = self.snapshot.catalog
         audit.record(

@@ -11,10 +11,10 @@ import uvloop
 
 from toolbox_mcp import calls, telemetry
 from toolbox_mcp.access import ANONYMOUS, AccessDenied
-from toolbox_mcp.calls.invocation import SilentClient
 from toolbox_mcp.catalog.problems import UnreadableCatalog, suggestion
 from toolbox_mcp.cli import options
 from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
+from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.runtime.redaction import redacted
 from toolbox_mcp.serving.reloading import Origin, files_origin, read_settled

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from toolbox_mcp.plugin.errors import ToolError
 from toolbox_mcp.plugin.footprint import Trail
 from toolbox_mcp.plugin.limits import Limits
 from toolbox_mcp.plugin.writes import Write
@@ -36,6 +37,23 @@ class Client(Protocol):
         On MCP 2026-07-28 this ends the request, and the tool runs again from its start when the answers
         come. So ask before doing anything that must not happen twice, and let exceptions pass.
         """
+
+
+class SilentClient:
+    """For a call that no MCP client made."""
+
+    @property
+    def capabilities(self) -> Mapping[str, Any]:
+        return {}
+
+    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
+        pass
+
+    async def log(self, level: str, data: Any) -> None:
+        pass
+
+    async def ask(self, requests: Mapping[str, InputRequest]) -> Mapping[str, Mapping[str, Any]]:
+        raise ToolError("this tool asks for input, which only an MCP client can give")
 
 
 class Embedder(Protocol):

@@ -18,6 +18,9 @@ class ConfigError(ToolboxError):
 class ToolError(ToolboxError):
     """A call failed. The agent reads the message, so it names no host, user or password."""
 
+    suggests_drift = False
+    """It failed as it would after a migration, so its source and its tool are checked again soon."""
+
 
 class ArgumentError(ToolError):
     """The caller's arguments are at fault."""

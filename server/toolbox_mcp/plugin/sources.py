@@ -34,6 +34,15 @@ class Source(Protocol):
         """Release everything. No call is running, and none follows."""
 
 
+class WatchedSource(Source):
+    """A source that notices changes to its schema, so its tools are checked again only after one."""
+
+    fingerprint: str | None = None
+    """Of the schema and the login's rights, as the last `check` found them. None if it is not known."""
+    reads_files = False
+    """Its tools may read files, so a rejected one can heal while the fingerprint stands still."""
+
+
 @dataclass(frozen=True, slots=True)
 class SourceContext:
     sandbox: Sandbox

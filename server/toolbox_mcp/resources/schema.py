@@ -1,18 +1,26 @@
 """A resource that describes a SQL source's tables as they are now."""
 
-from typing import Protocol
+from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, Rows
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, RowCollector
 from toolbox_mcp.resources.config import SchemaResourceConfig
+from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.registry import native_names
+from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.schema import Table
 
 _SOURCE_TYPES = native_names(lambda each: each.schema)
 
 
-class SqlSource(Protocol):
-    async def describe_schema(self, call: Call) -> Rows: ...
+class _Column(msgspec.Struct, omit_defaults=True):
+    name: str
+    type: str
+    nullable: bool
+    comment: str | None = None
+    labels: tuple[str, ...] | None = None
 
 
 def build_schema(config: SchemaResourceConfig, context: BuildContext) -> Resource:
@@ -23,9 +31,36 @@ def build_schema(config: SchemaResourceConfig, context: BuildContext) -> Resourc
     return Resource(_read, mime_type="application/json")
 
 
-async def _read(source: SqlSource, call: Call) -> str:
-    rows = await source.describe_schema(call)
-    document: dict[str, object] = {"tables": [msgspec.Raw(item) for item in rows.items]}
-    if rows.truncated:
-        document["truncated"] = f"cut at {rows.truncated}"
+async def _read(database: Database, call: Call) -> str:
+    collector = RowCollector(call.limits)
+    tables = await database.read_tables(call, count_rows=False)
+    for item in await map_in_turns(partial(_describe, database.default_schema), tables):
+        if not (collector.add(item) or await collector.add_when_free(item)):
+            break
+    document: dict[str, object] = {"tables": [msgspec.Raw(item) for item in collector.rows.items]}
+    if collector.rows.truncated:
+        document["truncated"] = f"cut at {collector.rows.truncated}"
     return msgspec.json.encode(document).decode()
+
+
+def _describe(default_schema: str, table: Table) -> bytes:
+    columns = [_Column(it.name, it.type, it.nullable, it.comment, it.labels) for it in table.columns]
+    described = {
+        "schema_name": table.schema or default_schema,
+        "table_name": table.name,
+        "kind": table.kind,
+        "comment": table.comment,
+        "columns": columns,
+        "keys": list(_keys(table)),
+    }
+    return msgspec.json.encode(described)
+
+
+def _keys(table: Table) -> Iterator[str]:
+    if table.primary_key:
+        yield f"PRIMARY KEY ({', '.join(table.primary_key)})"
+    for columns in table.unique:
+        yield f"UNIQUE ({', '.join(columns)})"
+    for key in table.foreign_keys:
+        target = key.table if key.schema == table.schema else f"{key.schema}.{key.table}"
+        yield f"FOREIGN KEY ({', '.join(key.columns)}) REFERENCES {target}({', '.join(key.references)})"

@@ -12,6 +12,7 @@ from toolbox_mcp import reasons, telemetry
 from toolbox_mcp.catalog.model import SourceEntry
 from toolbox_mcp.plugin import Source, SourceContext, SourceError, Tool, ToolError
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
+from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.runtime.redaction import credentials_in, redacted
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 CHECK_TIMEOUT = 12.0
 HEALTHY_INTERVAL = 10.0
 RETRY_INTERVALS = (0.25, 0.5, 1.0, 2.0, 4.0)
-SUSPICION_INTERVAL = 1.0
+RECHECK_INTERVAL = 1.0
 """However many calls fail, they bring at most one check this often."""
 
 
@@ -80,7 +81,7 @@ class LiveSource:
         self._tools: Mapping[str, Tool] = {}
         self._stale: dict[str, None] = {}
         """The tools to verify again, in order."""
-        self._suspicion: asyncio.TimerHandle | None = None
+        self._recheck_timer: asyncio.TimerHandle | None = None
         self._on_change = on_change
         self._wake = asyncio.Event()
         self._round = asyncio.Event()
@@ -118,9 +119,9 @@ class LiveSource:
         known = self.verifications.get(name)
         if known and known.tool.verify and not known.fault:
             self._stale[name] = None
-            if self._suspicion is None:
-                self._suspicion = asyncio.get_running_loop().call_later(
-                    SUSPICION_INTERVAL, self._wake.set, context=contextvars.Context()
+            if self._recheck_timer is None:
+                self._recheck_timer = asyncio.get_running_loop().call_later(
+                    RECHECK_INTERVAL, self._wake.set, context=contextvars.Context()
                 )
 
     async def refresh(self) -> None:
@@ -155,15 +156,15 @@ class LiveSource:
         failures = 0
         while True:
             self._wake.clear()
-            if self._suspicion:
-                self._suspicion.cancel()
-                self._suspicion = None
+            if self._recheck_timer:
+                self._recheck_timer.cancel()
+                self._recheck_timer = None
             before = (self.checked, self.failure, self.warnings, dict(self.verifications))
             try:
                 await self._check()
                 await self._verify()
                 settled = all(each.conclusive for each in self.verifications.values())
-                failures, pause = 0, HEALTHY_INTERVAL if settled else SUSPICION_INTERVAL
+                failures, pause = 0, HEALTHY_INTERVAL if settled else RECHECK_INTERVAL
             except Exception as error:
                 self._fail(self._failure(error))
                 failures, pause = failures + 1, RETRY_INTERVALS[min(failures, len(RETRY_INTERVALS) - 1)]
@@ -210,11 +211,13 @@ class LiveSource:
 
     def _mark_stale(self) -> None:
         """Every tool when the fingerprint has moved, and otherwise those that it cannot speak for."""
-        before, self.fingerprint = self.fingerprint, getattr(self.source, "fingerprint", None)
-        blind = self.fingerprint is None or getattr(self.source, "reads_files", False)
+        before, unwatched = self.fingerprint, True
+        if isinstance(source := self.source, WatchedSource):
+            self.fingerprint = source.fingerprint
+            unwatched = source.fingerprint is None or source.reads_files
         for name, each in self.verifications.items():
             if before != self.fingerprint or (
-                blind if each.fault else each.footprint and each.footprint.reads_files
+                unwatched if each.fault else each.footprint and each.footprint.reads_files
             ):
                 self._stale[name] = None
 

@@ -10,16 +10,17 @@ from toolbox_mcp import calls
 from toolbox_mcp.access import AccessDenied, Caller
 from toolbox_mcp.access.described import described_caller
 from toolbox_mcp.access.errors import BadToken
-from toolbox_mcp.calls.invocation import SilentClient
 from toolbox_mcp.catalog.model import Document, ToolEntry
 from toolbox_mcp.catalog.problems import Finding, Problem
 from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import InputRequest, ToolError, Write
+from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.tool_tests import ToolTest
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.status import statuses
-from toolbox_mcp.sources.sql.rollback import IRREVERSIBLE
+from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.transaction import IRREVERSIBLE
 from toolbox_mcp.tool_tests.expectations import Answer, compare
 
 
@@ -127,7 +128,7 @@ async def _call(
     try:
         answer = Answer.of(await calls.call_tool(invocation, entry.name, plain, secure))
     except (ToolError, AccessDenied, calls.InvalidParams) as error:
-        if getattr(error, "code", None) == IRREVERSIBLE:
+        if isinstance(error, QueryError) and error.code == IRREVERSIBLE:
             raise _Irreversible(str(error).removeprefix("unable to execute query: ")) from None
         answer = Answer(error=str(error))
     if write.trial and write.stored and entry.tool.rolls_back:

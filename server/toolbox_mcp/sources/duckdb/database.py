@@ -23,23 +23,20 @@ from toolbox_mcp.plugin import (
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.sources.duckdb.script import DIALECT
-from toolbox_mcp.sources.sql.analysis import Statement
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
-from toolbox_mcp.sources.sql.database import Query, terms_of
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
 from toolbox_mcp.sources.sql.explore import explore_tool_types
-from toolbox_mcp.sources.sql.queries import run_query
-from toolbox_mcp.sources.sql.rollback import Terms
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.schema import Table, read_tables, readable_query
 from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 _MISSING = (
     "DuckDB is not installed; install toolbox-operator[duckdb], or use an image built with VARIANT=duckdb"
 )
 _FILE = re.compile(r"/|\.(parquet|[ct]sv|(nd)?jsonl?|gz|zst)$", re.IGNORECASE)
-_SCHEMA = Path(__file__).with_name("schema.sql").read_text("utf-8")
+_DRIFT = re.compile("(Catalog|Binder)Exception ")
 
 
 class DuckdbConfig(SqlSourceConfig):
@@ -68,7 +65,12 @@ def _validate(config: DuckdbConfig, context: BuildContext) -> None:
 
 
 class DuckdbDatabase(EmbeddedDatabase):
-    reads_files = True  # So a rejected tool may heal while the fingerprint stands still.
+    reads_files = True
+    tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
+    unknown_table = re.compile("Table with name (.+?) does not exist")
+    unknown_column = re.compile(
+        'Referenced column "(.+?)" (?:was )?not found|does not have a column named "(.+?)"'
+    )
 
     def __init__(self, config: DuckdbConfig, context: SourceContext) -> None:
         sandbox, scratch = context.sandbox, tempfile.mkdtemp(prefix="toolbox-duckdb-")
@@ -90,7 +92,9 @@ class DuckdbDatabase(EmbeddedDatabase):
         }
         # DuckDB's own limit leaves out single values, results and its threads' stacks.
         memory = config.memory_limit * 3 // 2 + ((64 + 8 * config.threads) << 20)
-        engine = Engine("toolbox_mcp.sources.duckdb.driver", memory, repeat_mark="_")
+        engine = Engine(
+            "toolbox_mcp.sources.duckdb.driver", memory, repeat_mark="_", drift=_DRIFT, busy="OutOfMemory"
+        )
         super().__init__(config, engine, settings, scratch)
         self._installed = bool(find_spec("duckdb"))
 
@@ -99,25 +103,20 @@ class DuckdbDatabase(EmbeddedDatabase):
             raise SourceError(_MISSING)
         return await super().request(method, *arguments, **options)
 
-    async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
         bound = list(map(_bindable, values))
-        terms = terms_of(query, call)
         return await self.request(
-            "execute", query.sql, bound, terms, query.read_only, limits=call.limits, write=call.write
+            "execute", plan.sql, bound, plan.limits, plan.read_only, limits=call.limits, write=call.write
         )
 
-    async def verify(self, query: Query) -> Footprint:
-        found = await self.footprint(DIALECT.tables(query.sql), query.sql)
+    async def verify(self, plan: ExecutionPlan) -> Footprint:
+        found = await self.footprint(DIALECT.tables(plan.sql), plan.sql)
         return replace(found, reads_files=any(map(_FILE.search, found.reads)))
 
-    async def verify_terms(self, query: Query, terms: Terms) -> None:
-        await self.request("verify_terms", query.sql, terms)
-
-    async def read_tables(self, call: Call) -> list[Table]:
-        return await read_tables(self, readable_query(Path(__file__).parent), call)
-
-    async def describe_schema(self, call: Call) -> Rows:
-        return await run_query(self, Query(_SCHEMA, Statement(), read_only=True), (), call)
+    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
+        await self.request("check_write_limits", plan.sql, limits)
 
 
 def _bindable(value: Any) -> Any:

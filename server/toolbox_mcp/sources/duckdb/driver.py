@@ -11,11 +11,11 @@ from typing import Any
 
 import duckdb
 
-from toolbox_mcp.sources.duckdb.guard import ClearedStep, admit, refuse_outside
+from toolbox_mcp.sources.duckdb.guard import ClearedStep, admit, check_write_limits
 from toolbox_mcp.sources.duckdb.values import plan
 from toolbox_mcp.sources.duckdb.verify import bind_only, fingerprint
-from toolbox_mcp.sources.sql.rollback import Terms
 from toolbox_mcp.sources.sql.row_format import row_encoder
+from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
 from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path
 
 Cursor = duckdb.DuckDBPyConnection
@@ -149,35 +149,36 @@ class Connection:
                 columns = bind_only(cursor, step)
         return columns, None
 
-    def verify_terms(self, sql: str, terms: Terms) -> None:
+    def check_write_limits(self, sql: str, limits: WriteLimits) -> None:
         with self._session(sql) as (_, steps):
-            refuse_outside(terms, steps)
+            check_write_limits(limits, steps)
 
     def execute(
-        self, sql: str, values: Sequence[Any], terms: Terms | None, read_only: bool
+        self, sql: str, values: Sequence[Any], limits: WriteLimits | None, read_only: bool
     ) -> tuple[Sequence[str], int | None]:
         """Run every statement in one transaction, unless the SQL has its own. Gives the last one's result."""
         with self._session(sql, read_only) as (cursor, steps):
-            if terms:
-                refuse_outside(terms, steps)
+            if limits:
+                check_write_limits(limits, steps)
             self._written = explicit = False
-            affected = returned = 0
+            transaction, affected = Transaction(limits), 0
             cursor.execute("BEGIN TRANSACTION READ ONLY" if read_only else "BEGIN")
             columns: Sequence[str] | None = None
             for step in steps:
                 if self._channel.interrupted:
                     raise duckdb.InterruptException
                 if step.kind == "TRANSACTION":
-                    explicit = not terms and self._switch_transaction(cursor, step, explicit)
+                    explicit = not limits and self._switch_transaction(cursor, step, explicit)
                     continue
                 bound = _bound(step, values)
                 self._written |= step.writes
                 if step.writes_files:
                     self._channel.mark("sent")
-                if step.returns_rows and (step is steps[-1] or (terms and step.changes_rows)):
+                if step.returns_rows and (step is steps[-1] or (limits and step.changes_rows)):
                     # A query is only bound here. Anything else runs whole, and its rows are held.
                     relation = cursor.sql(step.sql, params=bound)
-                    returned += len(relation) if terms and step.changes_rows else 0
+                    if limits and step.changes_rows:
+                        transaction.changed += len(relation)
                     if step is steps[-1]:
                         columns = () if relation is None else self._put_rows(cursor, relation, bound)
                 else:
@@ -189,12 +190,13 @@ class Connection:
                     "the SQL left a transaction open, so it was rolled back; end it with COMMIT in one call"
                 )
                 raise Failure(message, "TransactionException")
-            if terms and (excess := terms.excess(affected + returned)):
-                raise Failure(*excess)
-            if terms and terms.trial:
-                cursor.rollback()
-            else:
+            transaction.changed += affected
+            if transaction.refusal:
+                raise Failure(*transaction.refusal)
+            if transaction.commits:
                 self._commit(cursor)
+            else:
+                cursor.rollback()
             return (columns, None) if columns is not None else ((), affected)
 
     def _switch_transaction(self, cursor: Cursor, step: ClearedStep, explicit: bool) -> bool:

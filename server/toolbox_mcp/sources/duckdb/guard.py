@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import duckdb
 
-from toolbox_mcp.sources.sql.rollback import Terms
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.sources.sql.worker import Failure
 
 _QUERIES = {"SELECT", "CALL", "PRAGMA", "EXPLAIN"}
@@ -101,16 +101,16 @@ def _admit(statement: duckdb.Statement, read_only: bool, confined: bool) -> Clea
     )
 
 
-def refuse_outside(terms: Terms, steps: Sequence[ClearedStep]) -> None:
-    """Raises Failure unless the statements can be held to the terms. BEGIN and COMMIT may enclose them."""
+def check_write_limits(limits: WriteLimits, steps: Sequence[ClearedStep]) -> None:
+    """Raises Failure unless the statements can keep within the limits. BEGIN and COMMIT may enclose them."""
     if steps and steps[0].keyword in ("begin", "start") and steps[-1].keyword in ("commit", "end"):
         steps = steps[1:-1]
     for step in steps:
         if step.kind == "TRANSACTION" or step.writes_files:
             what = "writes a file" if step.writes_files else "begins or ends a transaction on its way"
-            raise Failure(*terms.refusal(f"it {what}"))
-        if terms.counted and step.uncountable:
-            raise Failure(*terms.refusal(step.uncountable))
+            raise Failure(*limits.refusal(f"it {what}"))
+        if limits.counted and step.uncountable:
+            raise Failure(*limits.refusal(step.uncountable))
 
 
 def _uncountable(kind: str, keyword: str, words: list[str], writes: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
@@ -14,27 +15,24 @@ from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, T
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
 from toolbox_mcp.sources.mysql.column_grants import readable_columns
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
-from toolbox_mcp.sources.mysql.driver.connection import MysqlSession
+from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, presumes_read
 from toolbox_mcp.sources.mysql.driver.errors import code_and_text, connect_error, query_error
-from toolbox_mcp.sources.mysql.driver.transaction import Mode, mode_of
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.introspection import login_warnings, read_schema
-from toolbox_mcp.sources.mysql.rollback import refuse_outside
-from toolbox_mcp.sources.mysql.statements import inspect
-from toolbox_mcp.sources.mysql.verify import SchemaWatch
-from toolbox_mcp.sources.sql.analysis import Statement
-from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
-from toolbox_mcp.sources.sql.errors import QueryError, with_readable
+from toolbox_mcp.sources.mysql.introspection import login_warnings
+from toolbox_mcp.sources.mysql.statements import TRANSACTIONAL, inspect, parsed
+from toolbox_mcp.sources.mysql.verify import SchemaWatch, check_write_limits
+from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
-from toolbox_mcp.sources.sql.rollback import Terms
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.schema import Table, read_tables, readable_query
 from toolbox_mcp.sources.sql.tls import tls_context
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
 
-_GRANTS = Query("SHOW GRANTS", Statement(), read_only=True)
+_GRANTS = own_read("SHOW GRANTS")
 _OWN_LIMITS = Limits()
 _KILL_ATTEMPTS = 5
 _OUTCOME_PATIENCE = 2.0
@@ -44,42 +42,46 @@ _READ_ONLY = {"1290", "1792", "1836"}
 _NO_VERDICT = {"1205", "1213", "1317", "1969", "3024"}
 _HIDDEN_WRITE = "it writes from within a query"
 _DENIED = {"1142", "1143"}
+_ASKS_IF_READ_ONLY = re.compile("(?:tx|transaction)_read_only", re.IGNORECASE)
 
 
-class MysqlDatabase:
+class MysqlDatabase(Database):
+    tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
+    # A login is denied a table that may not exist.
+    unknown_table = re.compile(r"Table '(.+?)' doesn't exist|denied .* for table (\S+)")
+    unknown_column = re.compile("Unknown column '(.+?)' in")
+
     def __init__(self, config: MysqlConfig, context: SourceContext) -> None:
         self.labels = DatabaseLabels("mysql", config.name, config.database, config.host, str(config.port))
         self.sql_commenter = context.sql_commenter if config.sql_commenter is None else config.sql_commenter
         self._config = config
         self._options = read_options(config)
+        self.default_schema = self._options.database
         self._tls = tls_context(self._options.tls)
         self._program = context.user_agent
         self._pool = Pool(self._connect, config.pool, MysqlSession.ping)
         self._killing: set[asyncio.Task[None]] = set()
         self._watch = SchemaWatch(self._options.database)
 
-    @property
-    def fingerprint(self) -> str | None:
-        return self._watch.fingerprint
-
-    async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
         bound, seconds = list(map(_bindable, values)), self._config.query_timeout
-        terms = terms_of(query, call)
-        mode, reconnected = mode_of(query, terms, multi_statements=self._options.multi_statements), False
+        plan, reconnected = self._tighten(plan), False
         try:
             async with asyncio.timeout(seconds):
                 while True:
                     try:
-                        return await self._run(query, mode, comment + query.sql, bound, call)
+                        return await self._run(plan, comment + plan.sql, bound, call)
                     except QueryError as error:
                         if error.code in _DENIED:
                             raise await self._explain_denial(error) from None
-                        if query.read_only or error.code not in _READ_ONLY:
+                        if plan.read_only or error.code not in _READ_ONLY:
                             raise
-                        if mode is Mode.PRESUMED_READ:
-                            if terms and terms.counted:
-                                raise query_fault(terms.refusal(_HIDDEN_WRITE)) from None
-                            mode = Mode.TRANSACTION
+                        if presumes_read(plan):
+                            if plan.limits and plan.limits.counted:
+                                raise WriteRefused(plan.limits.refusal(_HIDDEN_WRITE)) from None
+                            plan = plan.with_mode(Mode.TRANSACTION)
                             continue
                         # After a failover the address leads to the primary, but the connections do not.
                         self._pool.clear()
@@ -89,49 +91,53 @@ class MysqlDatabase:
         except TimeoutError:
             raise ToolError(f"the query timed out after the source's queryTimeout of {seconds:g}s") from None
 
-    async def verify(self, query: Query) -> Footprint:
-        named = self._watch.note(query.sql)
+    def _tighten(self, plan: ExecutionPlan) -> ExecutionPlan:
+        keyword = parsed(plan).keyword
+        if plan.mode is Mode.AUTOCOMMIT and keyword in TRANSACTIONAL and not self._options.multi_statements:
+            return plan.with_mode(Mode.TRANSACTION)  # The server will take only one statement.
+        if presumes_read(plan) and not plan.limits and _ASKS_IF_READ_ONLY.search(plan.sql):
+            return plan.with_mode(Mode.TRANSACTION)  # A read-only session would change the answer.
+        return plan
+
+    async def verify(self, plan: ExecutionPlan) -> Footprint:
+        named = self._watch.note(plan.sql)
+        if not plan.read_only:
+            plan = plan.with_mode(Mode.AUTOCOMMIT)  # It is only prepared, so it needs no guard.
         try:
-            async with self._session(query, Mode.READ, _OWN_LIMITS) as session:
+            async with self._session(plan, _OWN_LIMITS) as session:
                 await session.wire.fetch(f"SET lock_wait_timeout = {not session.wire.mariadb:d}")
-                prepared = await session.prepare(query, query.sql)
+                prepared = await session.prepare(plan, plan.sql)
         except QueryError as error:
             if error.code in _NO_VERDICT:
                 raise Inconclusive("it could not be checked in time; is a table locked?") from None
             raise
         return self._watch.footprint(named, prepared)
 
-    async def verify_terms(self, query: Query, terms: Terms) -> None:
-        mode = mode_of(query, terms, multi_statements=self._options.multi_statements)
+    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
         try:
-            async with self._session(query, mode, _OWN_LIMITS) as session:
-                if mode is Mode.TRANSACTION:
-                    await refuse_outside(terms, session.wire, query)
+            async with self._session(plan, _OWN_LIMITS) as session:
+                if plan.writes:
+                    await check_write_limits(session.wire, plan, limits)
                 else:
-                    await session.prepare(query, query.sql)
+                    await session.prepare(plan, plan.sql)
         except QueryError as error:
-            raise query_fault(terms.refusal(_HIDDEN_WRITE)) if error.code in _READ_ONLY else error from None
-
-    async def read_tables(self, call: Call) -> list[Table]:
-        return await read_tables(self, readable_query(Path(__file__).parent), call)
-
-    async def describe_schema(self, call: Call) -> Rows:
-        return await read_schema(self, call)
+            raise WriteRefused(limits.refusal(_HIDDEN_WRITE)) if error.code in _READ_ONLY else error from None
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
         if not (grants := self._watch.grants):
             await asyncio.to_thread(inspect, "SELECT 1")  # Loads the tokenizer, which would stall a call.
         with suppress(BusyError):
-            await self._pool.probe(self._look)
+            await self._pool.probe(self._probe)
         if grants and grants != self._watch.grants:
             self._pool.clear()  # A connection keeps the global rights and the roles that it began with.
         return login_warnings(self._watch.grants, read_only=self._config.read_only)
 
-    async def _look(self, session: MysqlSession) -> None:
+    async def _probe(self, session: MysqlSession) -> None:
         try:
             await session.wire.finish_reset()
             await self._watch.read(session.wire)
+            self.fingerprint = self._watch.fingerprint
         except MySQLError as error:
             raise connect_error(error, self._options) from None
 
@@ -139,15 +145,15 @@ class MysqlDatabase:
         self._pool.close()
         await asyncio.gather(*self._killing, return_exceptions=True)
 
-    async def _run(self, query: Query, mode: Mode, sql: str, values: Sequence[Any], call: Call) -> Rows:
-        async with self._session(query, mode, call.limits) as session:
-            if (terms := terms_of(query, call)) and mode is Mode.TRANSACTION:
-                await refuse_outside(terms, session.wire, query)
-            prepared = await session.prepare(query, sql, judged=bool(terms))
+    async def _run(self, plan: ExecutionPlan, sql: str, values: Sequence[Any], call: Call) -> Rows:
+        async with self._session(plan, call.limits) as session:
+            if plan.limits and plan.writes:
+                await check_write_limits(session.wire, plan, plan.limits)
+            prepared = await session.prepare(plan, sql)
             if len(values) != (prepared.placeholders if prepared else 0):
                 raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")
-            work = session.execute(query, mode, prepared or sql, values, call)
-            if mode is not Mode.TRANSACTION:
+            work = session.execute(plan, prepared or sql, values, call)
+            if plan.mode is not Mode.TRANSACTION:
                 return await work
             task = asyncio.create_task(work)
             try:
@@ -159,7 +165,7 @@ class MysqlDatabase:
 
     async def _explain_denial(self, denial: QueryError) -> QueryError:
         try:
-            async with self._session(_GRANTS, Mode.READ, _OWN_LIMITS) as session:
+            async with self._session(_GRANTS, _OWN_LIMITS) as session:
                 return with_readable(denial, await readable_columns(session.wire, str(denial)))
         except ToolError:
             return denial
@@ -189,23 +195,23 @@ class MysqlDatabase:
         return session
 
     @asynccontextmanager
-    async def _session(self, query: Query, mode: Mode, limits: Limits) -> AsyncIterator[MysqlSession]:
-        session = await self._begin(query, mode, limits)
+    async def _session(self, plan: ExecutionPlan, limits: Limits) -> AsyncIterator[MysqlSession]:
+        session = await self._begin(plan, limits)
         try:
             yield session
-            await session.end(query)
+            await session.end(plan)
         except MySQLError as error:
             session.running = False
             if not isinstance(failure := query_error(error), SourceError):
-                await session.end(query)
+                await session.end(plan)
             raise failure from None
         finally:
             self._release(session)
 
-    async def _begin(self, query: Query, mode: Mode, limits: Limits, *, retry: bool = True) -> MysqlSession:
+    async def _begin(self, plan: ExecutionPlan, limits: Limits, *, retry: bool = True) -> MysqlSession:
         session = await self._pool.acquire()
         try:
-            await session.begin(query, mode, limits)
+            await session.begin(plan, limits)
         except BaseException as error:
             self._pool.release(session)
             if not isinstance(error, MySQLError):
@@ -214,7 +220,7 @@ class MysqlDatabase:
                 raise connect_error(error, self._options) from None
             # The server went away while the connection was idle, so the other idle ones are dead too.
             self._pool.clear()
-            return await self._begin(query, mode, limits, retry=False)
+            return await self._begin(plan, limits, retry=False)
         return session
 
     def _release(self, session: MysqlSession) -> None:

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 
 from toolbox_mcp.plugin import BuildContext, Call, Parameter, Rows, Tool, ToolConfig, ToolError, ToolType
 from toolbox_mcp.sources.mysql.column_grants import has_column_grants
 from toolbox_mcp.sources.mysql.statements import DIALECT, QUERIES, inspect
-from toolbox_mcp.sources.sql.analysis import Statement
-from toolbox_mcp.sources.sql.database import Database, Query
+from toolbox_mcp.sources.sql.database import Database, run_query
 from toolbox_mcp.sources.sql.errors import StatementError
-from toolbox_mcp.sources.sql.queries import run_query
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import embedded_json
 from toolbox_mcp.sources.sql.rules import note_for_audit, without_stalling
 
@@ -33,11 +31,6 @@ def login_warnings(grants: Sequence[str], *, read_only: bool) -> list[str]:
     return []
 
 
-async def read_schema(database: Database, call: Call) -> Rows:
-    sql = Path(__file__).with_name("schema.sql").read_text("utf-8")
-    return _as_documents(await run_query(database, Query(sql, Statement(), read_only=True), (), call))
-
-
 async def _plan(database: Database, call: Call) -> Rows:
     sql = call.arguments["sql_statement"]
     await note_for_audit(DIALECT, sql, call)
@@ -48,8 +41,10 @@ async def _plan(database: Database, call: Call) -> Rows:
     if statement.refusal or statement.keyword not in QUERIES:
         reason = statement.refusal or f"it begins with {statement.keyword}"
         raise ToolError(f"unable to plan the statement: give one query that only reads; {reason}")
-    query = Query(f"EXPLAIN FORMAT=JSON {sql}", inspect("EXPLAIN"), read_only=True, caller_written=True)
-    return _as_documents(await run_query(database, query, (), call))
+    plan = ExecutionPlan(
+        f"EXPLAIN FORMAT=JSON {sql}", inspect("EXPLAIN"), Mode.READ_ONLY, caller_written=True
+    )
+    return _as_documents(await run_query(database, plan, (), call))
 
 
 def _build_plan_tool(_config: ToolConfig, _context: BuildContext) -> Tool:

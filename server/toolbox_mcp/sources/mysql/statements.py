@@ -12,9 +12,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar
 
 from toolbox_mcp.sources.sql.analysis import Statement
-from toolbox_mcp.sources.sql.database import Query
 from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
 from toolbox_mcp.sources.sql.errors import StatementError
+from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.tables import table_finder
 
 if TYPE_CHECKING:
@@ -64,9 +64,9 @@ class MysqlStatement(Statement):
     """Names among which are those of the tables that it writes."""
 
 
-def parsed(query: Query) -> MysqlStatement:
-    """The statements of the catalogue are never parsed."""
-    return query.statement if isinstance(query.statement, MysqlStatement) else MysqlStatement()
+def parsed(plan: ExecutionPlan) -> MysqlStatement:
+    """Our own statements are never parsed."""
+    return plan.analysis if isinstance(plan.analysis, MysqlStatement) else MysqlStatement()
 
 
 def inspect(sql: str) -> MysqlStatement:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 from zlib import crc32
@@ -11,8 +11,10 @@ from asyncmy.constants import FIELD_TYPE as TYPE
 
 from toolbox_mcp.plugin.footprint import Column, Footprint, JsonType
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.statements import DIALECT
-from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.mysql.statements import DIALECT, names_in, parsed
+from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
+from toolbox_mcp.sources.sql.plan import ExecutionPlan
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 # The columns that count, by table of information_schema, with the one that names a schema first.
@@ -54,6 +56,26 @@ _TYPES: dict[int, tuple[str, JsonType]] = {
 }
 _TEXTS = {TYPE.STRING: ("char", "binary"), TYPE.VAR_STRING: ("varchar", "varbinary")}
 
+# Names are matched in the current database and in any that is named, which errs towards refusing.
+_TABLES = """
+SELECT t.table_name FROM information_schema.tables t LEFT JOIN information_schema.engines e USING (engine)
+WHERE t.table_schema IN (DATABASE(), {0}) AND t.table_name IN ({0})
+  AND t.table_type NOT IN ('VIEW', 'SYSTEM VIEW', 'SEQUENCE') AND COALESCE(e.transactions, 'NO') <> 'YES'
+"""
+_VIEWS = """
+SELECT table_name, view_definition FROM information_schema.views
+WHERE table_schema IN (DATABASE(), {0}) AND table_name IN ({0})
+"""
+_TRIGGERS = """
+SELECT trigger_name, action_statement FROM information_schema.triggers
+WHERE event_object_schema IN (DATABASE(), {0}) AND event_object_table IN ({0})
+"""
+_ROUTINES = """
+SELECT routine_name, routine_definition FROM information_schema.routines
+WHERE routine_schema IN (DATABASE(), {0}) AND routine_name IN ({0})
+"""
+_FUNCTIONS = f"{_ROUTINES} AND routine_type = 'FUNCTION'"
+
 
 class SchemaWatch:
     """Covers the source's database, and any other that a checked statement names."""
@@ -89,7 +111,8 @@ class SchemaWatch:
         """Raises QueryError for a right that the server checks only when the statement runs."""
         guarded = [name for name in named.reads if name.lower().startswith("information_schema.innodb_")]
         if guarded and self.grants and not any(map(_SEES_PROCESSES.match, self.grants)):
-            raise QueryError(f"the login needs the PROCESS privilege to read {guarded[0]}", "1227")
+            message = f"the login needs the PROCESS privilege to read {guarded[0]}"
+            raise QueryError(message, "1227", suggests_drift=True)
         if not prepared:
             return named
         # Anything but a table's own column may take its type from the values that are bound.
@@ -135,3 +158,44 @@ def _column(definition: Any, *, settled: bool) -> Column:
     if name.endswith("int") and flags & _UNSIGNED:
         name += " unsigned"
     return Column(definition.name, name, json if settled else "any")
+
+
+async def check_write_limits(wire: MysqlWire, plan: ExecutionPlan, limits: WriteLimits) -> None:
+    """Raises WriteRefused if the server shows that a write cannot be rolled back, or counted."""
+    if reason := await _why_unbounded(wire, plan, limits.counted):
+        raise WriteRefused(limits.refusal(reason))
+
+
+async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) -> str | None:
+    statement = parsed(plan)
+    if counted and (function := await _stored_function(wire, plan)):
+        return f"it calls the stored function {function}(), which may write"
+    seen: set[str] = set()
+    names = {*statement.targets, *statement.functions} or names_in(plan.sql)
+    while names - seen:
+        seen |= names
+        if tables := await _named(wire, _TABLES, names):
+            return f"the table {tables[0][0]} has no transactions"
+        views = await _named(wire, _VIEWS, names)
+        if unseen := [name for name, definition in views if not definition]:
+            return f"without SHOW VIEW the login cannot tell whether {unseen[0]} has transactions"
+        code = [*views, *await _named(wire, _TRIGGERS, names), *await _named(wire, _ROUTINES, names)]
+        names = {name for _, text in code for name in names_in(text or "")}
+    return None
+
+
+async def _stored_function(wire: MysqlWire, plan: ExecutionPlan) -> str | None:
+    """One that the statement calls, by itself or through views."""
+    called, seen = set(parsed(plan).functions), set[str]()
+    names = names_in(plan.sql)
+    while names - seen:
+        seen |= names
+        names = {name for _, text in await _named(wire, _VIEWS, names) for name in names_in(text or "")}
+        called |= names
+    return next((name for name, _ in await _named(wire, _FUNCTIONS, called)), None)
+
+
+async def _named(wire: MysqlWire, query: str, names: Collection[str]) -> Sequence[tuple[str, ...]]:
+    # No name holds a character beyond the Basic Multilingual Plane, and comparing with one is an error.
+    literals = [f"_utf8mb4 x'{name.encode().hex()}'" for name in names if name and max(name) <= "\uffff"]
+    return await wire.fetch(query.format(", ".join(literals))) if literals else ()

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -20,28 +20,23 @@ from toolbox_mcp.sources.postgres.driver.session import TERMINATE
 from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, claim_values
 from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.postgres.options import read_options
-from toolbox_mcp.sources.postgres.rollback import find_obstacle
-from toolbox_mcp.sources.postgres.statements import controls_transaction, may_commit
+from toolbox_mcp.sources.postgres.statements import controls_transaction
 from toolbox_mcp.sources.postgres.system_catalog import (
-    Effect,
     SystemCatalog,
     login_warnings,
     readable_columns,
 )
-from toolbox_mcp.sources.postgres.verify import Verifier, read_fingerprint
+from toolbox_mcp.sources.postgres.verify import Verifier, check_write_limits, read_fingerprint
 from toolbox_mcp.sources.sql import errors
-from toolbox_mcp.sources.sql.analysis import Statement
-from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
+from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
-from toolbox_mcp.sources.sql.queries import run_query
-from toolbox_mcp.sources.sql.rollback import Terms
-from toolbox_mcp.sources.sql.schema import Table, read_tables, readable_query
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
 
-_SCHEMA = Query(Path(__file__).with_name("schema.sql").read_text("utf-8"), Statement(), read_only=True)
 _LISTS = frozenset((list, tuple))
 _CANCEL_PATIENCE = 1.0
 _UNWATCHED = "the system catalogs cannot be read, so a changed schema shows only when a call fails"
@@ -51,7 +46,11 @@ _DENIED = "42501"
 _AFTER_MIGRATION = ("22", "0A", "26", "42")
 
 
-class PostgresDatabase:
+class PostgresDatabase(Database):
+    tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
+    unknown_table = re.compile('ERROR: relation "(.+?)" does not exist')
+    unknown_column = re.compile("ERROR: column (.+?) does not exist")
+
     def __init__(self, config: PostgresConfig, context: SourceContext) -> None:
         self.labels = DatabaseLabels(
             "postgresql", config.name, config.database, config.host, str(config.port)
@@ -67,27 +66,23 @@ class PostgresDatabase:
         self._stopping: set[asyncio.Task[None]] = set()
         self._warnings: Sequence[str] = ()
         self._verifier = Verifier(len(self._claim_settings))
-        self.fingerprint: str | None = None
 
     async def execute(
-        self, query: Query, values: Sequence[Any], call: Call, comment: str = "", *, retry: bool = True
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = "", *, retry: bool = True
     ) -> Rows:
         claims = claim_values(self._claim_settings, call.claims) if self._claim_settings else ()
         connection = await self._pool.acquire()
         try:
-            effect = Effect.READS
-            if not query.read_only and (query.statement.refusal or query.statement.functions):
-                effect = await self._effect(connection, query)
-            if terms := terms_of(query, call):
-                query, effect = await self._held_to(terms, connection, query, effect)
+            if not plan.read_only and (plan.analysis.functions or plan.writes or plan.limits):
+                plan = await self._tighten(connection, plan)
             if not _LISTS.isdisjoint(map(type, values)):
-                texts = await self._bind_lists(connection, query, values, claims)
+                texts = await self._bind_lists(connection, plan, values, claims)
             else:
                 texts = list(map(as_argument, values))
-            reply = await connection.run(query, effect, comment, texts, claims, call)
+            reply = await connection.run(plan, comment, texts, claims, call)
             if reply.error:
-                if not (self._mended(connection, query, reply) and retry and not call.write.stored):
-                    raise await _rejection(connection, query, reply.error)
+                if not (self._recover(connection, plan, reply) and retry and not call.write.stored):
+                    raise await _rejection(connection, plan, reply.error)
             elif reply.columns is None:
                 return Rows([], rows_affected(reply))
             elif not (encoder := self._catalog.encoders.get(reply.columns)) and connection.idle:
@@ -97,62 +92,62 @@ class PostgresDatabase:
         finally:
             self._release(connection)
         if reply.error or reply.columns is None:
-            return await self.execute(query, values, call, comment, retry=False)
+            return await self.execute(plan, values, call, comment, retry=False)
         encoder = encoder or await self._catalog.new_encoder(reply.columns, connection.encoding, self._fetch)
         return short_result(reply, encoder, call.limits) or await collect_rows(reply, encoder, call.limits)
 
-    def _mended(self, connection: PostgresConnection, query: Query, reply: Reply) -> bool:
+    def _recover(self, connection: PostgresConnection, plan: ExecutionPlan, reply: Reply) -> bool:
         """Drop whatever of ours may have caused the error. Says whether another try could succeed."""
         code = (reply.error or {}).get("C", "")
-        if code == _READ_ONLY_TRANSACTION and not (query.read_only or self._asks_for_read_only):
+        if code == _READ_ONLY_TRANSACTION and not (plan.read_only or self._asks_for_read_only):
             # After a failover, the address leads to a primary and our connections do not.
             self._pool.clear()
             return True
-        if code.startswith(_AFTER_MIGRATION) and not (reply.started or query.caller_written):
+        if code.startswith(_AFTER_MIGRATION) and not (reply.started or plan.caller_written):
             connection.forget_statements()
-            self._placeholders.pop(query.sql, None)
+            self._placeholders.pop(plan.sql, None)
             return True
         return False
 
-    async def _effect(self, connection: PostgresConnection, query: Query) -> Effect:
-        statement = query.statement
-        if controls_transaction(query.sql, statement):
+    async def _tighten(self, connection: PostgresConnection, plan: ExecutionPlan) -> ExecutionPlan:
+        """Adds what the system catalog says of the functions and tables in a plan that is not read-only."""
+        analysis, mode, limits = plan.analysis, plan.mode, plan.limits
+        if controls_transaction(plan.sql, analysis):
             raise ToolError(
                 "unable to execute query: each call is a transaction of its own, so it cannot begin or end "
                 "one, or hold a lock; put changes that belong together in one statement, with WITH or DO"
             )
-        if may_commit(query.sql, statement):
-            return Effect.COMMITS
-        if statement.refusal and statement.command != "Call":
-            return Effect.WRITES
-        effect = await self._catalog.effect_of(statement.functions, connection.fetch)
-        return max(effect, Effect.WRITES) if statement.refusal else min(effect, Effect.WRITES)
-
-    async def _held_to(
-        self, terms: Terms, connection: PostgresConnection, query: Query, effect: Effect
-    ) -> tuple[Query, Effect]:
-        """How to run a query so that nothing is committed against the terms."""
-        if effect and (reason := await find_obstacle(connection.fetch, query.sql, counted=terms.counted)):
-            raise query_fault(terms.refusal(reason))
-        if terms.counted and not query.statement.refusal:
+        if mode is Mode.READ:
+            mode = min(await self._catalog.mode_of(analysis.functions, connection.fetch), Mode.TRANSACTION)
+        elif analysis.command == "Call":
+            mode = max(await self._catalog.mode_of(analysis.functions, connection.fetch), mode)
+        if not limits:
+            return plan.with_mode(mode)
+        if mode is not Mode.READ:
+            await check_write_limits(connection.fetch, plan.sql, limits)
+        if limits.counted and not plan.writes:
             # The database then refuses a write that is hidden where the parser does not see it.
-            return replace(query, read_only=True), Effect.READS
-        return query, max(effect, Effect.WRITES)
+            return plan.with_mode(Mode.READ_ONLY)
+        return plan.with_mode(max(mode, Mode.TRANSACTION))
 
     async def _fetch(self, sql: str, values: Fields) -> list[Fields]:
         async with self._borrow() as connection:
             return await connection.fetch(sql, values)
 
     async def _bind_lists(
-        self, connection: PostgresConnection, query: Query, values: Sequence[Any], claims: Sequence[bytes]
+        self,
+        connection: PostgresConnection,
+        plan: ExecutionPlan,
+        values: Sequence[Any],
+        claims: Sequence[bytes],
     ) -> Fields:
         """A list is an array or JSON, depending on its placeholder's type."""
-        delimiters, expires = self._placeholders.get(query.sql, ([], 0.0))
+        delimiters, expires = self._placeholders.get(plan.sql, ([], 0.0))
         if time.monotonic() > expires:
-            types = await connection.describe(query.sql, claims)
+            types = await connection.describe(plan.sql, claims)
             delimiters = await self._catalog.array_delimiters(types, connection.fetch)
-            if not query.caller_written:
-                self._placeholders[query.sql] = delimiters, time.monotonic() + STATEMENT_LIFETIME
+            if not plan.caller_written:
+                self._placeholders[plan.sql] = delimiters, time.monotonic() + STATEMENT_LIFETIME
         return [
             as_array(value, delimiter)
             if delimiter and isinstance(value, list | tuple)
@@ -160,24 +155,21 @@ class PostgresDatabase:
             for value, delimiter in zip(values, chain(delimiters, repeat(None)), strict=False)
         ]
 
-    async def verify(self, query: Query) -> Footprint:
+    async def verify(self, plan: ExecutionPlan) -> Footprint:
         async with self._borrow() as connection:
-            return await self._verifier.verify(connection, query)
+            return await self._verifier.verify(connection, plan)
 
-    async def verify_terms(self, query: Query, terms: Terms) -> None:
+    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
         async with self._borrow() as connection:
-            await self._held_to(terms, connection, query, await self._effect(connection, query))
+            await self._tighten(connection, plan)
 
-    async def read_tables(self, call: Call) -> list[Table]:
-        return await read_tables(self, readable_query(Path(__file__).parent), call)
-
-    async def describe_schema(self, call: Call) -> Rows:
-        return await run_query(self, _SCHEMA, (), call)
+    def without_guesses(self, message: str) -> str:
+        return re.sub(r"\nHINT: Perhaps you meant to reference the column .*", "", message)
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
         try:
-            await self._pool.probe(self._look)
+            await self._pool.probe(self._probe)
         except BusyError:
             pass
         except ToolError as error:
@@ -187,7 +179,7 @@ class PostgresDatabase:
             raise error if isinstance(error, SourceError) else SourceError(str(error)) from None
         return self._warnings
 
-    async def _look(self, connection: PostgresConnection) -> None:
+    async def _probe(self, connection: PostgresConnection) -> None:
         fingerprint = await read_fingerprint(connection)
         if fingerprint is None or fingerprint != self.fingerprint:
             self._warnings = (
@@ -245,8 +237,10 @@ class PostgresDatabase:
             self._pool.release(connection)
 
 
-async def _rejection(connection: PostgresConnection, query: Query, fields: Mapping[str, str]) -> ToolError:
-    parsed = query.statement.syntax_error
+async def _rejection(
+    connection: PostgresConnection, plan: ExecutionPlan, fields: Mapping[str, str]
+) -> ToolError:
+    parsed = plan.analysis.syntax_error
     if parsed and parsed.startswith(f"{fields.get('M')}, at character"):
         # The database agrees with our parser, which also says where.
         return QueryError(f"unable to execute query: {parsed}", fields.get("C", ""))

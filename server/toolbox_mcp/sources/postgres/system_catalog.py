@@ -1,12 +1,12 @@
 """What the database says of its types, its functions and the login's rights."""
 
 from collections.abc import Awaitable, Callable, Collection
-from enum import IntEnum
 
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.driver.messages import Fields, read_columns
 from toolbox_mcp.sources.postgres.driver.rows import RowEncoder
 from toolbox_mcp.sources.postgres.driver.values import BUILT_IN, TEXT, Codec, array_of, as_array
+from toolbox_mcp.sources.sql.plan import Mode
 
 Fetch = Callable[[str, Fields], Awaitable[list[Fields]]]
 
@@ -21,10 +21,11 @@ SELECT oid, typbasetype, CASE WHEN typoutput = 'pg_catalog.array_out'::regproc T
 FROM pg_catalog.pg_type JOIN wanted USING (oid)
 """
 # The built-in functions that write are known by name. Of the others, only a volatile one can.
+# The numbers are those of `Mode`.
 _FUNCTIONS = """
 SELECT proname, pg_catalog.bool_or(prokind = 'p'), pg_catalog.max(CASE
-    WHEN prokind = 'p' AND (lanname IN ('c', 'internal') OR prosrc ~* 'commit|rollback|call') THEN 2
-    WHEN provolatile = 'v' AND pronamespace <> 'pg_catalog'::regnamespace THEN 1 ELSE 0 END)
+    WHEN prokind = 'p' AND (lanname IN ('c', 'internal') OR prosrc ~* 'commit|rollback|call') THEN 3
+    WHEN provolatile = 'v' AND pronamespace <> 'pg_catalog'::regnamespace THEN 2 ELSE 1 END)
 FROM pg_catalog.pg_proc JOIN pg_catalog.pg_language l ON l.oid = prolang
 WHERE proname = ANY ($1::pg_catalog.name[]) GROUP BY 1
 """
@@ -59,19 +60,11 @@ FROM pg_catalog.pg_roles WHERE rolname = current_user
 """
 
 
-class Effect(IntEnum):
-    """The most that a statement may do."""
-
-    READS = 0
-    WRITES = 1
-    COMMITS = 2
-
-
 class SystemCatalog:
     """Each fact is looked up once."""
 
     def __init__(self) -> None:
-        self._effects: dict[str, Effect] = {}
+        self._modes: dict[str, Mode] = {}
         self.encoders: dict[bytes, RowEncoder] = {}
         """By RowDescription."""
         self._parts: dict[int, tuple[int, int, bytes]] = {}
@@ -91,18 +84,19 @@ class SystemCatalog:
         await self._learn(oids, fetch)
         return [self._delimiter(oid) for oid in oids]
 
-    async def effect_of(self, functions: Collection[str], fetch: Fetch) -> Effect:
-        found = {name: self._effects[name] for name in functions if name in self._effects}
+    async def mode_of(self, functions: Collection[str], fetch: Fetch) -> Mode:
+        """The mode that a statement needs to call these."""
+        found = {name: self._modes[name] for name in functions if name in self._modes}
         if unknown := [name for name in functions if name not in found]:
-            for name, procedure, effect in await fetch(_FUNCTIONS, [as_array(unknown)]):
+            for name, procedure, mode in await fetch(_FUNCTIONS, [as_array(unknown)]):
                 key = (name or b"").decode()
-                found[key] = Effect(int(effect or 0))
+                found[key] = Mode(int(mode or 0))
                 if procedure == b"f":
-                    self._effects[key] = found[key]
-        return max(found.values(), default=Effect.READS)
+                    self._modes[key] = found[key]
+        return max(found.values(), default=Mode.READ)
 
     def forget_functions(self) -> None:
-        self._effects.clear()
+        self._modes.clear()
 
     async def _learn(self, oids: Collection[int], fetch: Fetch) -> None:
         unknown = [oid for oid in oids if oid not in BUILT_IN and oid not in self._parts]

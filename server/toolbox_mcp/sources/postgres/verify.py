@@ -12,10 +12,13 @@ from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, statement
 from toolbox_mcp.sources.postgres.driver.values import as_array
 from toolbox_mcp.sources.postgres.driver.wire import Reply
+from toolbox_mcp.sources.postgres.parser import parse
 from toolbox_mcp.sources.postgres.statements import inspect
+from toolbox_mcp.sources.postgres.system_catalog import Fetch
 from toolbox_mcp.sources.postgres.tables import Name, dotted, relations
-from toolbox_mcp.sources.sql.database import Query
-from toolbox_mcp.sources.sql.errors import QueryError, StatementError
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
+from toolbox_mcp.sources.sql.plan import ExecutionPlan
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 FINGERPRINT = Path(__file__).with_name("fingerprint.sql").read_text("utf-8")
 
@@ -90,6 +93,54 @@ _JSON_TYPES: dict[int, JsonType] = {
     **dict.fromkeys((700, 701, 1700), "number"),
 }
 
+_JSON_STRING = r'("(?:[^"\\]++|\\.)*+")'
+# Any name but the first of a column reference may be a function or an operator.
+_NAMES = re.compile(rf'(?<!"fields":\[\{{)"String":\{{"sval":{_JSON_STRING}')
+_TABLES = re.compile(f'"relname":{_JSON_STRING}')
+_TARGETS = re.compile(
+    rf'"(?:Insert|Update|Delete|Merge)Stmt":\{{"relation":\{{(?:"\w+":{_JSON_STRING},)*?"relname":{_JSON_STRING}'
+)
+
+# Names are matched in every schema, which errs towards refusing. Of an extension's functions in C, those
+# that write are known by name.
+_HIDDEN_WRITES = """
+WITH RECURSIVE reached(class, id) AS (
+    SELECT tableoid, oid FROM pg_catalog.pg_proc WHERE proname = ANY ($1::pg_catalog.name[])
+    UNION SELECT tableoid, oid FROM pg_catalog.pg_operator WHERE oprname = ANY ($1::pg_catalog.name[])
+    UNION SELECT tableoid, oid FROM pg_catalog.pg_class WHERE relname = ANY ($2::pg_catalog.name[])
+    UNION SELECT d.refclassid, d.refobjid FROM reached
+    LEFT JOIN pg_catalog.pg_rewrite r ON class = 'pg_catalog.pg_class'::regclass AND r.ev_class = id
+    JOIN pg_catalog.pg_depend d
+      ON d.classid = coalesce(r.tableoid, class) AND d.objid = coalesce(r.oid, id)
+    WHERE class <> 'pg_catalog.pg_class'::regclass
+       OR (r.ev_type = '1' AND (SELECT relkind FROM pg_catalog.pg_class WHERE oid = id) = 'v')
+), written(id) AS (
+    SELECT oid FROM pg_catalog.pg_class WHERE relname = ANY ($3::pg_catalog.name[])
+    UNION SELECT d.refobjid FROM written
+    JOIN pg_catalog.pg_rewrite r ON r.ev_class = id AND r.ev_type = '1'
+    JOIN pg_catalog.pg_depend d
+      ON (d.classid, d.objid, d.refclassid) = (r.tableoid, r.oid, 'pg_catalog.pg_class'::regclass)
+)
+SELECT 'it calls ' || proname || '(), which may write; if it does not, declare it STABLE'
+FROM reached JOIN pg_catalog.pg_proc p ON (p.tableoid, p.oid) = (class, id)
+JOIN pg_catalog.pg_language l ON l.oid = prolang
+WHERE provolatile = 'v' AND pronamespace <> 'pg_catalog'::regnamespace AND lanname NOT IN ('c', 'internal')
+  AND prokind <> 'p' AND prorettype <> 'pg_catalog.trigger'::regtype
+UNION ALL
+SELECT 'a rule rewrites writes to ' || relname
+FROM written JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_rewrite ON ev_class = id
+WHERE ev_type <> '1' AND is_instead
+LIMIT 1
+"""
+_FOREIGN = """
+SELECT relname || ' is a foreign table, which may have no transactions'
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_foreign_table ON ftrelid = c.oid
+JOIN pg_catalog.pg_foreign_server s ON s.oid = ftserver
+JOIN pg_catalog.pg_foreign_data_wrapper w ON w.oid = srvfdw
+WHERE relname = ANY ($1::pg_catalog.name[]) AND fdwname <> 'postgres_fdw'
+LIMIT 1
+"""
+
 
 class Verifier:
     """For one fingerprint, since it remembers what it looks up."""
@@ -99,30 +150,30 @@ class Verifier:
         self._answers: dict[tuple[bytes | str | None, ...], list[Fields]] = {}
         self._bodies: dict[str, tuple[Mapping[str, str] | None, Sequence[str]]] = {}
 
-    async def verify(self, connection: PostgresConnection, query: Query) -> Footprint:
-        parsed = inspect(query.sql)
-        batch = messages.parse(connection.encode(query.sql)) + messages.DESCRIBE_STATEMENT
-        described = await self._rehearse(connection, batch, 0, b"")
+    async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> Footprint:
+        parsed = inspect(plan.sql)
+        batch = messages.parse(connection.encode(plan.sql)) + messages.DESCRIBE_STATEMENT
+        described = await self._dry_run(connection, batch, 0, b"")
         if described.error:
             raise query_error(described.error)
-        plan = b""
-        if not (parsed.command or parsed.placeholders is None or _UNPLANNABLE.match(query.sql)):
-            plan = await self._plan(connection, query.sql, described)
+        explained = b""
+        if not (parsed.command or parsed.placeholders is None or _UNPLANNABLE.match(plan.sql)):
+            explained = await self._explain(connection, plan.sql, described)
         sequences = {
-            name.replace(b"''", b"'").decode(connection.encoding) for name in _NEXT_VALUE.findall(plan)
+            name.replace(b"''", b"'").decode(connection.encoding) for name in _NEXT_VALUE.findall(explained)
         }
         functions = await self._follow(connection, parsed.functions)
         if sequences or functions:
             for (denied,) in await self._ask(connection, _DENIED, sorted(sequences), functions):
                 raise query_error({"C": "42501", "M": f"permission denied for {_text(denied)}"})
-        if changes := [each.decode() for each in _ROW_CHANGE.findall(plan)]:
+        if changes := [each.decode() for each in _ROW_CHANGE.findall(explained)]:
             for trigger, column in await self._ask(connection, _LOST_BY_TRIGGER, changes):
                 message = f'column "{_text(column)}" of the trigger {_text(trigger)} does not exist'
                 raise query_error({"C": "42703", "M": message})
         columns = await self._typed(connection, messages.read_typed_columns(described.columns or b""))
         oids = messages.read_parameter_types(described.parameters)
         placeholders = await self._typed(connection, [(b"$%d" % n, oid, -1) for n, oid in enumerate(oids, 1)])
-        return replace(await self._tables(connection, query.sql), columns=columns, placeholders=placeholders)
+        return replace(await self._tables(connection, plan.sql), columns=columns, placeholders=placeholders)
 
     async def _follow(self, connection: PostgresConnection, called: Sequence[str]) -> list[str]:
         """Checks those of these functions that are written in SQL. Returns them all, with what those call."""
@@ -157,7 +208,7 @@ class Verifier:
         prepare = f"PREPARE toolbox_check{f'({types})' * bool(types)} AS {body}"
         while True:
             batch = _explained(connection, prepare, ["NULL"] * count)
-            error = (await self._rehearse(connection, batch, 1, _STAND_IN_CLAIMS[0])).error or {}
+            error = (await self._dry_run(connection, batch, 1, _STAND_IN_CLAIMS[0])).error or {}
             # With a context, it comes from something that the planner ran with our stand-in values.
             if error.get("C") not in _MISSING_OR_DENIED or "W" in error:
                 return None, parsed.functions
@@ -168,7 +219,7 @@ class Verifier:
                 return error, ()
             prepare = numbered
 
-    async def _plan(self, connection: PostgresConnection, sql: str, described: Reply) -> bytes:
+    async def _explain(self, connection: PostgresConnection, sql: str, described: Reply) -> bytes:
         """EXPLAIN checks privileges, which describing a statement does not."""
         oids = messages.read_parameter_types(described.parameters)
         types = await self._types(connection, [(oid, -1) for oid in oids])
@@ -179,17 +230,17 @@ class Verifier:
         ]
         batch = _explained(connection, f"PREPARE toolbox_check AS {sql}", nulls)
         for claim in _STAND_IN_CLAIMS[: None if self._claims else 1]:
-            reply = await self._rehearse(connection, batch, 1, claim)
+            reply = await self._dry_run(connection, batch, 1, claim)
             if not reply.error:
                 return b"\n".join(line or b"" for run, _ in reply.runs for (line,) in messages.read_rows(run))
             if reply.error.get("C", "").startswith(_REFUSALS) and not (self._claims and "W" in reply.error):
                 raise query_error(reply.error)
         return b""
 
-    async def _rehearse(
+    async def _dry_run(
         self, connection: PostgresConnection, batch: bytes, before: int, claim: bytes
     ) -> Reply:
-        reply = await connection.rehearse(_SETTINGS + batch, before + 1, [claim] * self._claims)
+        reply = await connection.dry_run(_SETTINGS + batch, before + 1, [claim] * self._claims)
         if reply.error and reply.error.get("C", "").startswith(_NO_VERDICT):
             raise Inconclusive(f"it could not be checked: {reply.error.get('M')}; is a table locked?")
         return reply
@@ -237,7 +288,7 @@ class Verifier:
                 self._answers.clear()
             batch = statement(sql, [connection.encode(_text(each)) for each in values])
             # In a transaction of ours, since behind a pooler only that has the source's search path.
-            reply = await self._rehearse(connection, batch, 0, b"")
+            reply = await self._dry_run(connection, batch, 0, b"")
             if reply.error and reply.error.get("C") != "42501":
                 raise Inconclusive(f"it could not be checked: {reply.error.get('M')}")
             rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
@@ -279,3 +330,19 @@ def _with_placeholder(sql: str, place: int, function: str, arguments: Sequence[s
 
 def _text(value: bytes | None) -> str:
     return (value or b"").decode()
+
+
+async def check_write_limits(fetch: Fetch, sql: str, limits: WriteLimits) -> None:
+    """Raises WriteRefused if the system catalog shows that a write cannot be rolled back, or counted."""
+    tree = parse(sql.encode())
+    targets = [table for _, table in _TARGETS.findall(tree)]
+    found = await fetch(_FOREIGN, [_name_array(targets)]) if targets else []
+    if limits.counted and not found:
+        names = _NAMES.findall(tree), _TABLES.findall(tree), targets
+        found = await fetch(_HIDDEN_WRITES, list(map(_name_array, names)))
+    if found:
+        raise WriteRefused(limits.refusal(_text(found[0][0])))
+
+
+def _name_array(quoted: list[str]) -> bytes:
+    return as_array(list(map(json.loads, set(quoted))))

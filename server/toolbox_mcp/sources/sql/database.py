@@ -1,65 +1,107 @@
-"""What an engine provides so that the shared tools can run on it."""
+"""What an engine provides, and running a plan on it with its comment, metric and span."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+import re
+from abc import abstractmethod
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
 
-from toolbox_mcp.plugin import Call, Rows, Source
+from toolbox_mcp import telemetry
+from toolbox_mcp.plugin import Call, Limits, Rows
+from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.plugin.sources import WatchedSource
+from toolbox_mcp.sources.sql.commenter import comment_for
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.rollback import Fault, Terms
-from toolbox_mcp.telemetry import DatabaseLabels
+from toolbox_mcp.sources.sql.plan import ExecutionPlan
+from toolbox_mcp.sources.sql.pool import TURN
+from toolbox_mcp.sources.sql.schema import Table, parse_tables
+from toolbox_mcp.sources.sql.transaction import WriteLimits
+from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
-if TYPE_CHECKING:
-    from toolbox_mcp.sources.sql.schema import Table
-
-
-def query_fault(fault: Fault) -> QueryError:
-    return QueryError(f"unable to execute query: {fault.message}", fault.code)
+_SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
-    sql: str
-    statement: Statement
-    read_only: bool
-    """Run it with every read-only guard. Its statement has been accepted already."""
-    caller_written: bool = False
-    """The caller chose some of the text: cache nothing for it, and reset the session afterwards."""
-
-
-def terms_of(query: Query, call: Call) -> Terms | None:
-    """None when a write is committed whatever it changes."""
-    if query.read_only or not (call.limits.max_affected_rows or call.write.trial):
-        return None
-    return Terms(call.limits.max_affected_rows, call.write.trial)
-
-
-class Database(Source, Protocol):
+class Database(WatchedSource):
     """An open SQL source."""
 
-    labels: DatabaseLabels
-    sql_commenter: bool
+    labels: telemetry.DatabaseLabels
+    sql_commenter = False
+    tables_query: ExecutionPlan
+    """The engine's tables.sql."""
+    default_schema = ""
+    """What the engine calls the schema that is empty in a `Table`."""
+    unknown_table: re.Pattern[str]
+    unknown_column: re.Pattern[str]
+    """Each finds the name, as its last group, in the engine's error for one that it does not know."""
 
-    @property
-    def fingerprint(self) -> str | None:
-        """Of the schema and the login's rights, as the last `check` found them. None if it is not known."""
+    @abstractmethod
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
+        """Run `comment + plan.sql` within `call.limits`. When cancelled, end the query in the database.
 
-    async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:
-        """Run `comment + query.sql` within `call.limits`. When cancelled, end the query in the database.
-
-        Hold a write to `terms_of` the call, mark `call.write`, and set the result's `columns`.
+        Keep a write within `plan.limits`, mark `call.write`, and set the result's `columns`.
         """
 
-    async def verify(self, query: Query) -> Footprint:
-        """Raise ToolError if the database would reject the query, or Inconclusive. Nothing is run."""
+    @abstractmethod
+    async def verify(self, plan: ExecutionPlan) -> Footprint:
+        """Raise ToolError if the database would reject the statement, or Inconclusive. Nothing is run."""
 
-    async def verify_terms(self, query: Query, terms: Terms) -> None:
-        """Raise ToolError if only the database can tell that the query cannot be held to the terms."""
+    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
+        """Raise ToolError if only the database can tell that the plan cannot keep within its limits."""
 
-    async def describe_schema(self, call: Call) -> Rows:
-        """The tables and views that the login can see, with their columns."""
+    async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
+        """What the login may read now. Without `count_rows`, a table has only an estimate that is free."""
+        return await query_tables(self, (), call)
 
-    async def read_tables(self, call: Call) -> "list[Table]":
-        """What the login may read now."""
+    def without_guesses(self, message: str) -> str:
+        """An error without the engine's own suggestions, which may name what the login cannot read."""
+        return message
+
+
+def run_query(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Awaitable[Rows]:
+    if call.write.trial:
+        plan = plan.as_dry_run()
+    return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, values, call)
+
+
+async def run_own_query(database: Database, plan: ExecutionPlan, values: Sequence[Any] = ()) -> Rows:
+    """A read that the server makes for itself, and so has no caller."""
+    return await database.execute(plan, values, Call("", {}, {}, Limits(), SilentClient(), {}))
+
+
+async def query_tables(database: Database, values: Sequence[Any], call: Call) -> list[Table]:
+    """The call's limits on rows and bytes are for its result, and do not apply here."""
+    call = replace(call, limits=replace(_SCHEMA_LIMITS, timeout=call.limits.timeout))
+    return await parse_tables(await run_query(database, database.tables_query, values, call))
+
+
+async def _run_in_span(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Rows:
+    with telemetry.QuerySpan(database.labels, "" if plan.caller_written else plan.sql) as span:
+        try:
+            rows = await _run(database, plan, values, call)
+        except QueryError as error:
+            span.code = error.code
+            raise
+        finally:
+            # Only a connection tells MariaDB from MySQL, and this query may have made the first.
+            span.labels = database.labels
+        span.rows = len(rows.items)
+        return rows
+
+
+async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Rows:
+    TURN.set(call.name)
+    comment = ""
+    if database.sql_commenter:
+        comment = comment_for(database.labels.system, call, telemetry.trace_carrier().get("traceparent"))
+    began, failure = perf_counter(), ("", "")
+    try:
+        return await database.execute(plan, values, call, comment)
+    except BaseException as error:
+        failure = error.code if isinstance(error, QueryError) else "", type(error).__name__
+        raise
+    finally:
+        QUERY_DURATION.observe(perf_counter() - began, database.labels + failure)

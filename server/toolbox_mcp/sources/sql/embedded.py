@@ -24,6 +24,7 @@ from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
 from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.worker import GRACE, NUMBER, frame
@@ -33,6 +34,8 @@ _MAX_LENGTH = 256 * 1024
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
 # glibc would otherwise keep what each thread has freed, which counts against the worker's limit.
 _ALLOCATOR = {"MALLOC_ARENA_MAX": "2", "MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
+
+_WRITE_STEPS = {"sent": Write.sent, "committed": Write.committed, "rolled_back": Write.rolled_back}
 
 
 def check_text(sql: str) -> None:
@@ -115,6 +118,10 @@ class Engine:
     memory: int
     repeat_mark: str
     """As in `Rows`: the engine numbers the repeated columns of a subquery or view."""
+    drift: re.Pattern[str]
+    """Matches the code and message of an error about a missing object."""
+    busy: str
+    """How the code begins when a check has met a lock, or other calls have all the memory."""
     sources: int = 0
     _worker: _Worker | None = None
 
@@ -170,7 +177,7 @@ class _Connection:
                 self.busy = message[0] == "rows"
                 return message
             for step in message[1:]:
-                getattr(write, step)()
+                _WRITE_STEPS[step](write)
 
     async def stop(self, write: Write) -> None:
         """End the running statement, and learn what became of its write."""
@@ -198,10 +205,8 @@ class _Connection:
         return not self.busy
 
 
-class EmbeddedDatabase:
+class EmbeddedDatabase(Database):
     """`settings` go to each of the engine's connections. `scratch` is a folder that ends with the source."""
-
-    sql_commenter = False  # There is no log that a comment could appear in.
 
     def __init__(
         self, config: SqlSourceConfig, engine: Engine, settings: dict[str, Any], scratch: str | None
@@ -216,7 +221,6 @@ class EmbeddedDatabase:
         self._probes = Pool(self._connect, config.pool)
         self._stopping: set[asyncio.Task[None]] = set()
         self._closed = False
-        self.fingerprint: str | None = None
         engine.sources += 1
 
     async def request(
@@ -256,7 +260,7 @@ class EmbeddedDatabase:
         try:
             columns: Sequence[Any] = (await self.request("verify", statement)).columns
         except QueryError as error:
-            if error.code.startswith(("SQLITE_BUSY", "OutOfMemory")):
+            if error.code.startswith(self._engine.busy):
                 raise Inconclusive(f"it could not be checked: {error}") from None
             raise
         return replace(named, columns=tuple(map(Column._make, columns)))
@@ -274,7 +278,9 @@ class EmbeddedDatabase:
         while True:
             kind, *content = await connection.receive(write)
             if kind == "failed":
-                raise QueryError(f"unable to execute query: {content[0]}", content[1])
+                message, code = content
+                drifted = bool(self._engine.drift.match(f"{code} {message}"))
+                raise QueryError(f"unable to execute query: {message}", code, suggests_drift=drifted)
             if kind == "unusable":
                 raise self._unusable(content[0])
             if kind == "done" and write.stored:

@@ -1,17 +1,11 @@
 """Why a statement was not run, or no connection was made. Only an error's detail names a host or login."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from toolbox_mcp import reasons
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.plugin.errors import ToolboxError
-
-# Each engine's words for a missing object or right.
-_DRIFT = re.compile(
-    r"42(P01|703|883|704|501)|3F000|10(44|49|54)|114[236]|1227|13(05|56|70)|(Catalog|Binder)Exception"
-    r"|SQLITE_ERROR .*(no such|has no column).*"
-)
+from toolbox_mcp.sources.sql.transaction import Refusal
 
 
 class StatementError(ToolboxError):
@@ -21,13 +15,18 @@ class StatementError(ToolboxError):
 class QueryError(ToolError):
     """The database rejected a query. `code` is its own code for the fault."""
 
-    def __init__(self, message: str, code: str) -> None:
+    def __init__(self, message: str, code: str, *, suggests_drift: bool = False) -> None:
         super().__init__(message)
         self.code = code
+        self.suggests_drift = suggests_drift
 
-    @property
-    def suggests_drift(self) -> bool:
-        return bool(_DRIFT.fullmatch(self.code) or _DRIFT.fullmatch(f"{self.code} {self}"))
+
+class WriteRefused(QueryError):
+    """A write could not be kept within its limits."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(f"unable to execute query: {refusal.message}", refusal.code)
+        self.reason = refusal.message
 
 
 def no_answer(place: str, seconds: float) -> SourceError:
@@ -51,4 +50,4 @@ def unreachable(place: str, cause: object) -> SourceError:
 def with_readable(denial: QueryError, columns: Mapping[str, Sequence[str]]) -> QueryError:
     """A denial that also says which columns of each table the login may read."""
     hints = [f"HINT: of {table} you may read only {', '.join(names)}" for table, names in columns.items()]
-    return QueryError("\n".join([str(denial), *hints]), denial.code) if hints else denial
+    return QueryError("\n".join([str(denial), *hints]), denial.code, suggests_drift=denial.suggests_drift)

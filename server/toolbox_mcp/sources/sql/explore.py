@@ -1,6 +1,5 @@
 """The `-search-schema` and `-query` tool types, whose every answer suits a model's context."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,14 +17,13 @@ from toolbox_mcp.plugin import (
     ToolType,
 )
 from toolbox_mcp.plugin.limits import LimitsConfig
-from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.database import Database, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.queries import run_query
 from toolbox_mcp.sources.sql.rules import note_for_audit
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest
 from toolbox_mcp.sources.sql.schema_text import MOST_TOKENS, SchemaText, token_bound
-from toolbox_mcp.sources.sql.tools import accept_from_caller, refuse_forgeable
+from toolbox_mcp.sources.sql.tools import plan_for_caller, refuse_forgeable
 
 _MOST_ROWS = 200
 _MOST_READ_BYTES = 512 * 1024
@@ -35,17 +33,6 @@ _ADVICE = (
     "For the rest, page with ORDER BY, LIMIT and OFFSET; or filter, aggregate, "
     "or select fewer columns or parts of long values."
 )
-# Each engine's words for a name that it does not know. MySQL denies a table that may not exist.
-_UNKNOWN_TABLE = re.compile(
-    r"""ERROR: relation "(.+?)" does not exist|Table '(.+?)' doesn't exist|denied .* for table (\S+)"""
-    r"|no such table: (.+?) \(SQLITE|Table with name (.+?) does not exist"
-)
-_UNKNOWN_COLUMN = re.compile(
-    r"ERROR: column (.+?) does not exist|Unknown column '(.+?)' in|no such column: (.+?)(?: - | \(SQLITE)"
-    r'|Referenced column "(.+?)" (?:was )?not found|does not have a column named "(.+?)"'
-)
-# PostgreSQL's guess may be a column that the login cannot read.
-_OWN_GUESS = re.compile(r"\nHINT: Perhaps you meant to reference the column .*")
 
 
 def explore_tool_types(
@@ -100,12 +87,12 @@ def _build_query(
             max_bytes=limits.max_bytes if own.max_bytes else min(limits.max_bytes, _MOST_READ_BYTES),
         )
         try:
-            query = await accept_from_caller(sql, dialect, source)
-            rows = await run_query(database, query, (), replace(call, limits=limits))
+            plan = await plan_for_caller(sql, dialect, source)
+            rows = await run_query(database, plan, (), replace(call, limits=limits))
         except ToolError as error:
             message = _shortened(str(error)).replace("the source is read-only", "this tool is read-only", 1)
             if isinstance(error, QueryError):
-                message = _OWN_GUESS.sub("", message)
+                message = database.without_guesses(message)
                 with suppress(ToolError):
                     message += await _hint(text, dialect, database, call, message)
             error.args = (message,)
@@ -140,10 +127,10 @@ def _shortened(message: str) -> str:
 async def _hint(text: SchemaText, dialect: Dialect, database: Database, call: Call, message: str) -> str:
     if "you may read only" in message:
         return ""
-    if found := _UNKNOWN_TABLE.search(message):
+    if found := database.unknown_table.search(message):
         hint = await _table_hint(text, database, call, _last_name(found[found.lastindex or 0]))
         return hint or "\nHINT: no table that you may read has a name like it; search the schema"
-    if not (found := _UNKNOWN_COLUMN.search(message)):
+    if not (found := database.unknown_column.search(message)):
         return ""
     sql = call.arguments["sql"][:_MOST_SCANNED_CHARACTERS]
     named = {_last_name(name).casefold() for name in dialect.tables(sql).reads}

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import msgspec
 
 from toolbox_mcp.plugin import Parameter
-from toolbox_mcp.sources.sql.database import Database, Query
+from toolbox_mcp.sources.sql.database import Database, run_own_query
 from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError
-from toolbox_mcp.sources.sql.queries import run_own_query
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 
 LIST_AS_TEXT = "ListAsText"
 
@@ -100,22 +100,22 @@ def doubtful_comparisons(sql: str, dialect: Dialect, parameters: Sequence[Parame
 
 
 async def check_comparisons(
-    database: Database, query: Query, dialect: Dialect, doubtful: Sequence[ListComparison]
+    database: Database, plan: ExecutionPlan, dialect: Dialect, doubtful: Sequence[ListComparison]
 ) -> None:
     """Raise QueryError unless the database has an array or JSON on the other side of each."""
     if not (support := dialect.lists):
         return
     for each in doubtful:
         if support.json_columns:
-            lookup = Query(support.json_columns, dialect.inspect(support.json_columns), read_only=True)
+            lookup = own_read(support.json_columns, dialect.inspect(support.json_columns))
             rows = await run_own_query(database, lookup, [each.other])
             tables = {msgspec.json.decode(row)["name"].upper() for row in rows.items}
-            if tables & {token.word.removeprefix('"') for token in _tokens(query.sql, support.tokens)}:
+            if tables & {token.word.removeprefix('"') for token in _tokens(plan.sql, support.tokens)}:
                 continue
         else:
             try:
                 await database.verify(
-                    replace(query, sql=f"{query.sql[: each.end]}::text{query.sql[each.end :]}")
+                    replace(plan, sql=f"{plan.sql[: each.end]}::text{plan.sql[each.end :]}")
                 )
             except QueryError:
                 continue

@@ -11,9 +11,8 @@ from pydantic import Field
 
 from toolbox_mcp.plugin import BuildContext, Call, Model, Parameter, Rows, Tool, ToolConfig, ToolType
 from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.sources.sql.analysis import Statement
-from toolbox_mcp.sources.sql.database import Database, Query
-from toolbox_mcp.sources.sql.queries import run_query
+from toolbox_mcp.sources.sql.database import Database, run_query
+from toolbox_mcp.sources.sql.plan import own_read
 
 
 class Report(Model):
@@ -25,10 +24,6 @@ class Report(Model):
     columns: tuple[str, ...] = Field(description="The columns of the result.")
     shape: Literal["rows", "array"] = Field("rows", description="With array, all rows make one item.")
     statement: str = Field(description="One statement that only reads.")
-
-    @property
-    def query(self) -> Query:
-        return Query(self.statement, Statement(), read_only=True)
 
     def values(self, call: Call) -> Sequence[Any]:
         return [call.arguments[name] for name in self.bind or (each.name for each in self.parameters)]
@@ -49,19 +44,19 @@ def report_tool_types(prefix: str, folder: Path) -> dict[str, ToolType[Any]]:
 
 def _build(path: Path, _config: ToolConfig, _context: BuildContext) -> Tool:
     report = read_report(path)
-    query = report.query
+    plan = own_read(report.statement)
     footprint: Footprint | None = None
 
     async def run(database: Database, call: Call) -> Rows:
         call.trail.footprint = footprint
-        rows = await run_query(database, query, report.values(call), call)
+        rows = await run_query(database, plan, report.values(call), call)
         if report.shape == "array":
             rows.items = [b"[%b]" % b",".join(rows.items)]
         return rows
 
     async def verify(database: Database) -> Footprint:
         nonlocal footprint
-        footprint = await database.verify(query)
+        footprint = await database.verify(plan)
         return replace(footprint, columns=()) if report.shape == "array" else footprint
 
     return Tool(run, report.parameters, read_only=True, description=report.description, verify=verify)

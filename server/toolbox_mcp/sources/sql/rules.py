@@ -1,4 +1,4 @@
-"""Whether a source may run a statement, and whether a template leaves the caller free to write SQL."""
+"""Reading a caller's SQL without stalling, and whether a template leaves the caller free to write SQL."""
 
 import asyncio
 import threading
@@ -9,10 +9,7 @@ from typing import TypeVar
 from toolbox_mcp.plugin import Call
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.parameters import Item
-from toolbox_mcp.sources.sql.config import SqlSourceConfig
-from toolbox_mcp.sources.sql.database import Query
 from toolbox_mcp.sources.sql.dialect import Dialect
-from toolbox_mcp.sources.sql.errors import StatementError
 
 T = TypeVar("T")
 
@@ -41,21 +38,6 @@ async def note_for_audit(dialect: Dialect, sql: str, call: Call) -> None:
         trail.footprint = dialect.tables(sql)
     elif len(sql) <= _LONGEST_SCANNED:
         trail.footprint = await asyncio.wrap_future(_PARSER.submit(dialect.tables, sql))
-
-
-def accept(sql: str, dialect: Dialect, source: SqlSourceConfig, *, caller_written: bool) -> Query:
-    """The query for `sql`. Raises StatementError if it is malformed or the source forbids it."""
-    statement = dialect.inspect(sql)
-    if statement.syntax_error and (source.read_only or source.carries_identity):
-        raise StatementError(statement.syntax_error)
-    if source.read_only and statement.refusal:
-        raise StatementError(f"the source is read-only, and the statement is refused: {statement.refusal}")
-    if source.carries_identity and statement.changes_session:
-        raise StatementError(
-            "the source passes the caller's identity to the database, and the statement could change it: "
-            f"{statement.refusal}"
-        )
-    return Query(sql, statement, source.read_only, caller_written)
 
 
 def is_restricted(value: Item, escapes: Collection[str], *, listed: bool = False) -> bool:

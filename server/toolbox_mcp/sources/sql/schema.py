@@ -5,21 +5,14 @@ Each engine's `tables.sql` gives a row for each table, in the shape of `_TableRo
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, structs
 
-from toolbox_mcp.plugin import Call, Limits, ToolError
+from toolbox_mcp.plugin import Rows, ToolError
 from toolbox_mcp.search.turns import map_in_turns
-from toolbox_mcp.sources.sql.analysis import Statement
-from toolbox_mcp.sources.sql.database import Database, Query
-from toolbox_mcp.sources.sql.queries import run_query
 
-_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 _SPELT_ENUM = re.compile(r"enum\('.*'\)", re.IGNORECASE | re.DOTALL)
 _LABEL = re.compile(r"'((?:[^']|'')*)'")
 
@@ -81,20 +74,8 @@ class _TableRow(Struct, gc=False):
     keys: tuple[_KeyRow, ...] | str | None
 
 
-@cache
-def _statement(folder: Path) -> str:
-    return (folder / "tables.sql").read_text("utf-8")
-
-
-def readable_query(folder: Path) -> Query:
-    return Query(_statement(folder), Statement(), read_only=True)
-
-
-async def read_tables(database: Database, query: Query, call: Call, *values: object) -> list[Table]:
-    """In order of name. The call's limits on rows and bytes are for its result, and do not apply."""
-    rows = await run_query(
-        database, query, values, replace(call, limits=replace(_LIMITS, timeout=call.limits.timeout))
-    )
+async def parse_tables(rows: Rows) -> list[Table]:
+    """In order of name."""
     if rows.truncated:
         raise ToolError(f"the schema cannot be read whole, because of {rows.truncated}")
     try:

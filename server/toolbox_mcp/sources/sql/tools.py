@@ -9,13 +9,12 @@ from weakref import WeakSet
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.database import Database, Query, query_fault
+from toolbox_mcp.sources.sql.database import Database, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
-from toolbox_mcp.sources.sql.errors import QueryError, StatementError
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
 from toolbox_mcp.sources.sql.lists import ListComparison, check_comparisons, doubtful_comparisons
-from toolbox_mcp.sources.sql.queries import run_query
-from toolbox_mcp.sources.sql.rollback import Terms
-from toolbox_mcp.sources.sql.rules import accept, is_restricted, note_for_audit, without_stalling
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan
+from toolbox_mcp.sources.sql.rules import is_restricted, note_for_audit, without_stalling
 from toolbox_mcp.sources.sql.variants import known_values, verify_variants
 from toolbox_mcp.templates import Template, TemplateError
 
@@ -52,71 +51,69 @@ def _build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -
 
 def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: BuildContext) -> Tool:
     try:
-        query = accept(sql, dialect, context.source, caller_written=False)
+        plan = make_plan(sql, dialect.inspect(sql), context.source, context.max_affected_rows)
         doubtful = doubtful_comparisons(sql, dialect, config.parameters)
     except StatementError as error:
         advice = "; a bound value cannot name a table, so use {{.name}} and templateParameters"
         raise ConfigError(
             f"{error}{advice if _PLACEHOLDER_AS_NAME.search(sql) else ''}", "statement"
         ) from None
-    terms = Terms(context.max_affected_rows)
-    if terms.counted and (reason := query.statement.uncountable):
-        raise ConfigError(terms.refusal(reason).message, "statement")
-    if doubt := query.statement.syntax_error:
+    except WriteRefused as error:
+        raise ConfigError(error.reason, "statement") from None
+    if doubt := plan.analysis.syntax_error:
         context.warn(f"{doubt}; the database will judge whether it is valid there", "statement")
-    names = _bound_names(query, dialect, config, context)
+    names = _bound_names(plan, dialect, config, context)
 
-    cleared: WeakSet[Database] = WeakSet()
+    verified: WeakSet[Database] = WeakSet()
     footprint: Footprint | None = None
 
     def run(database: Database, call: Call) -> Any:
         nonlocal footprint
         call.trail.footprint = footprint = footprint or dialect.tables(sql)
-        return run_query(database, query, [call.arguments[name] for name in names], call)
+        return run_query(database, plan, [call.arguments[name] for name in names], call)
 
     async def verify(database: Database) -> Footprint:
         nonlocal footprint
-        cleared.discard(database)
-        footprint = await _verify(database, query, dialect, terms, doubtful, config.parameters)
-        cleared.add(database)
+        verified.discard(database)
+        footprint = await _verify(database, plan, dialect, doubtful, config.parameters)
+        verified.add(database)
         return footprint
 
-    async def run_once_cleared(database: Database, call: Call) -> Any:
-        if database not in cleared:
+    async def run_once_verified(database: Database, call: Call) -> Any:
+        if database not in verified:
             await verify(database)
         return await run(database, call)
 
     parameters = (*config.parameters, *config.template_parameters)
-    runner = run_once_cleared if doubtful else run
-    return Tool(runner, parameters, query.read_only, verify=verify, marks_writes=True, rolls_back=True)
+    runner = run_once_verified if doubtful else run
+    return Tool(runner, parameters, plan.read_only, verify=verify, marks_writes=True, rolls_back=True)
 
 
 async def _verify(
     database: Database,
-    query: Query,
+    plan: ExecutionPlan,
     dialect: Dialect,
-    terms: Terms,
     doubtful: Sequence[ListComparison],
     parameters: Sequence[Parameter],
 ) -> Footprint:
-    """Raises ToolError for whatever would refuse every call of the query."""
-    footprint = await database.verify(query)
+    """Raises ToolError for whatever would refuse every call of the statement."""
+    footprint = await database.verify(plan)
     for parameter, slot in zip(parameters, footprint.placeholders, strict=False):
         is_always_sent = parameter.required or parameter.default is not None
         if is_always_sent and slot.json in _NEVER_TAKEN_BY.get(parameter.type, ()):
             message = f"{slot.name} takes {slot.type}, but {parameter.name} has type: {parameter.type}"
-            raise QueryError(message, "42804")
-    if terms.counted:
-        if reason := query.statement.uncountable:
-            raise query_fault(terms.refusal(reason))
-        await database.verify_terms(query, terms)
-    await check_comparisons(database, query, dialect, doubtful)
+            raise QueryError(message, "WrongType")
+    if plan.limits:
+        await database.check_write_limits(plan, plan.limits)
+    await check_comparisons(database, plan, dialect, doubtful)
     return footprint
 
 
-def _bound_names(query: Query, dialect: Dialect, config: SqlToolConfig, context: BuildContext) -> list[str]:
+def _bound_names(
+    plan: ExecutionPlan, dialect: Dialect, config: SqlToolConfig, context: BuildContext
+) -> list[str]:
     names = [parameter.name for parameter in config.parameters]
-    used = query.statement.placeholders
+    used = plan.analysis.placeholders
     if used is None or used == len(names):
         return names
     if used > len(names):
@@ -153,13 +150,14 @@ def _templated_tool(
 
     # What the audit log never gets as an argument, it must not get within the SQL.
     hides = any(it.secure or it.auth_services or it.value_from_param for it in config.template_parameters)
-    terms = Terms(context.max_affected_rows)
+    most_rows = context.max_affected_rows
     choices = [known_values(each, config.statement) for each in config.template_parameters]
 
     async def verify(database: Database) -> Footprint:
         async def check(values: Mapping[str, Any]) -> Footprint:
-            query = accept(template.render(values), dialect, source, caller_written=True)
-            return await _verify(database, query, dialect, terms, find_doubtful(query.sql), config.parameters)
+            sql = template.render(values)
+            plan = make_plan(sql, dialect.inspect(sql), source, most_rows, caller_written=True)
+            return await _verify(database, plan, dialect, find_doubtful(sql), config.parameters)
 
         return await verify_variants(list(filter(None, choices)), check)
 
@@ -172,14 +170,14 @@ def _templated_tool(
             call.trail.footprint = Footprint(partial=True)
         else:
             await note_for_audit(dialect, sql, call)
-        query = await accept_from_caller(sql, dialect, source)
+        plan = await plan_for_caller(sql, dialect, source, most_rows)
         try:
             doubtful = await without_stalling(dialect, sql, find_doubtful)
         except StatementError as error:
             raise ToolError(str(error)) from None
-        await check_comparisons(database, query, dialect, doubtful)
-        values = [call.arguments[name] for name in names[: query.statement.placeholders]]
-        return await run_query(database, query, values, call)
+        await check_comparisons(database, plan, dialect, doubtful)
+        values = [call.arguments[name] for name in names[: plan.analysis.placeholders]]
+        return await run_query(database, plan, values, call)
 
     parameters = (*config.parameters, *config.template_parameters)
     return Tool(
@@ -235,16 +233,18 @@ def _build_execute_sql(dialect: Dialect, _: DescribedToolConfig, context: BuildC
 
     async def run(database: Database, call: Call) -> Rows:
         await note_for_audit(dialect, call.arguments["sql"], call)
-        query = await accept_from_caller(call.arguments["sql"], dialect, source)
-        return await run_query(database, query, (), call)
+        plan = await plan_for_caller(call.arguments["sql"], dialect, source, context.max_affected_rows)
+        return await run_query(database, plan, (), call)
 
     sql = Parameter(name="sql", type="string", description="The SQL to run.")
     return Tool(run, (sql,), source.read_only, marks_writes=True, rolls_back=True)
 
 
-async def accept_from_caller(sql: str, dialect: Dialect, source: SqlSourceConfig) -> Query:
-    check = partial(accept, dialect=dialect, source=source, caller_written=True)
+async def plan_for_caller(
+    sql: str, dialect: Dialect, source: SqlSourceConfig, max_affected_rows: int | None = None
+) -> ExecutionPlan:
     try:
-        return await without_stalling(dialect, sql, check)
+        analysis = await without_stalling(dialect, sql, dialect.inspect)
+        return make_plan(sql, analysis, source, max_affected_rows, caller_written=True)
     except StatementError as error:
         raise ToolError(f"unable to execute query: {error}") from None

@@ -12,7 +12,7 @@ from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.values import choices_of, escaped
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.lists import LIST_AS_TEXT
-from toolbox_mcp.sources.sql.rollback import UNCOUNTABLE
+from toolbox_mcp.sources.sql.transaction import UNCOUNTABLE
 from toolbox_mcp.templates import TemplateError
 
 MOST_VARIANTS = 64

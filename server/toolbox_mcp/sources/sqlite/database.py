@@ -1,31 +1,101 @@
-"""An open SQLite source. Its statements run in `driver.py`, in a worker process."""
+"""A SQLite source: its fields, and the open database. Its statements run in `driver.py`, in a worker."""
 
+import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import parse_qsl, unquote
 
-from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceType
+import msgspec
+from pydantic import Field
+
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, Rows, SourceContext, SourceType, Text
 from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.sources.sql.database import Query, terms_of
+from toolbox_mcp.search.turns import map_in_turns
+from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.database import query_tables, run_query
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.explore import explore_tool_types
-from toolbox_mcp.sources.sql.queries import run_query
-from toolbox_mcp.sources.sql.rollback import Terms
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
 from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
-from toolbox_mcp.sources.sqlite.config import Location, SqliteConfig, check_location
-from toolbox_mcp.sources.sqlite.introspection import read_counted_tables
 from toolbox_mcp.sources.sqlite.script import DIALECT, Script, inspect
 
-_SCHEMA = Path(__file__).with_name("schema.sql").read_text("utf-8")
+_OPTIONS = {
+    "mode": "ro|rw|rwc|memory",
+    "immutable": "[01]",
+    "cache": "shared|private",
+    "_pragma": r"(busy_timeout|foreign_keys|journal_mode|recursive_triggers|synchronous)(\(\w+\)|=\w+)",
+}
+_ANALYZED = "SELECT tbl AS name, max(CAST(stat AS INTEGER)) AS n FROM sqlite_stat1 GROUP BY tbl"
+# SQLite gives up on opening views at the first that is broken.
+_UNOPENED = "SELECT name, 0 AS n FROM pragma_table_list WHERE schema = 'main' AND NOT ncol"
+_COLUMN_COUNT = "SELECT ?1 AS name, count(*) AS n FROM pragma_table_xinfo(?1)"
+_MOST_COUNTED_TABLES = 200
+_MOST_COUNTED_ROWS = 20_000
+_TABLES = Path(__file__).with_name("tables.sql").read_text("utf-8")
 # One process serves every source. It has SQLite's own heap, and room to turn rows into JSON.
-_ENGINE = Engine("toolbox_mcp.sources.sqlite.driver", 224 << 20, repeat_mark=":")
+_ENGINE = Engine(
+    "toolbox_mcp.sources.sqlite.driver",
+    224 << 20,
+    repeat_mark=":",
+    drift=re.compile("SQLITE_ERROR .*(no such|has no column)"),
+    busy="SQLITE_BUSY",
+)
+
+
+class SqliteConfig(SqlSourceConfig):
+    """A SQLite database."""
+
+    database: Text = Field(min_length=1, description="The database's file, or :memory:.")
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """What `database` says."""
+
+    path: str | None
+    """None for a database in memory."""
+    mode: str
+    immutable: bool
+    pragmas: tuple[str, ...]
+
+    @classmethod
+    def of(cls, config: SqliteConfig) -> "Location":
+        path, _, query = config.database.partition("?")
+        if path.startswith("file:"):
+            path = unquote(path.removeprefix("file:").removeprefix("//"))
+        options = parse_qsl(query, keep_blank_values=True)
+        for name, value in options:
+            if name not in _OPTIONS:
+                raise ConfigError(f"{name} is no known option; use {', '.join(_OPTIONS)}", "database")
+            if not re.fullmatch(_OPTIONS[name], value):
+                raise ConfigError(f"the option {name} must match {_OPTIONS[name]}", "database")
+        mode = dict(options).get("mode", "rwc")
+        return cls(
+            path=None if path in ("", ":memory:") or mode == "memory" else path,
+            mode="ro" if config.read_only else mode.replace("memory", "rwc"),
+            immutable=("immutable", "1") in options,
+            pragmas=tuple(value for name, value in options if name == "_pragma"),
+        )
+
+
+def check_location(config: SqliteConfig, context: BuildContext) -> None:
+    if path := Location.of(config).path:
+        context.sandbox.resolve(path, "database")
 
 
 class SqliteDatabase(EmbeddedDatabase):
+    tables_query = own_read(_TABLES, inspect(_TABLES))
+    default_schema = "main"
+    unknown_table = re.compile(r"no such table: (.+?) \(SQLITE")
+    unknown_column = re.compile(r"no such column: (.+?)(?: - | \(SQLITE)")
+
     def __init__(self, config: SqliteConfig, context: SourceContext) -> None:
         location, sandbox = Location.of(config), context.sandbox
         scratch = None
@@ -47,28 +117,49 @@ class SqliteDatabase(EmbeddedDatabase):
         }
         super().__init__(config, _ENGINE, settings, scratch)
 
-    async def execute(self, query: Query, values: Sequence[Any], call: Call, comment: str = "") -> Rows:
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
         bound = list(map(bindable, values))
-        terms = terms_of(query, call)
         return await self.request(
-            "execute", _steps(query), bound, terms, query.read_only, limits=call.limits, write=call.write
+            "execute", _steps(plan), bound, plan.limits, plan.read_only, limits=call.limits, write=call.write
         )
 
-    async def verify(self, query: Query) -> Footprint:
-        return await self.footprint(DIALECT.tables(query.sql), _steps(query))
+    async def verify(self, plan: ExecutionPlan) -> Footprint:
+        return await self.footprint(DIALECT.tables(plan.sql), _steps(plan))
 
-    async def verify_terms(self, query: Query, terms: Terms) -> None:
-        """A statement's first word tells all: no function or WITH can write."""
+    async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
+        unopened = await self._counts(_UNOPENED, call)
+        broken = [name for name in unopened if not await self._counts(_COLUMN_COUNT, call, name)]
+        tables = await query_tables(self, [broken], call)
+        if not count_rows:
+            return tables
+        # SQLite keeps row counts only after ANALYZE, so small tables are counted.
+        counts = await self._counts(_ANALYZED, call)
+        if 0 < len(names := [each.name for each in tables if each.kind == "table"]) <= _MOST_COUNTED_TABLES:
+            counted = await self._counts(" UNION ALL ".join(map(_counting, names)), call)
+            counts |= {name: rows for name, rows in counted.items() if rows < _MOST_COUNTED_ROWS}
+        return await map_in_turns(lambda it: msgspec.structs.replace(it, rows=counts.get(it.name)), tables)
 
-    async def read_tables(self, call: Call) -> list[Table]:
-        return await read_counted_tables(self, call)
+    async def _counts(self, sql: str, call: Call, *values: str) -> dict[str, int]:
+        """Empty if the query names something that is missing."""
+        try:
+            rows = await run_query(self, own_read(sql, inspect(sql)), values, replace(call, limits=Limits()))
+        except QueryError as error:
+            if error.code.startswith("SQLITE_ERROR"):
+                return {}
+            raise
+        return {str(row["name"]): row["n"] for row in await map_in_turns(msgspec.json.decode, rows.items)}
 
-    async def describe_schema(self, call: Call) -> Rows:
-        return await run_query(self, Query(_SCHEMA, inspect(_SCHEMA), read_only=True), (), call)
+
+def _counting(name: str) -> str:
+    text, table = name.replace("'", "''"), name.replace('"', '""')
+    rows = f'SELECT 1 FROM "{table}" LIMIT {_MOST_COUNTED_ROWS}'
+    return f"SELECT '{text}' AS name, count(*) AS n FROM ({rows})"
 
 
-def _steps(query: Query) -> list[tuple[str, str, int]]:
-    return [(step.sql, step.keyword, step.placeholders) for step in cast(Script, query.statement).steps]
+def _steps(plan: ExecutionPlan) -> list[tuple[str, str, int]]:
+    return [(step.sql, step.keyword, step.placeholders) for step in cast(Script, plan.analysis).steps]
 
 
 SOURCE = SourceType(

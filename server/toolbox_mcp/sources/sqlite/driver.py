@@ -4,7 +4,7 @@ import codecs
 import math
 import re
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, groupby
@@ -15,11 +15,10 @@ from typing import Any
 import apsw
 import msgspec
 
-from toolbox_mcp.sources.sql.rollback import Terms
 from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
+from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
 from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
-from toolbox_mcp.sources.sqlite.rollback import begin, last_statement
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
 
 Step = tuple[str, str, int]
@@ -83,7 +82,7 @@ class Connection:
         return columns, None
 
     def execute(
-        self, steps: Sequence[Step], values: Sequence[Any], terms: Terms | None, read_only: bool
+        self, steps: Sequence[Step], values: Sequence[Any], limits: WriteLimits | None, read_only: bool
     ) -> tuple[Sequence[str], int | None]:
         """Run every statement, and give the result of the last."""
         last_write = max((at for at, step in enumerate(steps) if step[1] not in _NEVER_WRITE), default=0)
@@ -92,11 +91,11 @@ class Connection:
         with self._session(read_only) as handle:
             columns: Sequence[str] = ()
             affected = 0
-            counter = None
-            if terms and not all(keyword in _NEVER_WRITE for _, keyword, _ in steps):
-                counter = begin(handle, terms, [keyword for _, keyword, _ in steps])
+            transaction = None
+            if limits and not all(keyword in _NEVER_WRITE for _, keyword, _ in steps):
+                transaction = _Transaction(handle, limits, [keyword for _, keyword, _ in steps])
             for at, (sql, keyword, placeholders) in enumerate(steps):
-                if counter and keyword in ("COMMIT", "END"):
+                if transaction and keyword in ("COMMIT", "END"):
                     self._returns_rows = False
                     break
                 before = handle.total_changes()
@@ -118,11 +117,11 @@ class Connection:
                 # The total also counts what triggers and virtual tables write.
                 if keyword in _ON_ROWS and handle.total_changes() != before:
                     affected += handle.changes()
-                    if counter:
-                        counter.add(handle.total_changes() - before)
+                    if transaction:
+                        transaction.count(handle.total_changes() - before)
             returns_rows = self._returns_rows
-            if terms and counter:
-                ending = last_statement(handle, terms, counter.total)
+            if transaction:
+                ending = transaction.last_statement()
                 with self._statement(handle, ending, writes_follow=False) as cursor:
                     cursor.execute(ending)
             if handle.in_transaction:
@@ -252,6 +251,48 @@ class Connection:
         if getattr(error, "extendedresult", None) == apsw.SQLITE_CONSTRAINT_COMMITHOOK:
             return self._veto
         return self._authorizer.refusal or str(error)
+
+
+class _Transaction(Transaction):
+    """For statements that may have to be rolled back. `keywords` are their first words."""
+
+    def __init__(self, handle: apsw.Connection, limits: WriteLimits, keywords: Sequence[str]) -> None:
+        super().__init__(limits)
+        if handle.execute("PRAGMA journal_mode").get == "off":
+            raise Failure(*limits.refusal("the database's journal_mode is OFF"))
+        if keywords[0] != "BEGIN":
+            # SQLite does not wait for the write lock in a transaction that has read.
+            may_only_read = set(keywords) <= {"SELECT", "WITH", "PRAGMA"}
+            handle.execute("BEGIN" if may_only_read else "BEGIN IMMEDIATE")
+        self._handle = handle
+        self._deleted: Counter[str] = Counter()
+        # SQLite's own count leaves out the rows that REPLACE deletes, and all of a write to a view.
+        handle.preupdate_hook(self._note)
+
+    def _note(self, change: apsw.PreUpdate) -> None:
+        if not change.depth and change.op == "DELETE":
+            self._deleted[change.table_name] += 1
+
+    def count(self, with_triggers: int) -> None:
+        """Call after each statement that changed anything, with the rise in `total_changes`."""
+        own = self._handle.changes()
+        if self._deleted:
+            # These are a virtual table's bookkeeping.
+            for (name,) in self._handle.execute("SELECT name FROM pragma_table_list WHERE type = 'shadow'"):
+                del self._deleted[str(name)]
+        self.changed += max(own, self._deleted.total()) or with_triggers
+        self._deleted.clear()
+
+    def last_statement(self) -> str:
+        """What ends the transaction. Raises Failure, and then closing the connection rolls it back."""
+        if self.refusal:
+            raise Failure(*self.refusal)
+        if self.commits:
+            return "COMMIT"
+        if self._handle.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
+            code = "SQLITE_CONSTRAINT_FOREIGNKEY"  # As the commit would say.
+            raise Failure(f"FOREIGN KEY constraint failed ({code})", code)
+        return "ROLLBACK"
 
 
 def _items(columns: Sequence[str], rows: Iterable[Sequence[Any]], max_bytes: int) -> Iterator[bytes | None]:

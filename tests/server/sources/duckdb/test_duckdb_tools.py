@@ -142,7 +142,7 @@ def test_endless_rows_and_huge_values_are_cut(server):
 def test_the_schema_resource_describes_tables(server):
     items = described_tables(server)["items"]
     assert items["columns"][0] == {"name": "id", "type": "INTEGER", "nullable": False}
-    assert items["keys"] == ["PRIMARY KEY(id)"]
+    assert items["keys"] == ["PRIMARY KEY (id)"]
 
 
 @pytest.mark.parametrize(

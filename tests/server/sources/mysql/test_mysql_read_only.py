@@ -10,7 +10,7 @@ from tests.support.sql_tools import value, with_execute_sql
 from toolbox_mcp.plugin import Call, Limits, Sandbox, SourceContext, ToolError
 from toolbox_mcp.sources.mysql import SOURCE
 from toolbox_mcp.sources.mysql.statements import DIALECT, MysqlStatement
-from toolbox_mcp.sources.sql.database import Query
+from toolbox_mcp.sources.sql.plan import own_read
 from toolbox_mcp.sources.sql.rules import without_stalling
 
 SCHEMA = """
@@ -132,9 +132,9 @@ def test_no_statement_changes_the_server_or_the_next_call(server, mysql, databas
 async def test_the_server_stops_a_write_that_the_allow_list_took_for_a_read(mysql, database, untouched, sql):
     fields = {key: each for key, each in mysql.source(database, readOnly=True).items() if key != "kind"}
     source = SOURCE.open(SOURCE.config(**fields), SourceContext(Sandbox(mysql.folder)))
-    query = Query(sql.format(files=mysql.files), MysqlStatement(keyword="SELECT"), read_only=True)
+    plan = own_read(sql.format(files=mysql.files), MysqlStatement(keyword="SELECT"))
     with pytest.raises(ToolError):
-        await source.execute(query, (), Call("test", {}, {}, Limits(), None, {}))
+        await source.execute(plan, (), Call("test", {}, {}, Limits(), None, {}))
     await source.close()
     assert state_of(mysql, database) == untouched
 

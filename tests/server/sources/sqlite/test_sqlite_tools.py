@@ -152,8 +152,8 @@ def test_a_query_that_takes_too_long_is_stopped(server):
 
 def test_the_schema_resource_describes_tables(server):
     tables = described_tables(server)
-    assert tables["makers"]["columns"][1] == {"name": "name", "type": "TEXT", "nullable": False}
-    assert tables["makers"]["keys"] == ["PRIMARY KEY (id)"]
+    assert tables["makers"]["columns"][1] == {"name": "name", "type": "text", "nullable": False}
+    assert tables["makers"]["keys"] == ["PRIMARY KEY (id)", "UNIQUE (name)"]
     assert tables["items"]["keys"] == ["FOREIGN KEY (maker) REFERENCES makers(id)"]
 
 

@@ -3,26 +3,26 @@
 import asyncio
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
 from typing import Any
 
-from asyncmy.constants import ER
+from asyncmy.constants import ER, FIELD_TYPE
 from asyncmy.errors import MySQLError
 
-from toolbox_mcp.plugin import Call, Limits, Rows, ToolError
+from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, ToolError
 from toolbox_mcp.sources.mysql.column_grants import refuse_unchecked
 from toolbox_mcp.sources.mysql.config import MysqlOptions
-from toolbox_mcp.sources.mysql.driver import transaction as writes
 from toolbox_mcp.sources.mysql.driver.errors import code_and_text, is_connection_lost, query_error
-from toolbox_mcp.sources.mysql.driver.results import read_results
-from toolbox_mcp.sources.mysql.driver.transaction import Mode
+from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction
+from toolbox_mcp.sources.mysql.driver.values import reader, shortest_float
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.rollback import rows_changed
 from toolbox_mcp.sources.mysql.statements import QUERIES, REPORTS, ROW_WRITES, parsed
-from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.row_format import row_encoder
 
 _RESELECT_SECONDS = 5.0
-# No keyword is a statement of the catalogue's.
+# No keyword is a statement of our own.
 _CHECKED_BY_COLUMN = {*QUERIES, *ROW_WRITES, "EXPLAIN", ""}
 # Variables that change by themselves, or that each call sets.
 _NOT_A_SETTING = re.compile(
@@ -88,7 +88,7 @@ class MysqlSession:
         except MySQLError as error:
             raise query_error(error) from None
 
-    async def begin(self, query: Query, mode: Mode, limits: Limits) -> None:
+    async def begin(self, plan: ExecutionPlan, limits: Limits) -> None:
         """Runs nothing of the caller's, so it can be tried again on another connection."""
         self._clean = False
         await self.wire.finish_reset()
@@ -96,11 +96,11 @@ class MysqlSession:
             # The server notices a revoked privilege on the current database only when it is selected again.
             await self.wire.select_db(self._options.database)
             self._selected_at = time.monotonic()
-        settings = [self._settings, f"autocommit = {mode is not Mode.TRANSACTION:d}"]
-        if query.read_only or mode is Mode.PRESUMED_READ:
+        settings = [self._settings, f"autocommit = {plan.mode is not Mode.TRANSACTION:d}"]
+        if plan.read_only or presumes_read(plan):
             settings.append(f"@@SESSION.{'tx' if self.wire.mariadb else 'transaction'}_read_only = 1")
         # Not for EXPLAIN, whose plan the limit would change.
-        if mode.reads and parsed(query).keyword in QUERIES:
+        if not plan.writes and parsed(plan).keyword in QUERIES:
             settings.append(f"sql_select_limit = {limits.max_rows + 1}")
         else:
             settings.append(f"sql_select_limit = {2**64 - 1}")  # The server's own would cut rows unseen.
@@ -113,16 +113,17 @@ class MysqlSession:
             settings.append(f"max_execution_time = {backstop * 1000:.0f}")
         await self.wire.fetch(f"SET {', '.join(settings)}")
 
-    async def prepare(self, query: Query, sql: str, *, judged: bool = False) -> Prepared | None:
-        """None for SQL that the server runs only as text. `judged` says that a guard relies on its tokens."""
-        statement = parsed(query)
-        if (query.read_only or judged) and re.search(r"""\\['"]""", sql):
+    async def prepare(self, plan: ExecutionPlan, sql: str) -> Prepared | None:
+        """None for SQL that the server runs only as text."""
+        statement = parsed(plan)
+        # The read-only guard and the write limits rely on how its tokens were read.
+        if (plan.read_only or plan.limits) and re.search(r"""\\['"]""", sql):
             [(sql_mode,)] = await self.wire.fetch("SELECT @@SESSION.sql_mode")
             if re.search("ANSI_QUOTES|NO_BACKSLASH_ESCAPES", sql_mode):
                 reason = "under this sql_mode a backslash before a quote is ambiguous; double the quote"
-                raise _refused(reason) if query.read_only else ToolError(f"unable to execute query: {reason}")
+                raise _refused(reason) if plan.read_only else ToolError(f"unable to execute query: {reason}")
         if statement.several or statement.keyword not in _CHECKED_BY_COLUMN:
-            await refuse_unchecked(self.wire, query.sql)
+            await refuse_unchecked(self.wire, plan.sql)
         try:
             prepared = await self.wire.prepare_statement(sql)
         except asyncio.CancelledError:
@@ -131,65 +132,59 @@ class MysqlSession:
         except MySQLError as error:
             if code_and_text(error)[0] == ER.UNSUPPORTED_PS:
                 # The server has parsed it as one statement.
-                as_text = not query.read_only or statement.keyword in REPORTS
+                as_text = not plan.read_only or statement.keyword in REPORTS
             else:
-                as_text = not query.read_only and statement.several and self._options.multi_statements
+                as_text = not plan.read_only and statement.several and self._options.multi_statements
             if not as_text or is_connection_lost(error):
                 raise
-            await refuse_unchecked(self.wire, query.sql)
+            await refuse_unchecked(self.wire, plan.sql)
             await self.wire.fetch("DO 0")  # Or SHOW WARNINGS would show this error.
             return None
         # However the tokens were read, SELECT ... INTO and WITH ... DELETE return no columns.
-        if query.read_only and statement.keyword in QUERIES and not prepared.columns:
+        if plan.read_only and statement.keyword in QUERIES and not prepared.columns:
             raise _refused("the server says that it returns no rows")
         return prepared
 
     async def execute(
-        self, query: Query, mode: Mode, sql: Prepared | str, values: Sequence[Any], call: Call
+        self, plan: ExecutionPlan, sql: Prepared | str, values: Sequence[Any], call: Call
     ) -> Rows:
         """Run the statement, and mark on the call what it has stored."""
-        wire, write, binary = self.wire, call.write, isinstance(sql, Prepared)
-        if not mode.reads:
-            write.sent()
+        wire, binary = self.wire, isinstance(sql, Prepared)
+        transaction = MysqlTransaction(wire, plan, call.write) if plan.writes else None
         self.running = True
         try:
             await (wire.send_prepared(sql, values) if isinstance(sql, Prepared) else wire.send(sql))
-            rows, finished = await read_results(wire, call.limits, binary=binary, may_abandon=mode.reads)
+            rows, finished = await _read_results(
+                wire, call.limits, binary=binary, may_abandon=not transaction
+            )
         except MySQLError as error:
-            if mode.reads or is_connection_lost(error):
-                raise
-            if mode is Mode.TRANSACTION:
-                await writes.roll_back(wire, write)
-            else:
-                await writes.settle_autocommit(wire, write, parsed(query), code_and_text(error)[0])
-            self.running = False
-            raise
-        if mode is Mode.TRANSACTION:
-            excess = None
-            if (terms := terms_of(query, call)) and terms.counted:
-                excess = terms.excess(rows_changed(parsed(query).kinds, wire.outcomes))
-            undone = rows is None or self.abandoned or excess or write.trial
-            await (writes.roll_back if undone else writes.commit)(wire, write)
-            if excess:
+            if transaction and not is_connection_lost(error):
+                await transaction.fail(error)
                 self.running = False
-                raise query_fault(excess)
+            raise
+        failure = (
+            await transaction.end(wanted=rows is not None and not self.abandoned) if transaction else None
+        )
         self.running = not finished
-        if mode is Mode.AUTOCOMMIT:
-            if wire.get_transaction_status():
-                await writes.settle_autocommit(wire, write, parsed(query))
-                raise ToolError(
-                    "the SQL left a transaction open, so it was rolled back; a transaction cannot span calls"
-                )
-            write.committed()
+        if failure:
+            raise failure
         if rows is None:
             raise ToolError("a text value in the result is not valid UTF-8; select it with HEX()")
         return rows
 
-    async def end(self, query: Query) -> None:
+    async def end(self, plan: ExecutionPlan) -> None:
         """Make the connection fit for the next caller, if it can be."""
-        if self.wire.alive and not (self.running or query.statement.changes_session):
+        if self.wire.alive and not (self.running or plan.analysis.changes_session):
             await self.wire.start_reset()
             self._clean = True
+
+
+def presumes_read(plan: ExecutionPlan) -> bool:
+    """Whether a query on a writable source is tried in a read-only session.
+
+    That refuses it before it starts if a function writes. A report is spared, since it may show the setting.
+    """
+    return plan.mode is Mode.READ and bool(plan.limits or parsed(plan).keyword not in REPORTS)
 
 
 def _literal(value: str) -> str:
@@ -200,4 +195,68 @@ def _literal(value: str) -> str:
 def _refused(reason: str) -> ToolError:
     return ToolError(
         f"unable to execute query: only reads are allowed, and the statement is refused: {reason}"
+    )
+
+
+async def _read_results(
+    wire: MysqlWire, limits: Limits, *, binary: bool, may_abandon: bool
+) -> tuple[Rows | None, bool]:
+    """The rows of every result, or None if some text is not UTF-8; and whether the server has finished.
+
+    A read may be abandoned. Anything else is read to its end, which alone tells what it has stored.
+    """
+    collector = RowCollector(limits)
+    rows, affected, decoded = collector.rows, 0, True
+    headings: set[tuple[str, ...]] = set()
+    while True:
+        if columns := await wire.columns():
+            readers = [reader(column, binary=binary, mariadb=wire.mariadb) for column in columns]
+            ended = False
+            if decoded and not rows.truncated:
+                if (heading := tuple(column.name for column in columns)) not in headings:
+                    headings.add(heading)
+                    rows.columns = (*rows.columns, *heading)
+                batches = wire.batches(readers, binary=binary, longest=limits.max_bytes)
+                try:
+                    ended = await _collect(batches, _encoder(columns, binary), collector)
+                except UnicodeDecodeError:
+                    decoded = False
+            if not ended:
+                if may_abandon:
+                    return rows if decoded else None, False
+                async for _ in wire.batches([each.undecoded() for each in readers], binary=binary, longest=0):
+                    pass
+        else:
+            affected += wire.affected
+        if not wire.more_results:
+            rows.affected = None if headings else affected
+            return rows if decoded else None, True
+
+
+async def _collect(
+    batches: AsyncGenerator[Sequence[tuple[Any, ...] | None], None],
+    encode: Callable[[Sequence[Any]], bytes],
+    collector: RowCollector,
+) -> bool:
+    """Whether the result was read to its end."""
+    rows = collector.rows
+    async with aclosing(batches):
+        async for batch in batches:
+            for row in batch:
+                if rows.truncated:
+                    return False  # sql_select_limit ends most reads after one surplus row. This is a second.
+                if row is None:
+                    collector.overflow()
+                elif not collector.add(item := encode(row)):
+                    await collector.add_when_free(item)
+    return True
+
+
+def _encoder(columns: Sequence[Any], binary: bool) -> Callable[[Sequence[Any]], bytes]:
+    encode = row_encoder(column.name for column in columns)
+    narrow = [binary and column.type_code == FIELD_TYPE.FLOAT for column in columns]
+    if not any(narrow):
+        return encode
+    return lambda row: encode(
+        shortest_float(value) if is_narrow else value for value, is_narrow in zip(row, narrow, strict=True)
     )

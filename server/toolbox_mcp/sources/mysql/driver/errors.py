@@ -14,6 +14,7 @@ _ACCOUNT = re.compile(r"""(['`])[^'`]*\1@(['`])[^'`]*\2|(?<=[Uu]ser )'[^']*'|(?<
 # Shutting down, killed and timed out; then the driver's own codes.
 _CONNECTION_ENDED = {0, 1053, 1927, 4031, *range(2000, 3000)}
 _ABOUT_ANOTHER_SERVER = {1218, 1429, 1430, 1431, 1434}
+_MISSING_OR_DENIED = {1044, 1049, 1054, 1142, 1143, 1146, 1227, 1305, 1356, 1370}
 _LOGIN_REFUSED = {1044, 1045, 1130, 1698, 1820, 1862, 2059, 3118, 3955, 4151}
 
 
@@ -36,7 +37,7 @@ def query_error(error: Exception) -> ToolError:
     text = "it could not use another server" if code in _ABOUT_ANOTHER_SERVER else text
     state = getattr(error, "sqlstate", None) or "HY000"
     message = f"unable to execute query: Error {code} ({state}): {_ACCOUNT.sub('(hidden)', text)}"
-    return QueryError(message, str(code))
+    return QueryError(message, str(code), suggests_drift=code in _MISSING_OR_DENIED)
 
 
 def connect_error(error: Exception, options: MysqlOptions) -> SourceError:

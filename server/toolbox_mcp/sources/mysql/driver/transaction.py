@@ -5,19 +5,20 @@ may have committed on its way.
 """
 
 import re
-from enum import Enum, auto
+from collections.abc import Iterable
+from itertools import chain, repeat
 
 from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
-from toolbox_mcp.plugin import Write
+from toolbox_mcp.plugin import ToolError, Write
 from toolbox_mcp.sources.mysql.driver.errors import code_and_text
-from toolbox_mcp.sources.mysql.driver.wire import MysqlWire
-from toolbox_mcp.sources.mysql.statements import QUERIES, REPORTS, ROW_WRITES, MysqlStatement, parsed
-from toolbox_mcp.sources.sql.database import Query
-from toolbox_mcp.sources.sql.rollback import Terms
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Outcome
+from toolbox_mcp.sources.mysql.statements import parsed
+from toolbox_mcp.sources.sql.errors import WriteRefused
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.transaction import Transaction
 
-_ASKS_IF_READ_ONLY = re.compile("(?:tx|transaction)_read_only", re.IGNORECASE)
 # A deadlock, a server that has turned read-only, and a conflict in group replication.
 _COMMIT_REFUSED = {1213, 1290, 3101}
 # Killed, or out of time. Either can be reported of DDL that has taken effect.
@@ -28,73 +29,94 @@ _STORES_NOTHING = re.compile(
     r"|call_procedure|begin|rollback|xa_start)"
 )
 _WRITES_ROWS = re.compile(r"Com_(insert|replace|update|delete)(_select|_multi)?")
+_NUMBERS = re.compile(rb"[0-9]+")
 
 
-class Mode(Enum):
-    READ = auto()
-    PRESUMED_READ = auto()
-    """A query on a writable source. A read-only session refuses it before it starts if a function writes."""
-    TRANSACTION = auto()
-    """We commit, once the whole result has been read."""
-    AUTOCOMMIT = auto()
-    """DDL, a procedure or several statements, which commit as they go."""
+class MysqlTransaction(Transaction):
+    """Ends a plan that writes, and marks on `write` what it has stored."""
 
-    @property
-    def reads(self) -> bool:
-        return self is Mode.READ or self is Mode.PRESUMED_READ
+    def __init__(self, wire: MysqlWire, plan: ExecutionPlan, write: Write) -> None:
+        super().__init__(plan.limits)
+        self._wire = wire
+        self._statement = parsed(plan)
+        self._autocommit = plan.mode is Mode.AUTOCOMMIT
+        self._write = write
+        write.sent()
+
+    async def end(self, *, wanted: bool) -> ToolError | None:
+        """Call when the whole result has been read. Returns the error for the caller, if there is one."""
+        if self._autocommit and self._wire.get_transaction_status():
+            await self._settle_autocommit(0)
+            return ToolError(
+                "the SQL left a transaction open, so it was rolled back; a transaction cannot span calls"
+            )
+        if self._autocommit:
+            self._write.committed()
+            return None
+        if self.limits.counted:
+            self.changed = _rows_changed(self._statement.kinds, self._wire.outcomes)
+        await (self._commit() if wanted and self.commits else self._roll_back())
+        return WriteRefused(self.refusal) if self.refusal else None
+
+    async def fail(self, error: MySQLError) -> None:
+        await (self._settle_autocommit(code_and_text(error)[0]) if self._autocommit else self._roll_back())
+
+    async def _commit(self) -> None:
+        try:
+            await self._wire.fetch("COMMIT AND NO CHAIN NO RELEASE")  # Whatever completion_type says.
+        except MySQLError as error:
+            if code_and_text(error)[0] in _COMMIT_REFUSED:
+                await self._roll_back()
+            raise
+        self._write.committed()
+
+    async def _roll_back(self) -> None:
+        # After a deadlock the server has rolled back already, and has warned then.
+        warned = [code for _, code, _ in await self._wire.fetch("SHOW WARNINGS")]
+        await self._wire.send("ROLLBACK AND NO CHAIN NO RELEASE")
+        await self._wire.columns()
+        if self._wire.warnings or ER.WARNING_NOT_COMPLETE_ROLLBACK in warned:
+            self._write.committed()  # A table without transactions has kept its part.
+        self._write.rolled_back()
+
+    async def _settle_autocommit(self, code: int) -> None:
+        """Clear the doubt, where that is certain, about SQL that failed or left a transaction open."""
+        if self._statement.atomic:
+            if code not in _INTERRUPTED:
+                self._write.rolled_back()
+            return
+        # The session's counters start anew with each call, and include the statements inside a procedure.
+        counts = dict(await self._wire.fetch(_STATEMENTS_RUN))
+        writing = [name for name in counts if not _STORES_NOTHING.fullmatch(name)]
+        if "Com_set_option" not in counts:
+            return  # The counters are not kept: each call begins with a SET.
+        if not writing:
+            self._write.rolled_back()
+        elif (
+            self._statement.keyword in ("BEGIN", "START")
+            and (counts.get("Com_begin"), counts["Com_set_option"]) == ("1", "1")
+            and not counts.keys() & {"Com_rollback", "Com_call_procedure"}
+            and all(map(_WRITES_ROWS.fullmatch, writing))
+            and code != ER.LOCK_DEADLOCK
+        ):
+            await self._roll_back()  # All of it ran in the caller's one transaction.
 
 
-def mode_of(query: Query, terms: Terms | None, *, multi_statements: bool) -> Mode:
-    statement = parsed(query)
-    if terms:
-        return Mode.TRANSACTION if statement.refusal else Mode.PRESUMED_READ
-    if query.read_only or (statement.refusal is None and statement.keyword in REPORTS):
-        return Mode.READ
-    if statement.refusal is None and not _ASKS_IF_READ_ONLY.search(query.sql):
-        return Mode.PRESUMED_READ
-    if statement.keyword in {*QUERIES, *ROW_WRITES, "DO", "LOAD"}:
-        return Mode.AUTOCOMMIT if statement.several and multi_statements else Mode.TRANSACTION
-    return Mode.AUTOCOMMIT
+def _rows_changed(kinds: Iterable[str], outcomes: Iterable[Outcome]) -> int:
+    """The total of statements of these `MysqlStatement.kinds`. A last comment has an outcome of its own."""
+    return sum(map(_changed, chain(kinds, repeat("")), outcomes))
 
 
-async def commit(wire: MysqlWire, write: Write) -> None:
-    try:
-        await wire.fetch("COMMIT AND NO CHAIN NO RELEASE")  # Whatever completion_type says.
-    except MySQLError as error:
-        if code_and_text(error)[0] in _COMMIT_REFUSED:
-            await roll_back(wire, write)
-        raise
-    write.committed()
-
-
-async def roll_back(wire: MysqlWire, write: Write) -> None:
-    # After a deadlock the server has rolled back already, and has warned then.
-    warned = [code for _, code, _ in await wire.fetch("SHOW WARNINGS")]
-    await wire.send("ROLLBACK AND NO CHAIN NO RELEASE")
-    await wire.columns()
-    if wire.warnings or ER.WARNING_NOT_COMPLETE_ROLLBACK in warned:
-        write.committed()  # A table without transactions has kept its part.
-    write.rolled_back()
-
-
-async def settle_autocommit(wire: MysqlWire, write: Write, statement: MysqlStatement, code: int = 0) -> None:
-    """Clear the doubt, where that is certain, about SQL that failed or left a transaction open."""
-    if statement.atomic:
-        if code not in _INTERRUPTED:
-            write.rolled_back()
-        return
-    # The session's counters start anew with each call, and include the statements inside a procedure.
-    counts = dict(await wire.fetch(_STATEMENTS_RUN))
-    writing = [name for name in counts if not _STORES_NOTHING.fullmatch(name)]
-    if "Com_set_option" not in counts:
-        return  # The counters are not kept: each call begins with a SET.
-    if not writing:
-        write.rolled_back()
-    elif (
-        statement.keyword in ("BEGIN", "START")
-        and (counts.get("Com_begin"), counts["Com_set_option"]) == ("1", "1")
-        and not counts.keys() & {"Com_rollback", "Com_call_procedure"}
-        and all(map(_WRITES_ROWS.fullmatch, writing))
-        and code != ER.LOCK_DEADLOCK
-    ):
-        await roll_back(wire, write)  # All of it ran in the caller's one transaction.
+def _changed(kind: str, outcome: Outcome) -> int:
+    """The server counts a row twice when it is replaced, or updated by an upsert."""
+    count = outcome.rows
+    if kind == "SELECT":
+        return 0
+    if outcome.summary is None or not count or kind not in ("REPLACE", "UPSERT", "UPSERT IGNORE"):
+        return count
+    # Records, duplicates and warnings, in the session's language. A single row has no summary.
+    numbers = list(map(int, _NUMBERS.findall(outcome.summary)))
+    records, duplicates = numbers[:2] if numbers else (1, count - 1)
+    if kind == "REPLACE":
+        return max(records, duplicates)
+    return min(records, count) if kind == "UPSERT IGNORE" else count - duplicates

@@ -26,9 +26,10 @@ from toolbox_mcp.sources.postgres.driver.session import (
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.postgres.options import PostgresOptions
 from toolbox_mcp.sources.postgres.statements import outlives_reset
-from toolbox_mcp.sources.postgres.system_catalog import Effect
 from toolbox_mcp.sources.sql import errors
-from toolbox_mcp.sources.sql.database import Query, query_fault, terms_of
+from toolbox_mcp.sources.sql.errors import WriteRefused
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.transaction import Transaction
 
 # A prepared statement keeps its placeholders' types through a migration, and nothing announces one. A date
 # placeholder for what is now a timestamp would go on dropping the time of day, with no error.
@@ -117,12 +118,12 @@ class PostgresConnection:
 
     async def describe(self, sql: str, claims: Sequence[bytes]) -> tuple[int, ...]:
         """The types of the placeholders. The statement is analysed but not run, and its locks are let go."""
-        reply = await self.rehearse(messages.parse(self.encode(sql)) + messages.DESCRIBE_STATEMENT, 0, claims)
+        reply = await self.dry_run(messages.parse(self.encode(sql)) + messages.DESCRIBE_STATEMENT, 0, claims)
         if reply.error:
             raise query_error(reply.error)
         return messages.read_parameter_types(reply.parameters)
 
-    async def rehearse(self, batch: bytes, before: int, claims: Sequence[bytes]) -> Reply:
+    async def dry_run(self, batch: bytes, before: int, claims: Sequence[bytes]) -> Reply:
         """In a read-only transaction that leaves nothing. `before` statements precede the wanted one."""
         head = [*self.session.begin_read_only, *filter(None, [self._prelude(claims)])]
         self._clean = False
@@ -139,22 +140,23 @@ class PostgresConnection:
         self._prepared.clear()
 
     async def run(
-        self, query: Query, effect: Effect, comment: str, values: Fields, claims: Sequence[bytes], call: Call
+        self, plan: ExecutionPlan, comment: str, values: Fields, claims: Sequence[bytes], call: Call
     ) -> Reply:
         """The reply holds the database's error, if any. After a read that was cut, it may be `running`."""
-        session, limits, sql = self.session, call.limits, comment + query.sql
-        resets = query.caller_written or query.statement.changes_session
+        session, limits, sql = self.session, call.limits, comment + plan.sql
+        resets = plan.caller_written or plan.analysis.changes_session
+        writes = plan.writes
         head: Sequence[bytes] = ()
         tail = b""
-        if query.read_only:
+        if plan.read_only:
             head, tail = session.begin_read_only, b"" if resets else _ROLLBACK_AND_UNLOCK
-        elif effect is Effect.COMMITS and not session.pooled:
-            return await self._run_alone(query, sql, values, call, is_code=True)
-        elif effect or (session.pooled and (resets or len(session.begin) > 1)):
+        elif plan.mode is Mode.AUTOCOMMIT and not session.pooled:
+            return await self._run_alone(plan, sql, values, call, is_code=True)
+        elif writes or (session.pooled and (resets or len(session.begin) > 1)):
             # Behind a pooler, an open transaction also keeps the backend ours until it has been reset.
             head, tail = session.begin, _CHECK_CONSTRAINTS
         prelude = self._prelude(claims) if session.prelude else b""
-        reply = Reply(len(head) + bool(prelude), _room(limits.max_bytes), limits.max_rows, not effect)
+        reply = Reply(len(head) + bool(prelude), _room(limits.max_bytes), limits.max_rows, not writes)
 
         if (now := monotonic()) > self._prepared_until:
             self._prepared.clear()
@@ -167,32 +169,34 @@ class PostgresConnection:
 
         self._clean = False
         await self._wire.send(b"".join((*head, prelude, prepare, bind, _RUN, tail, SYNC)), reply)
-        if reply.room < 0 and not effect:
+        if reply.room < 0 and not writes:
             # What the query met beyond the limit is no part of the answer.
             failed, reply.error = reply.error, None
             if failed or not self._wire.idle:
                 return reply
         if prepare and name and not reply.error:
             self._prepared[sql] = name
-        terms = terms_of(query, call) if effect else None
-        excess = terms.excess(rows_affected(reply)) if terms and not reply.error else None
+        transaction = Transaction(plan.limits) if plan.limits else None
+        if transaction and writes and not reply.error:
+            transaction.changed = rows_affected(reply)
         if resets or reply.in_transaction or reply.settings_changed:
-            undone = bool(excess or call.write.trial)
-            await self._end(query, reply, call.write if effect else Write(), undone=undone)
+            await self._end(plan, reply, call.write if writes else Write(), transaction)
         else:
             self._clean = True
-        if excess:
-            raise query_fault(excess)
+        if transaction and transaction.refusal:
+            raise WriteRefused(transaction.refusal)
         if reply.error:
             reply.runs.clear()
-            if effect and _needs_own_transaction(reply) and self.usable:
-                return await self._run_alone(query, sql, values, call, is_code=False)
+            if writes and _needs_own_transaction(reply) and self.usable:
+                return await self._run_alone(plan, sql, values, call, is_code=False)
         return reply
 
-    async def _run_alone(self, query: Query, sql: str, values: Fields, call: Call, *, is_code: bool) -> Reply:
+    async def _run_alone(
+        self, plan: ExecutionPlan, sql: str, values: Fields, call: Call, *, is_code: bool
+    ) -> Reply:
         """For what commits by itself: a procedure that does, or VACUUM and its like."""
-        if terms := terms_of(query, call):
-            raise query_fault(terms.refusal("it commits by itself"))
+        if plan.limits:
+            raise WriteRefused(plan.limits.refusal("it commits by itself"))
         if self.session.needs_transaction:
             raise ToolError(
                 "unable to execute query: this statement cannot run in a transaction, and behind a pooler "
@@ -210,16 +214,20 @@ class PostgresConnection:
         if self.session.pooled:
             self._clean = not reply.settings_changed
         else:
-            await self._end(query, reply, call.write)
+            await self._end(plan, reply, call.write)
         return reply
 
-    async def _end(self, query: Query, reply: Reply, write: Write, *, undone: bool = False) -> None:
+    async def _end(
+        self, plan: ExecutionPlan, reply: Reply, write: Write, transaction: Transaction | None = None
+    ) -> None:
         """End the transaction and reset the session, as far as needed. A failed commit is `reply.error`."""
-        commits = reply.in_transaction and not (reply.error or query.read_only or undone)
+        commits = reply.in_transaction and not (reply.error or plan.read_only)
+        if transaction and not transaction.commits:
+            commits = False
         steps = ["COMMIT" if commits else "ROLLBACK"] if reply.in_transaction else []
         ran = not _needs_own_transaction(reply)
-        retires = ran and query.statement.changes_session and outlives_reset(query.sql)
-        if not commits or query.caller_written or query.statement.changes_session or reply.settings_changed:
+        retires = ran and plan.analysis.changes_session and outlives_reset(plan.sql)
+        if not commits or plan.caller_written or plan.analysis.changes_session or reply.settings_changed:
             self._prepared.clear()
             steps.append(self.session.reset)
         if retires:

@@ -18,6 +18,7 @@ _NULL = _pack(-1)
 _LONGEST_FIELD = 2000
 _NAMED_PARTY = re.compile(r'\b(user|role|host|host name|server at) "[^"]*"')
 _ABOUT_CONNECTING = re.compile("08(?!P01)|28")
+_MISSING_OR_DENIED = ("42P01", "42703", "42883", "42704", "42501", "3F000")
 _UNTYPED = ("42P08", "42P18")
 
 UTF8 = "utf-8"
@@ -120,7 +121,7 @@ def query_error(fields: Mapping[str, str]) -> ToolError:
         hint = RECIPE.format(placeholder[0])
     lines = [f"unable to execute query: ERROR: {message} (SQLSTATE {code})"]
     lines += [f"{label}: {text}" for label, text in (("DETAIL", detail), ("HINT", hint)) if text]
-    return QueryError("\n".join(lines), code)
+    return QueryError("\n".join(lines), code, suggests_drift=code in _MISSING_OR_DENIED)
 
 
 def _shorten(text: str) -> str:

@@ -1,0 +1,97 @@
+"""How a statement will run. This is decided without a database, and at load if the statement is fixed."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Self
+
+from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.errors import StatementError, WriteRefused
+from toolbox_mcp.sources.sql.transaction import WriteLimits
+
+
+class Mode(IntEnum):
+    """In order of how much a statement may do."""
+
+    READ_ONLY = 0
+    """It runs under every guard that the engine has against writes."""
+    READ = 1
+    """Its text shows no write. The engine finds out whether one is hidden, as in a function."""
+    TRANSACTION = 2
+    """We commit it, once the whole result has been read."""
+    AUTOCOMMIT = 3
+    """It commits as it goes, as some DDL and procedures do."""
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutionPlan:
+    """An engine may change the mode, or refuse the plan, for reasons that only the database knows."""
+
+    sql: str
+    analysis: Statement
+    mode: Mode
+    limits: WriteLimits | None = None
+    """None when a write is committed whatever it changes."""
+    caller_written: bool = False
+    """The caller chose some of the text: cache nothing for it, and reset the session afterwards."""
+
+    @property
+    def read_only(self) -> bool:
+        return self.mode is Mode.READ_ONLY
+
+    @property
+    def writes(self) -> bool:
+        return self.mode > Mode.READ
+
+    def with_mode(self, mode: Mode) -> Self:
+        return self if mode is self.mode else replace(self, mode=mode)
+
+    def as_dry_run(self) -> "ExecutionPlan":
+        """The same, but rolled back. Raises WriteRefused."""
+        if self.read_only:
+            return self
+        limits = (self.limits or WriteLimits())._replace(dry_run=True)
+        return _writable(self.sql, self.analysis, limits, self.caller_written)
+
+
+def make_plan(
+    sql: str,
+    analysis: Statement,
+    source: SqlSourceConfig,
+    max_affected_rows: int | None = None,
+    *,
+    caller_written: bool = False,
+) -> ExecutionPlan:
+    """Raises StatementError if the source forbids the statement, and WriteRefused if the limit does."""
+    if analysis.syntax_error and (source.read_only or source.carries_identity):
+        raise StatementError(analysis.syntax_error)
+    if source.read_only and analysis.refusal:
+        raise StatementError(f"the source is read-only, and the statement is refused: {analysis.refusal}")
+    if source.carries_identity and analysis.changes_session:
+        raise StatementError(
+            "the source passes the caller's identity to the database, and the statement could change it: "
+            f"{analysis.refusal}"
+        )
+    if source.read_only:
+        return ExecutionPlan(sql, analysis, Mode.READ_ONLY, None, caller_written)
+    limits = WriteLimits(max_affected_rows) if max_affected_rows else None
+    return _writable(sql, analysis, limits, caller_written)
+
+
+def own_read(sql: str, analysis: Statement | None = None) -> ExecutionPlan:
+    """The plan for a query that we wrote ourselves."""
+    return ExecutionPlan(sql, analysis or Statement(), Mode.READ_ONLY)
+
+
+def _writable(
+    sql: str, analysis: Statement, limits: WriteLimits | None, caller_written: bool
+) -> ExecutionPlan:
+    if limits and (reason := analysis.uncountable if limits.counted else analysis.irreversible):
+        raise WriteRefused(limits.refusal(reason))
+    if not analysis.refusal:
+        mode = Mode.READ
+    elif analysis.autocommits and not limits:
+        mode = Mode.AUTOCOMMIT
+    else:
+        mode = Mode.TRANSACTION
+    return ExecutionPlan(sql, analysis, mode, limits, caller_written)
