@@ -3,7 +3,7 @@
 import ssl
 from typing import get_args
 
-from toolbox_mcp.facade.logins import TlsConfig, TlsMode, tls_context
+from toolbox_mcp.facade.logins import PLAIN_PASSWORD, TlsConfig, TlsMode, tls_context
 from toolbox_mcp.plugin import ConfigError
 from toolbox_operator.api.readiness import ADMIN_REFUSED, TLS_FAILED, UNREACHABLE
 from toolbox_operator.logins.roles import LoginError
@@ -24,6 +24,9 @@ def admin_tls(admin: AdminLogin) -> tuple[TlsConfig, ssl.SSLContext | None]:
 
 
 def unreachable(admin: AdminLogin, cause: object) -> LoginError:
+    if str(cause) == PLAIN_PASSWORD:
+        advice = "turn on TLS in the server, or set sslmode in the admin Secret to disable to send it anyway"
+        return LoginError(TLS_FAILED, f"{admin.host}:{admin.port}: {cause}; {advice}")
     return LoginError(UNREACHABLE, f"the admin cannot connect to {admin.host}:{admin.port}: {cause}")
 
 

@@ -3,6 +3,7 @@
 Role names hold only letters, digits and underscores, so they need no quotes.
 """
 
+import asyncio
 import base64
 import hashlib
 import hmac
@@ -13,6 +14,7 @@ from typing import Any
 
 import asyncpg
 
+from toolbox_mcp.facade.logins import connect_postgres
 from toolbox_operator.api.readiness import GRANT_FAILED, TLS_FAILED
 from toolbox_operator.logins.admin import CONNECT_SECONDS, admin_refused, admin_tls, unreachable
 from toolbox_operator.logins.grants import Granted
@@ -79,17 +81,17 @@ async def administer(admin: AdminLogin, database: str, roles: Roles) -> AsyncIte
 
 async def _connect(admin: AdminLogin, database: str, user: str, password: str) -> Any:
     tls, context = admin_tls(admin)
-    return await asyncpg.connect(
-        host=admin.host,
-        port=admin.port,
-        database=database,
-        user=user,
-        password=password,
-        ssl="prefer" if tls.effective_mode == "prefer" else context or False,
-        timeout=CONNECT_SECONDS,
-        statement_cache_size=0,
-        server_settings={"application_name": "toolbox-operator"},
-    )
+    async with asyncio.timeout(CONNECT_SECONDS):
+        return await connect_postgres(
+            admin.host,
+            admin.port,
+            user,
+            password,
+            database,
+            {"application_name": "toolbox-operator"},
+            tls=context,
+            tls_optional=tls.effective_mode == "prefer",
+        )
 
 
 def scram_verifier(password: str) -> str:

@@ -46,6 +46,8 @@ def connect_error(error: Exception, options: MysqlOptions) -> SourceError:
         return failures.no_answer(place, options.connect_timeout)
     if code in _LOGIN_REFUSED:
         return failures.login_refused(place, options.user, text)
+    if text == failures.PLAIN_PASSWORD:
+        return failures.tls_failed(place, f"{text}; {failures.PLAIN_PASSWORD_ADVICE}")
     if code == CR.CR_SSL_CONNECTION_ERROR or isinstance(error.__cause__, ssl.SSLError):
         return failures.tls_failed(place, error.__cause__ or text)
     return failures.unreachable(place, text)

@@ -17,6 +17,7 @@ from asyncmy.constants import CLIENT, COMMAND, CR, SERVER_STATUS
 from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.sources.mysql.config import MysqlOptions
 from toolbox_mcp.sources.mysql.values import Reader, least_json_size
+from toolbox_mcp.sources.sql.failures import PLAIN_PASSWORD
 
 _COM_RESET_CONNECTION = 0x1F
 _FULL_PACKET = 0xFFFFFF
@@ -68,7 +69,8 @@ class MysqlWire(_Connection):  # type: ignore[misc]
             connect_timeout=options.connect_timeout,
             client_flag=CLIENT.FOUND_ROWS if options.found_rows else 0,
             enable_cleartext_plugin=options.cleartext_password,
-            allow_public_key_retrieval=True,
+            # Whoever answers can send a key of their own, and so read the password.
+            allow_public_key_retrieval=options.tls.effective_mode == "disable",
             program_name=program[:100],
         )
         self._user = options.user  # The driver would replace an empty name with the process's.
@@ -98,7 +100,12 @@ class MysqlWire(_Connection):  # type: ignore[misc]
                 raise asyncmy.OperationalError(CR.CR_SSL_CONNECTION_ERROR, "the server does not offer TLS")
             self._ssl_context: ssl.SSLContext | None = None
             self._client_flag &= ~CLIENT.SSL
-        reply = await super()._request_authentication()
+        try:
+            reply = await super()._request_authentication()
+        except asyncmy.OperationalError as error:
+            if "Public key retrieval is not allowed" in str(error):
+                raise asyncmy.OperationalError(CR.CR_SSL_CONNECTION_ERROR, PLAIN_PASSWORD) from None
+            raise
         self._proto.__class__ = _PacedStream
         self._transport.set_protocol(self._proto)  # It has cached the old methods.
         return reply

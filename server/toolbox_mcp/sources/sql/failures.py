@@ -6,6 +6,9 @@ from toolbox_mcp import reasons
 from toolbox_mcp.plugin import SourceError
 from toolbox_mcp.sources.sql.database import QueryError
 
+PLAIN_PASSWORD = "the server asks for the password itself, on a connection without TLS"
+PLAIN_PASSWORD_ADVICE = "turn on TLS in the server, or set tls.mode: disable to send the password anyway"
+
 
 def no_answer(place: str, seconds: float) -> SourceError:
     return SourceError("the database did not answer", f"{place} did not answer within {seconds:g}s")

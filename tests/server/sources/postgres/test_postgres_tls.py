@@ -30,9 +30,13 @@ def secure(folder):
     for name in ("server.crt", "server.key", "client.crt"):
         database.write(f"data/{name}", (folder / name).read_text())
     rules = ["local all all trust", "hostssl all client all cert", "host all postgres all scram-sha-256"]
+    rules += ["hostssl all ldap all password", "hostnossl all plain all password"]
     database.write("data/pg_hba.conf", "\n".join(rules))
     with database:
         database.sql("CREATE ROLE client LOGIN")
+        database.sql(
+            "CREATE ROLE ldap LOGIN PASSWORD 'in-clear'; CREATE ROLE plain LOGIN PASSWORD 'in-clear'"
+        )
         yield database
 
 
@@ -58,6 +62,9 @@ def server(postgres, secure, folder, serve_module):
         "wrong-authority": {"tls": {"mode": "require", "ca": other}},
         "unknown-authority": {"tls": {"mode": "verify-full"}},
         "no-tls-offered": {"port": postgres.port, "tls": {"mode": "require"}},
+        "plain-over-tls": {"user": "ldap", "password": "in-clear"},
+        "plain-by-default": {"user": "plain", "password": "in-clear"},
+        "plain-on-purpose": {"user": "plain", "password": "in-clear", "tls": {"mode": "disable"}},
         "no-certificate": {**client, "tls": {"ca": ca}},
     }
     config = [
@@ -81,6 +88,14 @@ def test_a_server_that_cannot_prove_itself_is_not_used(server, name):
 
 def test_a_login_that_needs_a_certificate_fails_without_one(server):
     assert settled(server, "source/no-certificate")["reason"] == "LoginFailed"
+
+
+def test_a_plain_password_goes_without_tls_only_where_disable_is_written_out(server):
+    assert value(server, "plain-over-tls", sql=ENCRYPTED) is True
+    assert value(server, "plain-on-purpose", sql=ENCRYPTED) is False
+    status = settled(server, "source/plain-by-default")
+    assert status["reason"] == "TlsFailed"
+    assert "tls.mode: disable" in status["message"]
 
 
 def test_large_results_and_timeouts_work_over_tls(server, secure):
