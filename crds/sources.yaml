@@ -175,7 +175,7 @@ spec:
                 type: string
                 pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
               allowedDirectories:
-                description: (duckdb) The only folders whose files SQL may read. Default all that the server allows.
+                description: (duckdb) The only folders whose files SQL may read. Default none.
                 type: array
                 items:
                   type: string

@@ -391,7 +391,8 @@ async def test_a_function_written_in_sql_is_followed_into_its_body(engine):
 @only("duckdb")
 async def test_a_file_that_a_tool_reads_is_followed_too(engine, tmp_path):
     path = tmp_path / "sales.csv"
-    async with engine.watching(engine.tool("sales", f"SELECT total FROM '{path}'")) as watched:
+    source = engine.sources[0] | {"allowedDirectories": [str(tmp_path)]}
+    async with watching(source, engine.tool("sales", f"SELECT total FROM '{path}'")) as watched:
         for header, state in (("total", "ready"), ("amount", "failed"), ("total", "ready")):
             path.write_text(f"id,{header}\n1,2\n")
             assert (await watched.statuses())["sales"].state == state

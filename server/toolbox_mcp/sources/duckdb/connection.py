@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -32,8 +31,6 @@ _SETTINGS: dict[str, Any] = {
     # Below the size of a pod's /tmp, past which the pod would be evicted.
     "max_temp_directory_size": "512MiB",
 }
-# These hold the environment and memory of processes, the server's among them.
-_SYSTEM_FOLDERS = {"proc", "sys", "dev"}
 _PREPARABLE = {"SELECT", "INSERT", "UPDATE", "DELETE"}
 
 
@@ -96,8 +93,6 @@ class _Database:
 def _open(settings: dict[str, Any]) -> Cursor:
     roots, folders = settings["roots"], settings["folders"]
     path = real_path(settings["path"], None if settings["transient"] else roots)
-    if folders is None:
-        folders = [each for each in Path("/").iterdir() if each.name not in _SYSTEM_FOLDERS]
     allowed = [real_path(each, roots) for each in folders if os.path.isdir(each)]
     with suppress(OSError):
         os.chdir(settings["start"])
@@ -269,6 +264,8 @@ class Connection:
             _DATABASE.broken |= isinstance(error, duckdb.FatalException | duckdb.InternalException)
             # The rest quotes the SQL as it was rewritten here, or is a stack trace.
             message = re.split(r"\n+(?:LINE \d+:|Stack Trace:)", str(error))[0]
+            if isinstance(error, duckdb.PermissionException):
+                message += "; SQL reads only the folders that the source lists under allowedDirectories"
             raise Failure(message, type(error).__name__) from None
         finally:
             self._cursor = None

@@ -45,8 +45,8 @@ class DuckdbConfig(SqlSourceConfig):
     """A DuckDB database, and the Parquet and CSV files beside it."""
 
     database: Text = Field(min_length=1, description="The database's file, or :memory:.")
-    allowed_directories: tuple[Text, ...] | None = Field(
-        None, description="The only folders whose files SQL may read. Default all that the server allows."
+    allowed_directories: tuple[Text, ...] = Field(
+        (), description="The only folders whose files SQL may read. Default none."
     )
     memory_limit: ByteSize = Field(128 << 20, description="Most memory for all its queries together.")
     threads: int = Field(2, ge=1, le=256, description="How many threads one query may use.")
@@ -60,7 +60,7 @@ def _validate(config: DuckdbConfig, context: BuildContext) -> None:
         if config.database.startswith((":", "md:")) or "://" in config.database:
             raise ConfigError("must be a local file's path, or :memory:", "database")
         context.sandbox.resolve(config.database, "database")
-    for index, folder in enumerate(config.allowed_directories or ()):
+    for index, folder in enumerate(config.allowed_directories):
         context.sandbox.resolve(folder, "allowedDirectories", index)
     if config.memory_limit < 32 << 20:
         raise ConfigError("must be at least 32MiB", "memoryLimit")
@@ -73,9 +73,7 @@ class DuckdbDatabase(EmbeddedDatabase):
         sandbox, scratch = context.sandbox, tempfile.mkdtemp(prefix="toolbox-duckdb-")
         # A database in the worker's memory would be lost when a statement there has to be killed.
         transient = config.database == ":memory:"
-        folders = data_roots(sandbox)
-        if config.allowed_directories is not None:
-            folders = [str(database_path(each, sandbox)) for each in config.allowed_directories]
+        folders = [str(database_path(each, sandbox)) for each in config.allowed_directories]
         settings = {
             "path": f"{scratch}/memory.duckdb" if transient else str(database_path(config.database, sandbox)),
             "transient": transient,

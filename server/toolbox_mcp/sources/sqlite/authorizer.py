@@ -32,6 +32,7 @@ class Authorizer:
 
     read_only: bool
     confined: bool
+    """The SQL is a caller's or a Source object's, and so may reach no other file."""
     transient: bool
     """The file stands for a database in memory, and its size is limited."""
     refusal: str = ""
@@ -55,7 +56,7 @@ class Authorizer:
         if action == apsw.SQLITE_PRAGMA and self.transient and (first or "").lower() in _SIZE_PRAGMAS:
             return self._deny(f"PRAGMA {first} is not allowed, because a database in memory has a size limit")
         # A plain VACUUM attaches the nameless temporary database.
-        if action == apsw.SQLITE_ATTACH and self.confined and first != "":
+        if action == apsw.SQLITE_ATTACH and self.confined and first not in ("", ":memory:"):
             return self._deny("ATTACH and VACUUM INTO are not allowed, because they reach other files")
         self.only_read = False
         return apsw.SQLITE_OK

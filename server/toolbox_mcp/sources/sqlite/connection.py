@@ -83,9 +83,15 @@ class Connection:
         return columns, None
 
     def execute(
-        self, steps: Sequence[Step], values: Sequence[Any], terms: Terms | None, read_only: bool
+        self,
+        steps: Sequence[Step],
+        values: Sequence[Any],
+        terms: Terms | None,
+        read_only: bool,
+        caller_written: bool,
     ) -> tuple[Sequence[str], int | None]:
         """Run every statement, and give the result of the last."""
+        self._authorizer.confined = caller_written or self._settings["confined"]
         last_write = max((at for at, step in enumerate(steps) if step[1] not in _NEVER_WRITE), default=0)
         if any(keyword == "EXPLAIN" for _, keyword, _ in steps):
             self.close()  # EXPLAIN alone never notices that another connection has changed the schema.

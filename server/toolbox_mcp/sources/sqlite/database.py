@@ -51,7 +51,14 @@ class SqliteDatabase(EmbeddedDatabase):
         bound = list(map(bindable, values))
         terms = terms_of(query, call)
         return await self.request(
-            "execute", _steps(query), bound, terms, query.read_only, limits=call.limits, write=call.write
+            "execute",
+            _steps(query),
+            bound,
+            terms,
+            query.read_only,
+            query.caller_written,
+            limits=call.limits,
+            write=call.write,
         )
 
     async def verify(self, query: Query) -> Footprint:

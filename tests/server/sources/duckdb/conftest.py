@@ -27,6 +27,7 @@ async def open_source(data):
     opened = []
 
     def open_source(database=":memory:", confined=True, **fields):
+        fields.setdefault("allowedDirectories", [str(data)])
         config = SOURCE.config(name="db", type="duckdb", database=str(database), **fields)
         opened.append(SOURCE.open(config, SourceContext(Sandbox(data, confined, (data,)))))
         return opened[-1]

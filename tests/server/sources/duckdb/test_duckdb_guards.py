@@ -6,7 +6,8 @@ import duckdb
 import pytest
 
 from tests.support.embedded import run
-from toolbox_mcp.plugin import SourceError, ToolError
+from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError, ToolError
+from toolbox_mcp.sources.duckdb import SOURCE
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -124,14 +125,22 @@ async def test_a_database_that_links_out_of_the_data_volumes_is_not_opened(open_
     assert not (data.parent / "new.duckdb").exists()
 
 
-async def test_outside_a_pod_any_ordinary_file_is_read_unless_folders_are_listed(open_source, local, data):
-    outside = str(data.parent / "outside.csv")
-    assert await run(local, "FROM read_csv(?, header = true)", outside) == [b'{"secret":"hidden"}']
-    narrowed = open_source(confined=False, allowedDirectories=[str(data)])
-    assert await run(narrowed, "FROM read_csv(?)", str(data / "items.csv"))
-    for source, path in (narrowed, outside), (local, "/proc/self/status"):
+async def test_outside_a_pod_only_the_listed_folders_are_read(local, data):
+    assert await run(local, "FROM read_csv(?)", str(data / "items.csv"))
+    for path in str(data.parent / "outside.csv"), "/proc/self/status":
         with pytest.raises(ToolError, match="Permission Error"):
-            await run(source, "FROM read_text(?)", path)
+            await run(local, "FROM read_text(?)", path)
+
+
+@pytest.mark.parametrize("confined", [True, False])
+async def test_a_source_that_lists_no_folder_reads_no_file(data, confined):
+    config = SOURCE.config(name="db", type="duckdb", database=":memory:", readOnly=True)
+    source = SOURCE.open(config, SourceContext(Sandbox(data, confined, (data,))))
+    try:
+        with pytest.raises(ToolError, match="lists under allowedDirectories"):
+            await run(source, "FROM read_text(?)", str(data / "items.csv"))
+    finally:
+        await source.close()
 
 
 async def test_no_source_reaches_the_network(reader, writer, local):

@@ -64,7 +64,9 @@ def server(serve_module, data, tpch):
     return serve_module(
         [
             *with_execute_sql(source(database=str(data / "shop.duckdb"))),
-            *with_execute_sql(source("tpch", database=str(tpch), readOnly=True)),
+            *with_execute_sql(
+                source("tpch", database=str(tpch), readOnly=True, allowedDirectories=[str(tpch.parent)])
+            ),
             tool(
                 "swapped", "SELECT $2 AS b, $1 AS a, $$?;$3$$ AS c", parameter("a"), parameter("b", "integer")
             ),

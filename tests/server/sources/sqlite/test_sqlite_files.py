@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.catalogs import problems_in
 from tests.support.embedded import run
-from tests.support.sql_tools import sqlite_source
+from tests.support.sql_tools import sqlite_source, value
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.sql.database import Query
 from toolbox_mcp.sources.sqlite.script import inspect
@@ -41,6 +41,23 @@ async def test_a_writable_source_in_a_pod_reaches_no_other_file(confined, tmp_pa
     with pytest.raises(ToolError, match="other files"):
         await run(confined("own.db"), sql.format(tmp_path / "outside.db"))
     assert not (tmp_path / "outside.db").exists()
+
+
+def test_outside_a_pod_only_a_fixed_statement_reaches_another_file(serve, tmp_path):
+    write_database(tmp_path / "other.db", 7)
+    attach = f"ATTACH '{tmp_path}/other.db' AS o; SELECT n FROM o.t"
+    tool = {"kind": "tool", "source": "db", "description": "Runs SQL."}
+    server = serve(
+        [
+            {"kind": "source", "name": "db", "type": "sqlite", "database": ":memory:"},
+            {**tool, "name": "fixed", "type": "sqlite-sql", "statement": attach},
+            {**tool, "name": "any", "type": "sqlite-execute-sql"},
+        ]
+    )
+    assert value(server, "fixed") == 7
+    for sql in attach, f"VACUUM INTO '{tmp_path}/copy.db'":
+        assert "other files" in server.error("any", sql=sql)
+    assert value(server, "fixed") == 7
 
 
 async def test_a_plain_vacuum_works_in_a_pod(confined):
