@@ -23,7 +23,7 @@ jobs:
         target: [lint, test-quick, test-versions, test-cluster]
     steps:
       - uses: actions/checkout@v4
-        with: {fetch-depth: 0} # The tests take the released commit from history.
+        with: {fetch-depth: 0} # The upgrade test takes the released commit from history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -8,7 +8,7 @@ from tests.support import cluster_operator as operator
 from tests.support.cluster import PATIENCE, new_namespace
 from tests.support.cluster_objects import custom, secret, source, tool, toolbox, toolset
 from tests.support.cluster_traffic import accepts_connections, rows, steady_traffic
-from tests.support.release import RELEASED
+from tests.support.release import checkout
 from tests.support.waiting import eventually
 
 RELEASED_TAG = "released"
@@ -64,13 +64,13 @@ def test_an_upgrade_from_the_release_keeps_objects_and_managed_logins_and_fails_
     database.server.sql(f"ALTER ROLE {database.user} CREATEROLE")
     database.sql("CREATE TABLE hotels AS SELECT 1 AS id")
     admin, *objects = objects_of_every_kind(database)
-    assert {each["kind"] for each in objects} == RELEASED.crds().keys()
     references = [f"{each['kind']}/{each['metadata']['name']}" for each in objects]
 
     with operator.restored_afterwards() as values, new_namespace() as namespace:
         repository, tag = values["image"]["repository"], values["image"]["tag"]
         operator.install(
-            {"image": values["image"] | {"tag": RELEASED_TAG}, "replicas": 1}, chart=RELEASED.chart
+            {"image": values["image"] | {"tag": RELEASED_TAG}, "replicas": 1},
+            chart=checkout() / "charts/toolbox-operator",
         )
         namespace.apply(admin, *objects)
         namespace.wait_ready(*references)

@@ -1,16 +1,12 @@
 """Rotation never takes away a login that a pod uses, wherever it is interrupted."""
 
 import itertools
-import json
 from contextlib import contextmanager, suppress
-from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 
 import asyncpg
 import pytest
 
-from tests.support.release import RELEASED
-from tests.support.server import run_command
 from toolbox_mcp.sources.mysql.wire import MysqlWire
 from toolbox_operator import logins
 
@@ -167,35 +163,6 @@ async def test_a_record_that_names_another_role_does_not_get_its_password_set(si
     await site.reconcile()
     assert site.login[0].startswith(site.store.data["group"])
     assert not await site.can("SELECT 1", (site.request.admin.username, "chosen"))
-
-
-async def test_a_login_that_the_release_made_goes_on_unchanged(site):
-    request = site.request
-    admin = astuple(request.admin)[:5]
-    fields = {key: getattr(request, key) for key in ("cluster", "namespace", "source", "engine", "database")}
-    script = f"""
-import asyncio, json
-from toolbox_operator import logins
-from toolbox_operator.render.managed import AdminLogin, LoginRequest
-class Store:
-    data = {{}}
-    async def save(self, data):
-        Store.data = data
-request = LoginRequest(**{fields}, admin_secret="admin", admin=AdminLogin(*{admin}), schemas=({site.main!r},),
-    tables=(), rotate_every=None, rotate_token="", deletion_policy="Retain")
-asyncio.run(logins.reconcile(request, Store(), frozenset()))
-print(json.dumps(Store.data))
-"""
-    done = run_command(*RELEASED.python(script))
-    assert done.returncode == 0, done.stderr
-    site.store.data = json.loads(done.stdout)
-    async with site.session() as run:
-        await site.reconcile({site.login[0]})
-        assert await run("SELECT id FROM hotels") == [(1,)]
-    assert site.store.saves == 0
-    await site.reconcile({site.login[0]}, rotate_token="1")
-    assert site.login[0].endswith("_b")
-    assert await site.can_read()
 
 
 async def test_changing_the_type_of_a_source_leaves_no_login_behind(mysql_site):

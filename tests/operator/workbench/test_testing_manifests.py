@@ -6,7 +6,6 @@ from pathlib import Path
 import yaml
 
 from tests.support.importing import Imported
-from tests.support.release import CURRENT, Pod
 from tests.support.server import run_command
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -59,8 +58,7 @@ tools:
     manifests = Imported(tmp_path / "tools.yaml").text
     done = run_command("toolbox-operator", "test", "-f", "-", input=manifests)
     assert done.stdout == "2 passed, 0 failed, 0 skipped\n", done.stderr
-    rendered = b"".join(
-        Pod.among(CURRENT.render(list(yaml.safe_load_all(manifests))), "tools").files.values()
-    ).decode()
+    children = run_command("toolbox-operator", "render", "-f", "-", input=manifests).stdout
+    rendered = str(list(yaml.safe_load_all(children)))
     assert "One row." in rendered
     assert "canary" not in rendered

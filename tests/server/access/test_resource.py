@@ -7,7 +7,6 @@ import pytest
 from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.guarded import bearer, settings
 from tests.support.issuer import BAD_TOKENS
-from tests.support.release import CURRENT, RELEASED
 from toolbox_mcp.access import METADATA_PATH, AccessDenied, Guard, Target
 from toolbox_mcp.access.config import GenericConfig
 
@@ -22,14 +21,14 @@ def catalog(issuer, public_url, audience):
 
 
 @pytest.fixture(scope="module")
-def servers(serve_module):
-    return [serve_module([MEMORY], command=version.command("toolbox-mcp")) for version in (CURRENT, RELEASED)]
+def running(serve_module):
+    return serve_module([MEMORY])
 
 
 @pytest.fixture
-def server(servers, issuer):
-    servers[0].rewrite(catalog(issuer, ROOT, ROOT))
-    return servers[0]
+def server(running, issuer):
+    running.rewrite(catalog(issuer, ROOT, ROOT))
+    return running
 
 
 def guard_of(issuer, public_url=ROOT, **fields):
@@ -102,24 +101,23 @@ async def test_with_another_audience_only_those_that_are_listed_count(issuer):
     ("public_url", "audience"),
     [(ROOT, ROOT), (f"{HOST}/mcp",) * 2, (f"{HOST}/mcp/travel",) * 2, (f"{HOST}/",) * 2, (HOST, "toolbox")],
 )
-def test_a_token_is_judged_as_the_release_judged_it(servers, issuer, public_url, audience):
-    claims = {}, {"scope": None}, {"nonce": "n", "at_hash": "h"}, {"sub": None, "client_id": "app"}
-    audiences = audience, [audience], ["other", audience], "other", f"{audience}x"
-    shapes = [{"aud": each, **more} for each in audiences for more in claims]
-    tokens = [make(**shape) for make in (issuer.token, issuer.opaque_token) for shape in shapes]
-    tokens += [flawed(issuer) for flawed in BAD_TOKENS.values()]
-    for each in servers:
-        each.rewrite(catalog(issuer, public_url, audience))
-    now, then = (
-        [
-            each.post("ping", None, route, bearer(token)).status_code
-            for token in tokens
-            for route in ("/mcp", "/mcp/payroll")
-        ]
-        for each in servers
-    )
-    assert now == then
-    assert then.count(200) >= 48
+def test_a_token_passes_on_every_route_if_it_is_sound_and_for_the_configured_audience(
+    running, issuer, public_url, audience
+):
+    def passing(tokens):
+        routes = "/mcp", "/mcp/payroll"
+        answers = (running.post("ping", None, route, bearer(token)) for token in tokens for route in routes)
+        return {answer.status_code == 200 for answer in answers}
+
+    def tokens_for(*audiences):
+        claims = {}, {"scope": None}, {"nonce": "n", "at_hash": "h"}, {"sub": None, "client_id": "app"}
+        shapes = [{"aud": each, **more} for each in audiences for more in claims]
+        return [make(**shape) for make in (issuer.token, issuer.opaque_token) for shape in shapes]
+
+    running.rewrite(catalog(issuer, public_url, audience))
+    assert passing(tokens_for(audience, [audience], ["other", audience])) == {True}
+    assert passing(tokens_for("other", f"{audience}x")) == {False}
+    assert passing(flawed(issuer) for flawed in BAD_TOKENS.values()) == {False}
 
 
 async def test_clients_are_told_the_providers_own_issuer_or_else_the_configured_one(issuer):

@@ -1,4 +1,4 @@
-# Objects of every kind, in the release's fields only. The test adds apiVersion, and fills in each ${NAME}.
+# Objects of every kind, in this release's fields. The tests add apiVersion.
 - kind: Toolbox
   metadata: {name: default}
   spec:
@@ -22,10 +22,10 @@
   spec: {selector: {matchLabels: {only: web}}}
 - kind: ToolboxResource
   metadata: {name: tome, labels: {only: large}}
-  spec: {uri: "docs://tome", text: "${LONG_TEXT}"}
+  spec: {uri: "docs://tome", text: Too long for a plain catalog.}
 - kind: AuthService
   metadata: {name: corp}
-  spec: {type: generic, audience: "${AUDIENCE}", authorizationServer: "${ISSUER}", groupsClaim: teams}
+  spec: {type: generic, audience: toolbox, authorizationServer: "http://127.0.0.1:65433", groupsClaim: teams}
 - kind: AuthService
   metadata: {name: pods}
   spec: {type: kubernetes, mcpEnabled: false}
@@ -43,8 +43,10 @@
 - kind: Source
   metadata: {name: pg}
   spec:
-    <<: ${POSTGRES}
     type: postgres
+    host: 127.0.0.1
+    port: 65431
+    database: stored
     credentials: {secretRef: {name: pg}}
     tls: {mode: prefer}
     pool: {maxConnections: 3, acquireTimeout: 10s, idleTimeout: 1m}
@@ -54,15 +56,19 @@
 - kind: Source
   metadata: {name: managed}
   spec:
-    <<: ${POSTGRES}
     type: postgres
+    host: 127.0.0.1
+    port: 65431
+    database: stored
     readOnly: true
     credentials: {managed: {adminSecretRef: {name: admin}, schemas: [public], rotateEvery: 24h}}
 - kind: Source
   metadata: {name: my}
   spec:
-    <<: ${MYSQL}
     type: mysql
+    host: 127.0.0.1
+    port: 65432
+    database: stored
     readOnly: true
     user: stand-in
     configFrom: [{path: password, secretKeyRef: {name: my, key: password}}]
