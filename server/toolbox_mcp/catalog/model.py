@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Literal
 
 from toolbox_mcp.access import Target
@@ -24,8 +23,6 @@ from toolbox_mcp.plugin import (
     ToolConfig,
 )
 from toolbox_mcp.plugin.call import Embedder
-from toolbox_mcp.plugin.results import ResultFormat
-from toolbox_mcp.plugin.tool_tests import ToolTest
 from toolbox_mcp.templates import Template
 
 
@@ -100,14 +97,10 @@ class ToolEntry:
     app_uri: str | None
     row_types: RowTypes | None = None
     """For `structuredContent`, once the source has told them."""
-    result_format: ResultFormat | None = field(init=False)
     is_structured: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        config = self.config
-        own_format = config.result_format if _is_common_field(type(config), "result_format") else None
-        object.__setattr__(self, "result_format", own_format)
-        object.__setattr__(self, "is_structured", bool(config.structured_content or self.app_uri))
+        object.__setattr__(self, "is_structured", bool(self.config.structured_content or self.app_uri))
 
     @property
     def description(self) -> str:
@@ -124,18 +117,8 @@ class ToolEntry:
             else {"readOnlyHint": False, "destructiveHint": True}
         )
 
-    @property
-    def tests(self) -> Sequence[ToolTest]:
-        return self.config.tests if _is_common_field(type(self.config), "tests") else ()
-
     def with_tool(self, tool: Tool) -> "ToolEntry":
         return replace(self, tool=tool, signature=Signature(tool.parameters, tool.input_schema))
-
-
-@cache
-def _is_common_field(config: type[ToolConfig], name: str) -> bool:
-    """A plugin may have had a field of this name before every tool did, and then keeps its meaning."""
-    return config.model_fields[name].annotation == ToolConfig.model_fields[name].annotation
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,7 +82,7 @@ async def call_tool(request: McpRequest) -> RpcResult:
             # The published schema is that of rows, and clients hold the result to it.
             result = Content(result.blocks, {"rows": [dict(block) for block in result.blocks]})
         return content_result(result, version)
-    own_format = entry.result_format if entry else None
+    own_format = entry.config.result_format if entry else None
     result_format = (
         own_format or request.options.result_format or request.snapshot.catalog.settings.result_format
     )

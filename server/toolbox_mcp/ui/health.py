@@ -95,7 +95,7 @@ def _details(entry: ToolEntry, snapshot: Snapshot, for_author: bool) -> dict[str
             "name": test.name,
             "json": test.model_dump_json(by_alias=True, exclude_unset=True) if for_author else None,
         }
-        for test in entry.tests
+        for test in entry.config.tests
     ]
     return {"name": entry.name, "footprint": verification and verification.footprint, "tests": tests}
 

@@ -37,26 +37,3 @@ def test_a_plugin_that_cannot_be_imported_is_named_and_native_sources_serve(serv
 def test_every_public_name_is_documented():
     reference = (Path(__file__).parents[3] / "docs/reference/plugin-interface.md").read_text()
     assert [name for name in plugin.__all__ if f"`{name}`" not in reference] == []
-
-
-def test_a_plugins_own_field_is_not_taken_for_a_newer_common_one(serve, tmp_path):
-    code = """
-from toolbox_mcp.plugin import Plugin, Rows, Tool, ToolConfig, ToolType
-
-class Config(ToolConfig):
-    result_format: str = "csv"
-
-async def run(_, call):
-    return Rows([b'{"n":1}', b'{"n":2}'])
-
-PLUGIN = Plugin(tools={"export": ToolType(Config, lambda *_: Tool(run))})
-"""
-    tool = {
-        "kind": "tool",
-        "name": "export",
-        "type": "export",
-        "description": "Rows.",
-        "resultFormat": "table",
-    }
-    server = serve([tool], env=install_plugin(tmp_path / "site", "toolbox_export", code))
-    assert server.rows("export") == [{"n": 1}, {"n": 2}]

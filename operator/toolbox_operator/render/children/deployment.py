@@ -80,7 +80,7 @@ def _container(
 ) -> Manifest:
     flags = {
         "catalog-dir": _CATALOG_FOLDER,
-        # Every address of both IP families. "::" would stop an older server on a node with no IPv6.
+        # Every address of both IP families. "::" would stop the server on a node with no IPv6.
         "address": "",
         "port": MCP_PORT,
         "admin-port": ADMIN_PORT,
