@@ -11,6 +11,7 @@ import yaml
 from tests.support.cluster import Namespace, kubectl, run
 from tests.support.cluster_manifests import EXAMPLES, OVERLAYS, PAGES, is_ours, manifests_in, name_of
 from tests.support.programs import ROOT
+from tests.support.waiting import eventually
 
 
 def unplaced(objects):
@@ -28,7 +29,8 @@ def assert_no_drift(namespace, objects):
             namespace.kubectl(
                 "wait", reference, "--for=jsonpath={.status.observedGeneration}=1", "--timeout=60s"
             )
-    assert namespace.kubectl("diff", "--server-side", "--filename=-", stdin=text) == ""
+    # kubectl reads each object twice, and shows a status that moved in between. Real drift would stay.
+    eventually(lambda: namespace.kubectl("diff", "--server-side", "--filename=-", stdin=text) == "", 60, 1)
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=name_of)

@@ -3,7 +3,6 @@
 The installed operator is stopped, and each test runs one of its own.
 """
 
-import time
 from contextlib import contextmanager
 
 import httpx
@@ -18,6 +17,7 @@ from tests.support.cluster_operator import RELEASE, SYSTEM
 from tests.support.cluster_proxy import SlowApi, operator_behind
 from tests.support.cluster_traffic import rows
 from tests.support.programs import ROOT
+from tests.support.waiting import eventually
 
 USER = 1000680000
 # As OpenShift's admission fills them in.
@@ -75,9 +75,8 @@ def test_a_masked_toolbox_autoscales_on_ipv6_under_any_user_and_no_default_repla
 
         namespace.delete("toolbox/default")
         namespace.wait_unready("tool/one", saying="gets no default one")
-        # A default would come after 3 s.
-        time.sleep(4)
-        assert namespace.list("toolboxes,services") == []
+        assert namespace.get("configmap/toolbox-operator.no-default")
+        eventually(lambda: not namespace.list("toolboxes,services"), interval=0.5)
         namespace.delete("tool/one", "source/db")
 
 

@@ -1,7 +1,6 @@
 """Things that go wrong in a cluster, on demand."""
 
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -37,20 +36,19 @@ def api_server_down():
         run("scripts/cluster", "api", "start")
 
 
-def watch_ports(pod):
+def watch_ports(pod, silent_for=POOL_KEEPS_MILLISECONDS):
     """A watch sends nothing after its request, and stays open for longer than an idle pooled connection."""
     sockets = ["ss", "--tcp", "--info", "--numeric", "--oneline", "state", "established", "dport", ":443"]
     listing = run("nsenter", "--target", process(pod).pid, "--net", *sockets)
     found = re.findall(r":(\d+) +\S+:443 .* lastsnd:(\d+)", listing)
-    return [port for port, silence in found if int(silence) > POOL_KEEPS_MILLISECONDS]
+    return [port for port, silence in found if int(silence) > silent_for]
 
 
 @contextmanager
 def watches_silenced(pod):
     """Drops their packets with no reset, as a firewall that has forgotten them does."""
-    eventually(lambda: watch_ports(pod), timeout=60, interval=1)
-    # The watches start within moments of each other.
-    time.sleep(2)
+    # The watches start within moments of each other, so once the first is this old, all are told apart.
+    eventually(lambda: watch_ports(pod, POOL_KEEPS_MILLISECONDS + 2000), timeout=60, interval=1)
     address, ports = pod["status"]["podIP"], watch_ports(pod)
     with ExitStack() as rules:
         for port in ports:

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -218,11 +217,14 @@ def test_a_statement_follows_a_migration_at_once(server, secure):
     assert server.rows("order", id=3_000_000_000) == [{"id": 3_000_000_000}]
 
 
-def test_no_call_fails_when_idle_connections_have_gone_silent(server, relay):
+def test_no_call_fails_when_idle_connections_have_gone_silent(server, secure, relay):
     with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda _: server.rows("relayed", sql="SELECT SLEEP(0.2)"), range(3)))
+        overlapping = "SELECT CONNECTION_ID() + SLEEP(0.2)"
+        ids = list(threads.map(lambda _: value(server, "relayed", sql=overlapping), range(3)))
     relay.silence()
-    time.sleep(1.1)  # Only a connection that has lain idle for a second is doubted.
+    # Only a connection that has lain idle for a second is doubted.
+    fresh = f"SELECT id FROM information_schema.processlist WHERE id IN {tuple(ids)} AND time < 2"
+    eventually(lambda: not secure.sql(fresh))
     assert [value(server, "relayed", sql="SELECT 1") for _ in range(3)] == [1, 1, 1]
 
 
