@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -40,7 +40,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [toolbox-operator.dev]
     resources: [sources, tools, toolsets, prompts, toolboxresources, toolboxes, authservices, accesspolicies]
@@ -97,7 +97,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [toolbox-operator.dev]
     resources: [sources, tools, toolsets, prompts, toolboxresources, toolboxes, authservices, accesspolicies]
@@ -113,7 +113,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [toolbox-operator.dev]
     resources: [sources, tools, toolsets, prompts, toolboxresources]
@@ -129,7 +129,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [toolbox-operator.dev]
     resources: [sources, tools, toolsets, prompts, toolboxresources, toolboxes, authservices, accesspolicies]
@@ -142,7 +142,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -160,7 +160,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -183,7 +183,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -201,7 +201,7 @@ metadata:
   labels:
     app.kubernetes.io/name: toolbox-operator
     app.kubernetes.io/instance: toolbox-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -213,7 +213,7 @@ spec:
       labels:
         app.kubernetes.io/instance: toolbox-operator
         app.kubernetes.io/name: toolbox-operator
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: toolbox-operator
       topologySpreadConstraints:

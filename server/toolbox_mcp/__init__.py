@@ -1,3 +1,3 @@
 """An MCP server for databases. `toolbox_mcp.plugin` is its only public Python interface."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

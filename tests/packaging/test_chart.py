@@ -3,13 +3,13 @@
 import json
 import subprocess
 import tomllib
-from importlib.metadata import version
 
 import pytest
 import yaml
 from packaging.requirements import Requirement
 
 from tests.support.programs import ROOT, program
+from toolbox_mcp import __version__
 from toolbox_operator.api.kinds import WATCHED_KINDS
 
 CHART = ROOT / "charts/toolbox-operator"
@@ -42,7 +42,7 @@ def granted(role, verb):
 
 def test_the_chart_has_the_packages_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    assert chart["version"] == chart["appVersion"] == version("toolbox-operator")
+    assert chart["version"] == chart["appVersion"] == __version__
 
 
 def test_the_plain_manifests_are_current():

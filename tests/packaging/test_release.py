@@ -3,14 +3,14 @@
 import json
 import subprocess
 import zipfile
-from importlib.metadata import version
 
 import pytest
 import yaml
 
 from tests.support.programs import ROOT, program
+from toolbox_mcp import __version__
 
-VERSION = version("toolbox-operator")
+VERSION = __version__
 IMAGE = "registry.example.com/team/toolbox-operator"
 
 

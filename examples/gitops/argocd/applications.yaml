@@ -12,7 +12,7 @@ spec:
     path: charts/toolbox-operator
     helm:
       valuesObject:
-        image: {repository: registry.example.com/toolbox-operator, tag: 0.1.0}
+        image: {repository: registry.example.com/toolbox-operator, tag: 0.2.0}
         defaultToolbox: {enabled: false}
   destination: {server: "https://kubernetes.default.svc", namespace: toolbox-system}
   syncPolicy:

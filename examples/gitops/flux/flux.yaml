@@ -25,7 +25,7 @@ spec:
       reconcileStrategy: Revision
       sourceRef: {kind: GitRepository, name: toolbox-operator}
   values:
-    image: {repository: registry.example.com/toolbox-operator, tag: 0.1.0}
+    image: {repository: registry.example.com/toolbox-operator, tag: 0.2.0}
     defaultToolbox: {enabled: false}
 ---
 # Flux creates no namespace for a Kustomization.
