@@ -39,12 +39,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_HEAD = answer
 
-    def reply(self, text="", status=200, times=1, location=None, **_):
-        body = gzip.compress(text.encode() * int(times), 1)
+    def reply(self, text="", status=200, times=1, location=None, encoding="utf-8", header=None, **_):
+        body = gzip.compress(text.encode(encoding) * int(times), 1)
         self.send_response(int(status))
         self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Set-Cookie", "session=first-caller")
+        if header:
+            self.send_header(*header.split(": ", 1))
         if location is not None:
             self.send_header("Location", location or self.path)
         self.end_headers()
@@ -79,5 +81,6 @@ def api_tool(name, path, method="GET", source="api", **fields):
 
 def reply_tool(name="reply", **fields):
     """Its arguments say what the API answers."""
-    query = [parameter(key, required=False) for key in ("text", "status", "times", "location")]
+    keys = ("text", "status", "times", "location", "encoding", "header")
+    query = [parameter(key, required=False) for key in keys]
     return api_tool(name, "reply", queryParams=query, **fields)

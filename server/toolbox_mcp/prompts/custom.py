@@ -11,7 +11,7 @@ from toolbox_mcp.templates import compile_field
 def build_prompt(config: CustomPromptConfig, context: BuildContext) -> Prompt:
     names = [argument.name for argument in config.arguments]
     messages = [
-        (message.role, compile_field(message.content, names, context, "messages", place, "content"))
+        (message.role, compile_field(message.content, names, "messages", place, "content"))
         for place, message in enumerate(config.messages)
     ]
 

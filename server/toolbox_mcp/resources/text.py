@@ -8,7 +8,7 @@ from toolbox_mcp.templates import compile_field
 def build_text(config: TextResourceConfig, context: BuildContext) -> Resource:
     # Without variables the text is never parsed, so a document or an App may hold {{ freely.
     variables = template_variables(config)
-    template = compile_field(config.text, variables, context, "text") if variables else None
+    template = compile_field(config.text, variables, "text") if variables else None
 
     async def read(source: None, call: Call) -> str:
         return template.render(call.arguments) if template else config.text

@@ -19,6 +19,14 @@ class RenderError(TemplateError, ToolError):
         super().__init__(f"the template cannot be rendered: {problem}")
 
 
+class AbsentValue(RenderError):
+    """A render was about to print a value that was not given."""
+
+    def __init__(self, name: str | None) -> None:
+        super().__init__(f'it prints "{name}", which was not given' if name else "it prints an absent value")
+        self.name = name
+
+
 def check_size(characters: int) -> None:
     if characters > MAX_OUTPUT:
         raise RenderError(f"its output passes the limit of {MAX_OUTPUT} characters")

@@ -18,6 +18,8 @@ class Function(NamedTuple):
     apply: Callable[..., Any]
     fewest: int = 1
     most: int = 1
+    prints: bool = False
+    """It turns its arguments into text."""
 
 
 def _check_comparable(left: Any, right: Any, *kinds: str) -> None:
@@ -113,13 +115,13 @@ FUNCTIONS = {
     "len": Function(_length),
     "index": Function(_index, 1, _MANY),
     "slice": Function(_slice, 1, 3),
-    "print": Function(_print, 1, _MANY),
-    "println": Function(lambda *values: _print(*values, always_spaced=True) + "\n", 0, _MANY),
-    "printf": Function(printf, 1, _MANY),
-    "html": Function(lambda *values: to_markup(_print(*values)), 1, _MANY),
-    "urlquery": Function(lambda *values: _query_escape(_print(*values)), 1, _MANY),
+    "print": Function(_print, 1, _MANY, prints=True),
+    "println": Function(lambda *values: _print(*values, always_spaced=True) + "\n", 0, _MANY, prints=True),
+    "printf": Function(printf, 1, _MANY, prints=True),
+    "html": Function(lambda *values: to_markup(_print(*values)), 1, _MANY, prints=True),
+    "urlquery": Function(lambda *values: _query_escape(_print(*values)), 1, _MANY, prints=True),
     "array": Function(_array),
-    "json": Function(to_json),
-    "pathEscape": Function(_path_escape),
-    "queryEscape": Function(_query_escape),
+    "json": Function(to_json, prints=True),
+    "pathEscape": Function(_path_escape, prints=True),
+    "queryEscape": Function(_query_escape, prints=True),
 }

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from toolbox_mcp.templates.errors import MAX_STEPS, RenderError, check_size
+from toolbox_mcp.templates.errors import MAX_STEPS, AbsentValue, RenderError, check_size
 from toolbox_mcp.templates.formatting import kind_of, to_text
 
 _CHARACTERS_A_STEP = 256
+
+OnAbsent = Literal["print", "only as json", "refuse"]
+"""What a render does when it is to print an absent value. `json` prints one as null."""
 
 
 class Output(NamedTuple):
@@ -15,14 +18,17 @@ class Output(NamedTuple):
 
     value: Any
     text: str
+    name: str | None = None
+    """The field that it came from, if the action is only that."""
 
 
 class Rendering:
     """The state of one render."""
 
-    __slots__ = ("_size", "_steps", "parts", "variables")
+    __slots__ = ("_size", "_steps", "on_absent", "parts", "variables")
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, Any], on_absent: OnAbsent) -> None:
+        self.on_absent = on_absent
         self.variables: dict[int, Any] = {0: values}
         self.parts: list[str | Output] = []
         self._size = self._steps = 0
@@ -94,6 +100,27 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
+class Printed:
+    """A value that is about to become text."""
+
+    value: Expression
+    as_json: bool = False
+
+    @property
+    def name(self) -> str | None:
+        return ".".join(self.value.names) if isinstance(self.value, Field) else None
+
+    def evaluate(self, rendering: Rendering, dot: Any) -> Any:
+        value = self.value.evaluate(rendering, dot)
+        # A null that the author wrote, or that the caller put in a list, was given.
+        if value is not None or isinstance(self.value, Constant | Dot):
+            return value
+        if rendering.on_absent == "print" or (rendering.on_absent == "only as json" and self.as_json):
+            return None
+        raise AbsentValue(self.name)
+
+
+@dataclass(frozen=True, slots=True)
 class Apply:
     function: Callable[..., Any]
     arguments: Sequence[Expression]
@@ -135,12 +162,12 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Print:
-    value: Expression
+    value: Printed
 
     def run(self, rendering: Rendering, dot: Any) -> None:
         value = self.value.evaluate(rendering, dot)
         text = "<no value>" if value is None else to_text(value)
-        rendering.write(Output(value, text), len(text))
+        rendering.write(Output(value, text, self.value.name), len(text))
 
 
 @dataclass(frozen=True, slots=True)

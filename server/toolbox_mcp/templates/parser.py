@@ -20,13 +20,13 @@ _CONSTANTS = {"true": True, "false": False, "nil": None}
 _ROOT = nodes.Variable(0)
 
 
-def parse(source: str) -> tuple[list[Node], frozenset[str]]:
-    """The tree, and the top-level names that it reads."""
+def parse(source: str) -> tuple[list[Node], frozenset[str], bool]:
+    """The tree, the top-level names that it reads, and whether it also takes all values at once."""
     parser = _Parser(source)
     tree = parser.nodes()
     if parser.next.kind != "eof":
         raise parser.error(f"{{{{{parser.next.text}}}}} has no if, range or with before it")
-    return tree, frozenset(parser.fields)
+    return tree, frozenset(parser.fields), parser.bare_roots > 0
 
 
 class _Parser:
@@ -39,6 +39,7 @@ class _Parser:
         self._dot_is_root = True
         self._in_range = False
         self.fields: set[str] = set()
+        self.bare_roots = 0
 
     @property
     def next(self) -> Token:
@@ -96,7 +97,7 @@ class _Parser:
             return nodes.Assign(slots[0], value)
         if isinstance(value, nodes.Constant) and isinstance(value.value, str):
             return nodes.Text(value.value)
-        return nodes.Print(value)
+        return nodes.Print(nodes.Printed(value))
 
     def _block(self, keyword: str) -> Node:
         with self._nested():
@@ -172,8 +173,11 @@ class _Parser:
         match name, arguments:
             case "index", [target, nodes.Constant(str(field)), *_] if self._is_root(target):
                 self.fields.add(field)
+                self.bare_roots -= 1
             case "and" | "or", _:
                 return nodes.ShortCircuit(arguments, stops_at=name == "or")
+        if function.prints:
+            arguments = [nodes.Printed(argument, as_json=name == "json") for argument in arguments]
         return nodes.Apply(function.apply, arguments)
 
     def _operand(self) -> Expression:
@@ -205,6 +209,8 @@ class _Parser:
         names = [name for name in self._tokens.pop().text.split(".")[1:] if name]
         if names and self._is_root(target):
             self.fields.add(names[0])
+        elif kind in ("field", "variable") and self._is_root(target):
+            self.bare_roots += 1
         return nodes.Field(target, names) if names else target
 
     def _is_root(self, value: Expression) -> bool:

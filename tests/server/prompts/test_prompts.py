@@ -26,9 +26,9 @@ def test_a_prompt_renders_as_in_toolbox_and_also_reads_a_number_from_a_string(se
     assert messages(server, city="Oslo", nights="4")[0]["content"]["text"] == "4 nights in Oslo"
 
 
-def test_a_bad_message_is_an_error_and_an_undeclared_name_a_warning():
+def test_a_bad_message_or_an_undeclared_name_is_an_error():
     [error] = problems_in(PROMPT | {"messages": [{"content": "Hello"}, {"content": "{{city}}"}]})
     assert (error.severity, error.path) == ("error", ("messages", 1, "content"))
-    [warning] = problems_in(PROMPT | {"messages": [{"content": "{{.town}}"}]})
-    assert warning.severity == "warning"
-    assert "city, nights" in warning.message
+    [undeclared] = problems_in(PROMPT | {"messages": [{"content": "{{.town}}"}]})
+    assert undeclared.severity == "error"
+    assert "city, nights" in undeclared.message

@@ -85,7 +85,7 @@ def test_fields_are_the_names_read_from_the_top_level():
 
 
 def test_parts_keep_values_apart_from_the_authors_text():
-    assert Template('a{{"b"}}{{.x}}').parts({"x": [1]}) == ["a", "b", Output([1], "[1]")]
+    assert Template('a{{"b"}}{{.x}}').parts({"x": [1]}) == ["a", "b", Output([1], "[1]", "x")]
 
 
 @pytest.mark.parametrize(

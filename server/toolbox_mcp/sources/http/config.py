@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field
 from toolbox_mcp.plugin import Duration, Parameter, Secret, SourceConfig, Text, ToolConfig
 from toolbox_mcp.plugin.parameters import Item, ParameterType
 
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
+
 _HttpType = Literal[ParameterType, "any"]
 
 
@@ -78,3 +80,13 @@ class HttpToolConfig(ToolConfig):
     query_params: tuple[HttpParameter, ...] = Field((), description="Parameters sent in the query.")
     body_params: tuple[HttpParameter, ...] = Field((), description="Parameters that make up the body.")
     header_params: tuple[HttpParameter, ...] = Field((), description="Parameters sent as headers.")
+
+    @property
+    def all_params(self) -> tuple[Parameter, ...]:
+        return self.path_params + self.query_params + self.body_params + self.header_params
+
+    @property
+    def writes(self) -> bool:
+        """A POST that only searches can say so with readOnlyHint."""
+        is_search = self.method == "POST" and self.annotations and self.annotations.read_only_hint
+        return not (self.method in SAFE_METHODS or is_search)

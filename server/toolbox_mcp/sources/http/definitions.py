@@ -10,8 +10,8 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from toolbox_mcp.plugin import ArgumentError, BuildContext, Call, ConfigError, Rows, Secret, Tool
 from toolbox_mcp.sources.http.addresses import AddressRules
 from toolbox_mcp.sources.http.config import HttpSourceConfig, HttpToolConfig
-from toolbox_mcp.sources.http.requests import CONTROL_CHARACTER, RequestPlan
-from toolbox_mcp.templates import RenderError, Template, compile_field
+from toolbox_mcp.sources.http.requests import CONTROL_CHARACTER, RequestPlan, absence_advice
+from toolbox_mcp.templates import AbsentValue, RenderError, Template, compile_field
 
 if TYPE_CHECKING:
     from toolbox_mcp.sources.http.source import HttpSource
@@ -23,6 +23,7 @@ _WORKS_IN = {
     "style": "it is for queryParams, and for bodyParams with bodyFormat: form",
     "nullable": "it is for bodyParams with bodyFormat: json",
 }
+_SAMPLES = {"integer": 1, "float": 1.0, "boolean": True, "array": ["x"], "map": {"x": "x"}}
 _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
@@ -65,20 +66,21 @@ def build_tool(config: HttpToolConfig, context: BuildContext) -> Tool:
     plan = RequestPlan(
         config,
         base._replace(netloc=base.netloc.rpartition("@")[2]),
-        path=compile_field(config.path, [each.name for each in config.path_params], context, "path"),
-        body=_body_template(config, context),
+        path=compile_field(config.path, [each.name for each in config.path_params], "path"),
+        body=_body_template(config),
         query=[*parse_qsl(base.query, keep_blank_values=True), *_revealed(source.query_params).items()],
         headers=_implied_headers(config, base)
         | _checked_headers(_revealed(source.headers))
         | _checked_headers(config.headers),
     )
+    _check_all_sent(plan)
     _try_path(plan, context)
+    _try_absent_values(plan, context)
 
     async def run(api: "HttpSource", call: Call) -> Rows:
         return await api.send(plan.request(call.arguments), call)
 
-    parameters = config.path_params + config.query_params + config.body_params + config.header_params
-    return Tool(run, parameters, marks_writes=True)
+    return Tool(run, config.all_params, marks_writes=True)
 
 
 def _check_wire_fields(config: HttpToolConfig) -> None:
@@ -101,23 +103,51 @@ def _check_wire_fields(config: HttpToolConfig) -> None:
                 raise ConfigError("another parameter is sent under this name", key, place, "sentAs")
 
 
-def _body_template(config: HttpToolConfig, context: BuildContext) -> Template | None:
+def _body_template(config: HttpToolConfig) -> Template | None:
     if config.request_body and config.body_format:
         raise ConfigError("set requestBody or bodyFormat, not both", "bodyFormat")
     if config.request_body:
         names = [parameter.name for parameter in config.body_params]
-        return compile_field(config.request_body, names, context, "requestBody")
+        return compile_field(config.request_body, names, "requestBody")
     if config.body_params and not config.body_format:
-        context.warn("these are never sent; add a requestBody, or bodyFormat: json", "bodyParams")
+        raise ConfigError("these are never sent; add a requestBody, or bodyFormat: json", "bodyParams")
     return None
+
+
+def _check_all_sent(plan: RequestPlan) -> None:
+    """The caller would take the value for stored, or the filter for applied."""
+    copied = {parameter.value_from_param for parameter in plan.tool.all_params}
+    for key, parameters, template, field in (
+        ("pathParams", plan.tool.path_params, plan.path, "path"),
+        ("bodyParams", plan.tool.body_params, plan.body, "requestBody"),
+    ):
+        for place, parameter in enumerate(parameters):
+            if template and not template.reads(parameter.name) and parameter.name not in copied:
+                advice = f"use {{{{.{parameter.name}}}}} in {field}, or remove the parameter"
+                raise ConfigError(f'"{parameter.name}" is never sent; {advice}', key, place)
+
+
+def _try_absent_values(plan: RequestPlan, context: BuildContext) -> None:
+    """Tells the author at load of the calls that a write will refuse."""
+    for key, parameters, template in (
+        ("pathParams", plan.tool.path_params, plan.path),
+        ("bodyParams", plan.tool.body_params, plan.body),
+    ):
+        samples = {parameter.name: _SAMPLES.get(parameter.type, "x") for parameter in parameters}
+        for place, parameter in enumerate(parameters):
+            if template and not parameter.required and parameter.default is None:
+                try:
+                    plan.parts(template, samples | {parameter.name: None})
+                except RenderError as error:
+                    if isinstance(error, AbsentValue) and error.name == parameter.name:
+                        context.warn(absence_advice(parameter.name), key, place)
 
 
 def _try_path(plan: RequestPlan, context: BuildContext) -> None:
     """Finds at load the usual mistake: a path that starts with / beside a baseUrl that has a path."""
     samples = {parameter.name: "x" for parameter in plan.tool.path_params}
     try:
-        if plan.path.fields <= samples.keys():
-            plan.url(samples)
+        plan.url(samples)
     except RenderError:
         pass
     except ArgumentError as error:

@@ -15,11 +15,26 @@ if TYPE_CHECKING:
 
 _SPACE = re.compile(r"\s*")
 _SEPARATOR = re.compile(r"\s*[,\]]\s*")
+_LINK_TARGET = re.compile(r"<[^<>]*>")
+_LINK_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _SCANNER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
+async def read_rows(response: "ClientResponse", limits: Limits) -> Rows:
+    rows = rows_from(*await read_text(response, limits.max_bytes), limits)
+    if not rows.truncated and (response.status == 206 or _links_to_next(response.headers.getall("Link", ()))):
+        rows.truncated = "the API, which sent one page and has more"
+        rows.advice = "Ask for the next page if the tool has a parameter for that, or narrow the request."
+    return rows
+
+
 async def read_text(response: "ClientResponse", most_bytes: int) -> tuple[str, bool]:
+    body, is_whole = await read_body(response, most_bytes)
+    return _decoded(body, response.charset, is_whole), is_whole
+
+
+async def read_body(response: "ClientResponse", most_bytes: int) -> tuple[bytearray, bool]:
     """The body, counted after decompression, and whether that is all of it."""
     body = bytearray()
     while len(body) <= most_bytes and (chunk := await response.content.readany()):
@@ -28,11 +43,29 @@ async def read_text(response: "ClientResponse", most_bytes: int) -> tuple[str, b
         body += chunk
     is_whole = len(body) <= most_bytes
     del body[most_bytes:]
+    return body, is_whole
+
+
+def _decoded(body: bytearray, charset: str | None, is_whole: bool) -> str:
     try:
-        text = body.decode(response.charset or "utf-8", errors="replace")
-    except (LookupError, UnicodeError):
-        text = body.decode(errors="replace")
-    return text.removeprefix("\ufeff"), is_whole
+        return body.decode(charset or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise ToolError("the API's reply names a charset that is not known") from None
+    except UnicodeDecodeError as error:
+        if not is_whole and error.end == len(body):  # The limit fell inside a character.
+            return _decoded(body[: error.start], charset, True)
+        if charset:
+            raise ToolError("the API's reply is not text in the charset that it names") from None
+        raise ToolError("the API's reply is not UTF-8 text, and its Content-Type names no charset") from None
+
+
+def _links_to_next(headers: Iterable[str]) -> bool:
+    for link in _LINK_TARGET.split(",".join(headers).lower()):
+        parameters = {name: quoted or bare for name, quoted, bare in _LINK_PARAMETER.findall(link)}
+        # Sentry links to a next page even from the last, and marks it as having no results.
+        if "next" in parameters.get("rel", "").split() and parameters.get("results") != "false":
+            return True
+    return False
 
 
 def rows_from(text: str, is_whole: bool, limits: Limits) -> Rows:

@@ -8,8 +8,8 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode
 
 from toolbox_mcp.plugin import ArgumentError, Parameter
 from toolbox_mcp.sources.http.config import HttpParameter, HttpToolConfig
-from toolbox_mcp.sources.http.escaping import join_body, join_url, plain_text
-from toolbox_mcp.templates import Template, to_json
+from toolbox_mcp.sources.http.escaping import Parts, join_body, join_url, plain_text
+from toolbox_mcp.templates import AbsentValue, Template, to_json
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _PATH_CHARACTERS = "/%!$&'()*+,;=:@[]"
@@ -34,20 +34,31 @@ class RequestPlan:
     headers: Mapping[str, str]
 
     def request(self, arguments: Mapping[str, Any]) -> Request:
+        _check_claims(self.tool, arguments)
         headers = {**self.headers, **_headers(self.tool.header_params, arguments)}
-        body = self._body(arguments, headers.get("Content-Type"))
-        return Request(self.tool.method, self.url(arguments), headers, body.encode())
+        try:
+            url, body = self.url(arguments), self._body(arguments, headers.get("Content-Type"))
+        except AbsentValue as absent:
+            raise ArgumentError(absence_advice(absent.name)) from None
+        return Request(self.tool.method, url, headers, body.encode())
 
     def url(self, arguments: Mapping[str, Any]) -> str:
         values = _values(self.tool.path_params, arguments)
-        reference = join_url(self.path.parts(values))
+        for parameter in self.tool.path_params:
+            # An `if` or a `range` would print nothing for these, and so widen the request.
+            value = values[parameter.name]
+            if _is_needed(parameter) and (value == [] or (value == "" and self.tool.writes)):
+                raise ArgumentError(f'parameter "{parameter.name}" is part of the path, and cannot be empty')
+        # With `default: ""`, the author of a read means the collection.
+        allow_empty = not self.tool.writes and any(each.default == "" for each in self.tool.path_params)
+        reference = join_url(self.parts(self.path, values), allow_empty=allow_empty)
         path, _, query = reference.strip().partition("#")[0].partition("?")
         if "." in values.values() and "." in path.split("/"):
             raise ArgumentError("a value in the path cannot be a lone dot, which would name the parent")
         pairs = [
             *parse_qsl(query, keep_blank_values=True, errors="surrogateescape"),
             *self.query,
-            *_pairs(self.tool.query_params, arguments),
+            *self._pairs(self.tool.query_params, arguments),
         ]
         # By the name alone, so that the elements of a deepObject keep their order.
         deep = tuple(f"{each.wire_name}[" for each in self.tool.query_params if each.style)
@@ -55,30 +66,72 @@ class RequestPlan:
         path = _under(quote(self.base.path or "/", _PATH_CHARACTERS), quote(path, _PATH_CHARACTERS))
         return self.base._replace(path=path, query=urlencode(pairs, errors="surrogateescape")).geturl()
 
+    def parts(self, template: Template, values: Mapping[str, Any]) -> Parts:
+        """In a write, an absent value that printed as empty or null would replace what is stored."""
+        if not self.tool.writes:
+            return template.parts(values)
+        given = {name: value for name, value in values.items() if value is not None}
+        # A POST makes something new, so the null that `json` prints replaces nothing. Toolbox sends it too.
+        return template.parts(given, "only as json" if self.tool.method == "POST" else "refuse")
+
     def _body(self, arguments: Mapping[str, Any], content_type: str | None) -> str:
         parameters = self.tool.body_params
         if self.body is not None:
-            return join_body(self.body.parts(_values(parameters, arguments)), content_type)
+            return join_body(self.parts(self.body, _values(parameters, arguments)), content_type)
         if self.tool.body_format == "json":
             given = (each for each in parameters if each.name in arguments)
             sent = (each for each in given if each.nullable or arguments[each.name] is not None)
             return to_json({each.wire_name: arguments[each.name] for each in sent})
-        return urlencode(list(_pairs(parameters, arguments))) if self.tool.body_format == "form" else ""
+        return urlencode(list(self._pairs(parameters, arguments))) if self.tool.body_format == "form" else ""
+
+    def _pairs(
+        self, parameters: Sequence[HttpParameter], arguments: Mapping[str, Any]
+    ) -> Iterator[tuple[str, str]]:
+        """An array repeats its key, and an absent value is left out."""
+        for parameter in parameters:
+            value = arguments.get(parameter.name)
+            if value is None:
+                continue
+            if parameter.style:
+                yield from _deep_pairs(parameter.name, parameter.wire_name, value)
+                continue
+            elements = value if isinstance(value, list) else [value]
+            texts = [plain_text(each) for each in elements if each is not None]
+            if not texts and (_is_needed(parameter) or (self.tool.writes and parameter.default != [])):
+                raise ArgumentError(
+                    f'parameter "{parameter.name}" is an empty list, which a query or form cannot say'
+                )
+            yield from ((parameter.wire_name, text) for text in texts)
+
+
+def absence_advice(name: str | None) -> str:
+    subject = f'parameter "{name}"' if name else "a value"
+    guard = f"{{{{if ne .{name or 'name'} nil}}}}"
+    return (
+        f"a call that leaves out {subject} is refused, since this write would send a blank in its place; "
+        f"give it, or have the tool's template print it between {guard} and {{{{end}}}}"
+    )
+
+
+def _is_needed(parameter: Parameter) -> bool:
+    return parameter.required and parameter.default is None
+
+
+def _check_claims(tool: HttpToolConfig, arguments: Mapping[str, Any]) -> None:
+    """To many APIs an empty tenant means every tenant."""
+    for parameter in tool.all_params:
+        if parameter.auth_services and _is_blank(arguments.get(parameter.name)):
+            raise ArgumentError(f'parameter "{parameter.name}" is filled from a claim, which is empty')
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_blank, value))
+    return value in (None, {}) or (isinstance(value, str) and not value.strip())
 
 
 def _values(parameters: Sequence[Parameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {parameter.name: arguments.get(parameter.name) for parameter in parameters}
-
-
-def _pairs(parameters: Sequence[HttpParameter], arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """An array repeats its key, and an absent value is left out."""
-    for parameter in parameters:
-        value = arguments.get(parameter.name)
-        if parameter.style and value is not None:
-            yield from _deep_pairs(parameter.name, parameter.wire_name, value)
-        else:
-            elements = value if isinstance(value, list) else [value]
-            yield from ((parameter.wire_name, plain_text(each)) for each in elements if each is not None)
 
 
 def _deep_pairs(name: str, key: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -102,8 +155,10 @@ def _headers(parameters: Sequence[HttpParameter], arguments: Mapping[str, Any]) 
         text = ",".join(map(plain_text, value)) if isinstance(value, list) else plain_text(value)
         if CONTROL_CHARACTER.search(text):
             raise ArgumentError(f'parameter "{name}" is a header, and cannot hold a control character')
-        if text:
+        if text.strip(" \t,"):
             headers[parameter.wire_name.title()] = str(text)
+        elif _is_needed(parameter):
+            raise ArgumentError(f'parameter "{name}" is a header, and cannot be empty')
     return headers
 
 

@@ -14,9 +14,9 @@ from yarl import URL
 from toolbox_mcp import reasons
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError, Write
 from toolbox_mcp.sources.http.addresses import AddressRules
-from toolbox_mcp.sources.http.config import HttpSourceConfig
+from toolbox_mcp.sources.http.config import SAFE_METHODS, HttpSourceConfig
 from toolbox_mcp.sources.http.definitions import base_url
-from toolbox_mcp.sources.http.replies import read_text, rows_from
+from toolbox_mcp.sources.http.replies import read_body, read_rows
 from toolbox_mcp.sources.http.requests import Request
 
 _MOST_REDIRECTS = 10
@@ -24,7 +24,6 @@ _MOST_ERROR_BYTES = 16 * 1024
 _PROBE_TIMEOUT = 5.0
 _SECONDS_BETWEEN_PROBES = 15.0
 _REDIRECTS = (301, 302, 303, 307, 308)
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
 
 
 class HttpSource:
@@ -73,13 +72,13 @@ class HttpSource:
                 headers=request.headers,
                 data=request.body or None,
                 allow_redirects=False,
-                middlewares=() if request.method in _SAFE_METHODS else (partial(_write_once, call.write),),
+                middlewares=() if request.method in SAFE_METHODS else (partial(_write_once, call.write),),
             ) as response:
                 self._answered_at = time.monotonic()
                 if response.status in _REDIRECTS and "Location" in response.headers:
                     request = _redirected(request, response.status, response.headers["Location"])
                 elif 200 <= response.status < 300:
-                    return rows_from(*await read_text(response, call.limits.max_bytes), call.limits)
+                    return await read_rows(response, call.limits)
                 else:
                     raise await self._status_error(response)
         raise ToolError(f"the API redirected more than {_MOST_REDIRECTS} times")
@@ -87,8 +86,8 @@ class HttpSource:
     async def _status_error(self, response: aiohttp.ClientResponse) -> ToolError:
         message = f"unexpected status code: {response.status}"
         if self._config.return_full_error:
-            body, _ = await read_text(response, _MOST_ERROR_BYTES)
-            return ToolError(f"{message}, response body: {body}")
+            body, _ = await read_body(response, _MOST_ERROR_BYTES)
+            return ToolError(f"{message}, response body: {body.decode(errors='backslashreplace')}")
         phrase = responses.get(response.status)
         return ToolError(f"{message} ({phrase})" if phrase else message)
 

@@ -46,11 +46,36 @@ def test_a_source_object_cannot_open_its_pods_loopback():
         ({"headers": {"a b": "c"}}, "error", "not a valid header name"),
         ({"requestBody": "a", "bodyFormat": "json"}, "error", "not both"),
         ({"path": "/x/{{.v}}", "pathParams": VALUE}, "warning", "not under the path"),
-        ({"path": "{{.v}}", "queryParams": VALUE}, "warning", "{{.v}} has no value here"),
-        ({"bodyParams": VALUE}, "warning", "never sent"),
+        ({"path": "{{.v}}", "queryParams": VALUE}, "error", "{{.v}} has no value here"),
+        ({"requestBody": "{{json .w}}", "bodyParams": VALUE}, "error", "declare it, or use one of: v"),
+        ({"bodyParams": VALUE}, "error", "never sent"),
+        ({"requestBody": "{}", "bodyParams": VALUE}, "error", "use {{.v}} in requestBody"),
+        ({"pathParams": VALUE}, "error", "use {{.v}} in path"),
+        ({"path": '{{index . "v"}}', "pathParams": [*VALUE, parameter("w")]}, "error", '"w" is never sent'),
+        (
+            {"method": "PUT", "requestBody": "{{json .v}}", "bodyParams": [parameter("v", required=False)]},
+            "warning",
+            "{{if ne .v nil}}",
+        ),
     ],
 )
 def test_a_faulty_tool_is_reported(fields, severity, message):
     [problem] = problems_in(SOURCE, api_tool("t", "x") | fields)
     assert problem.severity == severity
     assert message in problem.message
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"requestBody": "{{json .}}", "bodyParams": VALUE},
+        {
+            "requestBody": "{{range .v}}{{$.w}}{{end}}",
+            "bodyParams": [parameter("v", "array"), parameter("w")],
+        },
+        {"requestBody": "{{.w}}", "bodyParams": [*VALUE, parameter("w", valueFromParam="v")]},
+        {"requestBody": "{{if ne .v nil}}{{.v}}{{end}}", "bodyParams": [parameter("v", required=False)]},
+    ],
+)
+def test_a_parameter_may_be_sent_with_the_others_through_a_copy_or_only_when_given(fields):
+    assert problems_in(SOURCE, api_tool("t", "x", "PUT") | fields) == []

@@ -21,7 +21,7 @@ def parts(text, value):
 
 
 @seeded
-@given(texts)
+@given(texts.filter(str.strip))
 def test_a_value_is_one_path_segment_and_one_query_value(value):
     text = "/a/{{.v}}/{{pathEscape .v}}?q={{.v}}&r={{queryEscape .v}}"
     url = urlsplit(join_url(parts(text, value)))
@@ -36,10 +36,9 @@ def test_the_wrong_escape_function_still_adds_no_query_key():
 @seeded
 @given(texts)
 def test_a_value_is_one_json_value(value):
-    text = r'{"quoted": "\"{{.v}}\\", "encoded": {{json .v}}, "bare": [{{.v}}]}'
+    text = r'{"quoted": "\"\"{{.v}}\\", "encoded": {{json .v}}}'
     body = json.loads(join_body(parts(text, value), None))
-    assert len(body.pop("bare")) == 1
-    assert body == {"quoted": f'"{value}\\', "encoded": value}
+    assert body == {"quoted": f'""{value}\\', "encoded": value}
 
 
 @pytest.mark.parametrize(
@@ -50,7 +49,8 @@ def test_a_value_is_one_json_value(value):
         (2**64 + 1, "18446744073709551617"),
         (["a", True], '["a",true]'),
         ('{"k": 1.50}', '{"k":1.50}'),
-        ('1, "admin": true', r'"1, \"admin\": true"'),
+        ("null", "null"),
+        ("1984", "1984"),
     ],
 )
 def test_outside_quotes_a_value_is_written_as_json(value, sent):
@@ -77,3 +77,33 @@ def test_other_bodies_are_sent_as_they_are():
 def test_a_value_after_a_backslash_is_refused_since_it_could_close_the_string():
     with pytest.raises(ToolError, match="follows a backslash"):
         join_body(parts(r'{"a": "\{{.v}}"}', '"'), None)
+
+
+@pytest.mark.parametrize("value", ["hello", "", '1, "admin": true'])
+def test_outside_quotes_text_that_is_not_json_is_refused_with_the_edit(value):
+    with pytest.raises(ToolError, match=r"must say \{\{json \.v\}\}"):
+        join_body(parts('{"title": {{.v}}}', value), None)
+
+
+def test_a_value_cannot_close_a_string_within_a_json_string():
+    text = r'{"query": "{ user(name: \"{{.v}}\") { id } }"}'
+    assert json.loads(join_body(parts(text, "Ann"), None)) == {"query": '{ user(name: "Ann") { id } }'}
+    with pytest.raises(ToolError, match="cannot hold a quote"):
+        join_body(parts(text, 'a", admin: "1'), None)
+
+
+def test_a_value_is_one_graphql_string():
+    assert (
+        join_body(parts('{ user(name: "{{.v}}") }', 'a"'), "application/graphql") == r'{ user(name: "a\"") }'
+    )
+
+
+def test_a_body_that_opens_as_xml_is_escaped_without_a_content_type():
+    assert join_body(parts("<q>{{.v}}</q>", "<b>"), None) == "<q>&lt;b&gt;</q>"
+
+
+def test_a_value_cannot_start_another_part_of_a_multipart_body():
+    text, content_type = "--cut\r\n\r\n{{.v}}\r\n--cut--", 'multipart/form-data; boundary="cut"'
+    assert "a -- b" in join_body(parts(text, "a -- b"), content_type)
+    with pytest.raises(ToolError, match="boundary"):
+        join_body(parts(text, "a\r\n--cut\r\n"), content_type)

@@ -90,7 +90,7 @@ def test_a_path_value_stays_in_its_segment(server):
     assert seen(server, "user", id="a/b?admin=1#")["target"] == "/v1/users/a%2Fb%3Fadmin%3D1%23"
 
 
-@pytest.mark.parametrize("value", ["..", "../admin", "..\\admin", "..;x", ".", None])
+@pytest.mark.parametrize("value", ["..", "../admin", "..\\admin", "..;x", ".", "", " ", None])
 def test_a_path_value_cannot_lead_to_another_resource(server, api, value):
     sent = len(api.requests)
     assert "path" in server.error("user", id=value)
@@ -208,3 +208,47 @@ def test_bytes_are_counted_after_decompression(server):
     text, notice = (block["text"] for block in server.call("small", text="a", times="20000000")["content"])
     assert json.loads(text) == "a" * 98
     assert "limit of 100 bytes" in notice
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"header": 'Link: <https://api.test/?a=1,2>; rel="prev", </?page=3>; rel="next"'},
+        {"header": "Link: </?page=2>; REL=Next"},
+        {"header": 'Link: </?page=2>; title="a"; rel="next last"'},
+        {"status": "206"},
+    ],
+)
+def test_one_page_of_several_says_that_there_is_more(server, reply):
+    row, notice = (block["text"] for block in server.call("reply", text="[1]", **reply)["content"])
+    assert row == "1"
+    assert "sent one page and has more" in notice
+
+
+@pytest.mark.parametrize("link", ['</?a=;rel=next>; rel="prev"', '</>; rel="next"; results="false"'])
+def test_the_last_page_has_no_notice(server, link):
+    assert server.rows("reply", text="[1]", header=f"Link: {link}") == [1]
+
+
+def test_a_reply_is_read_in_the_charset_that_it_names(server):
+    header = "Content-Type: text/plain; charset=ISO-8859-1"
+    assert server.rows("reply", text="José", encoding="latin-1", header=header) == ["José"]
+
+
+@pytest.mark.parametrize(
+    ("charset", "cause"),
+    [
+        ("", "names no charset"),
+        ("; charset=utf-8", "not text in the charset"),
+        ("; charset=hex", "not known"),
+    ],
+)
+def test_a_reply_that_cannot_be_decoded_is_an_error_that_names_the_cause(server, charset, cause):
+    assert cause in server.error(
+        "reply", text="José", encoding="latin-1", header=f"Content-Type: a/b{charset}"
+    )
+
+
+def test_a_limit_that_falls_inside_a_character_only_cuts_the_text(server):
+    text, _ = (block["text"] for block in server.call("small", text="€", times="50")["content"])
+    assert set(json.loads(text)) == {"€"}
