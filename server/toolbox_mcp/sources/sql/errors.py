@@ -29,6 +29,10 @@ class WriteRefused(QueryError):
         self.reason = refusal.message
 
 
+PLAIN_PASSWORD = "the server asks for the password itself, on a connection without TLS"
+PLAIN_PASSWORD_ADVICE = "turn on TLS in the server, or set tls.mode: disable to send the password anyway"
+
+
 def no_answer(place: str, seconds: float) -> SourceError:
     return SourceError("the database did not answer", f"{place} did not answer within {seconds:g}s")
 

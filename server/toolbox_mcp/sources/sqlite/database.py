@@ -122,7 +122,14 @@ class SqliteDatabase(EmbeddedDatabase):
     ) -> Rows:
         bound = list(map(bindable, values))
         return await self.request(
-            "execute", _steps(plan), bound, plan.limits, plan.read_only, limits=call.limits, write=call.write
+            "execute",
+            _steps(plan),
+            bound,
+            plan.limits,
+            plan.read_only,
+            plan.caller_written,
+            limits=call.limits,
+            write=call.write,
         )
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:

@@ -47,6 +47,8 @@ def connect_error(error: Exception, options: MysqlOptions) -> SourceError:
         return errors.no_answer(place, options.connect_timeout)
     if code in _LOGIN_REFUSED:
         return errors.login_refused(place, options.user, text)
+    if text == errors.PLAIN_PASSWORD:
+        return errors.tls_failed(place, f"{text}; {errors.PLAIN_PASSWORD_ADVICE}")
     if code == CR.CR_SSL_CONNECTION_ERROR or isinstance(error.__cause__, ssl.SSLError):
         return errors.tls_failed(place, error.__cause__ or text)
     return errors.unreachable(place, text)
