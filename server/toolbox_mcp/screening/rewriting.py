@@ -23,6 +23,10 @@ _SCALAR = re.compile(
 _STRUCTURE = re.compile(rf"{_STRING}|(?P<open>[\[{{])|(?P<close>[\]}}])|[^\s,:\[\]{{}}\"]++")
 _STRING_OR_SPACE = re.compile(rf"{_STRING}|(?P<space>\s++)")
 _OPENING = re.compile(r'\s*+[{\["]')
+_QUOTED_ROW = re.compile(
+    r"(DETAIL: (?=[^(]{0,200}\()|Duplicate entry |[Dd]uplicate key (?=\")|because key (?=\")).*", re.DOTALL
+)
+"""Where PostgreSQL, MySQL and DuckDB begin to quote the row that broke a constraint."""
 _MOST_REMEMBERED = 10_000
 _LONGEST_REMEMBERED = 256
 
@@ -80,6 +84,10 @@ class Rewriter:
         """Text that holds JSON, as MySQL's columns and most text blocks do, is opened too."""
         is_document = _OPENING.match(text) and _is_json(text)
         return self._redact(self._document(text) if is_document else self._mask_fragments(text))
+
+    def error(self, message: str) -> str:
+        """A quoted row does not say which value is whose, so all of it is masked."""
+        return self.text(_QUOTED_ROW.sub(rf"\1{MASKED}", message) if self._columns else message)
 
     def _document(self, text: str) -> str:
         """`text` itself if nothing is hidden in it, and otherwise compact."""

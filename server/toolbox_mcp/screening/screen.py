@@ -119,7 +119,7 @@ class Screen:
 
     async def error(self, target: Target, caller: Caller, message: str) -> str:
         """A database quotes data in its errors, so they are results too."""
-        return await self._run("results", target, caller, message, forms.TEXT)
+        return await self._run("results", target, caller, message, forms.ERROR)
 
     async def text(self, target: Target, caller: Caller, body: str | bytes) -> str | bytes:
         """A resource's content. Binary content cannot be screened."""
