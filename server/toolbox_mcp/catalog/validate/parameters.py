@@ -30,9 +30,11 @@ def check_declarations(
     """Raises InvalidDefinition."""
     _warn_of_hidden_text(body, (), context)
     paths = {}
+    faults: list[Finding] = []
     for path, written in declared_parameters(body, type(config)):
         paths[name := str(written.get("name"))] = path
         _warn_of_hidden_text(written, path, context)
+        faults += _empty_allowed_values(name, written, path)
         if "default" in written and written["default"] is None and written.get("required") is not False:
             advice = "write required: false to bind NULL when it is absent"
             context.warn(
@@ -43,7 +45,7 @@ def check_declarations(
             context.warn(f'parameter "{parameter.name}" {warning}', *paths.get(parameter.name, ()))
     if isinstance(config, ToolConfig):
         _warn_of_refused_names(config.name, parameters, paths, context)
-    faults = [
+    faults += [
         Finding(f'parameter "{parameter.name}" {fault}', paths.get(parameter.name, ()))
         for parameter, fault in _faults(parameters)
     ]
@@ -77,6 +79,16 @@ def _warn_of_hidden_text(written: Mapping[str, Any], path: FieldPath, context: B
         _warn_of_hidden_text(items, (*path, "items"), context)
 
 
+def _empty_allowed_values(name: str, written: Mapping[str, Any], path: FieldPath) -> Iterator[Finding]:
+    if "allowedValues" in written and not written["allowedValues"]:
+        yield Finding(
+            f'parameter "{name}" has an empty allowedValues; list the values, or remove the key to allow any',
+            (*path, "allowedValues"),
+        )
+    if isinstance(items := written.get("items"), Mapping):
+        yield from _empty_allowed_values(name, items, (*path, "items"))
+
+
 def _faults(parameters: Sequence[Parameter]) -> Iterator[tuple[Parameter, str]]:
     names: set[str] = set()
     headers: set[str] = set()
@@ -97,7 +109,7 @@ def _faults(parameters: Sequence[Parameter]) -> Iterator[tuple[Parameter, str]]:
 
 
 def _warnings(parameter: Parameter) -> Iterator[str]:
-    for entry in (*parameter.allowed_values, *parameter.excluded_values):
+    for entry in parameter.allowed_values:
         if is_broken_pattern(entry):
             yield f'lists "{entry}", which is no valid RE2 pattern and so matches only itself'
     # Toolbox serves such a tool, and fails only the calls that leave the argument out.
@@ -115,8 +127,17 @@ def _item_faults(item: Item) -> Iterator[str]:
         yield "is an array and needs items, such as `items: {type: string}`"
     if item.min_value is not None and item.max_value is not None and item.min_value > item.max_value:
         yield "has a minValue above its maxValue"
+    for entry in filter(is_broken_pattern, item.excluded_values):
+        yield f'excludes "{entry}", which is no valid RE2 pattern; {_pattern_advice(entry)}'
     if item.items:
         yield from (f"has items, and each {fault}" for fault in _item_faults(item.items))
+
+
+def _pattern_advice(entry: str) -> str:
+    literal = f"'{re.escape(entry)}' for that very text"
+    if entry.startswith("*") and not is_broken_pattern(f".{entry}"):
+        return f"write '.{entry}' if the star means any text, or {literal}"
+    return f"mend it, or write {literal}"
 
 
 def _origin_faults(parameter: Parameter, given: Collection[str]) -> Iterator[str]:
