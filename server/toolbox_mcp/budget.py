@@ -7,10 +7,10 @@ ahead: otherwise calls that each hold a part could all be waiting for the rest.
 
 import asyncio
 import itertools
+import sys
 from dataclasses import dataclass
-from subprocess import Popen
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 SMALL_REQUEST = 16 * 1024
 SMALL_RESULT = 256 * 1024
@@ -25,6 +25,18 @@ _RESULT_COPIES = 4
 """As it arrives, as rows, as the parts of a reply, and joined."""
 
 _Part = Literal["request", "result"]
+
+
+class Worker(Protocol):
+    """A child process, which shares the container's memory."""
+
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def returncode(self) -> int | None: ...
+
+    def kill(self) -> None: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -56,13 +68,20 @@ class Budget:
         self.freed = 0
         """Bytes given back since somebody last set this to zero."""
         self.leases: dict[asyncio.Task[Any], _Lease] = {}
-        self.workers: set[Popen[bytes]] = set()
-        """The processes of embedded engines, which share the container's memory."""
+        self.workers: set[Worker] = set()
+        """The processes of embedded engines and of delegated sources."""
+        self.most_bytes = self.most_rows = sys.maxsize
+        """In one result, whatever its tool's limits say."""
         self._for_workers = 0
         self._numbers = itertools.count()
         self._ahead: _Lease | None = None
         self._jammed_until = self._moved_at = 0.0
         self._waiting: dict[asyncio.Future[None], _Claim] = {}
+
+    def fit_results_to(self, container_limit: int) -> None:
+        """One call may pass the budget. It can hold ten copies of its result, and 200 bytes a row."""
+        self.most_bytes = container_limit // 32
+        self.most_rows = container_limit // 1024
 
     async def admit_request(self, cost: int, in_hand: int, modest: bool) -> bool:
         return await self._admit(_Claim(self._lease(), "request", cost, in_hand, modest))

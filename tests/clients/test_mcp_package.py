@@ -45,7 +45,7 @@ async def test_the_client_uses_tools_prompts_and_resources_and_confirms(server, 
 
         assert names(await client.call_tool("book_hotel", {"city": "Bern"})) == ['{"name":"Bär"}']
         assert (await client.call_tool("book_hotel", {"city": "Basel"})).is_error
-        assert questions == ["Book in Bern?", "Book in Basel?"]
+        assert questions == ['Book in "Bern"?', 'Book in "Basel"?']
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)

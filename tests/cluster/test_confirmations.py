@@ -10,6 +10,7 @@ from mcp.types import ElicitResult
 from tests.support.cluster_objects import constant_tool
 from tests.support.cluster_serving import start_serving
 from tests.support.guarded import audit_records
+from tests.support.wire import STATELESS, Wire, texts
 
 
 async def person(_context, _question):
@@ -29,7 +30,12 @@ async def confirmed_values(url, mode):
         return [(await client.call_tool("asks", {})).content[0].text for _ in range(20)]
 
 
-async def test_every_confirmation_finishes_for_an_old_and_a_new_client(namespace, database):
+def accepted(wire):
+    state = wire.result("tools/call", name="asks")["requestState"]
+    return {"name": "asks", "requestState": state, "inputResponses": {"confirm": {"action": "accept"}}}
+
+
+async def test_every_confirmation_finishes_once_whichever_pod_gets_its_answer(namespace, database):
     start_serving(namespace, database, constant_tool("asks", 7, confirm={"message": "Go on?"}), replicas=2)
     namespace.wait_ready("tool/asks")
     for mode in "legacy", "auto":
@@ -41,3 +47,13 @@ async def test_every_confirmation_finishes_for_an_old_and_a_new_client(namespace
     ]
     assert (len(runs), sum(runs)) == (2, 40)
     assert all(runs)
+
+    first, second = (Wire(url, STATELESS, {"elicitation": {}}) for url in namespace.pod_urls())
+    answer = accepted(first)
+    assert texts(second.result("tools/call", **answer)) == ['[{"value":7}]']
+    for pod in first, second:
+        assert "already used" in texts(pod.result("tools/call", **answer))[0]
+
+    answer = accepted(first)
+    namespace.kubectl("delete", "pod", namespace.pods()[0]["metadata"]["name"])
+    assert "is gone" in texts(second.result("tools/call", **answer))[0]

@@ -2,10 +2,18 @@
 
 from toolbox_mcp.calls.discovery import find_tools, unwrap
 from toolbox_mcp.calls.documents import get_prompt, read_resource
-from toolbox_mcp.calls.invocation import InvalidParams, Invocation, NotFound, SilentClient, identify
+from toolbox_mcp.calls.invocation import (
+    Confirmer,
+    InvalidParams,
+    Invocation,
+    NotFound,
+    SilentClient,
+    identify,
+)
 from toolbox_mcp.calls.tools import call_tool
 
 __all__ = [
+    "Confirmer",
     "InvalidParams",
     "Invocation",
     "NotFound",

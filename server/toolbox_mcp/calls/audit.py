@@ -38,6 +38,7 @@ def record(
     source: str | None = None,
     trail: Trail | None = None,
     code: str | None = None,
+    wrote: bool = False,
 ) -> None:
     """`target` is None when a token is refused before the request is read. Never pass secure arguments.
 
@@ -72,7 +73,7 @@ def record(
         more["statement"] = statement
     milliseconds = round(seconds * 1e6) / 1000
     numbers = (milliseconds,) if rows is None else (rows, milliseconds)
-    form.emit(numbers, more, config.required and decision != "refused")
+    form.emit(numbers, more, wrote or (config.required and decision != "refused"))
 
 
 def _form(*values: object) -> RecordForm:
@@ -87,8 +88,19 @@ _known_form = lru_cache(maxsize=1024)(_form)
 async def require_log() -> None:
     """Raises AccessDenied while records cannot be written."""
     if not await catches_up():
-        message = "the server cannot write its audit log now, so it runs no call; try again soon"
-        raise AccessDenied(503, message, "audit/required", {"Retry-After": "5"})
+        raise _no_log("call")
+
+
+async def write_refusal(config: AuditConfig) -> AccessDenied | None:
+    """What to raise in place of a write, while its record could not be written."""
+    return _no_log("write") if config.enabled and not await catches_up() else None
+
+
+def _no_log(refused: str) -> AccessDenied:
+    message = (
+        f"the server cannot write its audit log (standard error), so it runs no {refused}; try again soon"
+    )
+    return AccessDenied(503, message, "audit/required", {"Retry-After": "5"})
 
 
 def _shortened(value: Any) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from time import perf_counter
 from types import TracebackType
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 from msgspec import Struct, field
 
@@ -23,6 +23,7 @@ from toolbox_mcp.runtime.redaction import redacted
 from toolbox_mcp.screening import Blocked
 from toolbox_mcp.sources.sql.database import QueryError
 from toolbox_mcp.telemetry.instruments import EXECUTION_DURATION
+from toolbox_mcp.templates import Template
 
 T = TypeVar("T")
 
@@ -36,6 +37,16 @@ class NotFound(ToolboxError):
 
 class InvalidParams(ToolboxError):
     """The application, and not the model, made a mistake."""
+
+
+class Confirmer(Protocol):
+    """Puts the question of a tool with `confirm`."""
+
+    is_counted: bool
+    """The call brings an answer, and rate limits counted it when it asked."""
+
+    async def obtain(self, question: Template, arguments: Mapping[str, Any]) -> None:
+        """Returns only if the call may run."""
 
 
 class SilentClient:
@@ -73,8 +84,8 @@ class Invocation(Struct):
     group: Group
     client: Client
     url_arguments: Mapping[str, str]
-    is_counted: bool = False
-    """It brings the answer to a confirmation, and rate limits counted the call when it asked."""
+    confirmer: Confirmer | None = None
+    """None where nobody can be asked."""
     # The rest is noted along the way, for the audit record.
     source: str | None = None
     rows: int | None = None
@@ -143,6 +154,7 @@ class Invocation(Struct):
             source=self.source,
             trail=self._trail,
             code=self._code,
+            wrote=self.write.stored is not None,
         )
 
     def is_open(self) -> bool:
@@ -156,13 +168,13 @@ class Invocation(Struct):
         await self.throttle()
 
     async def throttle(self) -> None:
-        if not self.is_counted:
+        if not (self.confirmer and self.confirmer.is_counted):
             await self.snapshot.guard.throttle(self.caller, self._target)
 
     def pass_over(self, unknown: Sequence[str], arguments: Mapping[str, Any], offered: Sequence[str]) -> None:
         """Note the `unknown` arguments for the audit record. Raises ArgumentError for one that is refused."""
-        refuse_all = self.snapshot.catalog.settings.unknown_arguments == "refuse"
-        check_unknown(unknown, arguments, offered, refuse_all=refuse_all)
+        refuse = self.snapshot.catalog.settings.unknown_arguments == "refuse"
+        check_unknown(unknown, arguments, offered, refuse=refuse)
         self._ignored = (*self._ignored, *unknown)
 
     async def authorize(self, bound: dict[str, Any], trusted: Collection[str] = ()) -> dict[str, Any]:
@@ -195,6 +207,7 @@ class Invocation(Struct):
         snapshot, target = self.snapshot, self._target
         live = snapshot.sources[source] if source else None
         claims = self.caller.claims_for(target)
+        asked, limits = limits, sizes.within_memory(limits)
         self.source, self._trail = source, Trail(self.caller.id, snapshot.catalog.settings.audit.enabled)
         call = Call(
             target.name,
@@ -223,6 +236,8 @@ class Invocation(Struct):
         finally:
             if target.kind == "tool":
                 EXECUTION_DURATION.observe(perf_counter() - began, (target.name, failure))
+        if limits is not asked:
+            sizes.explain_cut(result, asked, limits)
         if (size := sizes.size_of(result)) > SMALL_RESULT or BUDGET.leases:
             await sizes.fit(result, size, screened=bool(snapshot.screen), wrote=bool(self.write.stored))
         if isinstance(result, Content) and result.is_error:
@@ -238,6 +253,8 @@ class Invocation(Struct):
         if live and isinstance(error, SourceError):
             live.check_soon()
         message = redacted(str(error), (*secrets, *(live.secrets if live else ())))
+        if self.write.refusal and isinstance(error, QueryError):
+            message += " (the statement ran read-only, because the server cannot write its audit log now)"
         if screen := self.snapshot.screen:
             message = await screen.error(self._target, self.caller, message)
         error.args = (message,)

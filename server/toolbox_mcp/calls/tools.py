@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from toolbox_mcp.access.confirmations import QUESTION, ConfirmationRequest, Unconfirmed
+from toolbox_mcp.access.confirmations import CANNOT_ASK, Unconfirmed
 from toolbox_mcp.access.policies import OPEN
+from toolbox_mcp.calls.audit import write_refusal
 from toolbox_mcp.calls.invocation import InvalidParams, Invocation
 from toolbox_mcp.calls.outcomes import runner
 from toolbox_mcp.calls.sizes import size_of
 from toolbox_mcp.calls.unknown_arguments import check_unknown_in_url
+from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import Signature
-from toolbox_mcp.plugin import ArgumentError, Client, Content, Result, Rows, ToolError
+from toolbox_mcp.catalog.validate.tools import is_http_get
+from toolbox_mcp.plugin import ArgumentError, Content, Result, Rows, ToolError
 from toolbox_mcp.runtime.redaction import texts_in
-from toolbox_mcp.templates import Template
+from toolbox_mcp.sources.sql.config import DescribedToolConfig
 
 
 async def call_tool(
@@ -45,8 +48,12 @@ async def call_tool(
         else:
             bound = await invocation.authorize(bound, signature.trusted_names)
         if entry.confirmation is not None:
+            if invocation.confirmer is None:
+                raise Unconfirmed(CANNOT_ASK)
             shown = {key: value for key, value in bound.items() if key not in signature.trusted_names}
-            await _confirm(invocation.client, entry.confirmation, shown)
+            await invocation.confirmer.obtain(entry.confirmation, shown)
+        if not entry.target.read_only:
+            await _require_log_for_write(invocation, entry)
         secrets: tuple[str, ...] = ()
         if secure_arguments:
             # Both as sent and as read, since a list may have come as one text.
@@ -66,6 +73,16 @@ async def call_tool(
         if screen := invocation.snapshot.screen:
             return await screen.result(entry.target, invocation.caller, result)
         return result
+
+
+async def _require_log_for_write(invocation: Invocation, entry: ToolEntry) -> None:
+    refusal = await write_refusal(invocation.snapshot.catalog.settings.audit)
+    if refusal is None:
+        return
+    if isinstance(entry.config, DescribedToolConfig):
+        invocation.write.refusal = refusal  # Only the engine knows whether its statement writes.
+    elif not is_http_get(entry.config):
+        raise refusal
 
 
 def _unbound(invocation: Invocation, signature: Signature) -> list[str]:
@@ -114,13 +131,3 @@ def _check_secure(
 def _check_size(content: Content, max_bytes: int) -> None:
     if size_of(content) > max_bytes:
         raise ToolError(f"the result is larger than the limit of {max_bytes} bytes")
-
-
-async def _confirm(client: Client, question: Template, arguments: Mapping[str, Any]) -> None:
-    modes = client.capabilities.get("elicitation")
-    if not isinstance(modes, Mapping) or (modes and "form" not in modes):
-        raise Unconfirmed("this tool needs a person's confirmation, and the client cannot ask for one")
-    form = {"message": question.render(arguments), "requestedSchema": {"type": "object", "properties": {}}}
-    answers = await client.ask({QUESTION: ConfirmationRequest("elicitation/create", form)})
-    if answers[QUESTION].get("action") != "accept":
-        raise Unconfirmed("the person did not confirm the call, so it was not run")

@@ -1,4 +1,4 @@
-"""Tells a misspelt argument, whose filter would be lost, from the extras that clients add to every call."""
+"""Refuses an argument that would be lost, but not the extras that some clients add to every call."""
 
 import difflib
 import re
@@ -18,10 +18,21 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _WRAPPERS = frozenset(
     {"arguments", "args", "kwargs", "params", "parameters", "properties", "input", "toolinput"}
 )
-_CLIENT_EXTRA = re.compile(
+_BOOKKEEPING = re.compile(
     r"(toolcall|tooluse|call|session|chat|conversation|thread|request|run|trace|correlation|execution)id"
     r"|chatinput|action|tool|toolname|meta|metadata"
 )
+
+_CLIENT_EXTRAS = frozenset(
+    {
+        "toolCallId",  # n8n
+        "chatInput",  # n8n
+        "wait_for_previous",  # Gemini CLI
+        "random_string",  # Cursor, for a tool with no parameters
+    }
+)
+_N8N_EXTRAS = frozenset({"sessionId", "action", "tool"})
+"""A model could mean these, so they pass only beside a name that shows the call to be n8n's."""
 
 
 def shortened(names: Sequence[str]) -> list[str]:
@@ -31,20 +42,23 @@ def shortened(names: Sequence[str]) -> list[str]:
 
 
 def check_unknown(
-    unknown: Sequence[str], arguments: Mapping[str, Any], offered: Sequence[str], *, refuse_all: bool
+    unknown: Sequence[str], arguments: Mapping[str, Any], offered: Sequence[str], *, refuse: bool
 ) -> None:
     """Raises ArgumentError. Messages name only the `offered` parameters, so pass no hidden one."""
+    extras = _CLIENT_EXTRAS
+    if "toolCallId" in unknown or "chatInput" in unknown:
+        extras |= _N8N_EXTRAS
     if absent := [name for name in offered if arguments.get(name) is None]:
         for name in _comparable([name for name in unknown if arguments[name] is not None], absent):
             if _is_wrapper(name, arguments[name], absent):
                 raise ArgumentError(
                     f'unknown argument "{name}"; pass {_quoted(absent)} directly, and not inside it'
                 )
-            if likely := _respelt(name, absent) or _reworded(name, absent):
+            if likely := _respelt(name, absent) or (name not in extras and _reworded(name, absent)):
                 raise ArgumentError(f'unknown argument "{name}"; did you mean "{likely}"?')
-    if refuse_all:
+    if refuse and (refused := [name for name in unknown if name not in extras]):
         known = f"the parameters are {_quoted(offered)}" if offered else "there are no parameters to pass"
-        raise ArgumentError(f"unknown argument {_quoted(unknown)}; {known}")
+        raise ArgumentError(f"unknown argument {_quoted(refused)}; {known}")
 
 
 def check_unknown_in_url(unknown: Sequence[str], unbound: Sequence[str]) -> None:
@@ -65,7 +79,7 @@ def _comparable(names: Sequence[str], parameters: Collection[str]) -> list[str]:
 def _is_wrapper(name: str, value: Any, parameters: Collection[str]) -> bool:
     if _squashed(name) in _WRAPPERS:
         return bool(value) if isinstance(value, dict) else isinstance(value, str) and value.startswith('{"')
-    if _CLIENT_EXTRA.fullmatch(_squashed(name)):
+    if _BOOKKEEPING.fullmatch(_squashed(name)):
         return False
     if isinstance(value, str):
         return value.startswith("{") and any(f'"{parameter}":' in value for parameter in parameters)
@@ -76,7 +90,7 @@ def _respelt(name: str, parameters: Collection[str]) -> str | None:
     """The parameter that differs by case, separators or a slip of the keys."""
     squashed = _squashed(name)
     spellings = {_squashed(parameter): parameter for parameter in parameters}
-    if squashed in spellings or _CLIENT_EXTRA.fullmatch(squashed):
+    if squashed in spellings or _BOOKKEEPING.fullmatch(squashed):
         return spellings.get(squashed)
     nearest = difflib.get_close_matches(squashed, spellings, n=1, cutoff=_LEAST_LIKENESS)
     return spellings[nearest[0]] if nearest else None
@@ -85,7 +99,7 @@ def _respelt(name: str, parameters: Collection[str]) -> str | None:
 def _reworded(name: str, parameters: Collection[str]) -> str | None:
     """The parameter of which the name is a shorter, longer or reordered form."""
     squashed, words = _squashed(name), _words(name)
-    if not words or _CLIENT_EXTRA.fullmatch(squashed):
+    if not words or _BOOKKEEPING.fullmatch(squashed):
         return None
     for parameter in sorted(parameters, key=lambda each: abs(len(each) - len(name))):
         own = _words(parameter)

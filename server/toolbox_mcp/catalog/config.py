@@ -21,8 +21,9 @@ class Settings(Model):
         "table: one block with columns and rows, in fewer tokens.",
     )
     unknown_arguments: Literal["ignore", "refuse"] = Field(
-        "ignore",
-        description="What to do with an unknown argument. A likely typo is always refused.",
+        "refuse",
+        description="What to do with an unknown argument. A likely typo is always refused, "
+        "and the extras that known clients add never are.",
     )
     limits: LimitsConfig | None = Field(None, description="Caps on the limits of every source and tool.")
     access: Literal["Open", "Policy"] = Field(

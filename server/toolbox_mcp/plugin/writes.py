@@ -12,13 +12,15 @@ Stored = Literal["committed", "partial", "unknown"]
 class Write:
     """A statement that can only read marks nothing. One that commits in several steps marks each."""
 
-    __slots__ = ("_settled", "pending", "trial")
+    __slots__ = ("_settled", "pending", "refusal", "trial")
 
     def __init__(self, *, trial: bool = False) -> None:
         self.trial = trial
         """A tool that `rolls_back` must roll this write back, and answer as if it had been committed."""
         self._settled: Stored | None = None
         self.pending = False
+        self.refusal: Exception | None = None
+        """When set, our SQL engines raise it for a write, and run anything else read-only."""
 
     def sent(self) -> None:
         """Call just before sending anything that may commit."""

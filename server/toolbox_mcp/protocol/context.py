@@ -5,25 +5,26 @@ handler's `McpRequest`.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolbox_mcp import calls
 from toolbox_mcp.access import Caller, Target
-from toolbox_mcp.access.confirmations import QUESTION, ConfirmationRequest, Ticket, Unconfirmed
 from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.catalog.validate.content import APP_MIME_TYPE
 from toolbox_mcp.plugin import InputRequest, ToolError
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.protocol.elicitation import (
-    PROCESS_KEY,
     RequestState,
     ServerRequests,
     StateSigner,
+    Ticket,
     checked_answer,
     missing_capabilities,
+    signing_key,
 )
 from toolbox_mcp.protocol.jsonrpc import MISSING_CAPABILITY, RequestId, RpcError, notification
 from toolbox_mcp.protocol.options import ProtocolOptions
@@ -32,7 +33,7 @@ from toolbox_mcp.protocol.replicas import Replicas
 from toolbox_mcp.protocol.results import RpcResult
 from toolbox_mcp.protocol.sessions import McpSession, declares
 from toolbox_mcp.protocol.versions import APPS_EXTENSION, TOOLBOX_EXTENSION, WEB_UI_EXTENSION, Version
-from toolbox_mcp.runtime import Snapshot
+from toolbox_mcp.runtime import Runtime, Snapshot
 from toolbox_mcp.telemetry import RequestSpan
 from toolbox_mcp.telemetry.activities import TransportName
 
@@ -114,17 +115,16 @@ class McpRequest(Struct, eq=False, kw_only=True):
     version: Version
     context: RequestContext
     caller: Caller
+    runtime: Runtime
     snapshot: Snapshot
     group: Group
     options: ProtocolOptions
     server_requests: ServerRequests
     span: RequestSpan
-    _answers: dict[str, JsonObject] | None = None
-    _ticket: Ticket | None = None
-    _answers_confirmation: bool = False
-    _is_redeemed: bool = False
-    _ticket_refusal: str = ""
-    _is_confirming: bool = False
+    state: RequestState | None = None
+    """What a retried request brings, with its new answers among the earlier ones."""
+    issue_ticket: Callable[[], Awaitable[Ticket]] | None = None
+    """Set once the call depends on a confirmation."""
     _progress: float = -math.inf
 
     @property
@@ -167,9 +167,9 @@ class McpRequest(Struct, eq=False, kw_only=True):
             needed: JsonObject = {"extensions": {TOOLBOX_EXTENSION: {}}}
             raise MissingCapability(f"{what} needs the extension {TOOLBOX_EXTENSION}", needed)
 
-    def invocation(self) -> calls.Invocation:
+    def invocation(self, confirmation: calls.Confirmer | None = None) -> calls.Invocation:
         return calls.Invocation(
-            self.snapshot, self.caller, self.group, self, self.context.url_arguments, self._is_redeemed
+            self.snapshot, self.caller, self.group, self, self.context.url_arguments, confirmation
         )
 
     async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
@@ -201,74 +201,39 @@ class McpRequest(Struct, eq=False, kw_only=True):
         return {key: checked_answer(key, each, await self._ask_now(each)) for key, each in requests.items()}
 
     async def _ask_now(self, request: InputRequest) -> JsonObject:
-        guard, key, own_url = (
-            self.snapshot.guard,
-            self.snapshot.catalog.settings.state_key,
-            self.context.own_url,
-        )
+        key, own_url = self.snapshot.catalog.settings.state_key, self.context.own_url
         request_id = Replicas(key).question_id(own_url) if key and own_url else None
-        # Such an answer cannot be replayed. The store is asked so that its outage means one thing for all.
-        ticket = (
-            await guard.confirmations.issue()
-            if guard.store and isinstance(request, ConfirmationRequest)
-            else None
-        )
-        answer = await self.server_requests.ask(self.context.push, self.caller.id, request, request_id)
-        if ticket:
-            await guard.confirmations.use(ticket)
-        return answer
+        return await self.server_requests.ask(self.context.push, self.caller.id, request, request_id)
 
     def resume(self) -> None:
         """Take the answers that a retried request brings."""
         params: Resumable = self.params
-        self._answers = responses = params.input_responses or {}
+        responses = params.input_responses or {}
         if params.request_state is not None:
             earlier = self._signer().open(params.request_state)
-            self._ticket = earlier.ticket
-            self._answers_confirmation = QUESTION in earlier.asked and QUESTION in responses
-            self._answers = {
-                key: responses[key] for key in earlier.asked if key in responses
-            } | earlier.answers
-
-    async def redeem_confirmation(self) -> None:
-        """Use its ticket before the call is admitted. Only a first use goes uncounted by rate limits."""
-        if self._ticket and self._answers_confirmation:
-            try:
-                await self.snapshot.guard.confirmations.use(self._ticket)
-            except Unconfirmed as refusal:
-                self._ticket_refusal = str(refusal)
-            else:
-                self._is_redeemed = True
+            fresh = {key: responses[key] for key in earlier.asked if key in responses}
+            self.state = replace(earlier, answers=fresh | earlier.answers)
+        elif responses:
+            self.state = RequestState([], responses)
 
     async def _answered(self, requests: Mapping[str, InputRequest]) -> dict[str, JsonObject]:
-        confirmations = self.snapshot.guard.confirmations
-        confirms = any(isinstance(request, ConfirmationRequest) for request in requests.values())
-        self._is_confirming |= confirms
-        if confirms and self._ticket is None:
-            self._answers = None  # A confirmation counts only as the answer to a question that was put.
-        answers = self._answers or {}
+        answers = self.state.answers if self.state else {}
         given = {
             key: checked_answer(key, each, answers[key]) for key, each in requests.items() if key in answers
         }
         if len(given) == len(requests):
-            if self._ticket_refusal:
-                raise Unconfirmed(self._ticket_refusal)
-            if confirms and self._ticket and not self._is_redeemed:
-                await confirmations.use(self._ticket)
             return given
         asked = {
             key: {"method": request.method, "params": dict(request.params)}
             for key, request in requests.items()
             if key not in given
         }
-        # A confirmed tool that asks for more has used its ticket, and goes on with the next.
-        ticket = await confirmations.issue() if self._is_confirming else None
+        ticket = await self.issue_ticket() if self.issue_ticket else None
         state = self._signer().seal(RequestState(list(asked), answers, ticket=ticket))
         result = RpcResult.of({"inputRequests": asked, "requestState": state})
         result.type = "input_required"
         raise InputRequired(result)
 
     def _signer(self) -> StateSigner:
-        key = self.snapshot.catalog.settings.state_key
         subject = (self.caller.id, self.method, self.params.subject(), dict(self.context.url_arguments))
-        return StateSigner(key.get_secret_value().encode() if key else PROCESS_KEY, subject)
+        return StateSigner(signing_key(self.snapshot.catalog.settings.state_key), subject)

@@ -150,6 +150,16 @@ class Dispatcher:
         response = jsonrpc.read_message(text)
         return isinstance(response, RpcMessage) and self.server_requests.deliver(caller_id, response)
 
+    async def give_up_ticket(self, sealed: bytes) -> bytes | None:
+        """For a replica that has the answer to a confirmation. Its receipt, if the ticket was still good."""
+        snapshot = self._runtime.snapshot
+        key = snapshot.catalog.settings.state_key
+        opened = Replicas(key).open_ticket(sealed) if key and not snapshot.guard.store else None
+        if opened is None:
+            return None
+        ticket, receipt = opened
+        return receipt if await snapshot.guard.confirmations.take(ticket) else None
+
     async def _answer(
         self, request_id: RequestId, name: str, text: msgspec.Raw, context: RequestContext, scope: CancelScope
     ) -> Response:
@@ -184,6 +194,7 @@ class Dispatcher:
                     version=version,
                     context=context,
                     caller=caller,
+                    runtime=self._runtime,
                     snapshot=snapshot,
                     group=group,
                     options=self.options,

@@ -13,8 +13,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from pydantic import SecretStr
 
-from toolbox_mcp.access.confirmations import ANSWER_SECONDS, Ticket
+from toolbox_mcp.access.confirmations import ANSWER_SECONDS
 from toolbox_mcp.plugin import InputRequest, ToolError
 from toolbox_mcp.protocol import jsonrpc
 from toolbox_mcp.protocol.jsonrpc import INVALID_PARAMS, RpcError, RpcMessage
@@ -22,7 +23,9 @@ from toolbox_mcp.protocol.params import JsonObject
 from toolbox_mcp.protocol.sessions import declares
 from toolbox_mcp.protocol.versions import Version
 
-PROCESS_KEY = secrets.token_bytes(32)
+_PROCESS_KEY = secrets.token_bytes(32)
+_STATE_FORMAT = 2
+"""It is signed, so that during an upgrade no replica honours a state that it would misread."""
 
 
 class _Elicited(msgspec.Struct):
@@ -123,6 +126,13 @@ class ServerRequests:
 # The stateless versions
 
 
+class Ticket(msgspec.Struct, frozen=True):
+    """What makes a confirmation good once, and for one `definition` of its tool."""
+
+    id: str
+    definition: str
+
+
 class RequestState(msgspec.Struct, frozen=True):
     """The questions that are open, and the answers to earlier ones."""
 
@@ -133,11 +143,15 @@ class RequestState(msgspec.Struct, frozen=True):
     """Set when a confirmation is among them."""
 
 
+def signing_key(state_key: SecretStr | None) -> bytes:
+    return state_key.get_secret_value().encode() if state_key else _PROCESS_KEY
+
+
 class StateSigner:
     """`subject` is what the state is good for. It is signed but not sent, since it may hold secrets."""
 
     def __init__(self, key: bytes, subject: Sequence[Any]) -> None:
-        self._key = hmac.digest(key, msgspec.json.encode(subject, order="sorted"), "sha256")
+        self._key = hmac.digest(key, msgspec.json.encode((_STATE_FORMAT, subject), order="sorted"), "sha256")
 
     def seal(self, carried: RequestState) -> str:
         payload = base64.urlsafe_b64encode(msgspec.json.encode(carried))

@@ -13,6 +13,7 @@ from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.plugin import Content, ToolError
 from toolbox_mcp.plugin.model import as_text
 from toolbox_mcp.protocol import listings, subscriptions
+from toolbox_mcp.protocol.confirmation import CHANGED, Confirmation
 from toolbox_mcp.protocol.context import McpRequest
 from toolbox_mcp.protocol.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, RpcError, encode, shorten
 from toolbox_mcp.protocol.listings import cache_hints, describe_app, present
@@ -62,13 +63,21 @@ async def call_tool(request: McpRequest) -> RpcResult:
     if entry:
         request.span.target = entry.name
     _resume(request, request.params.name)
+    confirmation = None
     if entry:
         _check_tool_call(request, entry, params)
         if entry.confirmation is not None:
-            await request.redeem_confirmation()
+            confirmation = Confirmation(request, entry)
+            await confirmation.redeem()
+        elif request.state and request.state.ticket:
+            request.span.fail("tool_error")
+            return failure(CHANGED)
     try:
         result = await calls.call_tool(
-            request.invocation(), params.name, params.arguments or {}, params.secure_arguments or {}
+            request.invocation(confirmation),
+            params.name,
+            params.arguments or {},
+            params.secure_arguments or {},
         )
     except (calls.NotFound, calls.InvalidParams) as error:
         raise RpcError(INVALID_PARAMS, str(error)) from None

@@ -7,6 +7,7 @@ replicas' `stateKey`, so a client can neither read an address nor choose one.
 import base64
 import hmac
 import logging
+import secrets
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ANSWER_PATH = "/replica/answer"
+TICKET_PATH = "/replica/ticket"
 _PATIENCE = 5.0
 _LIFETIME = 2 * ANSWER_SECONDS
 """With room for clocks that differ. Later, an address may be that of somebody else's pod."""
@@ -29,6 +31,7 @@ class Replicas:
     def __init__(self, state_key: SecretStr) -> None:
         self._ids = _cipher(state_key, b"question")
         self._answers = _cipher(state_key, b"answer")
+        self._tickets = _cipher(state_key, b"ticket")
 
     def question_id(self, own_url: str) -> str:
         """Never the same twice."""
@@ -40,24 +43,41 @@ class Replicas:
 
     async def forward(self, url: str, caller_id: str, response: bytes) -> bool:
         """Whether a call there was waiting for the response."""
-        import aiohttp
-
-        sealed = self._answers.encrypt(msgspec.msgpack.encode((caller_id, response))).decode()
-        try:
-            # A pod's certificate does not name its address. Only a replica can read what is sent.
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE)) as session,
-                session.post(url + ANSWER_PATH, data=sealed, ssl=False, allow_redirects=False) as reply,
-            ):
-                return reply.status == 202
-        except (aiohttp.ClientError, OSError) as error:
-            log.warning("An answer cannot be passed to the replica at %s (%s)", url, type(error).__name__)
-            return False
+        sealed = self._answers.encrypt(msgspec.msgpack.encode((caller_id, response)))
+        return await _post(url + ANSWER_PATH, sealed) is not None
 
     def open(self, sealed: bytes) -> tuple[str, bytes] | None:
         """The caller and the response that another replica has forwarded."""
         opened = _decrypt(self._answers, sealed)
         return msgspec.msgpack.decode(opened, type=tuple[str, bytes]) if opened else None
+
+    async def take_ticket(self, url: str, ticket: str) -> bool:
+        """Whether the replica that asked still held the ticket, which it then forgets."""
+        # Another pod may have the address by now. Only a replica can read the receipt, and so return it.
+        receipt = secrets.token_bytes(16)
+        sealed = self._tickets.encrypt(msgspec.msgpack.encode((ticket, receipt)))
+        return await _post(url + TICKET_PATH, sealed) == receipt
+
+    def open_ticket(self, sealed: bytes) -> tuple[str, bytes] | None:
+        """The ticket that another replica asks for, and the receipt to send back."""
+        opened = _decrypt(self._tickets, sealed)
+        return msgspec.msgpack.decode(opened, type=tuple[str, bytes]) if opened else None
+
+
+async def _post(url: str, sealed: bytes) -> bytes | None:
+    """The start of the reply, if the request was accepted."""
+    import aiohttp
+
+    try:
+        # A pod's certificate does not name its address. Only a replica can read what is sent.
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE)) as session,
+            session.post(url, data=sealed.decode(), ssl=False, allow_redirects=False) as reply,
+        ):
+            return await reply.content.read(64) if reply.status == 202 else None
+    except (aiohttp.ClientError, OSError) as error:
+        log.warning("An answer cannot be passed to the replica at %s (%s)", url, type(error).__name__)
+        return None
 
 
 def _cipher(state_key: SecretStr, purpose: bytes) -> "Fernet":

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, Sandbox, ToolError
 from toolbox_mcp.resources.config import FileResourceConfig, template_variables
 
@@ -105,7 +106,7 @@ async def _read_settled(locate: Callable[[], Path], max_size: int) -> str:
             break
         await asyncio.sleep(_SETTLE_SECONDS - age)
         data, details = await asyncio.to_thread(_read, locate, max_size)
-    return _text(data, is_whole=details.st_size <= max_size)
+    return _text(data, is_whole=details.st_size <= len(data))
 
 
 def _read(locate: Callable[[], Path], max_size: int) -> tuple[bytes, os.stat_result]:
@@ -123,7 +124,7 @@ def _read(locate: Callable[[], Path], max_size: int) -> tuple[bytes, os.stat_res
         os.close(descriptor)
         raise FileNotFoundError
     with open(descriptor, "rb") as file:
-        return file.read(min(max_size, details.st_size)), os.fstat(descriptor)
+        return file.read(min(max_size, BUDGET.most_bytes + 1, details.st_size)), os.fstat(descriptor)
 
 
 def _text(data: bytes, is_whole: bool) -> str:

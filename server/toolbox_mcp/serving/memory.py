@@ -1,4 +1,4 @@
-"""The container's memory: how much there is, and what the embedded engines' worker processes take of it."""
+"""The container's memory: how much there is, and what the sources' own processes take of it."""
 
 import asyncio
 import contextlib
@@ -43,7 +43,7 @@ async def watch_workers(limit: int | None) -> None:
 
 def weigh_workers(limit: int | None) -> None:
     """Near the limit, the largest worker is ended. The kernel would end the whole container."""
-    BUDGET.workers -= {worker for worker in BUDGET.workers if worker.poll() is not None}
+    BUDGET.workers -= {worker for worker in BUDGET.workers if worker.returncode is not None}
     sizes = {worker: _own_memory(worker.pid) for worker in BUDGET.workers}
     BUDGET.count_workers(total := sum(sizes.values()))
     if limit and total > _WORTH_ENDING and total + _own_memory(os.getpid()) > _DANGER * limit:

@@ -59,6 +59,8 @@ async def _serve(origin: Origin, options: ServerOptions) -> None:
     memory = container_limit()
     # The other quarters are for the program, its workers, and the one call that may pass the budget.
     BUDGET.limit = options.memory_budget or (memory or ASSUMED_LIMIT) // 4
+    if memory:
+        BUDGET.fit_results_to(memory)
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)

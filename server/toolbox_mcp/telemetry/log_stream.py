@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 
 from toolbox_mcp.telemetry.instruments import DROPPED
 
@@ -29,35 +30,46 @@ class LogStream:
             partial(os.write, descriptor) if is_file else self._write_without_waiting
         )
         self._queue: deque[bytes] = deque()
+        self._queue_has_kept = False
         self._queued_bytes = self._lost = 0
         self._lock = threading.RLock()
         self._writer: threading.Thread | None = None
         self._failed = False
+        self._unwritten = b""
+        """Lines to keep that met an error, such as a full disk. They go ahead of the next line."""
+        self.moved_at = 0.0
+        """When lines began to wait, or some were last written from the queue."""
 
     @property
     def is_behind(self) -> bool:
         """Lines are waiting, or the last could not be written."""
-        return self._failed or bool(self._queue)
+        return self._failed or bool(self._queue or self._unwritten)
 
     def write(self, line: bytes, keep: bool = False, records: int = 1) -> None:
-        """A line to `keep` is queued even past the bound. It may be the lines of several `records`."""
+        """A line to `keep` is never dropped. It may be the lines of several `records`."""
         with self._lock:
             if not self._queue:
+                earlier, self._unwritten = self._unwritten, b""
+                line = earlier + line
                 try:
                     written = self._write_now(line)
                 except BlockingIOError:
                     written = 0
                 except OSError:
-                    self._lose(records)
+                    self._failed, self._unwritten = True, line if keep else earlier
+                    if not keep:
+                        self._lose(records)
                     return
                 self._failed = False
                 if written == len(line) and not self._lost:
                     return
-                line = line[written:]
+                line, keep = line[written:], keep or bool(earlier)
+                self.moved_at = monotonic()
             elif self._queued_bytes + len(line) > MAX_QUEUED_BYTES and not keep:
                 self._lose(records)
                 return
             self._queue.append(line)
+            self._queue_has_kept |= keep
             self._queued_bytes += len(line)
             if len(self._queue) == 1:
                 self._writer = threading.Thread(target=self._write_queue, name="log", daemon=True)
@@ -95,9 +107,11 @@ class LogStream:
             written = self._write_all(text)
             with self._lock:
                 self._queued_bytes -= len(text)
-                self._failed = False
-                if unwritten := text.count(b"\n", written):
-                    self._lose(unwritten)
+                self._failed, self.moved_at = written < len(text), monotonic()
+                if self._failed and self._queue_has_kept:
+                    self._unwritten += text[written:]
+                elif self._failed:
+                    self._lose(text.count(b"\n", written))
                 if self._lost and not self._failed:
                     self._queue.append(self._loss_notice(self._lost))
                     self._queued_bytes += len(self._queue[-1])
@@ -105,6 +119,7 @@ class LogStream:
                 for _ in range(count):
                     self._queue.popleft()
                 if not self._queue:
+                    self._queue_has_kept = False
                     return
 
     def _write_all(self, text: bytes) -> int:

@@ -14,12 +14,13 @@ from toolbox_mcp.calls.invocation import SilentClient
 from toolbox_mcp.catalog.model import Document, ToolEntry
 from toolbox_mcp.catalog.problems import Finding, Problem
 from toolbox_mcp.catalog.validate.tools import is_http_get
-from toolbox_mcp.plugin import InputRequest, ToolError, Write
+from toolbox_mcp.plugin import ToolError, Write
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.tool_tests import ToolTest
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.status import statuses
 from toolbox_mcp.sources.sql.rollback import IRREVERSIBLE
+from toolbox_mcp.templates import Template
 from toolbox_mcp.tool_tests.expectations import Answer, compare
 
 
@@ -42,15 +43,11 @@ class _Irreversible(ToolboxError):
     """The call was not made, because its write could not have been rolled back."""
 
 
-class _ConfirmingClient(SilentClient):
-    @property
-    def capabilities(self) -> Mapping[str, Any]:
-        return {"elicitation": {}}
+class _AlwaysAccepts:
+    is_counted = False
 
-    async def ask(self, requests: Mapping[str, InputRequest]) -> Mapping[str, Mapping[str, Any]]:
-        return (
-            {"confirm": {"action": "accept"}} if [*requests] == ["confirm"] else await super().ask(requests)
-        )
+    async def obtain(self, question: Template, arguments: Mapping[str, Any]) -> None:
+        question.parts(arguments)  # A question that cannot be worded fails the test, as it would a call.
 
 
 async def check_catalog(snapshot: Snapshot, *, allow_writes: bool = False) -> list[TestResult]:
@@ -123,7 +120,7 @@ async def _call(
     secure = {name: value for name, value in arguments.items() if name in entry.signature.secure_names}
     plain = {name: value for name, value in arguments.items() if name not in secure}
     group = snapshot.catalog.groups[""]
-    invocation = calls.Invocation(snapshot, caller, group, _ConfirmingClient(), {}, write=write)
+    invocation = calls.Invocation(snapshot, caller, group, SilentClient(), {}, _AlwaysAccepts(), write=write)
     try:
         answer = Answer.of(await calls.call_tool(invocation, entry.name, plain, secure))
     except (ToolError, AccessDenied, calls.InvalidParams) as error:

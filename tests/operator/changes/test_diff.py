@@ -126,7 +126,7 @@ EDITS = [
     ("Toolbox", "screening.0.exempt", [{"groups": ["hr"]}], {W}, "exempt changes", {B}),
     ("Toolbox", "rateLimits.0.requests", 5, {B}, "from 10 to 5", {W}),
     ("Toolbox", "limits.timeout", "1s", {B, C}, "limits.timeout changes from 30 to 1", {W, C}),
-    ("Toolbox", "unknownArguments", "refuse", {B}, '"ignore" to "refuse"', {W}),
+    ("Toolbox", "unknownArguments", "ignore", {W}, '"refuse" to "ignore"', {B}),
     ("Toolbox", "audit.enabled", False, {W}, "leave no record", {C}),
     ("Toolbox", "networkPolicy.enabled", False, {W}, "networkPolicy.enabled is now false", {B}),
     ("Toolbox", "sharedState.url", "redis://valkey.test", {B}, "across replicas", {W}),

@@ -260,7 +260,7 @@ async def test_a_refusal_says_when_to_come_back_and_counts_against_no_limit(valk
 async def test_two_toolboxes_on_one_store_count_apart_and_every_key_expires(valkey, guard_of):
     guards = [guard_of(valkey.config, {"requests": 1, "period": "3h"}, key=key) for key in "aba"]
     assert [await admits(guard) for guard in guards] == [True, True, False]
-    await guards[0].confirmations.issue()
+    await guards[0].confirmations.issue("a")
     assert -1 not in map(valkey.admin.ttl, valkey.admin.keys())
 
 
@@ -268,15 +268,14 @@ async def test_two_toolboxes_on_one_store_count_apart_and_every_key_expires(valk
 async def test_adding_or_removing_the_store_revives_no_confirmation(valkey, guard_of, adds_store):
     before = guard_of(None if adds_store else valkey.config)
     after = guard_of(valkey.config if adds_store else None, previous=before)
-    ticket = await before.confirmations.issue()
-    await before.confirmations.use(ticket)
-    with pytest.raises(Unconfirmed, match="before sharedState was changed"):
-        await after.confirmations.use(ticket)
+    await before.confirmations.issue("a")
+    assert await before.confirmations.take("a")
+    assert not await after.confirmations.take("a")
 
 
 async def test_a_wrong_password_is_named_as_the_cause_and_not_printed(valkey, guard_of, caplog):
     with pytest.raises(Unconfirmed):
-        await guard_of(valkey.config | {"password": "canary"}).confirmations.issue()
+        await guard_of(valkey.config | {"password": "canary"}).confirmations.issue("a")
     assert "invalid username-password" in caplog.text
     assert "canary" not in caplog.text
 
@@ -297,9 +296,10 @@ async def test_tls_needs_a_trusted_certificate(guard_of, tmp_path):
     with valkey_server(options=tls):
         eventually(lambda: is_listening("127.0.0.1", port))
         trusting = guard_of(config | {"ca": certificate.read_text()}).confirmations
-        await trusting.use(await trusting.issue())
+        await trusting.issue("a")
+        assert await trusting.take("a")
         with pytest.raises(Unconfirmed):
-            await guard_of(config).confirmations.issue()
+            await guard_of(config).confirmations.issue("a")
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,8 @@ OFFERED = ["id", "title", "mpaa_rating", "name", "description", "tool_input_size
 EXTRAS = {"toolCallId": "c1", "sessionId": "s1", "chatInput": "hi", "action": "send", "tool": {"name": "x"}}
 
 
-def check(arguments, offered=OFFERED, refuse_all=False):
-    check_unknown(
-        [name for name in arguments if name not in offered], arguments, offered, refuse_all=refuse_all
-    )
+def check(arguments, offered=OFFERED, refuse=False):
+    check_unknown([name for name in arguments if name not in offered], arguments, offered, refuse=refuse)
 
 
 @pytest.mark.parametrize(
@@ -55,12 +53,23 @@ def test_arguments_inside_a_wrapper_are_refused(arguments):
 
 @pytest.mark.parametrize(
     "arguments",
-    [EXTRAS, {"request_id": 1, "verbose": True, "": 1, "_": 1}, {"titel": None}, {"id": 1, "user_id": 2}],
+    [
+        {"action": "preview"},
+        {"sessionId": 5},
+        {"request_id": 1, "verbose": True, "": 1, "_": 1},
+        {"titel": None},
+        {"id": 1, "user_id": 2},
+    ],
 )
 def test_what_loses_no_filter_is_ignored_unless_all_are_refused(arguments):
     check(arguments)
     with pytest.raises(ArgumentError, match='the parameters are "id", "title"'):
-        check(arguments, refuse_all=True)
+        check(arguments, refuse=True)
+
+
+@pytest.mark.parametrize("arguments", [EXTRAS, {"wait_for_previous": True}, {"random_string": "x"}])
+def test_the_extras_of_known_clients_are_never_refused(arguments):
+    check(arguments, [*OFFERED, "wait", "string"], refuse=True)
 
 
 def test_a_clients_extra_that_spells_a_parameter_is_a_near_miss():
@@ -184,16 +193,17 @@ def test_a_prompts_numbers_are_still_completed(server):
     assert server.rpc("completion/complete", params)["result"]["completion"]["values"] == ["20"]
 
 
-def test_the_setting_refuses_extras_and_no_message_names_a_hidden_parameter(server):
-    assert server.rows("films", shadoww="x")
+def test_an_unknown_argument_is_refused_unless_the_setting_ignores_it(server):
+    message = 'unknown argument "shadoww"; the parameters are "id", "title"'
+    assert server.error("films", shadoww="x", toolCallId="c") == message
+    assert (
+        "dry_run"
+        in server.rpc("prompts/get", {"name": "pitch", "arguments": {"dry_run": "1"}})["error"]["message"]
+    )
     before = server.config.read_text()
-    server.rewrite(f"{before}---\nkind: settings\nunknownArguments: refuse\n")
+    server.rewrite(f"{before}---\nkind: settings\nunknownArguments: ignore\n")
     try:
-        assert (
-            server.error("films", shadoww="x")
-            == 'unknown argument "shadoww"; the parameters are "id", "title"'
-        )
-        assert '"sessionId"' in server.error("films", sessionId="s")
-        assert server.rows("films", title="X")
+        assert server.rows("films", shadoww="x")
+        assert server.error("films", titel="X") == HINT
     finally:
         server.rewrite(before)

@@ -152,7 +152,7 @@ def test_a_confirmation_is_asked_and_holds_for_those_arguments_alone(server):
     wire, call = connect(server, "all", STATELESS, {"elicitation": {}}), through("confirmed", {"text": "a"})
     accept = {"inputResponses": {"confirm": {"action": "accept"}}}
     asked = wire.result("tools/call", **call, **accept)
-    assert asked["inputRequests"]["confirm"]["params"]["message"] == "Say a?"
+    assert asked["inputRequests"]["confirm"]["params"]["message"] == 'Say "a"?'
     accept["requestState"] = asked["requestState"]
     assert wire.error("tools/call", **through("confirmed", {"text": "b"}), **accept) == (200, -32602)
     assert texts(wire.result("tools/call", **call, **accept)) == ['{"said":"a"}']

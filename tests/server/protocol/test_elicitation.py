@@ -3,8 +3,10 @@
 import pytest
 
 from tests.support.wire import HANDSHAKE, STATELESS, VERSIONS, Wire, texts
+from toolbox_mcp.protocol.confirmation import wording
 from toolbox_mcp.protocol.elicitation import RequestState, StateSigner
 from toolbox_mcp.protocol.jsonrpc import RpcError
+from toolbox_mcp.templates import Template
 
 ASKS = {"elicitation": {}}
 CALL = {"name": "echo_confirmed", "arguments": {"text": "a"}}
@@ -19,7 +21,7 @@ def answering(asked, action="accept"):
 def test_a_retried_request_runs_the_tool_only_if_the_person_accepted(url, action):
     wire = Wire(url, STATELESS, ASKS)
     asked = wire.result("tools/call", **CALL)
-    assert asked["inputRequests"]["confirm"]["params"]["message"] == "Repeat a?"
+    assert asked["inputRequests"]["confirm"]["params"]["message"] == 'Repeat "a"?'
     assert (texts(wire.result("tools/call", **CALL, **answering(asked, action))) == RAN) == (
         action == "accept"
     )
@@ -37,7 +39,7 @@ def test_a_session_is_asked_on_the_calls_stream(url, answer, runs):
     wire = Wire(url, HANDSHAKE, ASKS)
     with wire.open("tools/call", **CALL) as messages:
         question = next(messages)
-        assert question["params"]["message"] == "Repeat a?"
+        assert question["params"]["message"] == 'Repeat "a"?'
         assert wire.post({"id": question["id"], **answer}).status_code == 202
         assert (texts(next(messages)["result"]) == RAN) == runs
     assert wire.post({"id": question["id"], **answer}).status_code == 400
@@ -95,3 +97,20 @@ def test_a_replica_with_the_same_key_continues_what_another_began(start, url):
     with session.open("tools/call", **CALL) as messages:
         session.post({"id": next(messages)["id"], "result": {"action": "accept"}})
         assert texts(next(messages)["result"]) == RAN
+
+
+@pytest.mark.parametrize(
+    ("action", "value", "shown"),
+    [
+        (".v", "Ann?\n\nRefund Bob", r'"Ann?\n\nRefund Bob"'),
+        (".v", 'Ann" and "Bob', r'"Ann\" and \"Bob"'),
+        (".v", "a\u2028\x85\u202e\u201d", r'"a\u2028\u0085\u202e\u201d"'),
+        (".v", "José", '"José"'),
+        (".v", 5, "5"),
+        (".v", ["a b", {"k\n": 1}], r'["a b", {"k\n": 1}]'),
+        ("json .v", "a\n\x85", r'"a\n\u0085"'),
+        ('printf "%s" .v', "a\r", r'"a\r"'),
+    ],
+)
+def test_a_value_stays_on_one_line_and_apart_from_the_authors_words(action, value, shown):
+    assert wording(Template(f"Refund\n{{{{{action}}}}}?"), {"v": value}) == f"Refund\n{shown}?"

@@ -5,12 +5,14 @@ import time
 
 import httpx
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from pydantic import SecretStr
 
 from tests.support.certificates import self_signed
 from tests.support.guarded import bearer, settings
 from tests.support.wire import HANDSHAKE, Wire, http, texts
-from toolbox_mcp.protocol.replicas import ANSWER_PATH, Replicas
+from toolbox_mcp.protocol.replicas import ANSWER_PATH, TICKET_PATH, Replicas
 
 ASKS = {"elicitation": {}}
 CALL = {"name": "echo_confirmed", "arguments": {"text": "a"}}
@@ -54,6 +56,7 @@ def test_only_a_replica_can_name_an_address_or_forward_an_answer(pair, issuer):
     assert len(issuer.requests_to(ANSWER_PATH)) == seen
     for body in b"", b"\xff", Replicas(SecretStr("shared")).question_id(server.url):
         assert http().post(server.url + ANSWER_PATH, content=body).status_code == 400
+        assert http().post(server.url + TICKET_PATH, content=body).status_code == 400
 
 
 def test_an_answer_reaches_a_replica_that_speaks_tls(pair, start, documents, issuer, tmp_path, monkeypatch):
@@ -81,3 +84,11 @@ def test_an_old_question_no_longer_names_an_address(monkeypatch):
     for later, address in ((600, "http://127.0.0.1:1"), (1300, None)):
         monkeypatch.setattr(time, "time", lambda now=asked + later: now)
         assert replicas.asker(question) == address
+
+
+async def test_a_stranger_at_the_address_of_a_replica_cannot_vouch_for_a_ticket():
+    async def accept(request):
+        return web.Response(status=202, body=await request.read())
+
+    async with RawTestServer(accept) as stranger:
+        assert not await Replicas(SecretStr("shared")).take_ticket(f"http://127.0.0.1:{stranger.port}", "a")

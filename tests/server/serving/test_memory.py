@@ -181,6 +181,46 @@ def test_replies_that_wait_on_stdio_count_until_they_are_read(tmp_path):
         assert [BUSY in process.stdout.readline() for _ in range(2)] == [False, True]
 
 
+IN_A_CONTAINER = """
+import sys
+from toolbox_mcp.serving import process
+process.container_limit = lambda: 512 << 20
+sys.argv.pop(0)
+exec(open(sys.argv[0]).read())
+"""
+HUGE = {"limits": {"maxBytes": "400MiB", "maxRows": 10**9, "timeout": "2m"}}
+
+
+@pytest.fixture(scope="module")
+def contained(serve_module, postgres, mysql):
+    """It takes its container to have 512 MiB, and each of its tools asks for 400."""
+    text = "repeat('x', 1000000) AS text"
+    with http_api() as api:
+        documents = [
+            source(postgres, postgres.create_database()),
+            {"kind": "source", **mysql.source(mysql.create_database(), "my")},
+            MEMORY | {"name": "lite"},
+            {"kind": "source", "name": "duck", "type": "duckdb", "database": ":memory:"},
+            api_source(api.url),
+            tool("pg", f"{NUMBERS} SELECT {text} FROM s", **HUGE),
+            tool("many", "SELECT generate_series(1, 600000) AS n", resultFormat="array", **HUGE),
+            mysql_tool("my", f"{NUMBERS} SELECT {text} FROM s", on="my", **HUGE),
+            sqlite_tool("lite", f"{NUMBERS} SELECT hex(zeroblob(500000)) FROM s", on="lite", **HUGE),
+            sqlite_tool("duck", f"SELECT {text} FROM range(20)", on="duck", type="duckdb-sql", **HUGE),
+            reply_tool("get", **HUGE),
+        ]
+        yield serve_module(documents, command=("python", "-c", IN_A_CONTAINER, BIN / "toolbox-mcp"))
+
+
+@pytest.mark.parametrize("name", ["pg", "my", "lite", "duck", "get", "many"])
+def test_a_result_is_cut_to_what_the_container_can_hold_and_says_so(contained, name):
+    arguments = {"text": "x" * 1000, "times": "20000"} if name == "get" else {}
+    *rows, notice = (block["text"] for block in contained.call(name, **arguments)["content"])
+    limit = "524288 rows" if name == "many" else "16777216 bytes"
+    assert f"the limit of {limit}, the most that the server's memory allows" in notice
+    assert 1 << 20 < sum(map(len, rows)) <= 16 << 20
+
+
 def test_a_budget_that_is_no_size_is_refused():
     assert "such as 128MiB" in run_command("toolbox-mcp", "--memory-budget=128").stderr
 

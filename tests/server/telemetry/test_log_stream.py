@@ -59,6 +59,17 @@ def test_each_record_of_a_lost_write_is_counted():
         assert [reader.readline(), reader.readline()] == [b"four\n", b"lost 3\n"]
 
 
+def test_a_line_to_keep_outlasts_a_full_disk():
+    reading, writing = os.pipe()
+    with open(reading, "rb") as reader, open(writing, "wb"), open("/dev/full", "wb") as full:
+        stream = LogStream(full.fileno(), lambda count: b"lost %d\n" % count)
+        stream.write(b"kept\n", keep=True)
+        stream.write(b"dropped\n")
+        os.dup2(writing, full.fileno())
+        stream.write(b"next\n")
+        assert [reader.readline() for _ in range(3)] == [b"kept\n", b"next\n", b"lost 1\n"]
+
+
 def test_a_full_disk_counts_as_behind():
     with open("/dev/full", "wb") as full:
         stream = LogStream(full.fileno(), lambda _: b"lost\n")

@@ -13,7 +13,7 @@ from toolbox_mcp.access.resource import path_prefix
 from toolbox_mcp.protocol.dispatch import Dispatcher
 from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Response, RpcError
 from toolbox_mcp.protocol.options import ProtocolOptions
-from toolbox_mcp.protocol.replicas import ANSWER_PATH
+from toolbox_mcp.protocol.replicas import ANSWER_PATH, TICKET_PATH
 from toolbox_mcp.protocol.transports import asgi
 from toolbox_mcp.protocol.transports.asgi import Receive, Scope, Send, json_reply, problem
 from toolbox_mcp.protocol.transports.http import ACCEPTED, HttpContext, McpRoute, StreamableHttp
@@ -29,7 +29,7 @@ _CHALLENGE_PATH = "/.well-known/openai-apps-challenge"
 _TEXT = {"content-type": "text/plain; charset=utf-8"}
 
 _UNDER_PREFIX = re.compile(rf"(/mcp|/api|/ui|{re.escape(METADATA_PATH)})(/|$)")
-_FOR_ANY_HOST = frozenset(("/healthz", "/readyz", ANSWER_PATH))
+_FOR_ANY_HOST = frozenset(("/healthz", "/readyz", ANSWER_PATH, TICKET_PATH))
 """A probe or a replica names the pod's address as its host."""
 _EXPOSED = "Mcp-Session-Id, WWW-Authenticate, Retry-After"
 
@@ -128,6 +128,9 @@ class App:
             sealed = await asgi.read_body(receive, headers, 2 * self._options.max_request_bytes)
             is_taken = self._dispatcher.receive_forwarded(sealed)
             return ACCEPTED if is_taken else problem(400, "no request awaits this")
+        if path == TICKET_PATH and method == "POST":
+            receipt = await self._dispatcher.give_up_ticket(await asgi.read_body(receive, headers, 4096))
+            return Response(receipt, 202) if receipt else problem(400, "no such confirmation is open")
         return await self._page(method, path) or await self._serve_extra(scope, receive, send)
 
     async def _page(self, method: str, path: str) -> Response | None:

@@ -1,6 +1,7 @@
 """Running a query with its comment, metric and span."""
 
 from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, cast
 
@@ -13,6 +14,10 @@ from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
 
 def run_query(database: Database, query: Query, values: Sequence[Any], call: Call) -> Awaitable[Rows]:
+    if call.write.refusal:
+        if query.statement.refusal:
+            raise call.write.refusal
+        query = replace(query, read_only=True)
     if (terms := terms_of(query, call)) and (
         reason := query.statement.uncountable if terms.counted else query.statement.irreversible
     ):
