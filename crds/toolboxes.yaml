@@ -368,7 +368,8 @@ spec:
                 - array
                 - table
               unknownArguments:
-                description: What to do with an unknown argument. A likely typo is always refused. Default ignore.
+                description: What to do with an unknown argument. A likely typo is always refused, and the extras
+                  that known clients add never are. Default refuse.
                 type: string
                 enum:
                 - ignore
