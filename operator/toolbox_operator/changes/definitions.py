@@ -18,16 +18,17 @@ from toolbox_mcp.facade.catalog import (
     check_documents,
     parameter_keys,
     parse,
+    with_credentials,
 )
 from toolbox_mcp.facade.files import (
     YamlError,
-    is_credential,
     parse_yaml,
     read_documents,
     read_text,
     variables,
 )
 from toolbox_mcp.facade.models import GroupConfig
+from toolbox_mcp.facade.secrets import is_secret_field
 from toolbox_mcp.plugin import Model, Parameter, Sandbox
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_operator.api import names
@@ -267,7 +268,7 @@ def _config(kind: str, name: str, catalog: Catalog) -> Model | None:
 def _parameter(parameter: Parameter, home: str | None) -> dict[str, Any]:
     fields: dict[str, Any] = plain(parameter)
     fields |= {"required": parameter.required and parameter.default is None, "place": home}
-    if parameter.secure or is_credential((parameter.name,), ""):
+    if parameter.secure or is_secret_field((parameter.name,)):
         fields["default"] = None if parameter.default is None else Opaque(parameter.default)
         fields["allowedValues"] = list(map(Opaque, parameter.allowed_values))
     return fields
@@ -280,12 +281,13 @@ def _toolbox(toolbox: RenderedToolbox, objects: Mapping[str, Object]) -> Server:
     invalid = {each.id for each in catalog.problems if each.severity == "error"}
     for entry in sorted(toolbox.entries.values(), key=lambda each: not each.shipped):
         is_own = entry.id == entry.owner.id
-        body = entry.body or {"name": entry.owner.name} | entry.owner.spec
+        body = with_credentials(entry.body, entry.literals) or {"name": entry.owner.name} | entry.owner.spec
         name = "" if entry.kind == "settings" else str(body["name"])
         id = f"{TOOL.name}/{name}" if entry.kind == "tool" and not is_own else entry.id
         is_faulty = not entry.shipped or entry.broken or entry.id in invalid
         fault = (entry.problem.message if entry.problem else "it is invalid") if is_faulty else ""
-        unknown = {tuple(each.path): Opaque(None, "a Secret's value") for each in entry.credentials}
+        from_secrets = (each for each in entry.credentials if each not in entry.literals)
+        unknown = {tuple(each.path): Opaque(None, "a Secret's value") for each in from_secrets}
         definition = _definition(Document(entry.kind, name, body, id=id), catalog, fault, unknown)
         if is_own and (owner := objects.get(entry.id)):
             further = dict(_beyond_the_catalog(owner, entry))

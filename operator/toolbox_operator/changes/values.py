@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,19 +9,13 @@ from typing import Any
 from pydantic import BaseModel, SecretStr
 
 from toolbox_mcp.facade.catalog import FieldPath
-from toolbox_mcp.facade.files import is_credential
+from toolbox_mcp.facade.secrets import is_credential, redacted_prose
 
 PROSE = ("statement", "description", "title", "text", "content", "message", "requestBody", "condition")
 """A reviewer must read these, so only the credentials inside them are hidden."""
 
 _REFERENCES = ("credentials", "configFrom")
 """These name Secrets and their keys, and hold no value."""
-
-_CREDENTIAL_IN_PROSE = re.compile(
-    r"""(://[^\s/:@]{0,128}:)[^\s/@'"]{1,256}(?=@)"""
-    r"""|((?:password|pwd|secret|token|api_?key)(?:=|["']? ?[=:] ?["'])|Bearer )[\w./+-]{4,}""",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +71,13 @@ def said(value: Any) -> str:
         return f"({'; '.join(parts)})"
     if isinstance(value, float):
         return str(value).removesuffix(".0")
-    return "unset" if value is None else _masked(json.dumps(value, ensure_ascii=False, default=str))
+    return "unset" if value is None else redacted_prose(json.dumps(value, ensure_ascii=False, default=str))
 
 
 def line_changes(old: Any, new: Any) -> str:
     """The lines that differ, each after - or +, with some around them."""
     lines = difflib.unified_diff(_lines(old), _lines(new), lineterm="")
-    return "\n".join("…" if line.startswith("@@") else _masked(line) for line in list(lines)[3:])
+    return "\n".join("…" if line.startswith("@@") else redacted_prose(line) for line in list(lines)[3:])
 
 
 def _lines(value: Any) -> list[str]:
@@ -94,7 +87,3 @@ def _lines(value: Any) -> list[str]:
         return [f"{key}: {line}" for key, each in value.items() for line in _lines(each)]
     text = value if isinstance(value, str) else "" if value is None else said(value)
     return text.removesuffix("\n").split("\n") if text else []
-
-
-def _masked(text: str) -> str:
-    return _CREDENTIAL_IN_PROSE.sub(r"\1\2***", text)

@@ -20,6 +20,7 @@ from toolbox_operator.importers.writing import as_yaml
 from toolbox_operator.manifests.validation import faults_in
 
 _EXISTING = click.Path(exists=True, path_type=Path)
+_RESTRICTING = ("AccessPolicy", "AuthService", "Toolbox")
 
 
 @click.command("import")
@@ -66,12 +67,15 @@ def import_command(
     documents = (
         _from_openapi(openapi, Choice(name, base_url, tags, methods)) if openapi else _from_files(paths)
     )
-    conversion = Conversion(documents, name, {} if secrets == "omit" else os.environ)
+    conversion = Conversion(documents, name, os.environ, private=secrets != "omit")
     _stop_for(problem for problem in conversion.problems if problem.severity == "error")
     # An API's Source and Tools fit into whatever Toolbox the namespace has.
     manifests = [each for each in conversion.manifests if not (openapi and each["kind"] == "Toolbox")]
     doubts = cautions(documents, os.environ, from_toolbox=not openapi)
-    for warning in (*conversion.problems, *doubts, *faults_in(conversion.manifests)):
+    faults = list(faults_in(conversion.manifests))
+    # kubectl would apply the Tools and reject what restricts them.
+    _stop_for(each for each in faults if each.severity == "error" and each.kind in _RESTRICTING)
+    for warning in (*conversion.problems, *doubts, *faults):
         click.echo(f"warning: {warning}", err=True)
     printed = [*_secrets(conversion, secrets), *([] if secrets == "only" else manifests)]
     for manifest in printed if namespace else ():
@@ -104,7 +108,11 @@ def _from_openapi(path: Path, choice: Choice) -> list[Document]:
 
 
 def _secrets(conversion: Conversion, wanted: str) -> list[dict[str, object]]:
-    needed = [each for each in (conversion.secrets, conversion.admin_secrets) if each.written]
+    needed = [
+        each
+        for each in (conversion.secrets, conversion.admin_secrets, conversion.otlp_headers)
+        if each.written
+    ]
     if wanted != "omit":
         try:
             return [each.manifest(os.environ) for each in needed]

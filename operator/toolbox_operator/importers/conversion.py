@@ -1,10 +1,13 @@
 """Turns the definitions of a tools.yaml into objects that serve the same catalog."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from toolbox_mcp.facade.catalog import MEMBER_SECTIONS, RESTRICTING_KINDS, Document, Finding, Problem
+from toolbox_mcp.facade.catalog import MEMBER_SECTIONS, Document, Finding, Problem
+from toolbox_mcp.facade.files import variables
+from toolbox_mcp.facade.secrets import credentials_in_code, leaves
 from toolbox_mcp.facade.sources import is_delegated, is_native, is_native_model
 from toolbox_mcp.plugin import SourceConfig, ToolConfig
 from toolbox_mcp.plugin.model import as_text
@@ -24,17 +27,26 @@ _PLAIN_MEMBERS = [each for kind in MEMBER_KINDS.values() if kind is not TOOL for
 _COMMON_SOURCE_FIELDS = [each.alias or name for name, each in SourceConfig.model_fields.items()]
 _COMMON_TOOL_FIELDS = [each.alias or name for name, each in ToolConfig.model_fields.items()]
 _SQL_FIELDS = ("statement", "parameters", "templateParameters")
+_CODE_FIELDS = ("statement", "path", "requestBody")
+_TLS_FILES = {"sslrootcert": "ca", "sslcert": "cert", "sslkey": "key"}
 
 
 class Conversion:
-    """`documents` have their `${VAR}`s masked. `environment` fills those that no Secret can supply."""
+    """`documents` have their `${VAR}`s masked.
 
-    def __init__(self, documents: Sequence[Document], toolbox: str, environment: Mapping[str, str]) -> None:
+    With `private`, the output is not for committing, and `environment` fills those that no Secret can supply.
+    """
+
+    def __init__(
+        self, documents: Sequence[Document], toolbox: str, environment: Mapping[str, str], *, private: bool
+    ) -> None:
         self.secrets = SecretValues(f"{toolbox}-credentials", FOR_AUTHORS)
         self.admin_secrets = SecretValues(f"{toolbox}-admin-credentials", FOR_ADMINS)
+        self.otlp_headers = SecretValues(f"{toolbox}-otlp-headers", FOR_ADMINS)
         self.problems: list[Problem] = []
         self._toolbox = toolbox
         self._environment = environment
+        self._private = private
         self._documents = list(self._distinct(documents))
         self._names = ObjectNames(self._documents)
         self._references = ServedNames(self._names.by_own_name(["authService", "resource"]))
@@ -52,7 +64,11 @@ class Conversion:
         yield from (*sources, *tools)
         for each in self._of(*_PLAIN_MEMBERS):
             yield self._object(each, self._with_references(each.body))
-        yield from (self._toolset(each) for each in self._of(*TOOLSET.documents) if each.name)
+        for each in self._of(*TOOLSET.documents):
+            if each.name:
+                yield self._toolset(each)
+            elif given := [key for key, value in each.body.items() if value]:
+                self._refuse(each, f"{given[0]} has no place without a name; name the group", given[0])
 
     def _of(self, *kinds: str) -> list[Document]:
         return [each for each in self._documents if each.kind in kinds]
@@ -69,10 +85,13 @@ class Conversion:
     def _warn(self, document: Document, message: str, *path: str | int) -> None:
         self.problems.append(document.problem(Finding(message, path, severity="warning")))
 
+    def _refuse(self, document: Document, message: str, *path: str | int) -> None:
+        self.problems.append(document.problem(Finding(message, path)))
+
     def _map(self, document: Document, body: Mapping[str, Any], field: str) -> Mapping[str, Any]:
         if isinstance(value := body.get(field) or {}, dict):
             return value
-        self.problems.append(document.problem(Finding(f"{field} must be written out as a map", (field,))))
+        self._refuse(document, f"{field} must be written out as a map", field)
         return {}
 
     def _object(
@@ -84,8 +103,7 @@ class Conversion:
     ) -> Manifest:
         kind = KIND_BY_DEFINITION.get(document.kind, TOOLBOX.name)
         name = name or self._names.of(document.kind, document.name)
-        # A rule about a name that was never filled in would restrict nothing.
-        fields, findings = inlined(body, self._environment, strict=document.kind in RESTRICTING_KINDS)
+        fields, findings = inlined(body, self._environment, private=self._private)
         self.problems += map(document.problem, findings)
         labels = {key: str(as_text(value)) for key, value in self._map(document, fields, "labels").items()}
         fields.pop("labels", None)
@@ -108,11 +126,13 @@ class Conversion:
             references += more
         if not all(map(is_native_model, models.values())) or is_delegated(body):
             self._delegated_types.add(str(body.get("type")))
-        if isinstance(tls := body.get("tls"), dict) and is_native(document.body) and tls.keys() - {"mode"}:
-            body["tls"] = {"mode": tls["mode"]} if "mode" in tls else None
-            self._warn(
-                document, "put tls.ca and tls.cert in Secrets: see tls.caSecretRef and certSecretRef", "tls"
-            )
+        if isinstance(params := document.body.get("queryParams"), dict) and body.get("type") == "postgres":
+            for key, field in _TLS_FILES.items():
+                if params.get(key) not in (None, "", "system"):
+                    advice = f"put its PEM text, or a ${{VARIABLE}} that holds it, in tls.{field}"
+                    self._refuse(
+                        document, f"a Source cannot read the file in {key}; {advice}", "queryParams", key
+                    )
         added = {"configFrom": references or None, "embeddingModels": models or None}
         modelled = None if is_native(document.body) else [*_COMMON_SOURCE_FIELDS, *added]
         return self._object(document, body | added, name, modelled)
@@ -130,6 +150,12 @@ class Conversion:
 
     def _tool(self, document: Document) -> Iterator[Manifest]:
         body = self._with_references(document.body)
+        for field in () if self._private else _CODE_FIELDS:
+            if credentials_in_code(variables.unmask(str(body.get(field)))):
+                advice = (
+                    "move it to the source's headers or queryParams, or run this with `--secrets include`"
+                )
+                self._refuse(document, f"{field} holds a credential, which would be printed; {advice}", field)
         source = self._sources.get(str(document.body.get("source")))
         headers = body.get("headers") if isinstance(body.get("headers"), dict) else None
         secret = {
@@ -160,7 +186,7 @@ class Conversion:
         body = dict(document.body)
         for section in MEMBER_SECTIONS:
             if not isinstance(body.get(section) or [], list):
-                self.problems.append(document.problem(Finding(f"{section} must be a list", (section,))))
+                self._refuse(document, f"{section} must be a list", section)
                 del body[section]
         templates = [
             self._names.of("resourceTemplate", each) for each in body.pop("resourceTemplates", None) or ()
@@ -177,7 +203,19 @@ class Conversion:
         )
         return self._object(document, body | {"configFrom": references or None})
 
+    def _check_conditions(self, document: Document) -> None:
+        """A condition is not rewritten, so one that knows a source by its old name would stop matching."""
+        moved = [
+            each for each in self._sources if self._names.of("source", each) != each or each in self._twins
+        ]
+        for path, text in leaves(document.body):
+            if path and path[-1] == "condition" and re.search(r"\bsource\b", str(text)):
+                for name in (each for each in moved if each in str(text)):
+                    advice = "name it under targets.sources, and not in the condition"
+                    self._refuse(document, f"the source {name} gets another name; {advice}", *path)
+
     def _policy(self, document: Document) -> Manifest:
+        self._check_conditions(document)
         return self._object(document, self._with_source_names(document.body) | {"toolboxes": [self._toolbox]})
 
     def _with_source_names(self, value: Any, key: str = "") -> Any:
@@ -191,13 +229,26 @@ class Conversion:
         own = [self._names.of("source", each) if str(each) in self._sources else each for each in value]
         return own + [twin for each in value for twin in self._twins.get(str(each), ())]
 
+    def _telemetry(self, document: Document) -> dict[str, Any]:
+        telemetry = dict(self._map(document, document.body, "telemetry"))
+        if otlp := dict(self._map(document, telemetry, "otlp")):
+            for name, value in self._map(document, otlp, "headers").items():
+                self.otlp_headers.written[name] = str(as_text(value))
+                otlp["headersSecretRef"] = {"name": self.otlp_headers.name}
+            if ca := otlp.get("ca"):
+                key = self.admin_secrets.keep("toolbox.telemetry.otlp.ca", str(ca))
+                otlp["caSecretRef"] = {"name": self.admin_secrets.name, "key": key}
+            telemetry["otlp"] = {key: value for key, value in otlp.items() if key not in ("headers", "ca")}
+        return telemetry
+
     def _toolbox_object(self) -> Manifest:
-        [document, *_] = [*self._of("settings"), Document("settings", "", {})]
+        [document, *others] = self._of("settings") or [Document("settings", "", {})]
+        for each in others:
+            self._refuse(each, f"settings are also defined at {document.file}:{document.line}")
+        if document.body.get("searchEmbeddings") and not self._sources:
+            self._refuse(document, "an embedding model lives on a Source; define one", "searchEmbeddings")
         settings = {key: value for key, value in document.body.items() if key != "stateKey"}
-        if settings.pop("telemetry", None):
-            self._warn(
-                document, "telemetry is not carried over; set the Toolbox's spec.telemetry", "telemetry"
-            )
+        settings["telemetry"] = self._telemetry(document) or None
         with_secrets = {key: settings.pop(key, None) for key in ("screening", "sharedState")}
         kept, references = self.admin_secrets.take("toolbox", with_secrets)
         added = {

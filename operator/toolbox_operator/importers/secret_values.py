@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolbox_mcp.facade.catalog import FieldPath, Finding, dotted
-from toolbox_mcp.facade.files import is_credential, variables
+from toolbox_mcp.facade.files import variables
+from toolbox_mcp.facade.secrets import is_credential
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.model import as_text
 from toolbox_operator.api.names import CREDENTIALS_LABEL
@@ -14,6 +15,8 @@ from toolbox_operator.importers.naming import unused
 
 # The operator must read these in the spec itself, or they are maps, which a Secret's text cannot be.
 _STAY = ("name", "type", "labels", "queryParams", "headers")
+# A spec takes certificates only from Secrets.
+_CERTIFICATES = (("tls", "ca"), ("tls", "cert"))
 
 
 class UnsetVariables(ToolboxError):
@@ -40,18 +43,20 @@ class SecretValues:
                 kept_items = (without(each, (*path, index)) for index, each in enumerate(value))
                 return ["" if each is None else each for each in kept_items]
             text = str(as_text(value))
-            is_api_key = body.get("type") == "http" and path[0] == "queryParams" and len(path) > 1
-            if value is None or not (is_api_key or must_move(path, text)):
+            if value is None or not must_move(path, text, str(body.get("type"))):
                 return value
-            key = unused(
-                re.sub(r"[^\w.-]", "_", ".".join(map(str, (owner, *path))), flags=re.ASCII), self.written
-            )
-            self.written[key] = text
+            key = self.keep(".".join(map(str, (owner, *path))), text)
             steps = ".".join(str(step).replace(".", r"\.") for step in (*under, *path))
             references.append({"path": steps, "secretKeyRef": {"name": self.name, "key": key}})
             return None
 
         return without(dict(body), ()), references
+
+    def keep(self, wanted_key: str, text: str) -> str:
+        """Returns the key that the text gets."""
+        key = unused(re.sub(r"[^\w.-]", "_", wanted_key, flags=re.ASCII), self.written)
+        self.written[key] = text
+        return key
 
     def manifest(self, environment: Mapping[str, str]) -> dict[str, Any]:
         """Raises UnsetVariables."""
@@ -66,28 +71,34 @@ class SecretValues:
         }
 
 
-def must_move(path: FieldPath, text: str) -> bool:
+def must_move(path: FieldPath, text: str, source_type: str = "") -> bool:
     if len(path) == 1 and path[0] in _STAY:
         return False
-    return variables.unmask(text) != text or is_credential(path, text)
+    return path in _CERTIFICATES or variables.unmask(text) != text or is_credential(path, text, source_type)
 
 
 def inlined(
-    body: Mapping[str, Any], environment: Mapping[str, str], strict: bool
+    body: Mapping[str, Any], environment: Mapping[str, str], *, private: bool
 ) -> tuple[Any, list[Finding]]:
     """The body with the variables that could not move filled in, and what was done about each.
 
-    With `strict`, one that has no value is an error.
+    Only `private` output may hold a value from the environment.
     """
     findings: list[Finding] = []
 
     def fill(text: str, path: FieldPath) -> Any:
         filled, unfilled = variables.fill(text, environment, path)
-        references = " and ".join(each[0] for each in variables.REFERENCE.finditer(variables.unmask(text)))
-        outcome = "stays as text" if unfilled else "was filled in" if environment else "took its default"
-        advice = "" if environment else "; `--secrets include` fills it in from the environment"
-        message = f"{dotted(path)}: {references} cannot come from a Secret here, and {outcome}{advice}"
-        findings.append(Finding(message, path, severity="error" if unfilled and strict else "warning"))
-        return variables.unmask(text) if unfilled else filled
+        references = list(variables.REFERENCE.finditer(variables.unmask(text)))
+        subject = f"{dotted(path)}: {' and '.join(f'${{{each[1]}}}' for each in references)}"
+        problem = f"{subject} cannot come from a Secret here"
+        if unfilled:
+            advice = "give it a default, write its value out, or set it and pass `--secrets include`"
+            findings.append(Finding(f"{problem}, and has no value; {advice}", path))
+        elif not private and variables.fill(text, {}, path) != (filled, []):
+            advice = "write its value out, or pass `--secrets include` to have it filled in"
+            findings.append(Finding(f"{problem}, and its value may be secret; {advice}", path))
+        else:
+            findings.append(Finding(f"{problem}, so it was filled in", path, severity="warning"))
+        return filled
 
     return variables.map_masked(body, fill), findings

@@ -27,7 +27,7 @@ from toolbox_mcp.facade.catalog import (
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, PENDING, SOURCE_NOT_READY, Readiness
 from toolbox_operator.render.entries import CatalogEntry, keyed_digest
-from toolbox_operator.render.secrets import scrubbed
+from toolbox_operator.render.secrets import without_values
 from toolbox_operator.render.toolsets import with_served_members
 
 MAX_STORED_BYTES = 1000 * 1024
@@ -59,7 +59,9 @@ def check_entries(
 
 def _with_problems(entry: CatalogEntry, problems: Sequence[Problem]) -> CatalogEntry:
     def said(severity: str) -> list[str]:
-        return [scrubbed(each.message, entry.credentials) for each in problems if each.severity == severity]
+        return [
+            without_values(each.message, entry.credentials) for each in problems if each.severity == severity
+        ]
 
     entry = replace(entry, warnings=(*entry.warnings, *said("warning")))
     first = next((each for each in problems if each.severity == "error"), None)

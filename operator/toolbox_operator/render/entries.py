@@ -47,6 +47,8 @@ class CatalogEntry:
     digest: str = ""
     last_good: GoodVersion | None = None
     """For a Tool in a Toolbox with `keepLastGood`."""
+    literals: tuple[Credential, ...] = ()
+    """Those of its credentials that the spec writes out."""
 
     @property
     def name(self) -> str:

@@ -6,13 +6,16 @@ and which a pod merges into a definition.
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from toolbox_mcp.facade.catalog import Credential, FieldPath, with_credentials
+from toolbox_mcp.facade.secrets import is_credential, leaves, redacted
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
 from toolbox_operator.api.references import FieldFromSecret
+from toolbox_operator.render.entries import CatalogEntry
 
 FOR_AUTHORS = "source"
 FOR_ADMINS = "toolbox"
@@ -24,6 +27,13 @@ _URL = "https://stand-in.invalid"
 _STAND_INS = {"port": "1", "baseUrl": _URL, "url": _URL, "endpoint": _URL, "authorizationServer": _URL}
 _NO_STAND_IN = ("ca", "cert", "key", "mode", "sslmode", "serviceAccountKey")
 """Optional fields that any made-up value would make invalid."""
+_FIELDS_WITH_CREDENTIALS: Mapping[str, Collection[str] | None] = {
+    "source": None,
+    "embeddingModel": None,
+    "tool": ("headers",),
+    "settings": ("screening", "sharedState", "telemetry"),
+}
+"""By kind of definition. None is any field."""
 
 
 class SecretResolver:
@@ -133,9 +143,24 @@ def _steps(path: str, body: Any) -> FieldPath:
     return tuple(steps)
 
 
-def scrubbed(message: str, credentials: Sequence[Credential]) -> str:
-    """Shorter values, such as a port, would garble the message and hide nothing."""
-    for value in sorted((str(each.value) for each in credentials), key=len, reverse=True):
-        if len(value) >= 4:
-            message = message.replace(value, "***")
-    return message
+def without_values(message: str, credentials: Sequence[Credential]) -> str:
+    """Whatever came from a Secret stays out of a status, even a host."""
+    return redacted(message, (str(each.value) for each in credentials))
+
+
+def with_literals_moved(entry: CatalogEntry) -> CatalogEntry:
+    """The entry with the credentials that its spec writes out on their way to the Secret, like the others."""
+    moved = tuple(Credential(path, value) for path, value in _literals(entry.kind, entry.body))
+    if not moved:
+        return entry
+    body = with_credentials(entry.body, [Credential(each.path, "") for each in moved])
+    # configFrom comes last, because it replaces what the spec says.
+    return replace(entry, body=body, credentials=(*moved, *entry.credentials), literals=moved, digest="")
+
+
+def _literals(kind: str, body: Mapping[str, Any]) -> Iterator[tuple[FieldPath, Any]]:
+    fields = _FIELDS_WITH_CREDENTIALS.get(kind, ())
+    for path, value in leaves({key: body[key] for key in body if fields is None or key in fields}):
+        is_value = type(value) in (str, int) and value != "" and path[0] not in ("name", "type", "labels")
+        if is_value and is_credential(path, str(value), str(body.get("type"))):
+            yield path, value

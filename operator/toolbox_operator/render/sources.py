@@ -20,8 +20,8 @@ from toolbox_operator.render.secrets import (
     SecretResolver,
     credential,
     from_secrets,
-    scrubbed,
     text_of,
+    without_values,
 )
 
 _MODELS = "embeddingModels"
@@ -53,6 +53,9 @@ def _render(
     body = body_of(source, without=("credentials", "configFrom", "tls", _MODELS))
     if spec.tls and spec.tls.mode:
         body["tls"] = {"mode": spec.tls.mode}
+    if spec.type == "duckdb":
+        # Where this is left out, a pod of the previous release reads every data volume.
+        body.setdefault("allowedDirectories", [])
     values = [*_tls(spec.tls, resolver)] if spec.tls else []
     if spec.credentials and spec.credentials.secret_ref:
         values += _login(spec.credentials.secret_ref, resolver, has_user="user" in body)
@@ -70,7 +73,9 @@ def _render(
                     source, managed, with_credentials(body, values), resolver, environment
                 )
             except NotReady as fault:
-                raise NotReady(fault.readiness.reason, scrubbed(str(fault), values), "credentials") from None
+                raise NotReady(
+                    fault.readiness.reason, without_values(str(fault), values), "credentials"
+                ) from None
             kept = {key: text_of(record, key) for key in record.data} if record else {}
             if awaited := _awaited(request, kept):
                 entry = CatalogEntry(source.id, "source", source).left_out(Readiness(PENDING, awaited))
@@ -136,5 +141,5 @@ def _model_faults(models: Iterable[CatalogEntry]) -> Iterator[str]:
             try:
                 parse_spec(OpenAIModelConfig, fields)
             except Exception as error:
-                fault = scrubbed(readiness_of(error).message, model.credentials)
+                fault = without_values(readiness_of(error).message, model.credentials)
                 yield f"embedding model {model.name}: {fault}"

@@ -23,7 +23,7 @@ from toolbox_operator.render.entries import CatalogEntry, parse_spec
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.exposure import exposure_warnings, external_url
 from toolbox_operator.render.last_good import with_last_good
-from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver
+from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver, with_literals_moved
 from toolbox_operator.render.settings import SETTINGS_KEYS, render_settings
 
 
@@ -87,7 +87,7 @@ def render_toolbox(
     entries = [*admins, *authors_entries(toolbox.name, spec, contents, pinned)]
     roots = data_roots(spec)
     sandbox = environment.sandbox or Sandbox(Path("/data"), True, tuple(map(Path, roots)))
-    digested = [each if each.digest else each.with_digest(seed) for each in entries]
+    digested = [each if each.digest else each.with_digest(seed) for each in map(with_literals_moved, entries)]
     judged, checked = check_entries(digested, sandbox, previous.checked if previous else None)
     judged = with_last_good(judged, environment.last_good.get(toolbox.name, {}), sandbox, checked)
     package = pack(judged | _kept_for_policies(judged, pinned), pinned, roots, seed)

@@ -111,9 +111,9 @@ def input_of(catalog: RenderedCatalog, credentials: RenderedCredentials) -> Cata
     roots = tuple(map(Path, catalog.data_roots))
     sandbox = Sandbox(DATA_FOLDER, confined=True, data_roots=roots)
     last_good = {
-        id: Document("tool", str(each.body.get("name", "")), each.body, id=id, digest=each.digest)
+        id: Document("tool", str(each.body.get("name", "")), body, id=id, digest=each.digest)
         for id, each in (catalog.last_good or {}).items()
-        if each.body
+        if each.body and (body := with_credentials(each.body, credentials.values.get(id, ())))
     }
     return CatalogInput(documents, sandbox, catalog.revision, credentials.revision, last_good)
 

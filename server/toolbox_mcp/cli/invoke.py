@@ -16,7 +16,7 @@ from toolbox_mcp.catalog.problems import UnreadableCatalog, suggestion
 from toolbox_mcp.cli import options
 from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
-from toolbox_mcp.runtime.redaction import redacted
+from toolbox_mcp.secrets import redacted
 from toolbox_mcp.serving.reloading import Origin, files_origin, read_settled
 from toolbox_mcp.serving.watching import Watch
 

@@ -8,7 +8,6 @@ from toolbox_mcp.catalog.load.files import ConfigFiles
 from toolbox_mcp.catalog.load.yaml import Parsed, YamlError, parse_yaml, read_bounded, read_text
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.problems import Lines, Problem, file_problem
-from toolbox_mcp.catalog.secrecy import is_credential
 
 __all__ = [
     "Lines",
@@ -16,7 +15,6 @@ __all__ = [
     "YamlError",
     "are_blank",
     "file_problem",
-    "is_credential",
     "parse_yaml",
     "read_bounded",
     "read_documents",

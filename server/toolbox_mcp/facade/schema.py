@@ -18,7 +18,7 @@ from toolbox_mcp.facade.sources import SQL_TYPES
 from toolbox_mcp.plugin import Call, Limits, ToolError
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
-from toolbox_mcp.runtime.redaction import redacted
+from toolbox_mcp.secrets import redacted
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.schema import Table, TableColumn
 

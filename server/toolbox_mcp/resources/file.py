@@ -7,12 +7,14 @@ import re
 import stat
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, Sandbox, ToolError
 from toolbox_mcp.resources.config import FileResourceConfig, template_variables
+from toolbox_mcp.secrets import is_private_file, sets_password
 
 _MEDIA_TYPES = {
     ".csv": "text/csv",
@@ -26,6 +28,7 @@ _MEDIA_TYPES = {
     ".yml": "application/yaml",
 }
 _EXTENSIONS = f"only files that end in {', '.join(_MEDIA_TYPES)} are served"
+_PRIVATE = "configuration and credential files are never served"
 # A second spelling of a path would get past the template's own folder, and past a policy on the path.
 _DETOUR = re.compile(r"(^|/)\.(\.|/|$)|/(/|$)")
 _SETTLE_SECONDS = 0.5
@@ -47,12 +50,24 @@ def build_file(config: FileResourceConfig, context: BuildContext) -> Resource:
     # The operator judges a confined definition too, and has none of the pod's files.
     if not sandbox.confined and not os.path.isfile(real):
         raise ConfigError(f"{real} is not a file", "path")
+    if is_private_file(real, "" if sandbox.confined else _start_of(real)):
+        raise ConfigError(f"{_PRIVATE}; copy what clients may see into another file", "path")
     size = min(real.stat().st_size, config.max_size) if os.path.isfile(real) else None
 
     async def read(source: None, call: Call) -> str:
-        return await _read_settled(lambda: sandbox.resolve(path), config.max_size)
+        text = await _read_settled(lambda: sandbox.resolve(path), config.max_size)
+        if is_private_file(Path(path), text):
+            raise ToolError(_PRIVATE)
+        return text
 
     return Resource(read, media_type, size)
+
+
+def _start_of(path: Path) -> str:
+    """Enough to tell at load what each read would refuse."""
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1 << 16)
+    return ""
 
 
 def _file_template(config: FileResourceConfig, uri_template: str, context: BuildContext) -> Resource:
@@ -64,8 +79,6 @@ def _file_template(config: FileResourceConfig, uri_template: str, context: Build
     for place, folder in enumerate(config.allowed_paths):
         if "\0" in folder or sandbox.confined:
             sandbox.resolve(folder, "allowedPaths", place)
-    if not config.allowed_paths and not sandbox.confined:
-        context.warn("without allowedPaths, clients can read the configuration's folder, and so this file")
     folders = [sandbox.folder / folder for folder in config.allowed_paths or (".",)]
     before, _, rest = uri_template.removeprefix("file://").partition("{")
     before, after = unquote(before), unquote(rest.partition("}")[2])
@@ -74,7 +87,12 @@ def _file_template(config: FileResourceConfig, uri_template: str, context: Build
         if _DETOUR.search(before[-1:] + call.arguments["path"]):
             raise ToolError("the path cannot have a ., .. or empty segment")
         path = f"{before}{call.arguments['path']}{after}"
-        return await _read_settled(lambda: _locate(path, folders, sandbox), config.max_size)
+        text = await _read_settled(lambda: _locate(path, folders, sandbox), config.max_size)
+        # The author has not looked at this file, so one that merely sets a password is withheld too.
+        real = sandbox.resolve(path)
+        if is_private_file(real, text) or sets_password(real, text):
+            raise ToolError(_PRIVATE)
+        return text
 
     return Resource(read, _MEDIA_TYPES.get(Path(f"file{after}").suffix.lower(), "text/plain"))
 
@@ -90,6 +108,8 @@ def _locate(path: str, folders: Sequence[Path], sandbox: Sandbox) -> Path:
         names = [name for name in real.relative_to(root).parts if not name.startswith("..")]
         if any(name.startswith(".") for name in (*names, asked.name)):
             raise ToolError("hidden files are not served")
+        if is_private_file(asked) or is_private_file(real):
+            raise ToolError(_PRIVATE)
         if real.suffix.lower() not in _MEDIA_TYPES:
             raise ToolError(_EXTENSIONS)
         return real

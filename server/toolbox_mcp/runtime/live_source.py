@@ -12,7 +12,7 @@ from toolbox_mcp import reasons, telemetry
 from toolbox_mcp.catalog.model import SourceEntry
 from toolbox_mcp.plugin import Source, SourceContext, SourceError, Tool, ToolError
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
-from toolbox_mcp.runtime.redaction import credentials_in, redacted
+from toolbox_mcp.secrets import credentials_in, redacted
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from toolbox_mcp.catalog.load.yaml import read_text
 from toolbox_mcp.catalog.model import Document, ToolEntry
 from toolbox_mcp.catalog.problems import suggestion
 from toolbox_mcp.catalog.types import declared_parameters
-from toolbox_mcp.runtime.redaction import credentials_in
+from toolbox_mcp.secrets import credentials_in
 from toolbox_mcp.skills.credentials import without_credentials
 from toolbox_mcp.skills.skill import Local, SkillError, SkillScript
 from toolbox_mcp.sources.registry import NATIVE_SOURCES

@@ -3,8 +3,12 @@ import json
 import pytest
 
 from tests.support.definitions import MEMORY, parameter, sqlite_tool
+from tests.support.http_api import api_tool
 from tests.support.importing import AWKWARD, Imported, public_files, variables_of
 from tests.support.server import config_text, run_command
+
+API = {"kind": "source", "name": "api", "type": "http", "baseUrl": "https://api.test"}
+PG = {"kind": "source", "name": "db", "type": "postgres", "host": "db.test", "database": "d", "user": "u"}
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,36 @@ def test_a_password_inside_a_delegated_sources_address_moves_too(tmp_path):
     assert result.spec("Toolbox/tools")["delegatedTypes"] == ["mongodb"]
 
 
+def test_certificates_keys_in_addresses_and_telemetry_are_carried_over_through_secrets(tmp_path):
+    addresses = ["?appid=canary", "?k=canary", "bot1234:canaryAAHdqTcvCH1v/", "key/canarybird/"]
+    otlp = {"endpoint": "https://otel.test", "headers": {"X-Key": "canary"}, "ca": "canary"}
+    documents = [
+        PG | {"tls": {"ca": "canary-ca", "cert": "canary-cert", "key": "canary-key"}},
+        {"kind": "source", "name": "sf", "type": "snowflake", "passphrase": "canary"},
+        *(API | {"name": f"a{at}", "baseUrl": f"https://api.test/{end}"} for at, end in enumerate(addresses)),
+        API | {"baseUrl": "https://api.test/v1beta1/", "queryParams": {"format": "json"}},
+        {"kind": "settings", "telemetry": {"otlp": otlp}},
+    ]
+    result = imported(tmp_path, documents)
+    assert "canary" not in result.text + result.warnings
+    assert "configFrom" not in result.spec("Source/api")
+    secrets = imported(tmp_path, documents, "--secrets=only").objects
+    values = secrets["Secret/tools-credentials"]["stringData"]
+    restored = {
+        each["path"]: values[each["secretKeyRef"]["key"]] for each in result.spec("Source/db")["configFrom"]
+    }
+    assert restored == {"tls.ca": "canary-ca", "tls.cert": "canary-cert", "tls.key": "canary-key"}
+    headers = result.spec("Toolbox/tools")["telemetry"]["otlp"]["headersSecretRef"]["name"]
+    assert secrets[f"Secret/{headers}"]["stringData"] == otlp["headers"]
+
+
+def test_a_variable_in_a_statement_takes_the_value_that_the_server_would_give_it(tmp_path):
+    documents = [MEMORY, sqlite_tool("t", "SELECT '${TENANT:all}'")]
+    assert imported(tmp_path, documents).spec("Tool/t")["statement"] == "SELECT 'all'"
+    filled = imported(tmp_path, documents, "--secrets=include", env={"TENANT": "acme"})
+    assert filled.spec("Tool/t")["statement"] == "SELECT 'acme'"
+
+
 def test_text_that_kubectl_would_read_as_a_boolean_or_number_is_quoted(awkward):
     assert "name: 'y'" in awkward.text
     assert "description: '2024'" in awkward.text
@@ -93,6 +127,11 @@ def test_a_policy_follows_its_source_and_keeps_to_its_toolbox(tmp_path):
     }
 
 
+BY_CONDITION = deny() | {
+    "rules": [{"effect": "deny", "targets": [{"tools": ["*"]}], "condition": 'target.source == "My_DB"'}]
+}
+
+
 @pytest.mark.parametrize(
     ("documents", "flags", "words"),
     [
@@ -101,6 +140,15 @@ def test_a_policy_follows_its_source_and_keeps_to_its_toolbox(tmp_path):
         ([sqlite_tool("a"), sqlite_tool("a", "SELECT 2")], [], "is also defined at"),
         ([{"kind": "toolset", "name": "s", "tools": "a"}], [], "tools must be a list"),
         ([MEMORY | {"labels": "team"}], [], "labels must be written out as a map"),
+        ([MEMORY, sqlite_tool("t", "DELETE FROM t WHERE a = '${TENANT}'")], [], "and has no value"),
+        ([MEMORY, sqlite_tool("t", "SELECT '${TENANT}'")], ["--secrets=include"], "and has no value"),
+        ([MEMORY, sqlite_tool("t", "SELECT '${PATH:none}'")], [], "its value may be secret"),
+        ([API, api_tool("t", "find?api_key=canary-123")], [], "path holds a credential"),
+        ([API, api_tool("t", "", "POST", requestBody='{"token": "canary-123"}')], [], "holds a credential"),
+        ([PG | {"queryParams": {"sslrootcert": "ca.pem"}}], [], "in tls.ca"),
+        ([MEMORY | {"name": "My_DB"}, BY_CONDITION], [], "My_DB gets another name"),
+        ([deny(tols=["a"])], [], "tols"),
+        ([{"kind": "group", "name": "", "description": "All."}], [], "name the group"),
         ("# Nothing yet.", [], "define nothing"),
         ("tools:\n\ta: 1", [], "tools.yaml:2: is indented with a tab"),
     ],
@@ -110,6 +158,7 @@ def test_what_cannot_be_imported_whole_prints_nothing_and_says_why(tmp_path, doc
     done = run_command("toolbox-operator", "import", tmp_path / "tools.yaml", *flags)
     assert (done.returncode, done.stdout) == (1, "")
     assert words in done.stderr
+    assert "canary" not in done.stderr
 
 
 def test_a_file_whose_sections_are_all_empty_gives_a_toolbox(tmp_path):

@@ -96,6 +96,38 @@ def test_a_secret_labelled_ca_gives_its_certificate():
     assert [each.value for each in rendered.entries["Source/db"].credentials] == ["PEM"]
 
 
+def test_a_credential_that_a_spec_writes_out_reaches_the_secret_and_no_config_map():
+    headers = {"Authorization": f"Bearer {CANARY}", "Accept": "text/csv"}
+    fields = {
+        "baseUrl": f"https://api.test/?key={CANARY}",
+        "headers": headers,
+        "queryParams": {"appid": CANARY},
+    }
+    model = {"type": "openai", "baseUrl": "https://models.test", "model": "m", "apiKey": CANARY}
+    rendered = render(
+        custom("Source", "api", type="http", embeddingModels={"m": model}, **fields),
+        custom(
+            "Tool", "t", type="http", source="api", description="D.", method="GET", path="a", headers=headers
+        ),
+        toolbox(screening=[{"webhook": {"url": "https://scan.test", "headers": headers}}], keepLastGood=True),
+    )
+
+    assert CANARY not in json.dumps([each for each in rendered.children if each["kind"] != "Secret"])
+    assert [each.problem for each in rendered.entries.values() if each.problem] == []
+    assert bodies(rendered)["Source/api"]["headers"]["Accept"] == "text/csv"
+    served = {
+        e.id: e.body for e in input_of(rendered.package.catalog, rendered.package.credentials).documents
+    }
+    assert fields.items() <= served["Source/api"].items()
+    assert served["Tool/t"]["headers"] == headers
+
+
+def test_a_duckdb_source_that_lists_no_folder_says_so_to_a_pod_of_any_release():
+    rendered = render(custom("Source", "lake", type="duckdb", database=":memory:"))
+
+    assert bodies(rendered)["Source/lake"]["allowedDirectories"] == []
+
+
 def test_a_password_reaches_the_secret_and_nothing_else():
     def rendered_with(password, **environment):
         source = database(credentials={"secretRef": {"name": "s"}})
@@ -117,7 +149,7 @@ def test_a_message_about_a_value_from_a_secret_does_not_show_it():
 
     problem = render(secret("s", password=f"/{CANARY}"), source).entries["Source/db"].problem
 
-    assert problem.message.startswith("*** is not under a data volume")
+    assert problem.message.startswith("[redacted] is not under a data volume")
 
 
 @pytest.mark.parametrize(

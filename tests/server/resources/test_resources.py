@@ -129,7 +129,6 @@ def test_a_schema_resource_follows_the_database(server, folder):
         (resource("r", "file", path="docs/key.pem"), "error", "only files that end in"),
         (resource("r", "file"), "error", "is required"),
         (resource("r", "file", uriTemplate="file:///{name}"), "error", "{path} as its one variable"),
-        (resource("r", "file", uriTemplate="file:///{path}"), "warning", "without allowedPaths"),
         (resource("r", "schema"), "error", "must name a source"),
     ],
 )

@@ -26,6 +26,12 @@ def cleaned(fields, known=()):
         ({"uri": "${URI:redis://:hunter2@db}"}, {"uri": "${URI}"}),
         ({"address": ["Server=db;Pwd=hunter2"]}, {"address": ["${MY_DB_ADDRESS_0}"]}),
         ({"path": "/search?access_token=hunter2"}, {"path": "${MY_DB_PATH}"}),
+        ({"passphrase": "open sesame"}, {"passphrase": "${MY_DB_PASSPHRASE}"}),
+        ({"baseUrl": "https://api.test/?appid=hunter2"}, {"baseUrl": "${MY_DB_BASEURL}"}),
+        (
+            {"requestBody": '{"api_key": "tv-hunter2"}'},
+            {"requestBody": '{"api_key": "${MY_DB_REQUESTBODY_1}"}'},
+        ),
         ({"pin": "typed-as-secret"}, {"pin": "${MY_DB_PIN}"}),
     ],
 )

@@ -22,7 +22,7 @@ _TETHER = str(Path(__file__).with_name("tether.py"))
 
 
 class StartFailure(ToolboxError):
-    """The child's own words, not yet scrubbed."""
+    """The child's own words, not yet redacted."""
 
     def __init__(self, message: str, *, blames_tools: bool = False) -> None:
         super().__init__(message)

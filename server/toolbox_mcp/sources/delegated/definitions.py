@@ -1,5 +1,6 @@
 """Checks delegated definitions at load, without the binary, and finishes a tool once its child runs."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,9 @@ from pydantic import ValidationError
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.tools import Annotations
+from toolbox_mcp.secrets import leaves
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
-from toolbox_mcp.sources.delegated.documents import check_keys, is_altered, leaves
+from toolbox_mcp.sources.delegated.documents import check_keys, is_altered
 from toolbox_mcp.sources.delegated.names import READ_ONLY_TYPES, SOURCE_TYPES
 from toolbox_mcp.sources.sql.rules import is_restricted
 from toolbox_mcp.templates import Template, TemplateError
@@ -63,8 +65,9 @@ def build_tool(config: DelegatedToolConfig, context: BuildContext) -> Tool:
     check_keys(config.own_fields)
     _check_statement(config, context)
     for path, value in leaves(config.own_fields):
-        if isinstance(value, str) and "\n" not in value and is_altered(value):
-            context.warn(_ALTERED, *path)
+        # Indentation can go. A tab between two words would join them.
+        if isinstance(value, str) and re.search(r"\S[\t\r]+\S", value):
+            raise ConfigError(f"{_ALTERED}; use spaces", *path)
     declared = [parameter for listed in config.parameter_lists.values() for parameter in listed]
 
     async def run(source: "DelegatedSource", call: Call) -> Rows:

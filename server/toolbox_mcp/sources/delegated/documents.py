@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolbox_mcp.plugin import ConfigError, Parameter
 from toolbox_mcp.plugin.parameters import Item
+from toolbox_mcp.secrets import leaves
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
 
 FieldPath = tuple[str | int, ...]
@@ -18,15 +19,6 @@ _ALTERED_LINES = re.compile(r"\r|\A\s|[ \t]\Z")
 
 def is_altered(text: str) -> bool:
     return bool((_ALTERED_LINES if "\n" in text else _ALTERED_LINE).search(text))
-
-
-def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    """Every scalar and empty collection in a value, with the way to it."""
-    if value and isinstance(value, Mapping | list):
-        for key, element in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from leaves(element, (*path, key))
-    else:
-        yield path, value
 
 
 def check_keys(fields: Any) -> None:

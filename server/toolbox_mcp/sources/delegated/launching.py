@@ -56,7 +56,7 @@ class Launcher:
         self._config = config
         self._context = context
         self.rejected: dict[str, str] = {}
-        """Why the child refused each tool that it did, not yet scrubbed."""
+        """Why the child refused each tool that it did, not yet redacted."""
 
     async def launch(self) -> Child:
         """Raises StartFailure when the source itself is at fault, and SourceError without the binary."""

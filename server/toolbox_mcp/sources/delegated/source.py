@@ -14,7 +14,7 @@ from toolbox_mcp.sources.delegated import wire
 from toolbox_mcp.sources.delegated.child import Child, StartFailure
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig
 from toolbox_mcp.sources.delegated.launching import Launcher, without_preamble
-from toolbox_mcp.sources.delegated.scrubbing import Scrubber
+from toolbox_mcp.sources.delegated.messages import ChildMessages
 
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 10.0
@@ -30,7 +30,7 @@ class DelegatedSource:
         self._name = config.name
         self._read_only = config.read_only
         self._launcher = Launcher(config, context)
-        self._scrubber = Scrubber(config.own_fields, *context.embedding_models)
+        self._messages = ChildMessages(config.own_fields, *context.embedding_models)
         self._listings: Mapping[str, Mapping[str, Any]] = {}
         self._state: tuple[aiohttp.ClientSession, Child] | SourceError = _unavailable("not started")
         self._settled = asyncio.Event()
@@ -50,7 +50,7 @@ class DelegatedSource:
         await self._running()
         if name not in self._listings:
             reason = self._explained(self._launcher.rejected.get(name, "it does not list the tool"))
-            raise ToolError(f"Toolbox refused the tool's definition: {self._scrubber.for_agent(reason)}")
+            raise ToolError(f"Toolbox refused the tool's definition: {self._messages.for_agent(reason)}")
         return self._listings[name]
 
     async def call(self, name: str, call: Call, *, batched: bool) -> Rows:
@@ -64,7 +64,7 @@ class DelegatedSource:
         except ArgumentError:
             raise
         except ToolError as error:
-            raise ToolError(self._scrubber.for_agent(str(error))) from None
+            raise ToolError(self._messages.for_agent(str(error))) from None
         except _BROKEN_EXCHANGE as error:
             raise SourceError(
                 "the source stopped during the call",
@@ -120,7 +120,7 @@ class DelegatedSource:
         self._settled.set()
 
     def _explained(self, message: str) -> str:
-        return self._scrubber.for_status(without_preamble(message))
+        return self._messages.for_status(without_preamble(message))
 
 
 async def _watch(session: aiohttp.ClientSession, child: Child) -> str:

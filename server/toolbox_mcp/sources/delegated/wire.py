@@ -7,8 +7,8 @@ import aiohttp
 import msgspec
 
 from toolbox_mcp.plugin import ArgumentError, Call, Rows, ToolError
+from toolbox_mcp.secrets import leaves
 from toolbox_mcp.sources.delegated.child import Child
-from toolbox_mcp.sources.delegated.documents import leaves
 from toolbox_mcp.sources.http.replies import as_item, collect, leading_elements, read_text
 
 _LARGEST_EXACT_INTEGER = 2**53
@@ -61,7 +61,7 @@ async def list_tools(session: aiohttp.ClientSession, child: Child) -> Mapping[st
 async def call_tool(
     session: aiohttp.ClientSession, child: Child, name: str, call: Call, may_write: bool
 ) -> Rows:
-    """A ToolError holds the child's own words, not yet scrubbed."""
+    """A ToolError holds the child's own words, not yet redacted."""
     arguments = {key: value for key, value in call.arguments.items() if value is not None}
     for path, value in leaves(arguments):
         if isinstance(value, int) and abs(value) > _LARGEST_EXACT_INTEGER:

@@ -1,10 +1,12 @@
 """A DuckDB source: its fields, and the open database. Its statements run in `connection.py`, in a worker."""
 
+import os
 import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from toolbox_mcp.plugin import (
     Call,
     ConfigError,
     Rows,
+    Sandbox,
     SourceContext,
     SourceError,
     SourceType,
@@ -22,6 +25,7 @@ from toolbox_mcp.plugin import (
 )
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
+from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.script import DIALECT
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Query, Statement, terms_of
@@ -38,6 +42,7 @@ _MISSING = (
     "DuckDB is not installed; install toolbox-operator[duckdb], or use an image built with VARIANT=duckdb"
 )
 _FILE = re.compile(r"/|\.(parquet|[ct]sv|(nd)?jsonl?|gz|zst)$", re.IGNORECASE)
+_MOST_FILES_EXAMINED = 10_000
 _SCHEMA = Path(__file__).with_name("schema.sql").read_text("utf-8")
 
 
@@ -62,8 +67,25 @@ def _validate(config: DuckdbConfig, context: BuildContext) -> None:
         context.sandbox.resolve(config.database, "database")
     for index, folder in enumerate(config.allowed_directories):
         context.sandbox.resolve(folder, "allowedDirectories", index)
+        real = database_path(folder, context.sandbox).resolve()
+        if not context.sandbox.confined and (private := _private_in(real, context.sandbox)):
+            advice = "put the data in a folder of its own, and list that"
+            raise ConfigError(f"SQL could read {private} in {folder}; {advice}", "allowedDirectories", index)
     if config.memory_limit < 32 << 20:
         raise ConfigError("must be at least 32MiB", "memoryLimit")
+
+
+def _private_in(folder: Path, sandbox: Sandbox) -> str | None:
+    """DuckDB allows a folder whole, or not at all."""
+    if sandbox.folder.resolve().is_relative_to(folder):
+        return "the configuration"
+    if any(folder.is_relative_to(each) for each in ("/proc", "/sys")) or folder == Path("/dev"):
+        return "the server's environment and memory"
+    for path in islice(folder.rglob("*"), _MOST_FILES_EXAMINED):
+        is_yaml = path.suffix in (".yaml", ".yml") and path.is_file() and os.access(path, os.R_OK)
+        if is_private_file(path, path.read_text("utf-8", "replace") if is_yaml else ""):
+            return str(path.relative_to(folder))
+    return None
 
 
 class DuckdbDatabase(EmbeddedDatabase):

@@ -9,8 +9,8 @@ from tests.support.definitions import parameter
 from tests.support.programs import ROOT
 from tests.support.stores import valkey_source, valkey_tool
 from toolbox_mcp.sources.delegated import prebuilt
+from toolbox_mcp.sources.delegated.messages import ChildMessages
 from toolbox_mcp.sources.delegated.names import PREBUILT_NAMES, SOURCE_TYPES
-from toolbox_mcp.sources.delegated.scrubbing import Scrubber
 from toolbox_mcp.sources.delegated.tool_names import TOOL_TYPES
 
 CACHE = valkey_source("127.0.0.1:1")
@@ -49,6 +49,7 @@ SEARCH = sql_tool("search", "postgres-sql", "SELECT $1", parameters=[parameter("
         ([CACHE | {"readOnly": True}], "cannot enforce readOnly on a valkey source"),
         ([CACHE | {"password": "hush\thush"}], "would alter this value"),
         ([CACHE | {"password": "hush\r\n"}], "would alter this value"),
+        ([CACHE, valkey_tool("t", "SET", "k", "a\tb")], "would alter this value"),
         ([CACHE | {"<<": {"type": "sqlite"}}], "would read as YAML syntax"),
         ([CACHE, valkey_tool("t", "PING", options={"a\n---": 1})], "would read as YAML syntax"),
         ([LOGIN | {"type": "bigquery", "useClientOAuth": True}], "token is never passed on"),
@@ -109,16 +110,16 @@ def test_a_prebuilt_name_is_checked_before_the_binary_is_needed(monkeypatch):
 
 
 def test_status_loses_credentials_and_agents_also_lose_the_address():
-    scrubber = Scrubber({"uri": "mongodb://ann:p%40ss@db.internal:27017/app", "auth": {"apiKey": 'k"9'}})
+    messages = ChildMessages({"uri": "mongodb://ann:p%40ss@db.internal:27017/app", "auth": {"apiKey": 'k"9'}})
     said = r'ann with p@ss and "k\"9" failed at db.internal (10.0.0.7:27017) in app' + "\n> 3 | uri: ..."
-    assert scrubber.for_status(said) == (
+    assert messages.for_status(said) == (
         'ann with [redacted] and "[redacted]" failed at db.internal (10.0.0.7:27017) in app'
     )
-    assert not re.search(r"ann|p@ss|db\.internal|10\.0", scrubber.for_agent(said))
+    assert not re.search(r"ann|p@ss|db\.internal|10\.0", messages.for_agent(said))
 
 
 def test_a_very_short_password_does_not_ruin_a_message():
-    assert Scrubber({"password": "a"}).for_status('bad password "a"') == 'bad password "[redacted]"'
+    assert ChildMessages({"password": "a"}).for_status('bad password "a"') == 'bad password "[redacted]"'
 
 
 def test_the_table_of_source_types_names_each_one():

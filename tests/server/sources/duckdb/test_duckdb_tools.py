@@ -185,3 +185,19 @@ def test_all_tpch_queries_give_the_rows_of_duckdbs_own_client(server, tpch):
 def as_texts(row):
     """The client quotes decimals and huge integers."""
     return [(name, str(each)) for name, each in row.items()]
+
+
+@pytest.mark.parametrize(
+    ("folder", "words"),
+    [
+        ("{}", "the configuration"),
+        ("/", "the configuration"),
+        ("/proc/self", "environment"),
+        ("{}/data", ".env"),
+    ],
+)
+def test_a_folder_with_a_configuration_or_credentials_cannot_be_listed(tmp_path, folder, words):
+    (tmp_path / "data/old").mkdir(parents=True)
+    (tmp_path / "data/old/.env").write_text("PASSWORD=hunter2")
+    [problem] = problems_in(source(allowedDirectories=[folder.format(tmp_path)]), folder=tmp_path)
+    assert words in problem.message
