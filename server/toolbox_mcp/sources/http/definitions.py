@@ -7,7 +7,8 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from toolbox_mcp.plugin import ArgumentError, BuildContext, Call, ConfigError, Rows, Secret, Tool
+from toolbox_mcp.plugin import ArgumentError, BuildContext, Call, ConfigError, Rows, Secret, Tool, ToolError
+from toolbox_mcp.secrets import credentials_in, credentials_in_code, redacted, redacted_json
 from toolbox_mcp.sources.http.addresses import AddressRules
 from toolbox_mcp.sources.http.config import HttpSourceConfig, HttpToolConfig
 from toolbox_mcp.sources.http.requests import CONTROL_CHARACTER, RequestPlan, absence_advice
@@ -76,9 +77,18 @@ def build_tool(config: HttpToolConfig, context: BuildContext) -> Tool:
     _check_all_sent(plan)
     _try_path(plan, context)
     _try_absent_values(plan, context)
+    in_code = credentials_in_code(f"{config.path} {config.request_body}")
+    sent = {"baseUrl": source.base_url, "queryParams": source.query_params, "headers": plan.headers}
+    in_errors, in_results = ({*credentials_in(sent, surely=each), *in_code} for each in (False, True))
 
     async def run(api: "HttpSource", call: Call) -> Rows:
-        return await api.send(plan.request(call.arguments), call)
+        try:
+            rows = await api.send(plan.request(call.arguments), call)
+        except ToolError as error:
+            error.args = (redacted(str(error), in_errors),)
+            raise
+        rows.items = redacted_json(rows.items, in_results, is_cut=bool(rows.truncated))
+        return rows
 
     return Tool(run, config.all_params, marks_writes=True)
 

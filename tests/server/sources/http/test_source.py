@@ -119,15 +119,16 @@ def test_the_trace_is_passed_on_but_no_token_or_cookie(server):
     assert not {"authorization", "cookie"} & headers.keys()
 
 
-def test_a_login_in_the_base_url_becomes_basic_authentication(server):
-    assert seen(server, "login")["headers"]["authorization"] == "Basic YW5uOnBAc3M="
+def test_a_login_in_the_base_url_becomes_basic_authentication(server, api):
+    server.rows("login")
+    assert api.requests[-1]["headers"]["authorization"] == "Basic YW5uOnBAc3M="
 
 
 @pytest.mark.parametrize(("status", "method", "body"), [("303", "GET", ""), ("307", "POST", "sent")])
-def test_a_redirect_within_the_origin_keeps_the_sources_headers(server, status, method, body):
+def test_a_redirect_within_the_origin_keeps_the_sources_headers(server, api, status, method, body):
     request = seen(server, "post_reply", status=status, location="moved")
     assert (request["method"], request["target"], request["body"]) == (method, "/v1/moved", body)
-    assert request["headers"]["x-key"] == KEY
+    assert api.requests[-1]["headers"]["x-key"] == KEY
 
 
 def test_a_redirect_to_another_origin_drops_them(server):
