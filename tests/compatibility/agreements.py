@@ -79,7 +79,7 @@ CALLS = [
 
 ARGUMENTS = [
     call("string", v='a "b"\n<é>'),
-    call("string", v="", unknown=1),
+    call("string", v="", toolCallId=1),
     call("integer", v=-3),
     call("integer", v=2.0),
     call("float", v=2),

@@ -114,7 +114,9 @@ OUTCOMES = {
         (call("allowed", v="bored"), FAILS, [{"v": "bored"}]),
         (call("allowed_integer", v=1), ONE, FAILS),
     ],
-    "Misspelt arguments": [(call("optional", V="x"), FAILS, [{"v": None}])],
+    "Misspelt arguments": [
+        (call("optional", **{name: "x"}), FAILS, [{"v": None}]) for name in ("V", "dry_run")
+    ],
     "Values as strings": [
         (call("integer", v="1"), ONE, FAILS),
         (call("float", v="0.5"), [{"v": 0.5}], FAILS),
