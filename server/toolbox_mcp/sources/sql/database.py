@@ -14,7 +14,7 @@ from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.commenter import comment_for
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.plan import ExecutionPlan
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.pool import TURN
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.sources.sql.transaction import WriteLimits
@@ -62,6 +62,10 @@ class Database(WatchedSource):
 
 
 def run_query(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Awaitable[Rows]:
+    if call.write.refusal:
+        if plan.writes:
+            raise call.write.refusal
+        plan = replace(plan, mode=Mode.READ_ONLY, limits=None)
     if call.write.trial:
         plan = plan.as_dry_run()
     return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, values, call)
