@@ -1,25 +1,31 @@
-"""CPU for the telemetry of one call (three spans and three histograms), beside the OpenTelemetry SDK's.
+"""CPU for the telemetry of one call (three spans and three histograms), beside the SDK's own recording.
 
-Run it with `python -m benchmarks.telemetry_cost`. Encoding is counted; sending is not.
+Run it with `python -m benchmarks.telemetry_cost`. Sending is not counted.
 """
 
 import statistics
 import time
 
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.telemetry.instruments import EXECUTION_DURATION, QUERY_DURATION
-from toolbox_mcp.telemetry.otlp.encoding import describe_process, encode_spans
-from toolbox_mcp.telemetry.spans import FINISHED
+from toolbox_mcp.telemetry.sdk import Recorder, describe_process
+from toolbox_mcp.telemetry.spans import record_with
 
 CALLS, ROUNDS = 500, 15
 DATABASE = telemetry.DatabaseLabels("postgresql", "hotels", "app", "db", "5432")
-RESOURCE = describe_process("benchmark")
+
+
+class Finished(SpanProcessor):
+    def __init__(self):
+        self.spans = []
+
+    def on_end(self, span):
+        self.spans.append(span)
 
 
 def record_calls():
@@ -34,32 +40,6 @@ def record_calls():
             EXECUTION_DURATION.observe(0.001, ("search", ""))
 
 
-def record_and_encode():
-    record_calls()
-    while spans := FINISHED.take():
-        encode_spans(RESOURCE, spans)
-
-
-def with_the_sdk():
-    """The same names and attributes through the SDK, which here does not even encode them."""
-    record_calls()
-    shapes = [(span.describe()[0], {**span.describe()[1], **span.details()}) for span in FINISHED.take()[:3]]
-    shapes = [(name, {key: value for key, value in pairs.items() if value}) for name, pairs in shapes]
-    exporter, traces = InMemorySpanExporter(), TracerProvider()
-    traces.add_span_processor(BatchSpanProcessor(exporter))
-    tracer = traces.get_tracer("benchmark")
-    histogram = MeterProvider([InMemoryMetricReader()]).get_meter("benchmark").create_histogram("duration")
-
-    def work():
-        for name, attributes in shapes * CALLS:
-            with tracer.start_as_current_span(name, attributes=attributes):
-                histogram.record(0.001, attributes)
-        traces.force_flush()
-        exporter.clear()
-
-    return work
-
-
 def report(label, work):
     def microseconds():
         began = time.process_time()
@@ -69,8 +49,35 @@ def report(label, work):
     print(f"{label}: {statistics.median(microseconds() for _ in range(ROUNDS)):.1f} µs a call")
 
 
+def main():
+    finished, provider = Finished(), TracerProvider(resource=describe_process("benchmark"))
+    provider.add_span_processor(finished)
+    tracer = provider.get_tracer("benchmark")
+    histogram = MeterProvider([InMemoryMetricReader()]).get_meter("benchmark").create_histogram("duration")
+
+    def traced():
+        finished.spans.clear()
+        record_calls()
+
+    def sdk_histograms():
+        for span in spans:
+            histogram.record(0.001, labels[span.name])
+
+    def sdk_spans():
+        finished.spans.clear()
+        for span in spans:
+            with tracer.start_as_current_span(span.name, attributes=span.attributes):
+                pass
+
+    report("Histograms, with no collector", record_calls)
+    record_with(Recorder(provider, finished))
+    report("Histograms and spans", traced)
+    spans = finished.spans.copy()
+    labels = {span.name: dict(span.attributes) for span in spans}
+    report("Encoding the spans", lambda: encode_spans(spans).SerializeToString())
+    report("The SDK's own histograms", sdk_histograms)
+    report("The SDK's own spans", sdk_spans)
+
+
 if __name__ == "__main__":
-    report("Metrics only", record_calls)
-    FINISHED.resize(3 * CALLS, 512)
-    report("Metrics and traces, encoded", record_and_encode)
-    report("The SDK, before encoding", with_the_sdk())
+    main()

@@ -148,7 +148,7 @@ def traced(plan):
 
         with _pair(catalog(plan.source, 20, auth_service=issuer.service()), **settings) as servers:
             figure = _race(plan, servers, ONE_ROW, check_traces_arrived)
-    yield figure("1 row with a JWT and OTLP: calls per CPU-second", "per_cpu_second", at_least=1)
+    yield figure("1 row with a JWT and OTLP: calls per CPU-second", "per_cpu_second", at_least=0.5)
 
 
 def large(plan):

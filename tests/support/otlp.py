@@ -65,12 +65,12 @@ class Receiver:
     """Use as a context manager. `host` is where it listens; `tls` is a pair of certificate and key paths.
 
     Set `status` to make HTTP exports fail, and clear `answering` to make every export hang.
-    `headers` and `body` go into each answer. `grpc_failure` is a code and the bytes of its google.rpc.Status.
+    `headers` go into each HTTP answer. `grpc_failure` is a status code and its message.
     """
 
     def __init__(self, host="127.0.0.1", port=0, tls=None):
         self.spans, self.points, self.logs, self.exports = [], [], [], []
-        self.status, self.headers, self.body, self.grpc_failure = 200, {}, b"", None
+        self.status, self.headers, self.grpc_failure = 200, {}, None
         self.arrivals = []
         self.answering = threading.Event()
         self.answering.set()
@@ -121,10 +121,9 @@ class Receiver:
             self.answering.wait()
             self.arrivals.append(time.monotonic())
             if failure := self.grpc_failure:
-                context.set_trailing_metadata([("grpc-status-details-bin", failure[1])])
-                context.abort(failure[0], "refused")
+                context.abort(*failure)
             self.take(Export(signal, "grpc", dict(context.invocation_metadata()), body))
-            return self.body
+            return b""
 
         methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
         return grpc.method_handlers_generic_handler(GRPC_SERVICES[signal], methods)
@@ -185,10 +184,9 @@ class _HttpHandler(BaseHTTPRequestHandler):
             self.receiver.take(Export(signal, self.path, headers, body))
         self.send_response(status)
         self.send_header("content-type", "application/x-protobuf")
-        for name, value in (self.receiver.headers | {"content-length": len(self.receiver.body)}).items():
+        for name, value in (self.receiver.headers | {"content-length": 0}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(self.receiver.body)
 
     def log_message(self, *_):
         pass

@@ -135,7 +135,7 @@ class Runtime:
         old = self.snapshot
         self._last_good.note(old.sources)
         catalog, guard, screen = await in_background(self._prepare, catalog_input, old, self._verifications())
-        telemetry.configure(self._options.service_name, catalog.settings.telemetry)
+        await in_background(telemetry.configure, self._options.service_name, catalog.settings.telemetry)
         sources = {key: self._open(entry, old.sources.get(key)) for key, entry in catalog.sources.items()}
         if guard.store and self._options.checks_sources:
             guard.store.on_change = self._health_changed

@@ -1,22 +1,22 @@
 """Traces, metrics and logs for both programs.
 
-Recording is our own and export is standard OTLP. The OpenTelemetry SDK's spans and their encoder cost
-about as much CPU as a whole one-row call, so a call only notes plain values, and a thread encodes them.
-Until a collector is configured, no OpenTelemetry module is imported.
+The OpenTelemetry SDK exports them. It is imported only when a collector is configured.
 """
 
 from toolbox_mcp.telemetry import instruments, logs
-from toolbox_mcp.telemetry.activities import (
+from toolbox_mcp.telemetry.exporter import configure, shutdown
+from toolbox_mcp.telemetry.metrics import METRICS_CONTENT_TYPE, metrics_text
+from toolbox_mcp.telemetry.spans import (
     DatabaseLabels,
     OperatorPass,
     QuerySpan,
     RequestSpan,
     SessionTimer,
+    Span,
     TransportSpan,
+    exports_traces,
+    trace_carrier,
 )
-from toolbox_mcp.telemetry.exporter import configure, shutdown
-from toolbox_mcp.telemetry.prometheus import METRICS_CONTENT_TYPE, metrics_text
-from toolbox_mcp.telemetry.spans import Span, exports_traces, trace_carrier, trace_id
 
 __all__ = [
     "METRICS_CONTENT_TYPE",
@@ -34,5 +34,4 @@ __all__ = [
     "metrics_text",
     "shutdown",
     "trace_carrier",
-    "trace_id",
 ]

@@ -16,13 +16,15 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import repeat
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from toolbox_mcp.telemetry.backlog import Backlog
 from toolbox_mcp.telemetry.log_stream import LogStream
-from toolbox_mcp.telemetry.spans import CURRENT, Context
+from toolbox_mcp.telemetry.spans import CURRENT, span_context
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import SpanContext
 
 _SEVERITIES = {logging.WARNING: "WARN", logging.CRITICAL: "FATAL"}
 # Whatever could start a new line, move a terminal's cursor or reorder the text around it.
@@ -42,11 +44,16 @@ class LogEntry(msgspec.Struct):
     logger: str
     message: str
     fields: Mapping[str, Any]
-    context: Context | None
+    context: "SpanContext | None"
     exception: str = ""
 
 
-WRITTEN: Backlog[LogEntry] = Backlog("logs")
+_export: Callable[[LogEntry], None] | None = None
+
+
+def export_with(export: Callable[[LogEntry], None] | None) -> None:
+    global _export
+    _export = export
 
 
 class _Output(logging.Handler):
@@ -72,9 +79,8 @@ class _Output(logging.Handler):
 
     def write(self, entry: LogEntry, keep: bool = False, gather: bool = False) -> None:
         line = self.layout(entry) + "\n"
-        if WRITTEN.capacity:
-            with self._writing:
-                WRITTEN.add(_bounded(entry, len(line)))
+        if export := _export:
+            export(_bounded(entry, len(line)))
         if gather:
             self.gather(line)
         else:
@@ -111,6 +117,8 @@ def setup(level: str = "info", format: str = "standard", stream: TextIO | None =
     # At debug level these print request bodies, which hold Secrets; and each export would log another.
     for library in ("kubernetes", "urllib3", "grpc"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    # It warns of each malformed `tracestate`, with which a caller could fill the log.
+    logging.getLogger("opentelemetry.trace").setLevel(logging.ERROR)
 
 
 def emit(logger: str, message: str, fields: Mapping[str, Any], keep: bool = False) -> None:
@@ -120,7 +128,7 @@ def emit(logger: str, message: str, fields: Mapping[str, Any], keep: bool = Fals
     dropped.
     """
     if _output is not None:
-        entry = LogEntry(time.time_ns(), "INFO", logger, message, fields, _context())
+        entry = LogEntry(time.time_ns(), "INFO", logger, message, fields, span_context())
         _output.write(entry, keep, _output.gathers and not keep)
 
 
@@ -139,7 +147,7 @@ class RecordForm:
     def emit(self, numbers: tuple[float, ...], more: Mapping[str, Any] | None, keep: bool) -> None:
         """As the function `emit`, with `more` fields at the end."""
         output = _output
-        if output is None or not output.gathers or more or keep or WRITTEN.capacity or CURRENT.get():
+        if output is None or not output.gathers or more or keep or _export or CURRENT.get():
             emit(self._logger, self._message, {**self._filled(numbers), **(more or {})}, keep)
             return
         template = self._template or self._lay_out(output)
@@ -201,8 +209,8 @@ def _json_line(entry: LogEntry) -> str:
         "logger": entry.logger,
     }
     if entry.context:
-        own["trace_id"] = entry.context.trace_id.hex()
-        own["span_id"] = entry.context.span_id.hex()
+        own["trace_id"] = f"{entry.context.trace_id:032x}"
+        own["span_id"] = f"{entry.context.span_id:016x}"
     if entry.exception:
         own["exception"] = entry.exception
     line = json_text({**own, **entry.fields, **own})
@@ -239,14 +247,9 @@ def _entry(record: logging.LogRecord) -> LogEntry:
         logger=record.name,
         message=record.getMessage(),
         fields=dict(getattr(record, "fields", ())),
-        context=_context(),
+        context=span_context(),
         exception=logging.Formatter().formatException(record.exc_info) if record.exc_info else "",
     )
-
-
-def _context() -> Context | None:
-    span = CURRENT.get()
-    return span.context if span else None
 
 
 def _bounded(entry: LogEntry, printed_length: int) -> LogEntry:

@@ -1,9 +1,14 @@
-"""Counters, gauges and histograms that cost one dictionary lookup to record."""
+"""Counters, gauges and histograms, and their text for Prometheus.
+
+Every call is measured, with or without a collector, so recording is one dictionary lookup of our own.
+The SDK reads the totals when it exports.
+"""
 
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
+from typing import Any, Generic, TypeVar
 
 Labels = tuple[str, ...]
 """Label values in the order of the instrument's `label_names`. An empty value means no such label."""
@@ -86,3 +91,45 @@ class Histogram(Instrument[list[float]]):
 
     def _current(self) -> Mapping[Labels, list[float]]:
         return {labels: series.copy() for labels, series in self._series.copy().items()}
+
+
+METRICS_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_TYPE_AND_SUFFIX = {
+    Counter: ("counter", "_total"),
+    Gauge: ("gauge", ""),
+    Sum: ("gauge", ""),
+    Histogram: ("histogram", "_seconds"),
+}
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_UPPER_BOUNDS = (*(repr(float(bound)) for bound in Histogram.bounds), "+Inf")
+
+
+def metrics_text() -> str:
+    """The body of `/metrics`, under the names that an OpenTelemetry collector would give."""
+    return "".join(line for instrument in REGISTRY for line in _family(instrument))
+
+
+def _family(instrument: Instrument[Any]) -> Iterator[str]:
+    all_series = instrument.read()
+    if not all_series:
+        return
+    kind, suffix = _TYPE_AND_SUFFIX[type(instrument)]
+    name = instrument.name.replace(".", "_") + suffix
+    yield f"# HELP {name} {instrument.description}\n# TYPE {name} {kind}\n"
+    for labels, value in all_series:
+        pairs = ",".join(
+            f'{key.replace(".", "_")}="{text.translate(_ESCAPES)}"' for key, text in labels.items()
+        )
+        if kind == "histogram":
+            yield from _histogram(name, pairs, value)
+        else:
+            yield f"{name}{{{pairs}}} {float(value)}\n"
+
+
+def _histogram(name: str, pairs: str, series: list[float]) -> Iterator[str]:
+    *counts, total = series
+    opening = f"{name}_bucket{{{pairs},le=" if pairs else f"{name}_bucket{{le="
+    for bound, count in zip(_UPPER_BOUNDS, accumulate(counts), strict=True):
+        yield f'{opening}"{bound}"}} {count}\n'
+    yield f"{name}_sum{{{pairs}}} {total}\n{name}_count{{{pairs}}} {sum(counts)}\n"

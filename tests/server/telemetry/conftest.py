@@ -7,8 +7,6 @@ import pytest
 from tests.support.otlp import Receiver
 from toolbox_mcp import telemetry
 from toolbox_mcp.telemetry.config import TelemetryConfig
-from toolbox_mcp.telemetry.logs import WRITTEN
-from toolbox_mcp.telemetry.spans import FINISHED
 
 
 @pytest.fixture
@@ -18,10 +16,12 @@ def receiver():
 
 
 @pytest.fixture
-def export_to(monkeypatch):
-    """Makes this process export to an endpoint, and undoes that afterwards."""
+def export_to(monkeypatch, receiver):
+    """Makes this process export to an endpoint, and undoes that before the receiver stops."""
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         monkeypatch.delenv(name)
+    # The SDK reads this once in a process, so every test has the same.
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "deployment.environment.name=staging")
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
     monkeypatch.setenv("OTEL_BLRP_SCHEDULE_DELAY", "20")
 
@@ -30,11 +30,7 @@ def export_to(monkeypatch):
         telemetry.configure("under-test", TelemetryConfig.model_validate(fields))
 
     yield export_to
-    telemetry.shutdown()
-    telemetry.configure("under-test")
-    for backlog in (FINISHED, WRITTEN):
-        while backlog.take():
-            pass
+    telemetry.shutdown(timeout=60)
 
 
 @pytest.fixture

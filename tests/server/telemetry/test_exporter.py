@@ -7,7 +7,6 @@ from tests.support.otlp import Receiver
 from tests.support.waiting import eventually
 from toolbox_mcp import telemetry
 from toolbox_mcp.telemetry.instruments import DROPPED
-from toolbox_mcp.telemetry.spans import FINISHED
 
 PROTOCOLS = pytest.mark.parametrize(("protocol", "address"), [("http/protobuf", "url"), ("grpc", "grpc_url")])
 
@@ -27,7 +26,6 @@ def test_all_three_signals_arrive_with_headers_and_resource(
     export_to, receiver, own_logging, monkeypatch, protocol, address
 ):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
-    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "deployment.environment.name=staging")
     telemetry.logs.setup(stream=io.StringIO())
     export_to(getattr(receiver, address), protocol=protocol, headers={"X-Key": "hunter2"})
     with telemetry.OperatorPass("travel"):
@@ -49,15 +47,19 @@ def test_all_three_signals_arrive_with_headers_and_resource(
 
 
 @PROTOCOLS
-def test_a_private_authority_is_trusted_only_when_given(export_to, certificate, caplog, protocol, address):
+def test_a_private_authority_is_trusted_only_when_given(
+    export_to, certificate, caplog, monkeypatch, protocol, address
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "700")  # Too short for a retry.
     with Receiver(tls=certificate) as receiver:
         endpoint = getattr(receiver, address).removeprefix("https://")
-        export_to(endpoint, protocol=protocol)
+        export_to(endpoint, protocol=protocol, signals=["traces"])
         work()
         eventually(lambda: "Cannot export traces" in caplog.text)
         assert receiver.spans == []
 
-        export_to(endpoint, protocol=protocol, ca=certificate[0].read_text())
+        monkeypatch.delenv("OTEL_EXPORTER_OTLP_TIMEOUT")
+        export_to(endpoint, protocol=protocol, signals=["traces"], ca=certificate[0].read_text())
         work("trusted")
         eventually(lambda: receiver.spans_named("trusted"))
 
@@ -67,7 +69,7 @@ def test_a_changed_endpoint_takes_over_and_a_removed_one_ends_tracing(export_to,
         export_to(receiver.url)
         work("before")
         eventually(lambda: receiver.spans)
-        export_to(second.url)
+        export_to(second.url, signals=["traces"])
         work("after")
         eventually(lambda: second.spans)
         telemetry.configure("under-test")
@@ -80,7 +82,7 @@ def test_spans_wait_out_an_outage_that_is_logged_once(export_to, receiver, caplo
     receiver.status = 503
     export_to(receiver.url)
     work(times=3)
-    eventually(lambda: "HTTP status 503" in caplog.text)
+    eventually(lambda: "Service Unavailable" in caplog.text)
     work(times=2)
     receiver.status = 200
     eventually(lambda: len(receiver.spans) == 5)
@@ -105,7 +107,6 @@ def test_a_hanging_collector_costs_spans_and_not_memory(export_to, receiver, mon
     receiver.answering.clear()
     export_to(getattr(receiver, address), protocol=protocol)
     work(times=5000)
-    assert len(FINISHED) <= 100
     assert dropped_spans() - before >= 4800
     receiver.answering.set()
 
@@ -116,3 +117,45 @@ def test_more_than_a_batch_is_flushed_at_shutdown(export_to, receiver, monkeypat
     work(times=1300)
     telemetry.shutdown(timeout=60)
     assert len({span.span_id for span in receiver.spans}) == 1300
+
+
+@PROTOCOLS
+def test_configured_headers_join_those_of_the_environment(
+    export_to, receiver, monkeypatch, protocol, address
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=old, Authorization=Basic%20YQ==")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "none")
+    export_to(getattr(receiver, address), protocol=protocol, headers={"X-Key": "hunter2\n"})
+    work()
+    headers = eventually(lambda: receiver.exports)[0].headers
+    assert (headers["x-key"], headers["authorization"]) == ("hunter2", "Basic YQ==")
+
+
+@PROTOCOLS
+@pytest.mark.parametrize(
+    ("name", "value", "logged"),
+    [
+        ("EXPORTER_OTLP_HEADERS", "Bearer hunter2", "OTEL_EXPORTER_OTLP_HEADERS must be"),
+        ("EXPORTER_OTLP_HEADERS", "x-key=hunter2%0Ahunter2", "Cannot export traces"),
+        ("EXPORTER_OTLP_TIMEOUT", "soon", "Cannot export traces"),
+        ("BSP_MAX_EXPORT_BATCH_SIZE", "-1", "Cannot export traces"),
+    ],
+)
+def test_a_bad_variable_is_logged_without_a_secret_and_stops_no_work(
+    export_to, receiver, monkeypatch, caplog, protocol, address, name, value, logged
+):
+    monkeypatch.setenv(f"OTEL_{name}", value)
+    export_to(getattr(receiver, address), protocol=protocol, signals=["traces"])
+    work()
+    telemetry.shutdown(timeout=60)
+    assert logged in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+def test_any_text_or_number_in_a_log_record_arrives(export_to, receiver, own_logging):
+    telemetry.logs.setup(stream=io.StringIO())
+    export_to(receiver.url, signals=["logs"])
+    logging.warning("a\ud800b", extra={"fields": {"name": "a\ud800b", "rows": 0, "large": 2**64}})
+    [log] = eventually(lambda: receiver.logs)
+    assert log.body == "a?b"
+    assert log.attributes == {"logger": "root", "name": "a?b", "rows": 0, "large": str(2**64)}

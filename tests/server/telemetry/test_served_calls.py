@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.otlp import Receiver
+from tests.support.plugins import install_plugin
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -14,6 +15,34 @@ TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 TRACEPARENT = f"00-{TRACE}-{PARENT}-01"
 PROMPT = {"OTEL_BSP_SCHEDULE_DELAY": "20", "OTEL_BLRP_SCHEDULE_DELAY": "20"}
 SLOW = {"OTEL_BSP_SCHEDULE_DELAY": "600000", "OTEL_BLRP_SCHEDULE_DELAY": "600000"}
+PLUGIN = """
+from opentelemetry import trace
+
+from toolbox_mcp import plugin
+
+tracer = trace.get_tracer(__name__)
+
+
+class Source:
+    def __init__(self, config, context):
+        pass
+
+    async def check(self):
+        return []
+
+    async def close(self):
+        pass
+
+
+async def work(source, call):
+    with tracer.start_as_current_span("plugin's work"):
+        return plugin.RowCollector(call.limits).rows
+
+
+TOOL = plugin.Tool(run=work, read_only=True)
+TOOLS = {"spanning-work": plugin.ToolType(plugin.ToolConfig, lambda config, context: TOOL)}
+PLUGIN = plugin.Plugin(sources={"spanning": plugin.SourceType(plugin.SourceConfig, Source, TOOLS)})
+"""
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +187,40 @@ def test_exporting_is_loaded_only_when_a_reload_asks_and_survives_a_dead_collect
     server.rewrite(config(receiver.url))
     assert server.rows("one") == [{"one": 1}]
     eventually(lambda: receiver.spans_named("tools/call one"))
+
+
+def test_a_plugins_span_is_a_child_of_the_calls_span_whatever_the_settings_become(serve, receiver, tmp_path):
+    def config(generation, **telemetry):
+        return [
+            {"kind": "source", "name": "own", "type": "spanning"},
+            {
+                "kind": "tool",
+                "name": generation,
+                "type": "spanning-work",
+                "source": "own",
+                "description": "Work.",
+            },
+            {"kind": "settings", "telemetry": telemetry},
+        ]
+
+    def check_parent(collector, tool):
+        server.rows(tool)
+        [call] = eventually(lambda: collector.spans_named(f"tools/call {tool}"))
+        own = collector.trace(call.trace_id)["plugin's work"]
+        assert (own.parent_id, own.resource) == (call.span_id, call.resource)
+
+    server = serve(config("off"), env=PROMPT | install_plugin(tmp_path / "site", "spanning", PLUGIN))
+    server.rows("off")
+    server.rewrite(config("on", otlp={"endpoint": receiver.url}))
+    check_parent(receiver, "on")
+    with Receiver() as second:
+        otlp = {"endpoint": second.grpc_url, "protocol": "grpc"}
+        server.rewrite(config("unsampled", otlp=otlp, sampling={"ratio": 0}))
+        server.rows("unsampled")
+        server.rewrite(config("moved", otlp=otlp))
+        check_parent(second, "moved")
+        server.stop()
+    assert [len(each.spans_named("plugin's work")) for each in (receiver, second)] == [1, 1]
 
 
 def test_the_query_histogram_names_the_product_the_database_and_the_status_code(serve, mysql, receiver):

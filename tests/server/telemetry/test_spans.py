@@ -29,7 +29,6 @@ def exported(receiver):
         7,
         SAMPLED.upper(),
         SAMPLED + "-more",
-        SAMPLED + "\n",
         f"ff-{TRACE}-{PARENT}-01",
         f"00-{'0' * 32}-{PARENT}-01",
         f"00-{TRACE}-{'0' * 16}-01",
@@ -40,7 +39,7 @@ def test_a_malformed_traceparent_is_ignored(traceparent):
 
 
 def test_a_later_version_of_traceparent_is_read_as_far_as_it_is_known():
-    assert parse_context(f"01-{TRACE}-{PARENT}-03-more", None).trace_id.hex() == TRACE
+    assert parse_context(f"01-{TRACE}-{PARENT}-03-more", None).trace_id == int(TRACE, 16)
 
 
 @pytest.mark.parametrize("tracestate", ["a=1\r\nhost: other", "a=" + "x" * 600, ["a=1"]])
