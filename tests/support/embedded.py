@@ -14,9 +14,9 @@ from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 async def run(source, sql, *values, write=None, **limits):
     """The rows, as JSON texts."""
     package = type(source).__module__.rpartition(".")[0]
-    statement = importlib.import_module(f"{package}.script").inspect(sql)
+    analysis = importlib.import_module(f"{package}.dialect").DIALECT.analyze(sql)
     call = Call("test", {}, {}, Limits(**limits), None, {}, write or Write())
-    return (await source.execute(ExecutionPlan(sql, statement, Mode.TRANSACTION), values, call)).items
+    return (await source.execute(ExecutionPlan(sql, analysis, Mode.TRANSACTION), values, call)).items
 
 
 async def stored_by_failing(source, sql, words, **limits):

@@ -35,8 +35,9 @@ class Footprint:
     """Where the database gives them types."""
 
     @classmethod
-    def of(cls, reads: Iterable[str], writes: Iterable[str], *, partial: bool = False) -> Self:
-        return cls(tuple(sorted(set(reads))), tuple(sorted(set(writes))), partial=partial)
+    def of(cls, reads: Iterable[object], writes: Iterable[object], partial: bool = False) -> Self:
+        """From tables that print as their names."""
+        return cls(tuple(sorted(set(map(str, reads)))), tuple(sorted(set(map(str, writes)))), partial=partial)
 
 
 class Inconclusive(ToolError):

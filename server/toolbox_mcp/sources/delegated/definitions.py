@@ -12,7 +12,7 @@ from toolbox_mcp.plugin.tools import Annotations
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
 from toolbox_mcp.sources.delegated.documents import check_keys, is_altered, leaves
 from toolbox_mcp.sources.delegated.names import READ_ONLY_TYPES, SOURCE_TYPES
-from toolbox_mcp.sources.sql.rules import is_restricted
+from toolbox_mcp.sources.sql.variants import is_restricted
 from toolbox_mcp.templates import Template, TemplateError
 
 if TYPE_CHECKING:

@@ -22,13 +22,12 @@ from toolbox_mcp.plugin import (
 )
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
-from toolbox_mcp.sources.duckdb.script import DIALECT
+from toolbox_mcp.sources.duckdb.dialect import DIALECT
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 
@@ -110,7 +109,7 @@ class DuckdbDatabase(EmbeddedDatabase):
         )
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:
-        found = await self.footprint(DIALECT.tables(plan.sql), plan.sql)
+        found = await self.footprint(plan.analysis.tables, plan.sql)
         return replace(found, reads_files=any(map(_FILE.search, found.reads)))
 
     async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
@@ -125,7 +124,7 @@ def _bindable(value: Any) -> Any:
 SOURCE = SourceType(
     DuckdbConfig,
     DuckdbDatabase,
-    tools=sql_tool_types("duckdb", DIALECT) | explore_tool_types("duckdb", "DuckDB", DIALECT, SchemaText()),
+    tools=sql_tool_types(DIALECT) | explore_tool_types(DIALECT),
     validate=_validate,
     enforces_read_only=True,
 )

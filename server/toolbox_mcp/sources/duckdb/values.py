@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from duckdb.sqltypes import DuckDBPyType
 
+from toolbox_mcp.sources.sql.lexer import quoted
 from toolbox_mcp.sources.sql.row_format import embedded_json
 
 Reader = Callable[[Any], Any]
@@ -51,9 +52,7 @@ def _plan(of: DuckDBPyType) -> tuple[str, Reader]:
         return f"TUPLE({', '.join(targets)})", lambda items: [
             r(v) for r, v in zip(readers, items, strict=True)
         ]
-    fields = ", ".join(
-        '"' + name.replace('"', '""') + f'" {to}' for name, to in zip(names, targets, strict=True)
-    )
+    fields = ", ".join(quoted(name, '"') + f" {to}" for name, to in zip(names, targets, strict=True))
     return f"STRUCT({fields})", lambda item: {
         n: read(item[n]) for n, read in zip(names, readers, strict=True)
     }

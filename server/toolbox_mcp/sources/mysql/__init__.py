@@ -4,11 +4,10 @@ from pathlib import Path
 
 from toolbox_mcp.plugin import Source, SourceContext, SourceType
 from toolbox_mcp.sources.mysql.config import MysqlConfig, check_options
+from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.introspection import QUERY_PLAN
-from toolbox_mcp.sources.mysql.statements import DIALECT
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.reports import report_tool_types
-from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 
 REPORTS = Path(__file__).parent / "reports"
@@ -24,9 +23,9 @@ SOURCE = SourceType(
     MysqlConfig,
     _open,
     tools={
-        **sql_tool_types("mysql", DIALECT),
-        **report_tool_types("mysql", REPORTS),
-        **explore_tool_types("mysql", "MySQL", DIALECT, SchemaText("`")),
+        **sql_tool_types(DIALECT),
+        **report_tool_types(DIALECT, REPORTS),
+        **explore_tool_types(DIALECT),
         "mysql-get-query-plan": QUERY_PLAN,
     },
     validate=check_options,

@@ -13,13 +13,13 @@ from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
+from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.column_grants import readable_columns
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, presumes_read
 from toolbox_mcp.sources.mysql.driver.errors import code_and_text, connect_error, query_error
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
 from toolbox_mcp.sources.mysql.introspection import login_warnings
-from toolbox_mcp.sources.mysql.statements import TRANSACTIONAL, inspect, parsed
 from toolbox_mcp.sources.mysql.verify import SchemaWatch, check_write_limits
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
@@ -42,7 +42,6 @@ _READ_ONLY = {"1290", "1792", "1836"}
 _NO_VERDICT = {"1205", "1213", "1317", "1969", "3024"}
 _HIDDEN_WRITE = "it writes from within a query"
 _DENIED = {"1142", "1143"}
-_ASKS_IF_READ_ONLY = re.compile("(?:tx|transaction)_read_only", re.IGNORECASE)
 
 
 class MysqlDatabase(Database):
@@ -92,15 +91,15 @@ class MysqlDatabase(Database):
             raise ToolError(f"the query timed out after the source's queryTimeout of {seconds:g}s") from None
 
     def _tighten(self, plan: ExecutionPlan) -> ExecutionPlan:
-        keyword = parsed(plan).keyword
+        keyword = plan.analysis.keyword
         if plan.mode is Mode.AUTOCOMMIT and keyword in TRANSACTIONAL and not self._options.multi_statements:
             return plan.with_mode(Mode.TRANSACTION)  # The server will take only one statement.
-        if presumes_read(plan) and not plan.limits and _ASKS_IF_READ_ONLY.search(plan.sql):
+        if presumes_read(plan) and not plan.limits and plan.analysis.asks_if_read_only:
             return plan.with_mode(Mode.TRANSACTION)  # A read-only session would change the answer.
         return plan
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:
-        named = self._watch.note(plan.sql)
+        named = self._watch.note(plan.analysis.tables)
         if not plan.read_only:
             plan = plan.with_mode(Mode.AUTOCOMMIT)  # It is only prepared, so it needs no guard.
         try:
@@ -125,8 +124,7 @@ class MysqlDatabase(Database):
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
-        if not (grants := self._watch.grants):
-            await asyncio.to_thread(inspect, "SELECT 1")  # Loads the tokenizer, which would stall a call.
+        grants = self._watch.grants
         with suppress(BusyError):
             await self._pool.probe(self._probe)
         if grants and grants != self._watch.grants:

@@ -7,12 +7,12 @@ import msgspec
 
 from toolbox_mcp.plugin import BuildContext, Call, Parameter, Rows, Tool, ToolConfig, ToolError, ToolType
 from toolbox_mcp.sources.mysql.column_grants import has_column_grants
-from toolbox_mcp.sources.mysql.statements import DIALECT, QUERIES, inspect
+from toolbox_mcp.sources.mysql.dialect import DIALECT
+from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import Database, run_query
-from toolbox_mcp.sources.sql.errors import StatementError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import embedded_json
-from toolbox_mcp.sources.sql.rules import note_for_audit, without_stalling
+from toolbox_mcp.sources.sql.tools import analyze_for_call
 
 _GRANT = re.compile(r"GRANT (.+?) ON (?:FUNCTION |PROCEDURE |PACKAGE )?(.+?) TO ")
 _WRITE = re.compile(r"\b(ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER|FILE|CREATE(?! TEMPORARY))\b(?!`)")
@@ -33,17 +33,14 @@ def login_warnings(grants: Sequence[str], *, read_only: bool) -> list[str]:
 
 async def _plan(database: Database, call: Call) -> Rows:
     sql = call.arguments["sql_statement"]
-    await note_for_audit(DIALECT, sql, call)
-    try:
-        statement = await without_stalling(DIALECT, sql, inspect)
-    except StatementError as error:
-        raise ToolError(f"unable to plan the statement: {error}") from None
-    if statement.refusal or statement.keyword not in QUERIES:
-        reason = statement.refusal or f"it begins with {statement.keyword}"
+    analysis = await analyze_for_call(sql, DIALECT, call)
+    if analysis.error:
+        raise ToolError(f"unable to plan the statement: {analysis.error}")
+    if analysis.writes or analysis.kind is not Kind.QUERY:
+        reason = analysis.writes or f"it begins with {analysis.keyword}"
         raise ToolError(f"unable to plan the statement: give one query that only reads; {reason}")
-    plan = ExecutionPlan(
-        f"EXPLAIN FORMAT=JSON {sql}", inspect("EXPLAIN"), Mode.READ_ONLY, caller_written=True
-    )
+    explaining = msgspec.structs.replace(analysis, kind=Kind.REPORT, keyword="EXPLAIN")
+    plan = ExecutionPlan(f"EXPLAIN FORMAT=JSON {sql}", explaining, Mode.READ_ONLY, caller_written=True)
     return _as_documents(await run_query(database, plan, (), call))
 
 

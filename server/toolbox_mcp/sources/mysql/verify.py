@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
 from typing import Any
 from zlib import crc32
@@ -10,8 +10,10 @@ from zlib import crc32
 from asyncmy.constants import FIELD_TYPE as TYPE
 
 from toolbox_mcp.plugin.footprint import Column, Footprint, JsonType
+from toolbox_mcp.sources.mysql.analysis import names_in
+from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.statements import DIALECT, names_in, parsed
+from toolbox_mcp.sources.sql.analysis import Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.transaction import WriteLimits
@@ -123,16 +125,12 @@ class SchemaWatch:
         )
         return replace(named, columns=tuple(columns))
 
-    def note(self, sql: str) -> Footprint:
+    def note(self, tables: Tables) -> Footprint:
         """The statement's tables, whose databases are watched from now on."""
-        named = DIALECT.tables(sql)
-        reads, writes = (
-            [name if "." in name or not self._database else f"{self._database}.{name}" for name in names]
-            for names in (named.reads, named.writes)
-        )
-        schemas = {name.partition(".")[0] for name in (*reads, *writes) if "." in name}
+        tables = tables.qualified(lambda _: self._database)
+        schemas = {each.schema for each in tables.reads | tables.writes if each.schema}
         self._schemas |= {name for name in schemas if name.lower() not in _SYSTEM_SCHEMAS}
-        return Footprint.of(reads, writes, partial=named.partial)
+        return Footprint.of(*tables)
 
     def _query(self) -> str:
         if all(re.fullmatch(r"[\w$-]+", name, re.ASCII) for name in self._schemas):
@@ -167,11 +165,11 @@ async def check_write_limits(wire: MysqlWire, plan: ExecutionPlan, limits: Write
 
 
 async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) -> str | None:
-    statement = parsed(plan)
+    statement = plan.analysis
     if counted and (function := await _stored_function(wire, plan)):
         return f"it calls the stored function {function}(), which may write"
     seen: set[str] = set()
-    names = {*statement.targets, *statement.functions} or names_in(plan.sql)
+    names: Set[str] = {*statement.mentions.targets, *statement.functions} or names_in(plan.sql)
     while names - seen:
         seen |= names
         if tables := await _named(wire, _TABLES, names):
@@ -186,8 +184,8 @@ async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) ->
 
 async def _stored_function(wire: MysqlWire, plan: ExecutionPlan) -> str | None:
     """One that the statement calls, by itself or through views."""
-    called, seen = set(parsed(plan).functions), set[str]()
-    names = names_in(plan.sql)
+    called, seen = set(plan.analysis.functions), set[str]()
+    names: Set[str] = plan.analysis.mentions.relations or names_in(plan.sql)
     while names - seen:
         seen |= names
         names = {name for _, text in await _named(wire, _VIEWS, names) for name in names_in(text or "")}
@@ -197,5 +195,5 @@ async def _stored_function(wire: MysqlWire, plan: ExecutionPlan) -> str | None:
 
 async def _named(wire: MysqlWire, query: str, names: Collection[str]) -> Sequence[tuple[str, ...]]:
     # No name holds a character beyond the Basic Multilingual Plane, and comparing with one is an error.
-    literals = [f"_utf8mb4 x'{name.encode().hex()}'" for name in names if name and max(name) <= "\uffff"]
+    literals = [DIALECT.literal(name) for name in names if name and max(name) <= "\uffff"]
     return await wire.fetch(query.format(", ".join(literals))) if literals else ()

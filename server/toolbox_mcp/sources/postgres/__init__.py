@@ -4,11 +4,10 @@ from pathlib import Path
 
 from toolbox_mcp.plugin import Source, SourceContext, SourceType
 from toolbox_mcp.sources.postgres.config import PostgresConfig
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.options import check_options
-from toolbox_mcp.sources.postgres.statements import DIALECT
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.reports import report_tool_types
-from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 
 REPORTS = Path(__file__).parent / "reports"
@@ -23,9 +22,7 @@ def _open(config: PostgresConfig, context: SourceContext) -> Source:
 SOURCE = SourceType(
     PostgresConfig,
     _open,
-    tools=sql_tool_types("postgres", DIALECT)
-    | report_tool_types("postgres", REPORTS)
-    | explore_tool_types("postgres", "PostgreSQL", DIALECT, SchemaText(folds_case=True)),
+    tools=sql_tool_types(DIALECT) | report_tool_types(DIALECT, REPORTS) | explore_tool_types(DIALECT),
     validate=check_options,
     enforces_read_only=True,
 )

@@ -20,7 +20,6 @@ from toolbox_mcp.sources.postgres.driver.session import TERMINATE
 from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, claim_values
 from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.postgres.options import read_options
-from toolbox_mcp.sources.postgres.statements import controls_transaction
 from toolbox_mcp.sources.postgres.system_catalog import (
     SystemCatalog,
     login_warnings,
@@ -28,6 +27,7 @@ from toolbox_mcp.sources.postgres.system_catalog import (
 )
 from toolbox_mcp.sources.postgres.verify import Verifier, check_write_limits, read_fingerprint
 from toolbox_mcp.sources.sql import errors
+from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
@@ -112,19 +112,19 @@ class PostgresDatabase(Database):
     async def _tighten(self, connection: PostgresConnection, plan: ExecutionPlan) -> ExecutionPlan:
         """Adds what the system catalog says of the functions and tables in a plan that is not read-only."""
         analysis, mode, limits = plan.analysis, plan.mode, plan.limits
-        if controls_transaction(plan.sql, analysis):
+        if analysis.controls_transaction:
             raise ToolError(
                 "unable to execute query: each call is a transaction of its own, so it cannot begin or end "
                 "one, or hold a lock; put changes that belong together in one statement, with WITH or DO"
             )
         if mode is Mode.READ:
             mode = min(await self._catalog.mode_of(analysis.functions, connection.fetch), Mode.TRANSACTION)
-        elif analysis.command == "Call":
+        elif analysis.kind is Kind.CALL:
             mode = max(await self._catalog.mode_of(analysis.functions, connection.fetch), mode)
         if not limits:
             return plan.with_mode(mode)
         if mode is not Mode.READ:
-            await check_write_limits(connection.fetch, plan.sql, limits)
+            await check_write_limits(connection.fetch, analysis.mentions, limits)
         if limits.counted and not plan.writes:
             # The database then refuses a write that is hidden where the parser does not see it.
             return plan.with_mode(Mode.READ_ONLY)

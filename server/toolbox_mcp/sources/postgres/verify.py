@@ -2,21 +2,20 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive, JsonType
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, statement
 from toolbox_mcp.sources.postgres.driver.values import as_array
 from toolbox_mcp.sources.postgres.driver.wire import Reply
-from toolbox_mcp.sources.postgres.parser import parse
-from toolbox_mcp.sources.postgres.statements import inspect
 from toolbox_mcp.sources.postgres.system_catalog import Fetch
-from toolbox_mcp.sources.postgres.tables import Name, dotted, relations
-from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions, Tables
+from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 
@@ -34,7 +33,6 @@ _NO_VERDICT = ("55P03", "57014", "40", "53")
 # Any other error in planning may come from a value that a call would have.
 _REFUSALS = ("42", "3F", "0A", "55000")
 _MISSING_OR_DENIED = ("42P01", "42703", "42883", "42501", "3F000")
-_UNPLANNABLE = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*+(?:explain|show)\b", re.IGNORECASE | re.DOTALL)
 _ROW_CHANGE = re.compile(rb"(?:Insert|Update) on [\w.\"]+")
 _NEXT_VALUE = re.compile(rb"nextval\('((?:[^']|'')+)'::regclass\)")
 
@@ -93,13 +91,6 @@ _JSON_TYPES: dict[int, JsonType] = {
     **dict.fromkeys((700, 701, 1700), "number"),
 }
 
-_JSON_STRING = r'("(?:[^"\\]++|\\.)*+")'
-# Any name but the first of a column reference may be a function or an operator.
-_NAMES = re.compile(rf'(?<!"fields":\[\{{)"String":\{{"sval":{_JSON_STRING}')
-_TABLES = re.compile(f'"relname":{_JSON_STRING}')
-_TARGETS = re.compile(
-    rf'"(?:Insert|Update|Delete|Merge)Stmt":\{{"relation":\{{(?:"\w+":{_JSON_STRING},)*?"relname":{_JSON_STRING}'
-)
 
 # Names are matched in every schema, which errs towards refusing. Of an extension's functions in C, those
 # that write are known by name.
@@ -151,18 +142,17 @@ class Verifier:
         self._bodies: dict[str, tuple[Mapping[str, str] | None, Sequence[str]]] = {}
 
     async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> Footprint:
-        parsed = inspect(plan.sql)
         batch = messages.parse(connection.encode(plan.sql)) + messages.DESCRIBE_STATEMENT
         described = await self._dry_run(connection, batch, 0, b"")
         if described.error:
             raise query_error(described.error)
         explained = b""
-        if not (parsed.command or parsed.placeholders is None or _UNPLANNABLE.match(plan.sql)):
+        if _is_plannable(plan.analysis):
             explained = await self._explain(connection, plan.sql, described)
         sequences = {
             name.replace(b"''", b"'").decode(connection.encoding) for name in _NEXT_VALUE.findall(explained)
         }
-        functions = await self._follow(connection, parsed.functions)
+        functions = await self._follow(connection, plan.analysis.functions)
         if sequences or functions:
             for (denied,) in await self._ask(connection, _DENIED, sorted(sequences), functions):
                 raise query_error({"C": "42501", "M": f"permission denied for {_text(denied)}"})
@@ -173,7 +163,9 @@ class Verifier:
         columns = await self._typed(connection, messages.read_typed_columns(described.columns or b""))
         oids = messages.read_parameter_types(described.parameters)
         placeholders = await self._typed(connection, [(b"$%d" % n, oid, -1) for n, oid in enumerate(oids, 1)])
-        return replace(await self._tables(connection, plan.sql), columns=columns, placeholders=placeholders)
+        return replace(
+            await self._tables(connection, plan.analysis.tables), columns=columns, placeholders=placeholders
+        )
 
     async def _follow(self, connection: PostgresConnection, called: Sequence[str]) -> list[str]:
         """Checks those of these functions that are written in SQL. Returns them all, with what those call."""
@@ -198,11 +190,8 @@ class Verifier:
         self, connection: PostgresConnection, name: str, body: str, types: str, arguments: Sequence[str]
     ) -> tuple[Mapping[str, str] | None, Sequence[str]]:
         """The error of a body that is one query or row write, and the functions that it calls."""
-        try:
-            parsed = inspect(body)
-        except StatementError:
-            return None, ()
-        if parsed.command or parsed.placeholders is None or _UNPLANNABLE.match(body):
+        analysis = DIALECT.analyze(body, tables=False)
+        if not _is_plannable(analysis):
             return None, ()
         count = len(arguments) or len(types.split(",")) * bool(types)
         prepare = f"PREPARE toolbox_check{f'({types})' * bool(types)} AS {body}"
@@ -211,7 +200,7 @@ class Verifier:
             error = (await self._dry_run(connection, batch, 1, _STAND_IN_CLAIMS[0])).error or {}
             # With a context, it comes from something that the planner ran with our stand-in values.
             if error.get("C") not in _MISSING_OR_DENIED or "W" in error:
-                return None, parsed.functions
+                return None, analysis.functions
             # As in the function itself, a name that is no column may be an argument.
             place = int(error.get("P", 0)) - 1
             unknown = error["C"] in ("42703", "42P01") and place >= 0
@@ -270,16 +259,11 @@ class Verifier:
         }
         return [found.get(each, ("unknown", 0, False)) for each in wanted]
 
-    async def _tables(self, connection: PostgresConnection, sql: str) -> Footprint:
-        reads, writes, partial = relations(sql)
-        bare = sorted({table for schema, table in reads | writes if not schema})
+    async def _tables(self, connection: PostgresConnection, tables: Tables) -> Footprint:
+        bare = sorted({table for schema, table in tables.reads | tables.writes if not schema})
         rows = await self._ask(connection, _SCHEMAS, bare) if bare else ()
         schemas = {_text(table): _text(schema) for table, schema in rows}
-
-        def qualified(names: Collection[Name]) -> list[str]:
-            return [dotted((schema or schemas.get(table, ""), table)) for schema, table in names]
-
-        return Footprint.of(qualified(reads), qualified(writes), partial=partial)
+        return Footprint.of(*tables.qualified(lambda name: schemas.get(name, "")))
 
     async def _ask(self, connection: PostgresConnection, sql: str, *lists: Sequence[object]) -> list[Fields]:
         values: Fields = [as_array(each) for each in lists]
@@ -307,6 +291,10 @@ async def read_fingerprint(connection: PostgresConnection) -> str | None:
     return "/".join(map(_text, row))
 
 
+def _is_plannable(analysis: Analysis) -> bool:
+    return analysis.kind in (Kind.QUERY, Kind.ROW_WRITE) and analysis.placeholders is not None
+
+
 def _explained(connection: PostgresConnection, prepare: str, values: Sequence[str]) -> bytes:
     explain = "EXPLAIN (VERBOSE, COSTS OFF) EXECUTE toolbox_check" + f"({', '.join(values)})" * bool(values)
     return b"".join(
@@ -332,17 +320,11 @@ def _text(value: bytes | None) -> str:
     return (value or b"").decode()
 
 
-async def check_write_limits(fetch: Fetch, sql: str, limits: WriteLimits) -> None:
+async def check_write_limits(fetch: Fetch, mentions: Mentions, limits: WriteLimits) -> None:
     """Raises WriteRefused if the system catalog shows that a write cannot be rolled back, or counted."""
-    tree = parse(sql.encode())
-    targets = [table for _, table in _TARGETS.findall(tree)]
-    found = await fetch(_FOREIGN, [_name_array(targets)]) if targets else []
+    routines, relations, targets = (as_array(list(names)) for names in mentions)
+    found = await fetch(_FOREIGN, [targets]) if mentions.targets else []
     if limits.counted and not found:
-        names = _NAMES.findall(tree), _TABLES.findall(tree), targets
-        found = await fetch(_HIDDEN_WRITES, list(map(_name_array, names)))
+        found = await fetch(_HIDDEN_WRITES, [routines, relations, targets])
     if found:
         raise WriteRefused(limits.refusal(_text(found[0][0])))
-
-
-def _name_array(quoted: list[str]) -> bytes:
-    return as_array(list(map(json.loads, set(quoted))))

@@ -1,39 +1,86 @@
-"""How the SQL of one engine differs from that of the others."""
+"""How the SQL of one engine differs from that of the others. Each fills in this table in its `dialect.py`."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.sources.sql.analysis import Statement
+from msgspec.structs import replace
+
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Tables
+from toolbox_mcp.sources.sql.lexer import Syntax, Tokens, quoted, tokenize
+from toolbox_mcp.sources.sql.lists import ListSupport, find_list_uses
+from toolbox_mcp.sources.sql.tables import find_tables
+
+MOST_TOKENIZED = 256 * 1024
+_LONGEST_WITH_LISTS = 64 * 1024
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True, slots=True)
-class ListSupport:
-    """What becomes of a list that is bound to one placeholder."""
-
-    tokens: str
-    """sqlglot's name for the dialect."""
-    membership: str
-    """How to test a column against the list's elements, for messages. `{element}` is their type."""
-    json_columns: str = ""
-    """Where a list is JSON text: selects the `name` of each table with a JSON column so named."""
-    compact_json: Collection[str] = ()
-    """The functions and operators whose result can equal that text, which has no spaces."""
-    typed: bool = False
-    """A list is bound as a list, so under `=` and its like the database itself refuses a text."""
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Dialect:
-    inspect: Callable[[str], Statement]
-    """Parses without a database. Raises StatementError."""
+    name: str
+    """As in the types of its source and tools."""
+    title: str
+    syntax: Syntax
+    kinds: Mapping[str, Kind]
+    """By a statement's first word, or by the parser's name for it."""
     placeholder: str
     """How a bound value is written, for messages: `$1` or `?`."""
     escapes: Collection[str]
-    """The values of a parameter's `escape` that make a string harmless in this dialect."""
-    tables: Callable[[str], Footprint]
-    """The tables that any text names, as it spells them."""
-    lists: ListSupport | None = None
-    """None where nothing is known of that."""
-    slow_above: int | None = None
-    """A caller's SQL of more characters is inspected on a thread, so that the event loop goes on."""
+    """The values of a parameter's `escape` that make a string harmless."""
+    literal: Callable[[str], str] = quoted
+    """Text as a string that reads the same under any settings of the session."""
+    folds_case: bool = False
+    """A name with capitals needs quotes."""
+    default_schema: str
+    """Empty where a schema is a database, so that the source names the default."""
+    lists: ListSupport
+    analyzer: Callable[["Dialect", str, Collection[int], bool], Analysis]
+
+    def analyze(self, sql: str, *, lists: Collection[int] = (), tables: bool = True) -> Analysis:
+        """Takes any text. `lists` are the numbers of the placeholders that bind one.
+
+        Finding the tables can cost as much as all the rest, so a call with no use for them does without.
+        """
+        if "\0" in sql or (not sql.isascii() and _SURROGATE.search(sql)):
+            return Analysis.invalid("the SQL holds a NUL character or half of a surrogate pair")
+        if lists and len(sql) > _LONGEST_WITH_LISTS:
+            return Analysis.invalid(
+                f"a statement that binds a list can have at most {_LONGEST_WITH_LISTS} characters"
+            )
+        return self.analyzer(self, sql, lists, tables or bool(lists))
+
+    def quote(self, *names: str) -> str:
+        """A name, or a dotted one. Empty parts are left out."""
+        return ".".join(quoted(name, self.syntax.name_quotes[0]) for name in names if name)
+
+    def verb_of(self, words: Sequence[str]) -> str:
+        """The word that tells a statement's kind: the first, or the first after a WITH clause."""
+        if words[0] == "WITH":
+            depth = 0
+            for at, word in enumerate(words):
+                if word in ("(", ")"):
+                    if not depth and words[at - 1] == ")":
+                        break  # A query in brackets.
+                    depth += 1 if word == "(" else -1
+                elif not depth and word in self.kinds and words[at - 1] == ")" and at:
+                    return word
+        return words[0]
+
+
+def analyze_tokens(
+    judge: Callable[[Dialect, str, Tokens], Analysis],
+    dialect: Dialect,
+    sql: str,
+    lists: Collection[int],
+    tables: bool,
+) -> Analysis:
+    """The analyzer of an engine that lends us no parser."""
+    if len(sql) > MOST_TOKENIZED:
+        return Analysis.invalid(f"the SQL is longer than the limit of {MOST_TOKENIZED} characters")
+    tokens = tokenize(sql, dialect.syntax)
+    return replace(
+        judge(dialect, sql, tokens),
+        tables=find_tables(tokens) if tables else Tables(),
+        list_uses=find_list_uses(tokens, lists, dialect.syntax, dialect.lists),
+    )

@@ -23,26 +23,19 @@ from typing import Any
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
 from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive
+from toolbox_mcp.sources.sql.analysis import Tables
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
-from toolbox_mcp.sources.sql.errors import QueryError, StatementError
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.worker import GRACE, NUMBER, frame
 from toolbox_mcp.telemetry import DatabaseLabels
 
-_MAX_LENGTH = 256 * 1024
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
 # glibc would otherwise keep what each thread has freed, which counts against the worker's limit.
 _ALLOCATOR = {"MALLOC_ARENA_MAX": "2", "MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 
 _WRITE_STEPS = {"sent": Write.sent, "committed": Write.committed, "rolled_back": Write.rolled_back}
-
-
-def check_text(sql: str) -> None:
-    if len(sql) > _MAX_LENGTH:
-        raise StatementError(f"the SQL is longer than the limit of {_MAX_LENGTH} characters")
-    if re.search("[\0\ud800-\udfff]", sql):
-        raise StatementError("the SQL holds a NUL character or half of a surrogate pair")
 
 
 def database_path(path: str, sandbox: Sandbox) -> Path:
@@ -255,7 +248,7 @@ class EmbeddedDatabase(Database):
             raise self._unusable(error) from None
         return ()
 
-    async def footprint(self, named: Footprint, statement: object) -> Footprint:
+    async def footprint(self, named: Tables, statement: object) -> Footprint:
         """Has the engine verify the statement, and adds its columns."""
         try:
             columns: Sequence[Any] = (await self.request("verify", statement)).columns
@@ -263,7 +256,7 @@ class EmbeddedDatabase(Database):
             if error.code.startswith(self._engine.busy):
                 raise Inconclusive(f"it could not be checked: {error}") from None
             raise
-        return replace(named, columns=tuple(map(Column._make, columns)))
+        return replace(Footprint.of(*named), columns=tuple(map(Column._make, columns)))
 
     async def close(self) -> None:
         self._closed = True

@@ -20,10 +20,9 @@ from toolbox_mcp.plugin.limits import LimitsConfig
 from toolbox_mcp.sources.sql.database import Database, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.rules import note_for_audit
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest
 from toolbox_mcp.sources.sql.schema_text import MOST_TOKENS, SchemaText, token_bound
-from toolbox_mcp.sources.sql.tools import plan_for_caller, refuse_forgeable
+from toolbox_mcp.sources.sql.tools import analyze_for_call, plan_for_caller, refuse_forgeable
 
 _MOST_ROWS = 200
 _MOST_READ_BYTES = 512 * 1024
@@ -35,13 +34,11 @@ _ADVICE = (
 )
 
 
-def explore_tool_types(
-    prefix: str, title: str, dialect: Dialect, text: SchemaText
-) -> dict[str, ToolType[Any]]:
-    """`title` names the SQL dialect to the model."""
+def explore_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
+    text = SchemaText(dialect)
     return {
-        f"{prefix}-search-schema": ToolType(ToolConfig, partial(_build_search, text)),
-        f"{prefix}-query": ToolType(ToolConfig, partial(_build_query, title, dialect, text)),
+        f"{dialect.name}-search-schema": ToolType(ToolConfig, partial(_build_search, text)),
+        f"{dialect.name}-query": ToolType(ToolConfig, partial(_build_query, dialect, text)),
     }
 
 
@@ -70,16 +67,14 @@ def _build_search(text: SchemaText, config: ToolConfig, _context: BuildContext) 
     return Tool(run, parameters, read_only=True, description=description)
 
 
-def _build_query(
-    title: str, dialect: Dialect, text: SchemaText, config: ToolConfig, context: BuildContext
-) -> Tool:
+def _build_query(dialect: Dialect, text: SchemaText, config: ToolConfig, context: BuildContext) -> Tool:
     refuse_forgeable(context.source)
     source = context.source.model_copy(update={"read_only": True})
     own = config.limits or LimitsConfig()
 
     async def run(database: Database, call: Call) -> Rows:
         sql, limits = call.arguments["sql"], call.limits
-        await note_for_audit(dialect, sql, call)
+        analysis = await analyze_for_call(sql, dialect, call)
         # The tool's own limits replace these defaults. A source's can only lower them.
         limits = replace(
             limits,
@@ -87,7 +82,7 @@ def _build_query(
             max_bytes=limits.max_bytes if own.max_bytes else min(limits.max_bytes, _MOST_READ_BYTES),
         )
         try:
-            plan = await plan_for_caller(sql, dialect, source)
+            plan = plan_for_caller(sql, analysis, source)
             rows = await run_query(database, plan, (), replace(call, limits=limits))
         except ToolError as error:
             message = _shortened(str(error)).replace("the source is read-only", "this tool is read-only", 1)
@@ -101,7 +96,7 @@ def _build_query(
         return rows if own.max_bytes else _within_tokens(rows, as_table=config.result_format == "table")
 
     sql = Parameter(name="sql", type="string", description="One statement.")
-    return Tool(run, (sql,), read_only=True, description=f"Run a read-only {title} query.")
+    return Tool(run, (sql,), read_only=True, description=f"Run a read-only {dialect.title} query.")
 
 
 def _within_tokens(rows: Rows, *, as_table: bool) -> Rows:
@@ -133,7 +128,7 @@ async def _hint(text: SchemaText, dialect: Dialect, database: Database, call: Ca
     if not (found := database.unknown_column.search(message)):
         return ""
     sql = call.arguments["sql"][:_MOST_SCANNED_CHARACTERS]
-    named = {_last_name(name).casefold() for name in dialect.tables(sql).reads}
+    named = {table.name.casefold() for table in dialect.analyze(sql).tables.reads}
     tables = [each for each in (await current_tables(database, call)).tables if each.name.casefold() in named]
     columns = [(table, column.name) for table in tables for column in table.columns]
     near = await nearest(_last_name(found[found.lastindex or 0]), (name for _, name in columns))

@@ -5,25 +5,18 @@ lands, and unlike a grammar they accept whatever the database does.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
-import msgspec
-
-from toolbox_mcp.plugin import Parameter
-from toolbox_mcp.sources.sql.database import Database, run_own_query
-from toolbox_mcp.sources.sql.dialect import Dialect, ListSupport
-from toolbox_mcp.sources.sql.errors import QueryError, StatementError
-from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
+from toolbox_mcp.sources.sql.analysis import ListUse
+from toolbox_mcp.sources.sql.lexer import Syntax, Tokens, unquoted
 
 LIST_AS_TEXT = "ListAsText"
 
-_MAX_LENGTH = 64 * 1024
-_CAST = re.compile(r"\s*(::|AS\s+(VARCHAR|TEXT|CHAR)\b)", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"\?[0-9]*|\$[0-9]+")
-_EQUALITIES = {"=", "==", "<>", "!=", "<=>", "IS", "DISTINCT FROM"}
-_OPERATORS = _EQUALITIES | {
+EQUALITIES = {"=", "==", "<>", "!=", "<=>", "IS", "DISTINCT FROM"}
+OPERATORS = EQUALITIES | {
     *("<", "<=", ">", ">=", "BETWEEN", "AND_BETWEEN"),
     *("LIKE", "ILIKE", "GLOB", "REGEXP", "RLIKE", "SIMILAR TO", "~", "~*", "!~", "!~*"),
 }
@@ -44,118 +37,62 @@ _QUANTIFIERS = {"ALL", "ANY", "SOME"}
 _UNPACKERS = {"JSON_CONTAINS", "JSON_EACH", "JSON_TABLE", "UNNEST"}
 _EXTRACTORS = {"->", "->>", "#>", "#>>"}
 _TEXT_TYPES = {"BINARY", "BPCHAR", "CHAR", "CHARACTER", "CITEXT", "NAME", "TEXT", "VARCHAR"}
-_CLAUSES = {"SET", "UPDATE", "WHERE", "FROM", "RETURNING", "SELECT", "ON", "ORDER BY", "WHEN MATCHED"}
-_JOINERS = {
-    "AND",
-    "OR",
-    "NOT",
-    "WHERE",
-    "ON",
-    "HAVING",
-    "WHEN",
-    "THEN",
-    "ELSE",
-    "SELECT",
-    "IN",
-    "AND_BETWEEN",
-}
+_CLAUSES = {"SET", "UPDATE", "WHERE", "FROM", "RETURNING", "SELECT", "ON", "ORDER"}
+_JOINERS = {"AND", "OR", "NOT", "WHERE", "ON", "HAVING", "WHEN", "THEN", "ELSE", "SELECT", "IN"}
+_STRING_START = re.compile(r"E'|\$\w*\$")
 
 
-class _Token(NamedTuple):
-    word: str
-    """Upper case. A string keeps its opening quote, and a quoted name begins with a double one."""
-    end: int
+@dataclass(frozen=True, slots=True)
+class ListSupport:
+    """What becomes of a list that is bound to one placeholder."""
+
+    membership: str
+    """How to test a column against the list's elements, for messages. `{element}` is their type."""
+    json_columns: str = ""
+    """Where a list is JSON text: selects the `name` of each table with a JSON column so named."""
+    compact_json: Collection[str] = ()
+    """The functions and operators whose result can equal that text, which has no spaces."""
+    typed: bool = False
+    """A list is bound as a list, so under `=` and its like the database itself refuses a text."""
 
 
-class ListComparison(NamedTuple):
-    parameter: Parameter
-    operator: str
-    other: str
-    """The word on the operator's other side, which may name a column."""
-    end: int
-    """Where the placeholder ends in the statement."""
+class _Span(NamedTuple):
+    """The tokens of an expression whose value is the list's text."""
 
-    def refusal(self, support: ListSupport) -> str:
-        name, items = self.parameter.name, self.parameter.items
-        # MySQL compares a text with an integer as floats, which cannot tell large ids apart.
-        element = "DECIMAL(65)" if items and items.type == "integer" else "TEXT"
-        return (
-            f"the list {name} is bound as one value, which {self.operator} would take as one text; "
-            f"to match its elements, write {support.membership.format(element=element)}"
-        )
+    first: int
+    last: int
+    edited: bool = False
+    """With its brackets and quotes cut out, the text may be fit to split or to match."""
 
 
-def doubtful_comparisons(sql: str, dialect: Dialect, parameters: Sequence[Parameter]) -> list[ListComparison]:
-    """Those that are right only for an array or JSON column. Raises StatementError for one that never is."""
-    lists = {number: each for number, each in enumerate(parameters, 1) if each.type == "array"}
-    if not (lists and (support := dialect.lists)):
-        return []
-    found = _comparisons(sql, support, lists)
-    for each in found:
-        if each.operator not in (_EQUALITIES if support.json_columns else _OPERATORS):
-            raise StatementError(each.refusal(support))
-        if support.typed and _CAST.match(sql, each.end):
-            raise StatementError(each.refusal(support))
-    return [] if support.typed else found
+_Use = tuple[str, str] | None
+"""The operator that compares the text, and the word on its other side."""
 
 
-async def check_comparisons(
-    database: Database, plan: ExecutionPlan, dialect: Dialect, doubtful: Sequence[ListComparison]
-) -> None:
-    """Raise QueryError unless the database has an array or JSON on the other side of each."""
-    if not (support := dialect.lists):
-        return
-    for each in doubtful:
-        if support.json_columns:
-            lookup = own_read(support.json_columns, dialect.inspect(support.json_columns))
-            rows = await run_own_query(database, lookup, [each.other])
-            tables = {msgspec.json.decode(row)["name"].upper() for row in rows.items}
-            if tables & {token.word.removeprefix('"') for token in _tokens(plan.sql, support.tokens)}:
-                continue
+def find_list_uses(
+    tokens: Tokens, lists: Collection[int], syntax: Syntax, support: ListSupport
+) -> tuple[ListUse, ...]:
+    if not lists:
+        return ()
+    words = _with_roles(list(_plain(tokens.words, syntax)))
+    expressions, found = _Expressions(words, support), []
+    ends = list(
+        accumulate(len(gap) + len(text) for gap, text in zip(tokens.gaps, tokens.texts, strict=False))
+    )
+    for at, number in tokens.placeholders.items():
+        if number and number in lists and (use := expressions.use_of(at)):
+            cast = words[at + 1] == "::" or (words[at + 1] == "AS" and words[at + 2] in _TEXT_TYPES)
+            found.append(ListUse(number, *use, cast, ends[at]))
+    return tuple(found)
+
+
+def _plain(words: Sequence[str], syntax: Syntax) -> Iterator[str]:
+    """However they were quoted, a string begins with a single quote and a name with a double one."""
+    for word in words:
+        if word[0] in syntax.string_quotes + syntax.name_quotes:
+            yield ("'" if word[0] in syntax.string_quotes else '"') + unquoted(word)
         else:
-            try:
-                await database.verify(
-                    replace(plan, sql=f"{plan.sql[: each.end]}::text{plan.sql[each.end :]}")
-                )
-            except QueryError:
-                continue
-        raise QueryError(each.refusal(support), LIST_AS_TEXT)
-
-
-def _comparisons(sql: str, support: ListSupport, lists: Mapping[int, Parameter]) -> list[ListComparison]:
-    if len(sql) > _MAX_LENGTH:
-        raise StatementError(f"a statement that binds a list can have at most {_MAX_LENGTH} characters")
-    tokens = list(_tokens(sql, support.tokens))
-    words = _with_roles([token.word for token in tokens])
-    found, highest = [], 0
-    for place, token in enumerate(tokens):
-        if _PLACEHOLDER.fullmatch(token.word):
-            number = int(token.word[1:] or highest + 1)
-            highest = max(highest, number)
-            if number in lists and (use := _use(words, place, place, support)):
-                found.append(ListComparison(lists[number], *use, token.end))
-    return found
-
-
-def _tokens(sql: str, dialect: str) -> Iterator[_Token]:
-    from sqlglot import tokenize
-    from sqlglot.errors import TokenError
-
-    try:
-        scanned = tokenize(sql, read=dialect)
-    except TokenError:
-        return  # An unclosed quote, which the database will refuse.
-    done = 0
-    for token in scanned:
-        kind = token.token_type.name
-        if token.start < done:
-            continue
-        if placeholder := _PLACEHOLDER.match(sql, token.start):
-            word, done = placeholder[0], placeholder.end()
-        else:
-            mark = "'" if kind.endswith("STRING") else '"' if kind == "IDENTIFIER" else ""
-            word, done = mark + token.text.upper(), token.end + 1
-        yield _Token(word, done)
+            yield f"'{word[start.end() :]}" if (start := _STRING_START.match(word)) else word
 
 
 def _with_roles(words: Sequence[str]) -> list[str]:
@@ -170,6 +107,8 @@ def _with_roles(words: Sequence[str]) -> list[str]:
             clause, assigned, between = outer.pop()
         elif word == "FROM" and previous == "DISTINCT":
             word = "DISTINCT FROM"
+        elif word == "SIMILAR" or (previous, word) == ("SIMILAR", "TO"):
+            word = "SIMILAR TO"
         elif word in _CLAUSES or word == ",":
             clause, assigned = clause if word == "," else word, False
         elif word == "=" and clause in ("SET", "UPDATE") and not assigned:
@@ -180,104 +119,117 @@ def _with_roles(words: Sequence[str]) -> list[str]:
     return [*marked, *[""] * 6]  # Room to look ahead.
 
 
-def _use(words: Sequence[str], first: int, last: int, support: ListSupport) -> tuple[str, str] | None:
-    """The operator that compares the text from `first` to `last`, and the column on its other side if any."""
-    edited = False  # With its brackets and quotes cut out, the text may be fit to split or to match.
-    while True:
+def _enclosing(
+    words: Sequence[str], opening: Collection[str], closing: Collection[str]
+) -> dict[int, tuple[int, int]]:
+    """For each place, those of the nearest brackets around it. A closing bracket gets its own pair."""
+    pairs = {}
+    inside: list[list[int]] = [[]]
+    for at, word in enumerate(words):
+        inside[-1].append(at)
+        if word in opening:
+            inside.append([])
+        elif word in closing and len(inside) > 1:
+            pairs.update(dict.fromkeys(inside.pop(), (inside[-1][-1], at)))
+    return pairs
+
+
+class _Expressions:
+    def __init__(self, words: Sequence[str], support: ListSupport) -> None:
+        self._words = words
+        self._support = support
+        self._brackets = _enclosing(words, ("(", "["), (")", "]"))
+        self._cases = _enclosing(words, ("CASE",), ("END",))
+        self._uses: dict[_Span, _Use] = {}
+
+    def use_of(self, place: int) -> _Use:
+        """Follows a value outwards. Each expression is followed once, however many lists it holds."""
+        path = []
+        found: _Span | _Use = _Span(place, place)
+        while isinstance(found, _Span):
+            path.append(found)
+            found = self._uses[found] if found in self._uses else self._outward(found)
+        self._uses.update(dict.fromkeys(path, found))
+        return found
+
+    def _outward(self, span: _Span) -> _Span | _Use:
+        """The next larger expression that is still the list's text, or else what is done with this one."""
+        words, (first, last, edited) = self._words, span
         before, after = words[first - 1], words[last + 1]
         if after == "::" or (after == "AS" and words[first - 2] == "CAST"):
-            if (end := _text_type_end(words, last + 2)) is None:
-                return None
-            last = end
-        elif after in _EXTRACTORS or (words[first - 2], after, words[last + 2]) == ("CONVERT", ",", "JSON"):
+            end = _text_type_end(words, last + 2)
+            return None if end is None else _Span(first, end, edited)
+        if after in _EXTRACTORS or (words[first - 2], after, words[last + 2]) == ("CONVERT", ",", "JSON"):
             return None
-        elif after in ("COLLATE", "USING") or (after == "||" and words[last + 2].startswith("'")):
-            last += 2
-        elif before == "||" and words[first - 2].startswith("'"):
-            first -= 2
-        elif before == "BINARY":
+        if after in ("COLLATE", "USING") or (after == "||" and words[last + 2].startswith("'")):
+            return _Span(first, last + 2, edited) if words[last + 2] else None
+        if before == "||" and words[first - 2].startswith("'"):
+            return _Span(first - 2, last, edited)
+        if before == "BINARY" or (before == "N" and words[first].startswith("'")):
+            return _Span(first - 1, last, edited)
+        if before in ("THEN", "ELSE") and after in ("WHEN", "ELSE", "END"):
+            return _Span(*self._cases[first], edited) if first in self._cases else None
+        is_selected = before == "SELECT" and after in ("AS", "FROM", "UNION", "WHERE")
+        if is_selected or (before in ("(", "[", ",", "SELECT") and after in (")", "]", ",")):
+            return self._out_of_brackets(span) if first in self._brackets else None
+        return None if edited else self._comparison(first, last)
+
+    def _out_of_brackets(self, span: _Span) -> _Span | _Use:
+        words, (first, last) = self._words, self._brackets[span.first]
+        if last <= span.last:
+            return None  # The brackets do not balance.
+        alone = (first, last) == (span.first - 1, span.last + 1)
+        name, outer = words[first - 1], words[first - 3]
+        if name == "IN" or (name in _QUANTIFIERS and words[span.first - 1] == "SELECT"):
+            return name, ""
+        if name in _SPLITTING_FUNCTIONS:
+            return None if span.edited else (name, "")
+        if name in ("ARRAY", "JSON_ARRAY") and (outer in _QUANTIFIERS or (alone and outer in _UNPACKERS)):
+            return outer, ""
+        if name in _TEXT_FUNCTIONS | _EDITING_FUNCTIONS or (name == "VALUES" and outer == "IN"):
+            return _Span(first - 1, last, span.edited or (name in _EDITING_FUNCTIONS and not alone))
+        return _Span(first, last, span.edited) if name in _JOINERS | OPERATORS | {"(", ","} else None
+
+    def _comparison(self, first: int, last: int) -> _Use:
+        words = self._words
+        if words[first - 1] == "NOT" and words[first - 2] == "IS":
             first -= 1
-        elif before in ("THEN", "ELSE") and after in ("WHEN", "ELSE", "END"):
-            if not (ends := _around(words, first, last, ("CASE",), ("END",))):
-                return None
-            first, last = ends
-        elif (before in ("(", "[", ",", "SELECT") and after in (")", "]", ",")) or (
-            before == "SELECT" and after in ("AS", "FROM", "UNION", "WHERE")
-        ):
-            if not (ends := _around(words, first, last)):
-                return None
-            alone = ends == (first - 1, last + 1)
-            first, last = ends
-            name, outer = words[first - 1], words[first - 3]
-            if name == "IN" or (name in _QUANTIFIERS and before == "SELECT"):
-                return name, ""
-            if name in _SPLITTING_FUNCTIONS:
-                return None if edited else (name, "")
-            if name in ("ARRAY", "JSON_ARRAY") and (outer in _QUANTIFIERS or (alone and outer in _UNPACKERS)):
-                return outer, ""
-            if name in _TEXT_FUNCTIONS | _EDITING_FUNCTIONS or (name == "VALUES" and outer == "IN"):
-                edited |= name in _EDITING_FUNCTIONS and not alone
-                first -= 1
-            elif name not in _JOINERS | _OPERATORS | {"(", ","}:
-                return None
+        if words[last + 1] == "NOT":
+            last += 1
+        before, after = words[first - 1], words[last + 1]
+        if after == "IN":
+            return after, ""
+        # `maker` is the function or operator that gives the other side its value.
+        if before in OPERATORS or (before, after) == ("WHEN", "THEN"):
+            operator, end = before, first - 2
+            while words[end] in ("IS", "NOT", "DISTINCT"):
+                end -= 1
+            other, maker = words[end], words[end - 1] if words[end - 1] in _EXTRACTORS else ""
+            if other == ")" and (call := self._brackets.get(end)):
+                maker = words[call[0] - 1]
+        elif after in OPERATORS or (before, after) == ("CASE", "WHEN"):
+            operator, start = after, last + 2 + (words[last + 2] == "NOT")
+            if operator == "LIKE" and any(word.startswith("'%\"") for word in words[start : start + 3]):
+                return None  # The list's text is searched for a quoted element.
+            while words[start + 1] == ".":
+                start += 2
+            other, following = words[start], words[start + 1]
+            maker = other if following == "(" else following if following in _EXTRACTORS else ""
         else:
-            return None if edited else _comparison(words, first, last, support)
+            return None
+        # A test for no list or an empty one, or a comparison with JSON that is written as the list is.
+        is_constant = not maker and (other == "NULL" or other.startswith(("'[", "'{")))
+        if is_constant or maker in self._support.compact_json:
+            return None
+        return "=" if operator == "WHEN" else operator.removeprefix("AND_"), other.removeprefix('"')
 
 
 def _text_type_end(words: Sequence[str], place: int) -> int | None:
     """Where a type such as `varchar(20)` ends. None if it is no text, which an array of text is not."""
-    if words[place].partition(" ")[0] not in _TEXT_TYPES:
+    if words[place] not in _TEXT_TYPES:
         return None
-    place += 3 * (words[place + 1] == "(" and words[place + 3] == ")")
+    if words[place + 1] == "VARYING":
+        place += 1
+    if words[place + 1] == "(" and words[place + 3] == ")":
+        place += 3
     return None if words[place + 1] in ("[", "ARRAY") else place
-
-
-def _around(
-    words: Sequence[str],
-    first: int,
-    last: int,
-    opening: Sequence[str] = ("(", "["),
-    closing: Sequence[str] = (")", "]"),
-) -> tuple[int, int] | None:
-    """The places of the brackets that hold the span."""
-    ends = []
-    for places, step in ((range(first - 1, -1, -1), -1), (range(last + 1, len(words)), 1)):
-        depth = 0
-        for place in places:
-            depth += step * ((words[place] in opening) - (words[place] in closing))
-            if depth < 0:
-                ends.append(place)
-                break
-    return (ends[0], ends[1]) if len(ends) == 2 else None
-
-
-def _comparison(words: Sequence[str], first: int, last: int, support: ListSupport) -> tuple[str, str] | None:
-    if words[first - 1] == "NOT" and words[first - 2] == "IS":
-        first -= 1
-    if words[last + 1] == "NOT":
-        last += 1
-    before, after = words[first - 1], words[last + 1]
-    if after == "IN":
-        return after, ""
-    # `maker` is the function or operator that gives the other side its value.
-    if before in _OPERATORS or (before, after) == ("WHEN", "THEN"):
-        operator, end = before, first - 2
-        while words[end] in ("IS", "NOT", "DISTINCT"):
-            end -= 1
-        other, maker = words[end], words[end - 1] if words[end - 1] in _EXTRACTORS else ""
-        if other == ")" and (call := _around(words, end, end - 1)):
-            maker = words[call[0] - 1]
-    elif after in _OPERATORS or (before, after) == ("CASE", "WHEN"):
-        operator, start = after, last + 2 + (words[last + 2] == "NOT")
-        if operator == "LIKE" and any(word.startswith("'%\"") for word in words[start : start + 3]):
-            return None  # The list's text is searched for a quoted element.
-        while words[start + 1] == ".":
-            start += 2
-        other, following = words[start], words[start + 1]
-        maker = other if following == "(" else following if following in _EXTRACTORS else ""
-    else:
-        return None
-    # A test for no list or an empty one, or a comparison with JSON that is written as the list is.
-    if (not maker and (other == "NULL" or other.startswith(("'[", "'{")))) or maker in support.compact_json:
-        return None
-    return "=" if operator == "WHEN" else operator.removeprefix("AND_"), other.removeprefix('"')

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
-from toolbox_mcp.sources.sql.analysis import Statement
+from toolbox_mcp.sources.sql.analysis import Analysis
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.errors import StatementError, WriteRefused
 from toolbox_mcp.sources.sql.transaction import WriteLimits
@@ -28,7 +28,7 @@ class ExecutionPlan:
     """An engine may change the mode, or refuse the plan, for reasons that only the database knows."""
 
     sql: str
-    analysis: Statement
+    analysis: Analysis
     mode: Mode
     limits: WriteLimits | None = None
     """None when a write is committed whatever it changes."""
@@ -56,21 +56,23 @@ class ExecutionPlan:
 
 def make_plan(
     sql: str,
-    analysis: Statement,
+    analysis: Analysis,
     source: SqlSourceConfig,
     max_affected_rows: int | None = None,
     *,
     caller_written: bool = False,
 ) -> ExecutionPlan:
     """Raises StatementError if the source forbids the statement, and WriteRefused if the limit does."""
+    if analysis.error:
+        raise StatementError(analysis.error)
     if analysis.syntax_error and (source.read_only or source.carries_identity):
         raise StatementError(analysis.syntax_error)
-    if source.read_only and analysis.refusal:
-        raise StatementError(f"the source is read-only, and the statement is refused: {analysis.refusal}")
+    if source.read_only and analysis.writes:
+        raise StatementError(f"the source is read-only, and the statement is refused: {analysis.writes}")
     if source.carries_identity and analysis.changes_session:
         raise StatementError(
             "the source passes the caller's identity to the database, and the statement could change it: "
-            f"{analysis.refusal}"
+            f"{analysis.writes}"
         )
     if source.read_only:
         return ExecutionPlan(sql, analysis, Mode.READ_ONLY, None, caller_written)
@@ -78,17 +80,17 @@ def make_plan(
     return _writable(sql, analysis, limits, caller_written)
 
 
-def own_read(sql: str, analysis: Statement | None = None) -> ExecutionPlan:
+def own_read(sql: str, analysis: Analysis | None = None) -> ExecutionPlan:
     """The plan for a query that we wrote ourselves."""
-    return ExecutionPlan(sql, analysis or Statement(), Mode.READ_ONLY)
+    return ExecutionPlan(sql, analysis or Analysis(), Mode.READ_ONLY)
 
 
 def _writable(
-    sql: str, analysis: Statement, limits: WriteLimits | None, caller_written: bool
+    sql: str, analysis: Analysis, limits: WriteLimits | None, caller_written: bool
 ) -> ExecutionPlan:
     if limits and (reason := analysis.uncountable if limits.counted else analysis.irreversible):
         raise WriteRefused(limits.refusal(reason))
-    if not analysis.refusal:
+    if not analysis.writes:
         mode = Mode.READ
     elif analysis.autocommits and not limits:
         mode = Mode.AUTOCOMMIT

@@ -12,6 +12,7 @@ from pydantic import Field
 from toolbox_mcp.plugin import BuildContext, Call, Model, Parameter, Rows, Tool, ToolConfig, ToolType
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.sources.sql.database import Database, run_query
+from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.plan import own_read
 
 
@@ -34,17 +35,17 @@ def read_report(path: Path) -> Report:
     return Report.model_validate(yaml.load(path.read_text("utf-8"), yaml.CSafeLoader))
 
 
-def report_tool_types(prefix: str, folder: Path) -> dict[str, ToolType[Any]]:
-    """`list_views.yaml` becomes the type `<prefix>-list-views`. A file is read when a tool first uses it."""
+def report_tool_types(dialect: Dialect, folder: Path) -> dict[str, ToolType[Any]]:
+    """`list_views.yaml` becomes the type `<engine>-list-views`. A file is read when a tool first uses it."""
     return {
-        f"{prefix}-{path.stem.replace('_', '-')}": ToolType(ToolConfig, partial(_build, path))
+        f"{dialect.name}-{path.stem.replace('_', '-')}": ToolType(ToolConfig, partial(_build, dialect, path))
         for path in sorted(folder.glob("*.yaml"))
     }
 
 
-def _build(path: Path, _config: ToolConfig, _context: BuildContext) -> Tool:
+def _build(dialect: Dialect, path: Path, _config: ToolConfig, _context: BuildContext) -> Tool:
     report = read_report(path)
-    plan = own_read(report.statement)
+    plan = own_read(report.statement, dialect.analyze(report.statement))
     footprint: Footprint | None = None
 
     async def run(database: Database, call: Call) -> Rows:

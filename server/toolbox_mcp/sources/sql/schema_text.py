@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.lexer import quoted
 from toolbox_mcp.sources.sql.schema import Table, TableColumn
 
 MOST_TOKENS = 18_000
@@ -39,18 +41,15 @@ def _cost(text: str) -> int:
 
 
 class SchemaText:
-    """`quote` encloses a name that is not plain. With `folds_case`, capitals need it too."""
-
-    def __init__(self, quote: str = '"', *, folds_case: bool = False) -> None:
-        self._quote = quote
-        self._folds_case = folds_case
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
 
     def name(self, name: str) -> str:
-        if _NAME.fullmatch(name if self._folds_case else name.lower()) and not _RESERVED.fullmatch(
+        if _NAME.fullmatch(name if self._dialect.folds_case else name.lower()) and not _RESERVED.fullmatch(
             name.lower()
         ):
             return name
-        return _quoted(name, self._quote)
+        return self._dialect.quote(_one_line(name))
 
     def table_name(self, schema: str, name: str) -> str:
         if not schema:
@@ -124,7 +123,7 @@ class SchemaText:
         kind = _one_line(_LONG_TYPE.sub(lambda found: _SHORT_TYPES[found[0].lower()], column.type))
         parts = [self.name(column.name), kind]
         if column.labels is not None:
-            labels = [_quoted(label, "'") for label in column.labels[:_MOST_LABELS]]
+            labels = [quoted(_one_line(label)) for label in column.labels[:_MOST_LABELS]]
             if len(column.labels) > len(labels):
                 labels.append(f"... {len(column.labels) - len(labels)} more")
             parts[1] = f"{'' if kind == 'enum' else f'{kind} '}enum({','.join(labels)})"
@@ -156,10 +155,6 @@ def _facts(table: Table) -> str:
     return (
         " view" * (table.kind == "view") + rows + (f" -- {_comment(table.comment)}" if table.comment else "")
     )
-
-
-def _quoted(text: str, quote: str) -> str:
-    return quote + _one_line(text).replace(quote, quote * 2) + quote
 
 
 def _one_line(text: str) -> str:

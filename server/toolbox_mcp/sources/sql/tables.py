@@ -4,12 +4,10 @@ This explains a statement and guards nothing. It takes linear time and accepts a
 parser does not, and callers choose the text.
 """
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.sources.sql.analysis import TableName, Tables
+from toolbox_mcp.sources.sql.lexer import Tokens, unquoted
 
 _WRITES = {"INSERT", "REPLACE", "UPDATE", "MERGE", "TRUNCATE"}
 _DEFINITIONS = {"CREATE", "ALTER", "DROP", "RENAME"}
@@ -34,6 +32,11 @@ _ENDS_LIST = {
 _FROM_IS_AN_ARGUMENT = {"EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "MID", "OVERLAY"}
 # As in FOR UPDATE, ON DELETE CASCADE, and INSERT OR REPLACE.
 _NO_STATEMENT_AFTER = {"FOR", "KEY", "DO", "ON", "THEN", "OR", "BEFORE", "AFTER", "OF"}
+# Most tokens are none of these, and are passed over unless a name is due.
+_NOTABLE = {
+    *(*_WRITES, *_READS_WHEN_FIRST, *_RUNS_CODE, *_ENDS_LIST, *"([{}]),;"),
+    *("WITH", "FROM", "JOIN", "STRAIGHT_JOIN", "USING", "DELETE", "TABLE", "VIEW", "COPY"),
+}
 
 
 @dataclass(slots=True)
@@ -42,7 +45,7 @@ class _Level:
 
     opener: str = ""
     """The token before them."""
-    listing: set[str] | None = None
+    listing: set[TableName] | None = None
     """Where the name after a comma or JOIN goes."""
     defining: bool = False
     """Within a WITH clause."""
@@ -52,38 +55,38 @@ class _Level:
 
 
 class _Scan:
-    def __init__(self, tokens: list[str]) -> None:
-        self.reads: set[str] = set()
-        self.writes: set[str] = set()
-        self.partial = False
-        self._tokens = [*tokens, "", ""]
-        self._words = [token.upper() for token in self._tokens]
-        self._restart()
+    def __init__(self, tokens: Tokens) -> None:
+        self._reads: set[TableName] = set()
+        self._writes: set[TableName] = set()
+        self._partial = tokens.unclosed
+        self._tokens = [*tokens.texts, "", ""]
+        self._words = [*tokens.words, "", ""]
+        self._restart(0)
 
-    def _restart(self) -> None:
+    def _restart(self, at: int) -> None:
         self._levels = [_Level()]
         self._defined: dict[str, int] = {}
-        self._first = ""
+        self._first = self._words[at]
         self._deleting = False
-        self._wanted: set[str] | None = None
+        self._wanted: set[TableName] | None = None
 
-    def run(self) -> None:
-        at = 0
-        while word := self._words[at]:
-            self._first = self._first or word
-            if word == "/" and self._words[at + 1] == "*":  # A comment that the dialect could not end.
-                self.partial = True
-            elif word == ";":
-                self._restart()
+    def run(self) -> Tables:
+        taken = -1
+        for at, word in enumerate(self._words):
+            matters = word in _NOTABLE or self._wanted is not None or self._levels[-1].defining
+            if not (matters and word and at > taken):
+                continue
+            if word == ";":
+                self._restart(at + 1)
             elif word in ("(", "[", "{"):
                 self._levels.append(_Level(self._words[at - 1], self._wanted))
             elif word in (")", "]", "}"):
                 self._close()
             elif self._wanted is not None and word not in _BEGINS_QUERY:
-                at = self._name(at, self._wanted)
-            elif self._words[at - 1] != "." or self._words[at - 2].isdigit():
+                taken = self._name(at, self._wanted)
+            elif self._words[at - 1] != ".":
                 self._wanted = self._keyword(at, word, self._levels[-1])
-            at += 1
+        return Tables(frozenset(self._reads), frozenset(self._writes), self._partial)
 
     def _close(self) -> None:
         self._wanted = None
@@ -100,34 +103,34 @@ class _Scan:
             level.next_name = ""
             self._defined[name] = self._defined.get(name, 0) + 1
 
-    def _name(self, at: int, found: set[str]) -> int:
+    def _name(self, at: int, found: set[TableName]) -> int:
         """Takes the name that begins here, and returns where it ends."""
         words = self._words
         if words[at] in _BEFORE_NAME or "OR" in (words[at], words[at - 1]):
             return at
-        parts = [_unquoted(self._tokens[at])]
+        parts = [unquoted(self._tokens[at])]
         while words[at + 1] == "." and words[at + 2]:
             at += 2
-            parts.append(_unquoted(self._tokens[at]))
+            parts.append(unquoted(self._tokens[at]))
         name, self._wanted = ".".join(parts), None
-        if found is self.reads and words[at + 1] == "(":
+        if found is self._reads and words[at + 1] == "(":
             if words[at + 2].startswith("'") and name.lower().startswith(("read_", "query_table")):
-                found.add(_unquoted(self._tokens[at + 2]))
+                found.add(TableName("", unquoted(self._tokens[at + 2])))
             elif name.lower().startswith(("read_", "query", "parquet_")):
-                self.partial = True
+                self._partial = True
         elif words[at + 1] == ":":  # DuckDB's alias before the name.
             self._wanted = found
             return at + 1
-        elif found is self.writes or not (self._defined.get(name) or words[at] == "DUAL"):
-            found.add(name)
+        elif found is self._writes or not (self._defined.get(name) or words[at] == "DUAL"):
+            found.add(TableName(".".join(parts[:-1]), parts[-1]))
         return at
 
-    def _keyword(self, at: int, word: str, level: _Level) -> set[str] | None:
+    def _keyword(self, at: int, word: str, level: _Level) -> set[TableName] | None:
         """Where the next name goes, if a table's name must follow."""
         before, after = self._words[at - 1], self._words[at + 1]
         starts = before in ("", ";", "(")
         if level.defining and before in ("WITH", "RECURSIVE", ",") and word != "RECURSIVE":
-            level.next_name = _unquoted(self._tokens[at])
+            level.next_name = unquoted(self._tokens[at])
             if level.recursive:
                 self._define(level)
         elif word == "WITH" and after != "ROLLUP" and (level.listing is None or starts):
@@ -136,49 +139,35 @@ class _Scan:
             compares = before == "DISTINCT" and self._words[at - 2] in ("IS", "NOT")
             shows = self._first == "SHOW" and len(self._levels) == 1
             if not (compares or shows or level.opener in _FROM_IS_AN_ARGUMENT):
-                level.listing = self.writes if self._deleting else self.reads
+                level.listing = self._writes if self._deleting else self._reads
                 level.defining = self._deleting = False
                 return level.listing
         elif word == "," or (word in ("JOIN", "STRAIGHT_JOIN") and before != "FOR"):
-            return self.reads if word == "JOIN" and level.listing is None else level.listing
+            return self._reads if word == "JOIN" and level.listing is None else level.listing
         elif word == "USING" and after != "(" and self._first in ("DELETE", "MERGE"):
-            level.listing = self.reads
-            return self.reads
+            level.listing = self._reads
+            return self._reads
         elif word == "DELETE" and before not in _NO_STATEMENT_AFTER:
             level.defining, self._deleting = False, True
         elif word in _WRITES and before not in _NO_STATEMENT_AFTER and after != "(":
             if starts or before in (")", "BEGIN", "ANALYZE"):
-                level.defining, level.listing = False, self.writes if word == "UPDATE" else None
-                return None if after == "TABLE" else self.writes
+                level.defining, level.listing = False, self._writes if word == "UPDATE" else None
+                return None if after == "TABLE" else self._writes
         elif word in ("TABLE", "VIEW") and not self._deleting:
             if self._first in _DEFINITIONS | {"TRUNCATE", "LOAD"} and before not in ("AS", "("):
-                level.listing = self.writes if self._first == "DROP" else None
-                return self.writes
-            return self.reads if word == "TABLE" else None
+                level.listing = self._writes if self._first == "DROP" else None
+                return self._writes
+            return self._reads if word == "TABLE" else None
         elif starts and word == "COPY" and after != "(":
-            return self.reads if "TO" in self._words[at + 2 : at + 5] else self.writes
+            return self._reads if "TO" in self._words[at + 2 : at + 5] else self._writes
         elif starts and word in _READS_WHEN_FIRST:
-            return self.reads
+            return self._reads
         elif starts and word in _RUNS_CODE:
-            self.partial = True
+            self._partial = True
         elif word in _ENDS_LIST and before not in ("FOR", "AS") and after not in (",", "JOIN"):
             level.defining, level.listing = False, None
         return None
 
 
-def _unquoted(token: str) -> str:
-    if len(token) < 2 or token[0] not in "'\"`[":
-        return token
-    return token[1:-1].replace(token[-1] * 2, token[-1])
-
-
-def table_finder(comments: str, quoted: str) -> Callable[[str], Footprint]:
-    """The arguments match a dialect's comments, and its strings and quoted names."""
-    pattern = re.compile(rf"(?:\s+|{comments})|((?:{quoted})|[\w$]+|.)", re.DOTALL)
-    return partial(_named_tables, pattern)
-
-
-def _named_tables(pattern: re.Pattern[str], sql: str) -> Footprint:
-    scan = _Scan([token for match in pattern.finditer(sql) if (token := match[1])])
-    scan.run()
-    return Footprint.of(scan.reads, scan.writes, partial=scan.partial)
+def find_tables(tokens: Tokens) -> Tables:
+    return _Scan(tokens).run()

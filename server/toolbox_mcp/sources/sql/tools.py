@@ -1,21 +1,27 @@
 """The `-sql` and `-execute-sql` tool types of every engine."""
 
+import asyncio
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakSet
 
+import msgspec
+
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
 from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.sources.sql.analysis import Analysis, ListUse
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.database import Database, run_query
+from toolbox_mcp.sources.sql.database import Database, run_own_query, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
-from toolbox_mcp.sources.sql.lists import ListComparison, check_comparisons, doubtful_comparisons
-from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan
-from toolbox_mcp.sources.sql.rules import is_restricted, note_for_audit, without_stalling
-from toolbox_mcp.sources.sql.variants import known_values, verify_variants
+from toolbox_mcp.sources.sql.lists import EQUALITIES, LIST_AS_TEXT, OPERATORS
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan, own_read
+from toolbox_mcp.sources.sql.variants import is_restricted, known_values, verify_variants
 from toolbox_mcp.templates import Template, TemplateError
 
 _PLACEHOLDER_AS_NAME = re.compile(r"\b(?:from|join|into|update|table)\s+(?:\$\d|\?)", re.IGNORECASE)
@@ -28,11 +34,17 @@ _NEVER_TAKEN_BY = {
 }
 """By a parameter's type, the placeholders that refuse every value of it."""
 
+# PostgreSQL's parser overflows the 2 MiB that a thread gets on some systems. Unused stack takes no memory.
+threading.stack_size(16 << 20)
+# One thread, since each further one would take turns from the event loop. It starts when first used.
+_PARSER = ThreadPoolExecutor(1, "sql-parser")
+_SLOW_ABOVE = 4096
 
-def sql_tool_types(prefix: str, dialect: Dialect) -> dict[str, ToolType[Any]]:
+
+def sql_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
     return {
-        f"{prefix}-sql": ToolType(SqlToolConfig, partial(_build_sql, dialect)),
-        f"{prefix}-execute-sql": ToolType(DescribedToolConfig, partial(_build_execute_sql, dialect)),
+        f"{dialect.name}-sql": ToolType(SqlToolConfig, partial(_build_sql, dialect)),
+        f"{dialect.name}-execute-sql": ToolType(DescribedToolConfig, partial(_build_execute_sql, dialect)),
     }
 
 
@@ -51,8 +63,9 @@ def _build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -
 
 def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: BuildContext) -> Tool:
     try:
-        plan = make_plan(sql, dialect.inspect(sql), context.source, context.max_affected_rows)
-        doubtful = doubtful_comparisons(sql, dialect, config.parameters)
+        analysis = dialect.analyze(sql, lists=_list_numbers(config.parameters))
+        plan = make_plan(sql, analysis, context.source, context.max_affected_rows)
+        needs_type_check = _check_lists(analysis, dialect, config.parameters)
     except StatementError as error:
         advice = "; a bound value cannot name a table, so use {{.name}} and templateParameters"
         raise ConfigError(
@@ -60,22 +73,21 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
         ) from None
     except WriteRefused as error:
         raise ConfigError(error.reason, "statement") from None
-    if doubt := plan.analysis.syntax_error:
+    if doubt := analysis.syntax_error:
         context.warn(f"{doubt}; the database will judge whether it is valid there", "statement")
     names = _bound_names(plan, dialect, config, context)
 
     verified: WeakSet[Database] = WeakSet()
-    footprint: Footprint | None = None
+    footprint = Footprint.of(*analysis.tables)
 
     def run(database: Database, call: Call) -> Any:
-        nonlocal footprint
-        call.trail.footprint = footprint = footprint or dialect.tables(sql)
+        call.trail.footprint = footprint
         return run_query(database, plan, [call.arguments[name] for name in names], call)
 
     async def verify(database: Database) -> Footprint:
         nonlocal footprint
         verified.discard(database)
-        footprint = await _verify(database, plan, dialect, doubtful, config.parameters)
+        footprint = await _verify(database, plan, dialect, config.parameters)
         verified.add(database)
         return footprint
 
@@ -85,7 +97,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
         return await run(database, call)
 
     parameters = (*config.parameters, *config.template_parameters)
-    runner = run_once_verified if doubtful else run
+    runner = run_once_verified if needs_type_check else run
     return Tool(runner, parameters, plan.read_only, verify=verify, marks_writes=True, rolls_back=True)
 
 
@@ -93,7 +105,6 @@ async def _verify(
     database: Database,
     plan: ExecutionPlan,
     dialect: Dialect,
-    doubtful: Sequence[ListComparison],
     parameters: Sequence[Parameter],
 ) -> Footprint:
     """Raises ToolError for whatever would refuse every call of the statement."""
@@ -105,8 +116,54 @@ async def _verify(
             raise QueryError(message, "WrongType")
     if plan.limits:
         await database.check_write_limits(plan, plan.limits)
-    await check_comparisons(database, plan, dialect, doubtful)
+    await _check_list_types(database, plan, dialect, parameters)
     return footprint
+
+
+def _list_numbers(parameters: Sequence[Parameter]) -> set[int]:
+    return {number for number, each in enumerate(parameters, 1) if each.type == "array"}
+
+
+def _check_lists(analysis: Analysis, dialect: Dialect, parameters: Sequence[Parameter]) -> bool:
+    """Raises StatementError for a use of a list that is never right. Says whether one needs a type check."""
+    support = dialect.lists
+    allowed = EQUALITIES if support.json_columns else OPERATORS
+    for use in analysis.list_uses:
+        if use.operator not in allowed or (support.typed and use.cast):
+            raise StatementError(_list_as_text(use, dialect, parameters))
+    return bool(analysis.list_uses) and not support.typed
+
+
+async def _check_list_types(
+    database: Database, plan: ExecutionPlan, dialect: Dialect, parameters: Sequence[Parameter]
+) -> None:
+    """Raises QueryError unless the database has an array or JSON on the other side of each comparison."""
+    for use in () if dialect.lists.typed else plan.analysis.list_uses:
+        if not await _compares_lists(database, plan, dialect, use):
+            raise QueryError(_list_as_text(use, dialect, parameters), LIST_AS_TEXT)
+
+
+async def _compares_lists(database: Database, plan: ExecutionPlan, dialect: Dialect, use: ListUse) -> bool:
+    if lookup := dialect.lists.json_columns:
+        rows = await run_own_query(database, own_read(lookup, dialect.analyze(lookup)), [use.other])
+        holders = {msgspec.json.decode(row)["name"].upper() for row in rows.items}
+        tables = plan.analysis.tables
+        return any(table.name.upper() in holders for table in tables.reads | tables.writes)
+    try:
+        await database.verify(replace(plan, sql=f"{plan.sql[: use.end]}::text{plan.sql[use.end :]}"))
+    except QueryError:
+        return True  # A text would not do there.
+    return False
+
+
+def _list_as_text(use: ListUse, dialect: Dialect, parameters: Sequence[Parameter]) -> str:
+    parameter = parameters[use.placeholder - 1]
+    # An engine may compare a text with an integer as floats, which cannot tell large ids apart.
+    element = "DECIMAL(65)" if parameter.items and parameter.items.type == "integer" else "TEXT"
+    return (
+        f"the list {parameter.name} is bound as one value, which {use.operator} would take as one text; "
+        f"to match its elements, write {dialect.lists.membership.format(element=element)}"
+    )
 
 
 def _bound_names(
@@ -141,10 +198,12 @@ def _templated_tool(
     written = [parameter.name for parameter in config.template_parameters]
     _check_fields(sorted(set(template.fields) - set(written)), names, dialect)
     _check_restrictions(config.template_parameters, dialect, context)
-    find_doubtful = partial(doubtful_comparisons, dialect=dialect, parameters=config.parameters)
-    if not _BRANCH.search(config.statement):
+    lists = _list_numbers(config.parameters)
+    if lists and not _BRANCH.search(config.statement):
         try:
-            find_doubtful(_ACTION.sub("x", config.statement))
+            _check_lists(
+                dialect.analyze(_ACTION.sub("x", config.statement), lists=lists), dialect, config.parameters
+            )
         except StatementError as error:
             raise ConfigError(str(error), "statement") from None
 
@@ -156,8 +215,10 @@ def _templated_tool(
     async def verify(database: Database) -> Footprint:
         async def check(values: Mapping[str, Any]) -> Footprint:
             sql = template.render(values)
-            plan = make_plan(sql, dialect.inspect(sql), source, most_rows, caller_written=True)
-            return await _verify(database, plan, dialect, find_doubtful(sql), config.parameters)
+            analysis = dialect.analyze(sql, lists=lists)
+            plan = make_plan(sql, analysis, source, most_rows, caller_written=True)
+            _check_lists(analysis, dialect, config.parameters)
+            return await _verify(database, plan, dialect, config.parameters)
 
         return await verify_variants(list(filter(None, choices)), check)
 
@@ -166,16 +227,13 @@ def _templated_tool(
             sql = template.render({name: call.arguments[name] for name in written})
         except TemplateError as error:
             raise ToolError(f"unable to build the statement: {error}") from None
-        if hides:
-            call.trail.footprint = Footprint(partial=True)
-        else:
-            await note_for_audit(dialect, sql, call)
-        plan = await plan_for_caller(sql, dialect, source, most_rows)
+        analysis = await analyze_for_call(sql, dialect, call, lists=lists, secret=hides)
+        plan = plan_for_caller(sql, analysis, source, most_rows)
         try:
-            doubtful = await without_stalling(dialect, sql, find_doubtful)
+            _check_lists(analysis, dialect, config.parameters)
         except StatementError as error:
             raise ToolError(str(error)) from None
-        await check_comparisons(database, plan, dialect, doubtful)
+        await _check_list_types(database, plan, dialect, config.parameters)
         values = [call.arguments[name] for name in names[: plan.analysis.placeholders]]
         return await run_query(database, plan, values, call)
 
@@ -232,19 +290,35 @@ def _build_execute_sql(dialect: Dialect, _: DescribedToolConfig, context: BuildC
     refuse_forgeable(source)
 
     async def run(database: Database, call: Call) -> Rows:
-        await note_for_audit(dialect, call.arguments["sql"], call)
-        plan = await plan_for_caller(call.arguments["sql"], dialect, source, context.max_affected_rows)
+        sql = call.arguments["sql"]
+        analysis = await analyze_for_call(sql, dialect, call)
+        plan = plan_for_caller(sql, analysis, source, context.max_affected_rows)
         return await run_query(database, plan, (), call)
 
     sql = Parameter(name="sql", type="string", description="The SQL to run.")
     return Tool(run, (sql,), source.read_only, marks_writes=True, rolls_back=True)
 
 
-async def plan_for_caller(
-    sql: str, dialect: Dialect, source: SqlSourceConfig, max_affected_rows: int | None = None
+async def analyze_for_call(
+    sql: str, dialect: Dialect, call: Call, *, lists: Collection[int] = (), secret: bool = False
+) -> Analysis:
+    """Reads SQL of the caller's, and notes it and its tables for the audit record unless it is `secret`."""
+    trail = call.trail
+    noted = trail.audited and not secret
+    if trail.audited:
+        trail.statement, trail.footprint = sql if noted else None, Footprint(partial=True)
+    analyze = partial(dialect.analyze, sql, lists=lists, tables=noted)
+    # Long SQL queues for a thread, and leaves the queue when its call is cancelled.
+    analysis = analyze() if len(sql) <= _SLOW_ABOVE else await asyncio.wrap_future(_PARSER.submit(analyze))
+    if noted:
+        trail.footprint = Footprint.of(*analysis.tables)
+    return analysis
+
+
+def plan_for_caller(
+    sql: str, analysis: Analysis, source: SqlSourceConfig, max_affected_rows: int | None = None
 ) -> ExecutionPlan:
     try:
-        analysis = await without_stalling(dialect, sql, dialect.inspect)
         return make_plan(sql, analysis, source, max_affected_rows, caller_written=True)
     except StatementError as error:
         raise ToolError(f"unable to execute query: {error}") from None

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
@@ -22,9 +22,8 @@ from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
-from toolbox_mcp.sources.sql.schema_text import SchemaText
 from toolbox_mcp.sources.sql.tools import sql_tool_types
-from toolbox_mcp.sources.sqlite.script import DIALECT, Script, inspect
+from toolbox_mcp.sources.sqlite.dialect import DIALECT
 
 _OPTIONS = {
     "mode": "ro|rw|rwc|memory",
@@ -91,7 +90,7 @@ def check_location(config: SqliteConfig, context: BuildContext) -> None:
 
 
 class SqliteDatabase(EmbeddedDatabase):
-    tables_query = own_read(_TABLES, inspect(_TABLES))
+    tables_query = own_read(_TABLES, DIALECT.analyze(_TABLES))
     default_schema = "main"
     unknown_table = re.compile(r"no such table: (.+?) \(SQLITE")
     unknown_column = re.compile(r"no such column: (.+?)(?: - | \(SQLITE)")
@@ -123,7 +122,7 @@ class SqliteDatabase(EmbeddedDatabase):
         bound = list(map(bindable, values))
         return await self.request(
             "execute",
-            _steps(plan),
+            plan.analysis.steps,
             bound,
             plan.limits,
             plan.read_only,
@@ -133,7 +132,7 @@ class SqliteDatabase(EmbeddedDatabase):
         )
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:
-        return await self.footprint(DIALECT.tables(plan.sql), _steps(plan))
+        return await self.footprint(plan.analysis.tables, plan.analysis.steps)
 
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
         unopened = await self._counts(_UNOPENED, call)
@@ -151,7 +150,9 @@ class SqliteDatabase(EmbeddedDatabase):
     async def _counts(self, sql: str, call: Call, *values: str) -> dict[str, int]:
         """Empty if the query names something that is missing."""
         try:
-            rows = await run_query(self, own_read(sql, inspect(sql)), values, replace(call, limits=Limits()))
+            rows = await run_query(
+                self, own_read(sql, DIALECT.analyze(sql)), values, replace(call, limits=Limits())
+            )
         except QueryError as error:
             if error.code.startswith("SQLITE_ERROR"):
                 return {}
@@ -160,19 +161,14 @@ class SqliteDatabase(EmbeddedDatabase):
 
 
 def _counting(name: str) -> str:
-    text, table = name.replace("'", "''"), name.replace('"', '""')
-    rows = f'SELECT 1 FROM "{table}" LIMIT {_MOST_COUNTED_ROWS}'
-    return f"SELECT '{text}' AS name, count(*) AS n FROM ({rows})"
-
-
-def _steps(plan: ExecutionPlan) -> list[tuple[str, str, int]]:
-    return [(step.sql, step.keyword, step.placeholders) for step in cast(Script, plan.analysis).steps]
+    rows = f"SELECT 1 FROM {DIALECT.quote(name)} LIMIT {_MOST_COUNTED_ROWS}"
+    return f"SELECT {DIALECT.literal(name)} AS name, count(*) AS n FROM ({rows})"
 
 
 SOURCE = SourceType(
     SqliteConfig,
     SqliteDatabase,
-    tools=sql_tool_types("sqlite", DIALECT) | explore_tool_types("sqlite", "SQLite", DIALECT, SchemaText()),
+    tools=sql_tool_types(DIALECT) | explore_tool_types(DIALECT),
     validate=check_location,
     enforces_read_only=True,
 )

@@ -15,14 +15,12 @@ from typing import Any
 import apsw
 import msgspec
 
+from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
 from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
 from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
-
-Step = tuple[str, str, int]
-"""A statement, its first word, and how many values it binds."""
 
 STACK_BYTES = 4 << 20
 # SQLite builds a whole row before it returns any, so only a cap on its heap bounds one query's memory.
@@ -91,7 +89,7 @@ class Connection:
     ) -> tuple[Sequence[str], int | None]:
         """Run every statement, and give the result of the last."""
         self._authorizer.confined = caller_written or self._settings["confined"]
-        last_write = max((at for at, step in enumerate(steps) if step[1] not in _NEVER_WRITE), default=0)
+        last_write = max((at for at, step in enumerate(steps) if step.keyword not in _NEVER_WRITE), default=0)
         if any(keyword == "EXPLAIN" for _, keyword, _ in steps):
             self.close()  # EXPLAIN alone never notices that another connection has changed the schema.
         with self._session(read_only) as handle:

@@ -9,9 +9,10 @@ from tests.support.definitions import mysql_tool, parameter
 from tests.support.sql_tools import value, with_execute_sql
 from toolbox_mcp.plugin import Call, Limits, Sandbox, SourceContext, ToolError
 from toolbox_mcp.sources.mysql import SOURCE
-from toolbox_mcp.sources.mysql.statements import DIALECT, MysqlStatement
+from toolbox_mcp.sources.mysql.dialect import DIALECT
+from toolbox_mcp.sources.sql.analysis import Analysis
 from toolbox_mcp.sources.sql.plan import own_read
-from toolbox_mcp.sources.sql.rules import without_stalling
+from toolbox_mcp.sources.sql.tools import analyze_for_call
 
 SCHEMA = """
 CREATE TABLE items (id INT PRIMARY KEY AUTO_INCREMENT, name TEXT, `into` INT);
@@ -132,7 +133,7 @@ def test_no_statement_changes_the_server_or_the_next_call(server, mysql, databas
 async def test_the_server_stops_a_write_that_the_allow_list_took_for_a_read(mysql, database, untouched, sql):
     fields = {key: each for key, each in mysql.source(database, readOnly=True).items() if key != "kind"}
     source = SOURCE.open(SOURCE.config(**fields), SourceContext(Sandbox(mysql.folder)))
-    plan = own_read(sql.format(files=mysql.files), MysqlStatement(keyword="SELECT"))
+    plan = own_read(sql.format(files=mysql.files), Analysis(keyword="SELECT"))
     with pytest.raises(ToolError):
         await source.execute(plan, (), Call("test", {}, {}, Limits(), None, {}))
     await source.close()
@@ -241,10 +242,11 @@ def test_sql_too_long_to_check_runs_only_on_a_writable_source(server):
 
 
 async def test_long_sql_is_checked_while_the_event_loop_goes_on():
-    checking = asyncio.create_task(without_stalling(DIALECT, "SELECT " + "(" * 60_000, DIALECT.inspect))
+    call = Call("test", {}, {}, Limits(), None, {})
+    checking = asyncio.create_task(analyze_for_call("SELECT " + "(" * 60_000, DIALECT, call))
     await asyncio.sleep(0)
     assert not checking.done()
-    assert (await checking).refusal is None
+    assert (await checking).writes is None
 
 
 def test_long_or_deeply_nested_sql_is_judged_like_any_other(server):

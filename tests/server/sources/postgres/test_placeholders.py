@@ -6,8 +6,7 @@ import pytest
 
 from tests.support.drift import watching
 from tests.support.engines import sql_tool
-from toolbox_mcp.sources.postgres.statements import inspect
-from toolbox_mcp.sources.sql.errors import StatementError
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 
 FROM = "SELECT relname FROM pg_class WHERE"
 RECIPE = "(column = $1 OR $1 IS NULL)"
@@ -23,9 +22,7 @@ RECIPE = "(column = $1 OR $1 IS NULL)"
     ],
 )
 def test_a_null_test_before_any_typed_use_is_refused_with_the_recipe(postgres, condition):
-    with pytest.raises(StatementError) as refusal:
-        inspect(f"{FROM} {condition}")
-    assert RECIPE in str(refusal.value)
+    assert RECIPE in DIALECT.analyze(f"{FROM} {condition}").error
     with pytest.raises(Exception, match="could not determine data type"):
         postgres.sql(f"PREPARE p AS {FROM} {condition}")
 
@@ -44,7 +41,7 @@ def test_a_null_test_before_any_typed_use_is_refused_with_the_recipe(postgres, c
 )
 def test_what_postgres_takes_is_not_refused(postgres, sql):
     postgres.sql(f"PREPARE p AS {sql}")
-    assert inspect(sql).placeholders is not None
+    assert DIALECT.analyze(sql).placeholders is not None
 
 
 def test_where_only_the_database_can_tell_its_error_gets_the_recipe(postgres):

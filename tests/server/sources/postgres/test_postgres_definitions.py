@@ -9,8 +9,8 @@ from tests.support.postgres_tools import tool
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.plugin import Sandbox
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.parser import MAX_BYTES
-from toolbox_mcp.sources.postgres.statements import inspect
 
 SOURCE = {
     "kind": "source",
@@ -121,8 +121,8 @@ def test_a_faulty_source_object_is_reported(fields, message):
 def test_the_deepest_statement_that_is_parsed_does_not_crash_the_parser(step):
     start = "SELECT FROM t" if "JOIN" in step else "SELECT 1"
     deepest = start + step * ((MAX_BYTES - len(start)) // len(step))
-    assert inspect(deepest).refusal is None
-    assert "longer than" in inspect(deepest + step).refusal
+    assert DIALECT.analyze(deepest).writes is None
+    assert "longer than" in DIALECT.analyze(deepest + step).writes
 
 
 @pytest.mark.parametrize("guard", [{"readOnly": True}, IDENTITY])
@@ -132,8 +132,8 @@ def test_a_statement_that_the_parser_refuses_is_invalid_where_a_guard_needs_it(g
 
 @pytest.mark.parametrize("padding", ["/*" * 32000, "+" * 60000, ("+" * 1000 + " ") * 60], ids=len)
 def test_runs_of_operators_that_would_take_seconds_are_not_parsed(padding):
-    assert "operator characters" in inspect(f"SELECT 1 {padding} 1").refusal
+    assert "operator characters" in DIALECT.analyze(f"SELECT 1 {padding} 1").writes
 
 
 def test_a_statement_full_of_ruled_comments_is_parsed():
-    assert inspect(("-" * 100 + "\n") * 600 + "SELECT 1").refusal is None
+    assert DIALECT.analyze(("-" * 100 + "\n") * 600 + "SELECT 1").writes is None

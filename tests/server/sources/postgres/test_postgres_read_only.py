@@ -9,7 +9,7 @@ from tests.support.postgres_tools import running, tool, with_sql_tool
 from tests.support.programs import program
 from tests.support.sql_tools import settled, value
 from tests.support.waiting import eventually
-from toolbox_mcp.sources.postgres.statements import inspect
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 
 SCHEMA = """
 CREATE EXTENSION dblink;
@@ -283,7 +283,7 @@ def test_every_volatile_built_in_function_is_refused_or_known_to_be_harmless(pos
         f" AND prorettype::regtype::text !~ 'trigger|handler' AND proname !~ '(?x){harmless}'"
     ).split()
     assert len(names) > 50
-    assert [name for name in names if not inspect(f"SELECT {name}()").refusal] == []
+    assert [name for name in names if not DIALECT.analyze(f"SELECT {name}()").writes] == []
 
 
 def test_every_function_of_dblink_is_refused_or_known_to_be_harmless(postgres, database):
@@ -291,4 +291,4 @@ def test_every_function_of_dblink_is_refused_or_known_to_be_harmless(postgres, d
     query = f"SELECT DISTINCT proname FROM pg_proc WHERE proname ~ '^dblink' AND proname !~ '{harmless}'"
     names = postgres.sql(query, database).split()
     assert "dblink_exec" in names
-    assert [name for name in names if not inspect(f"SELECT {name}()").refusal] == []
+    assert [name for name in names if not DIALECT.analyze(f"SELECT {name}()").writes] == []

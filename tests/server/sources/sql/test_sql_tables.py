@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from toolbox_mcp.sources.duckdb.script import DIALECT as DUCKDB
-from toolbox_mcp.sources.mysql.statements import DIALECT as MYSQL
-from toolbox_mcp.sources.postgres.statements import DIALECT as POSTGRES
-from toolbox_mcp.sources.sqlite.script import DIALECT as SQLITE
+from toolbox_mcp.sources.duckdb.dialect import DIALECT as DUCKDB
+from toolbox_mcp.sources.mysql.dialect import DIALECT as MYSQL
+from toolbox_mcp.sources.postgres.dialect import DIALECT as POSTGRES
+from toolbox_mcp.sources.sqlite.dialect import DIALECT as SQLITE
 
 DIALECTS = {"postgres": POSTGRES, "mysql": MYSQL, "sqlite": SQLITE, "duckdb": DUCKDB}
 EVERYWHERE = [
@@ -47,6 +47,7 @@ PARTICULAR = [
         "a b c",
     ),
     ("mysql", "INSERT a SELECT 1 FROM b ON DUPLICATE KEY UPDATE x = 1, y = 2", "b", "a"),
+    ("duckdb", "SELECT 1 /* /* */ ' */ FROM a", "a", ""),
     ("sqlite", "INSERT OR REPLACE INTO [a] SELECT * FROM 'b'", "b", "a"),
     (
         "duckdb",
@@ -62,8 +63,11 @@ PARTICULAR = [
     [*((name, *case) for name in DIALECTS for case in EVERYWHERE), *PARTICULAR],
 )
 def test_it_finds_the_tables_that_are_read_and_written(dialect, sql, reads, writes):
-    found = DIALECTS[dialect].tables(sql)
-    spelt = [" ".join(name.replace(" ", "_") for name in names) for names in (found.reads, found.writes)]
+    found = DIALECTS[dialect].analyze(sql).tables
+    spelt = [
+        " ".join(sorted(str(name).replace(" ", "_") for name in names))
+        for names in (found.reads, found.writes)
+    ]
     assert (*spelt, found.partial) == (reads, writes, False)
 
 
@@ -73,12 +77,12 @@ def test_it_finds_the_tables_that_are_read_and_written(dialect, sql, reads, writ
         *((name, "CALL report()") for name in DIALECTS),
         ("postgres", "DO 'BEGIN END'"),
         ("postgres", "SELEC * FROM a"),
-        ("duckdb", "SELECT 1 /* /* */ ' */ FROM a"),
+        ("duckdb", "SELECT 1 /* /* */ FROM a"),
         ("duckdb", "FROM query_table(lower('A'))"),
     ],
 )
 def test_it_says_when_there_may_be_others(dialect, sql):
-    assert DIALECTS[dialect].tables(sql).partial
+    assert DIALECTS[dialect].analyze(sql).tables.partial
 
 
 @pytest.mark.parametrize("dialect", DIALECTS.values())
@@ -86,5 +90,5 @@ def test_any_text_gives_an_answer(dialect):
     chance = random.Random(16)
     words = [*" ".join(sql for sql, *_ in EVERYWHERE).split(), *"()[]'\"`;.:\0\ud800", "/*", "$$"]
     for _ in range(500):
-        found = dialect.tables(" ".join(chance.choices(words, k=chance.randrange(12))))
-        assert all(isinstance(name, str) for name in (*found.reads, *found.writes))
+        found = dialect.analyze(" ".join(chance.choices(words, k=chance.randrange(12)))).tables
+        assert all(isinstance(table.name, str) for table in (*found.reads, *found.writes))

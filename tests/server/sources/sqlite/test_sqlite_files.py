@@ -12,7 +12,7 @@ from tests.support.embedded import run
 from tests.support.sql_tools import sqlite_source, value
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.sql.plan import own_read
-from toolbox_mcp.sources.sqlite.script import inspect
+from toolbox_mcp.sources.sqlite.dialect import DIALECT
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
 
@@ -134,7 +134,7 @@ async def test_the_first_call_after_a_migration_sees_it(confined, data, journal)
         assert b"by_n" in (await run(source, plan))[0]
         owner.executescript("ALTER TABLE t DROP COLUMN m")
         with pytest.raises(ToolError, match="no such column"):
-            await source.verify(own_read("SELECT m FROM t", inspect("SELECT m FROM t")))
+            await source.verify(own_read("SELECT m FROM t", DIALECT.analyze("SELECT m FROM t")))
 
 
 async def test_a_file_with_a_view_in_recent_syntax_opens(confined):

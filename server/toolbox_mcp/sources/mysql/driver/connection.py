@@ -11,13 +11,14 @@ from asyncmy.constants import ER, FIELD_TYPE
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, ToolError
+from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES
 from toolbox_mcp.sources.mysql.column_grants import refuse_unchecked
 from toolbox_mcp.sources.mysql.config import MysqlOptions
+from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.errors import code_and_text, is_connection_lost, query_error
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction
 from toolbox_mcp.sources.mysql.driver.values import reader, shortest_float
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.statements import QUERIES, REPORTS, ROW_WRITES, parsed
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import row_encoder
 
@@ -100,7 +101,7 @@ class MysqlSession:
         if plan.read_only or presumes_read(plan):
             settings.append(f"@@SESSION.{'tx' if self.wire.mariadb else 'transaction'}_read_only = 1")
         # Not for EXPLAIN, whose plan the limit would change.
-        if not plan.writes and parsed(plan).keyword in QUERIES:
+        if not plan.writes and plan.analysis.keyword in QUERIES:
             settings.append(f"sql_select_limit = {limits.max_rows + 1}")
         else:
             settings.append(f"sql_select_limit = {2**64 - 1}")  # The server's own would cut rows unseen.
@@ -115,9 +116,9 @@ class MysqlSession:
 
     async def prepare(self, plan: ExecutionPlan, sql: str) -> Prepared | None:
         """None for SQL that the server runs only as text."""
-        statement = parsed(plan)
+        statement = plan.analysis
         # The read-only guard and the write limits rely on how its tokens were read.
-        if (plan.read_only or plan.limits) and re.search(r"""\\['"]""", sql):
+        if (plan.read_only or plan.limits) and statement.ambiguous_quotes:
             [(sql_mode,)] = await self.wire.fetch("SELECT @@SESSION.sql_mode")
             if re.search("ANSI_QUOTES|NO_BACKSLASH_ESCAPES", sql_mode):
                 reason = "under this sql_mode a backslash before a quote is ambiguous; double the quote"
@@ -184,12 +185,11 @@ def presumes_read(plan: ExecutionPlan) -> bool:
 
     That refuses it before it starts if a function writes. A report is spared, since it may show the setting.
     """
-    return plan.mode is Mode.READ and bool(plan.limits or parsed(plan).keyword not in REPORTS)
+    return plan.mode is Mode.READ and bool(plan.limits or plan.analysis.keyword not in REPORTS)
 
 
 def _literal(value: str) -> str:
-    """In hexadecimal, text means the same under every sql_mode."""
-    return value if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value) else f"_utf8mb4 x'{value.encode().hex()}'"
+    return value if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value) else DIALECT.literal(value)
 
 
 def _refused(reason: str) -> ToolError:

@@ -14,7 +14,6 @@ from asyncmy.errors import MySQLError
 from toolbox_mcp.plugin import ToolError, Write
 from toolbox_mcp.sources.mysql.driver.errors import code_and_text
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Outcome
-from toolbox_mcp.sources.mysql.statements import parsed
 from toolbox_mcp.sources.sql.errors import WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.transaction import Transaction
@@ -38,7 +37,7 @@ class MysqlTransaction(Transaction):
     def __init__(self, wire: MysqlWire, plan: ExecutionPlan, write: Write) -> None:
         super().__init__(plan.limits)
         self._wire = wire
-        self._statement = parsed(plan)
+        self._statement = plan.analysis
         self._autocommit = plan.mode is Mode.AUTOCOMMIT
         self._write = write
         write.sent()
@@ -54,7 +53,7 @@ class MysqlTransaction(Transaction):
             self._write.committed()
             return None
         if self.limits.counted:
-            self.changed = _rows_changed(self._statement.kinds, self._wire.outcomes)
+            self.changed = _rows_changed(self._statement.row_counts, self._wire.outcomes)
         await (self._commit() if wanted and self.commits else self._roll_back())
         return WriteRefused(self.refusal) if self.refusal else None
 
@@ -103,7 +102,7 @@ class MysqlTransaction(Transaction):
 
 
 def _rows_changed(kinds: Iterable[str], outcomes: Iterable[Outcome]) -> int:
-    """The total of statements of these `MysqlStatement.kinds`. A last comment has an outcome of its own."""
+    """The total of statements of these `Analysis.row_counts`. A last comment has an outcome of its own."""
     return sum(map(_changed, chain(kinds, repeat("")), outcomes))
 
 

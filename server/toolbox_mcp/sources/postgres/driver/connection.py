@@ -25,7 +25,6 @@ from toolbox_mcp.sources.postgres.driver.session import (
 )
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.postgres.options import PostgresOptions
-from toolbox_mcp.sources.postgres.statements import outlives_reset
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.errors import WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
@@ -226,7 +225,7 @@ class PostgresConnection:
             commits = False
         steps = ["COMMIT" if commits else "ROLLBACK"] if reply.in_transaction else []
         ran = not _needs_own_transaction(reply)
-        retires = ran and plan.analysis.changes_session and outlives_reset(plan.sql)
+        retires = ran and plan.analysis.outlives_reset
         if not commits or plan.caller_written or plan.analysis.changes_session or reply.settings_changed:
             self._prepared.clear()
             steps.append(self.session.reset)

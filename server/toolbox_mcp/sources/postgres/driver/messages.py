@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from struct import Struct, unpack_from
 
 from toolbox_mcp.plugin import SourceError, ToolError
-from toolbox_mcp.sources.postgres.placeholders import RECIPE
+from toolbox_mcp.sources.postgres.analysis import RECIPE
 from toolbox_mcp.sources.sql.errors import QueryError
 
 _INT32 = Struct("!i")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, statement
 from toolbox_mcp.sources.postgres.options import PostgresOptions
 
@@ -93,7 +94,7 @@ def plan_session(
     if server.encoding == "SQL_ASCII" and options.stored_encoding:
         client["client_encoding"], encoding = options.stored_encoding
     claims = [
-        f"pg_catalog.set_config({_literal(name)}, ${number}, true)"
+        f"pg_catalog.set_config({DIALECT.literal(name)}, ${number}, true)"
         for number, name in enumerate(claim_settings, 1)
     ]
     modes = {}
@@ -120,21 +121,16 @@ def plan_session(
 
 
 def _begin(command: str, modes: Mapping[str, str]) -> list[bytes]:
-    commands = [command, *(f"SET LOCAL {name} = {_literal(value)}" for name, value in modes.items())]
+    commands = [command, *(f"SET LOCAL {name} = {DIALECT.literal(value)}" for name, value in modes.items())]
     return list(map(statement, commands))
 
 
 def _assignments(settings: Mapping[str, str], *, local: bool) -> list[str]:
     return [
-        f"pg_catalog.set_config({_literal(name)}, {_literal(value)}, {local})"
+        f"pg_catalog.set_config({DIALECT.literal(name)}, {DIALECT.literal(value)}, {local})"
         for name, value in settings.items()
     ]
 
 
 def _select(columns: Sequence[str]) -> str:
     return f"SELECT {', '.join(columns)}" if columns else ""
-
-
-def _literal(text: str) -> str:
-    """A string that reads the same whatever a caller has set the encoding and quoting rules to."""
-    return "E'" + re.sub(r"[^A-Za-z0-9_., /-]", lambda match: f"\\U{ord(match[0]):08x}", text) + "'"

@@ -1,0 +1,185 @@
+"""The allow-list for read-only sources, and what else a statement's tokens tell.
+
+The server's own parser has the last word, when the driver checks that a prepared read returns columns.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions
+from toolbox_mcp.sources.sql.dialect import MOST_TOKENIZED, Dialect, analyze_tokens
+from toolbox_mcp.sources.sql.lexer import Tokens, places_of, unquoted
+
+MAX_LENGTH = 64 * 1024
+
+QUERIES = {"SELECT", "WITH", "TABLE", "VALUES", "("}
+REPORTS = {"SHOW", "EXPLAIN", "DESCRIBE", "DESC"}
+ROW_WRITES = {"INSERT", "REPLACE", "UPDATE", "DELETE"}
+TRANSACTIONAL = {*QUERIES, *ROW_WRITES, "DO", "LOAD"}
+_DDL = {"CREATE", "ALTER", "RENAME", "TRUNCATE", "DROP", "GRANT", "REVOKE"}
+
+_REFUSED_WORDS = {"INTO", "OUTFILE", "DUMPFILE"}
+_REFUSED_PHRASES = ("FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "NEXT VALUE FOR")
+_SUSPECT = {*_REFUSED_WORDS, *ROW_WRITES, "FOR", "LOCK", "NEXT", "["}
+_REFUSED_FUNCTION = re.compile(
+    r"LOAD_FILE|GET_LOCK|NEXTVAL|SETVAL|SYS_EXEC|SYS_EVAL"
+    r"|(SERVICE_GET|GROUP_REPLICATION|ASYNCHRONOUS_CONNECTION|AUDIT_LOG|KEYRING|VERSION_TOKENS|SPIDER)_\w+"
+)
+_SKIPPED = re.compile(
+    r"""(?> [ \t-\r]
+          | (?: \# | --(?=[\x01- \x7f]|\Z) ) [^\n]*
+          | /\*(?![!+]|M!) .*? \*/    # The server runs what is in /*! */ and /*M! */.
+          | /\*\+ (?: [^'"`*] | (['"`]) [\w ,=.]* \1 )* \*/    # In a hint, quotes can hide its end.
+        )*""",
+    re.DOTALL | re.VERBOSE,
+)
+_SPACE_IN_WORD = re.compile(r"""(?!['"`])\S*+\s""")
+_NAME = re.compile(r"[\w$\x80-\uffff]++")
+_QUOTED_NAME = re.compile(r"`((?:[^`]|``)++)`")
+_CALLED = re.compile(rf"(?<![\w$\x80-\uffff])({_NAME.pattern})\s*+\(")
+_TOO_LONG = f"it is longer than the {MAX_LENGTH} characters that can be checked"
+
+
+def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) -> Analysis:
+    if len(sql) > (MOST_TOKENIZED if tables else MAX_LENGTH):
+        analysis = _unreadable(sql, _TOO_LONG)
+    else:
+        analysis = analyze_tokens(_judge, dialect, sql, lists, tables)
+    text = sql.lower()
+    return replace(
+        analysis,
+        asks_if_read_only="tx_read_only" in text or "transaction_read_only" in text,
+        ambiguous_quotes="\\'" in sql or '\\"' in sql,
+    )
+
+
+def names_in(sql: str) -> frozenset[str]:
+    """Whatever may be a name, in strings and comments too."""
+    return frozenset((*_NAME.findall(sql), *(name.replace("``", "`") for name in _QUOTED_NAME.findall(sql))))
+
+
+def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
+    if reason := _why_unreadable(sql, tokens):
+        return _unreadable(sql, reason)
+    spans = tokens.statements()
+    while spans and not spans[-1]:
+        spans.pop()
+    if not spans:
+        return Analysis.invalid("there is no statement in the SQL")
+    words = tokens.words[: spans[-1].stop]
+    keyword, several = words[0], len(spans) > 1
+    kind = dialect.kinds.get(dialect.verb_of(words), Kind.OTHER)
+    analysis = Analysis(
+        kind=kind,
+        keyword=keyword,
+        several=several,
+        placeholders=len(tokens.placeholders),
+        writes="it holds more than one statement" if several else _why_no_read(words),
+        # A reset undoes what the other kinds can do to a session, but not USE or SET ROLE.
+        changes_session=several or kind in (Kind.CALL, Kind.OTHER),
+        atomic=not several and _is_atomic_ddl(words),
+    )
+    return _with_writes(analysis, sql, tokens, spans) if analysis.writes else analysis
+
+
+def _why_unreadable(sql: str, tokens: Tokens) -> str | None:
+    if len(sql) > MAX_LENGTH:
+        return _TOO_LONG
+    if tokens.unclosed:
+        return "it has an unclosed quote or comment"
+    # Whether a space beyond ASCII parts two words depends on the character set.
+    odd_space = not sql.isascii() and any(map(_SPACE_IN_WORD.match, tokens.texts))
+    if odd_space or not all(map(_SKIPPED.fullmatch, set(tokens.gaps))):
+        return "it has a comment or space that the server may read as code, such as /*! */"
+    return None
+
+
+def _unreadable(sql: str, reason: str) -> Analysis:
+    first = re.match(r"\s*([A-Za-z]+)\s", sql[:200])
+    keyword = first[1].upper() if first else ""
+    return replace(Analysis.unreadable(reason), keyword=keyword, several=True, autocommits=True)
+
+
+def _why_no_read(words: Sequence[str]) -> str | None:
+    if words[0] not in QUERIES and words[0] not in REPORTS:
+        return f"it begins with {words[0][:40]}, and only SELECT, SHOW, DESCRIBE and EXPLAIN are allowed"
+    for at in places_of(words, _SUSPECT):
+        before, word, text = words[at - 1], words[at], " ".join(words[at : at + 4]) + " "
+        if word == "[":
+            return "it contains [, which quotes a name under MariaDB's MSSQL mode; use backticks"
+        # INSERT() and REPLACE() are string functions, and t.into is a column.
+        is_function = text.startswith(("INSERT ( ", "REPLACE ( "))
+        writes = words[0] == "WITH" and word in ROW_WRITES and before == ")" and not is_function
+        if writes or (word in _REFUSED_WORDS and before != "."):
+            return f"it contains {word}"
+        for phrase in _REFUSED_PHRASES:
+            if text.startswith(f"{phrase} "):
+                return f"it contains {phrase}"
+    return _refused_call(_before_brackets(words, words))
+
+
+def _before_brackets(words: Sequence[str], texts: Sequence[str]) -> list[str]:
+    return [unquoted(texts[at - 1]) for at in places_of(words, {"("}) if at]
+
+
+def _refused_call(functions: Iterable[str]) -> str | None:
+    return next((f"it calls {name}()" for name in functions if _REFUSED_FUNCTION.fullmatch(name)), None)
+
+
+def _with_writes(analysis: Analysis, sql: str, tokens: Tokens, spans: Sequence[range]) -> Analysis:
+    """Adds what must be known to count its rows, or to roll it back."""
+    row_counts, targets = [], set[str]()
+    uncountable = irreversible = None
+    for span in spans:
+        words = tokens.words[span.start : span.stop]
+        first = words[0][:40] if words else "an empty statement"
+        row_counts.append(rule := _row_count(words) if first in ROW_WRITES else "SELECT")
+        if first not in {*QUERIES, *ROW_WRITES, "DO"}:
+            irreversible = irreversible or f"it contains {first}"
+            continue
+        if rule == "SELECT":
+            uncountable = uncountable or ("it contains DO" if first == "DO" else _why_no_read(words))
+        elif rule == "REPLACE" and "RETURNING" in words:
+            uncountable = "with RETURNING the server does not say how many rows REPLACE deletes"
+        head = tokens.pieces(span[: _end_of_targets(words)] if first in ROW_WRITES else span)
+        targets |= {*map(unquoted, head[::2]), *names_in("".join(head))}
+    functions = _before_brackets(tokens.words, tokens.texts)
+    lasting = (name for name in map(str.upper, functions) if name not in ("NEXTVAL", "GET_LOCK", "LOAD_FILE"))
+    irreversible = _refused_call(lasting) or irreversible
+    if "OUTFILE" in tokens.words or "DUMPFILE" in tokens.words:
+        irreversible = "it writes a file"
+    return replace(
+        analysis,
+        functions=tuple({*functions, *_CALLED.findall(sql)}),
+        mentions=Mentions(relations=names_in(sql), targets=frozenset(targets)),
+        uncountable=irreversible or uncountable,
+        irreversible=irreversible,
+        row_counts=tuple(row_counts),
+        autocommits=analysis.several or analysis.keyword not in TRANSACTIONAL,
+    )
+
+
+def _row_count(words: Sequence[str]) -> str:
+    phrases = (words[at - 1 : at + 3] for at in places_of(words, {"DUPLICATE"}))
+    if words[0] != "INSERT" or ["ON", "DUPLICATE", "KEY", "UPDATE"] not in phrases:
+        return words[0]
+    return "UPSERT IGNORE" if "IGNORE" in words[:3] else "UPSERT"
+
+
+def _end_of_targets(words: Sequence[str]) -> int:
+    depth = 0
+    for at, word in enumerate(words):
+        ends = word in ("SET", "WHERE", "SELECT", "VALUES") and words[at - 1] not in (".", "@")
+        if not depth and (ends or (word == "(" and words[0] in ("INSERT", "REPLACE"))):
+            return at
+        depth += (word == "(") - (word == ")")
+    return len(words)
+
+
+def _is_atomic_ddl(words: list[str]) -> bool:
+    """MariaDB works through a list of tables or accounts one by one, and OR REPLACE drops first."""
+    of_accounts = words[0] in ("GRANT", "REVOKE") or words[1:2] in (["USER"], ["ROLE"])
+    listed = (of_accounts or words[0] == "DROP") and "," in words
+    return words[0] in _DDL and not listed and words[1:3] != ["OR", "REPLACE"]

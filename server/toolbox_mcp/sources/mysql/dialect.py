@@ -1,0 +1,48 @@
+"""How the SQL of MySQL and MariaDB is written."""
+
+from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES, analyze
+from toolbox_mcp.sources.sql.analysis import Kind
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.lexer import Syntax
+from toolbox_mcp.sources.sql.lists import ListSupport
+
+
+def _literal(text: str) -> str:
+    """In hexadecimal, text means the same under every sql_mode."""
+    return f"_utf8mb4 x'{text.encode().hex()}'"
+
+
+DIALECT = Dialect(
+    name="mysql",
+    title="MySQL",
+    syntax=Syntax(
+        string_quotes="'\"",
+        name_quotes="`",
+        backslash_escapes=True,
+        # The server runs what is in /*! */, so only its two ends are skipped.
+        comments=(r"(?:#|--(?=[\x01- \x7f]|\Z))[^\n]*", r"/\*M?![0-9]*", r"\*/(?!\*)", r"/\*.*?\*/"),
+        placeholder=r"\?",
+        operators=("\\N",),  # NULL, which needs no space after it.
+    ),
+    kinds={
+        **dict.fromkeys(QUERIES, Kind.QUERY),
+        **dict.fromkeys(REPORTS, Kind.REPORT),
+        **dict.fromkeys(ROW_WRITES, Kind.ROW_WRITE),
+        **dict.fromkeys(("CALL", "DO"), Kind.CALL),
+    },
+    placeholder="?",
+    escapes=("backticks",),
+    literal=_literal,
+    default_schema="",
+    lists=ListSupport(
+        "column IN (SELECT item FROM JSON_TABLE(?, '$[*]' COLUMNS (item {element} PATH '$')) AS list); "
+        "to compare it whole with JSON, write JSON_EXTRACT(?, '$')",
+        # MariaDB's JSON is text with this collation. MySQL's own type never equals a bound text.
+        json_columns="SELECT table_name AS name FROM information_schema.columns "
+        "WHERE table_schema = DATABASE() AND column_name = ? "
+        "AND data_type = 'longtext' AND collation_name = 'utf8mb4_bin'",
+        # Only MariaDB has these. JSON_EXTRACT gives it text with spaces, and gives MySQL its own type.
+        compact_json=("JSON_COMPACT", "JSON_QUERY"),
+    ),
+    analyzer=analyze,
+)

@@ -1,0 +1,41 @@
+"""How PostgreSQL's SQL is written."""
+
+import re
+
+from toolbox_mcp.sources.postgres.analysis import analyze
+from toolbox_mcp.sources.sql.analysis import Kind
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.lexer import Syntax
+from toolbox_mcp.sources.sql.lists import ListSupport
+
+
+def _literal(text: str) -> str:
+    """Escaped, so that neither the session's encoding nor its quoting rules matter."""
+    return "E'" + re.sub(r"[^A-Za-z0-9_., /-]", lambda match: f"\\U{ord(match[0]):08x}", text) + "'"
+
+
+DIALECT = Dialect(
+    name="postgres",
+    title="PostgreSQL",
+    syntax=Syntax(
+        escape_strings=True,
+        dollar_quotes=True,
+        comments=(r"--[^\n\r]*",),
+        nested_comments=True,
+        placeholder=r"\$[0-9]+",
+        operators=("::", "=>", "#>", "#>>", "@>", "<@", "<->", "<#>", "~*", "!~", "!~*", "~=", "<<=", ">>="),
+    ),
+    kinds={
+        "Select": Kind.QUERY,
+        **dict.fromkeys(("Explain", "VariableShow"), Kind.REPORT),
+        **dict.fromkeys(("Insert", "Update", "Delete", "Merge"), Kind.ROW_WRITE),
+        **dict.fromkeys(("Call", "Do"), Kind.CALL),
+    },
+    placeholder="$1",
+    escapes=("double-quotes", "single-quotes"),
+    literal=_literal,
+    folds_case=True,
+    default_schema="public",
+    lists=ListSupport("column = ANY($1), or column <> ALL($1)"),
+    analyzer=analyze,
+)

@@ -1,0 +1,72 @@
+"""Splits SQL into statements, so that each binds its own values, and tells what they do.
+
+Nothing here guards anything: the authorizer judges each statement as SQLite itself parses it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Step
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.lexer import Tokens
+from toolbox_mcp.sources.sqlite.authorizer import pragma_reads
+
+_REVERSIBLE = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX"}
+_WRITING = {*_REVERSIBLE, "ATTACH", "VACUUM", "INSERT", "REPLACE", "UPDATE", "DELETE"}
+_TRIGGER = re.compile(r"(EXPLAIN (QUERY PLAN )?)?CREATE (TEMP(ORARY)? )?TRIGGER ")
+
+
+def judge(dialect: Dialect, _sql: str, tokens: Tokens) -> Analysis:
+    if named := [tokens.texts[at] for at, number in tokens.placeholders.items() if number is None]:
+        return Analysis.invalid(f"{named[0]} is a named placeholder; values bind in order, to ?, ?1 or $1")
+    if not (spans := list(_statements(tokens))):
+        return Analysis.invalid("there is no statement in the SQL")
+    steps = tuple(_step(tokens, span) for span in spans)
+    statements = [tokens.words[span.start : span.stop] for span in spans]
+    verbs = list(map(dialect.verb_of, statements))
+    if verbs[0] == "BEGIN" and verbs[-1] in ("COMMIT", "END"):
+        statements = statements[1:-1]
+    others = [
+        words[0] for words in statements if not (words[0] in dialect.kinds or _is_reading_pragma(words))
+    ]
+    return Analysis(
+        kind=dialect.kinds.get(verbs[0], Kind.OTHER),
+        keyword=steps[0].keyword,
+        several=len(steps) > 1,
+        steps=steps,
+        placeholders=max(step.placeholders for step in steps),
+        writes=next((f"it contains {verb}" for verb in verbs if verb in _WRITING), None),
+        uncountable=f"it contains {others[0]}" if others else None,
+        irreversible=next((f"it contains {each}" for each in others if each not in _REVERSIBLE), None),
+    )
+
+
+def _statements(tokens: Tokens) -> Iterator[range]:
+    """A trigger is one statement, up to the END that follows a semicolon."""
+    words, trigger = tokens.words, None
+    for span in filter(None, tokens.statements()):
+        if trigger is None and _TRIGGER.match(" ".join(words[at] for at in span[:7])):
+            trigger = span.start
+        elif trigger is None:
+            yield span
+        elif len(span) == 1 and words[span.start] == "END":
+            yield range(trigger, span.stop)
+            trigger = None
+    if trigger is not None:
+        yield range(trigger, len(words))
+
+
+def _step(tokens: Tokens, span: range) -> Step:
+    numbers = {at: tokens.placeholders[at] or 0 for at in span if at in tokens.placeholders}
+    pieces = tokens.pieces(span)
+    for at, number in numbers.items():
+        if tokens.texts[at].startswith("$"):  # SQLite would number $2 by where it first appears.
+            pieces[2 * (at - span.start)] = f"?{number}"
+    return Step("".join(pieces), tokens.words[span.start], max(numbers.values(), default=0))
+
+
+def _is_reading_pragma(words: Sequence[str]) -> bool:
+    if words[0] != "PRAGMA" or len(words) < 2:
+        return False
+    name, *value = words[3:] if len(words) > 3 and words[2] == "." else words[1:]
+    return pragma_reads(name, value[0] if value else None)
