@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from toolbox_mcp.catalog.problems import FieldPath, models_in, suggestion
 from toolbox_mcp.plugin import (
@@ -16,7 +16,7 @@ from toolbox_mcp.plugin import (
     ToolType,
 )
 from toolbox_mcp.plugin.package import installed_plugins
-from toolbox_mcp.sources.registry import NATIVE_SOURCES, plugin_sources, source_origin
+from toolbox_mcp.sources.registry import NATIVE_SOURCES
 
 
 def _plugins() -> list[Plugin]:
@@ -35,6 +35,21 @@ def delegated_type() -> SourceType[Any]:
     from toolbox_mcp.sources.delegated import SOURCE
 
     return SOURCE
+
+
+def plugin_sources() -> dict[str, SourceType[Any]]:
+    return {name: each for plugin in _plugins() for name, each in plugin.sources.items()}
+
+
+def source_origin(name: str) -> Literal["native", "plugin", "delegated"] | None:
+    """Who serves a type here; None if nobody does. A plugin may take over a delegated name."""
+    if name in NATIVE_SOURCES:
+        return "native"
+    if name in plugin_sources():
+        return "plugin"
+    from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
+
+    return "delegated" if name in SOURCE_TYPES else None
 
 
 def source_type(name: str) -> SourceType[Any]:

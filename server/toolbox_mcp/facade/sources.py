@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolbox_mcp.catalog.load.files import prebuilt_documents
+from toolbox_mcp.catalog.types import source_origin
 from toolbox_mcp.embeddings import NATIVE_MODEL_TYPE
 from toolbox_mcp.embeddings import OpenAIModelConfig as OpenAIModelConfig
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
-from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names, source_origin
+from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names
 
 SQL_TYPES = native_names(lambda each: each.sql)
 TLS_TYPES = native_names(lambda each: each.tls)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 import msgspec
 
@@ -114,13 +114,21 @@ def _add_last_good(status: DefinitionStatus, edit: Edit, snapshot: Snapshot) -> 
             status.message += "; its last good version is still served"
 
 
+@runtime_checkable
+class _HasLogin(Protocol):
+    """The configuration of a source that logs in."""
+
+    user: str | None
+
+
 def _fail(status: DefinitionStatus, reason: str, message: str) -> None:
     status.state, status.reason, status.message = "failed", reason, message
 
 
 def _add_source_health(status: DefinitionStatus, live: LiveSource) -> None:
     status.warnings += live.warnings
-    status.login = str(getattr(live.entry.config, "user", None) or "")
+    if isinstance(config := live.entry.config, _HasLogin):
+        status.login = str(config.user or "")
     if live.failure:
         _fail(status, live.failure.reason, live.failure.detail)
     elif not live.checked:

@@ -1,24 +1,23 @@
-"""The one table of native source types, and who serves a type of any other name.
+"""The one table of native source types.
 
-A new engine is a package beside this module and a line in the table. Reading the table imports no engine.
+A new engine is a package of its name beside this module, and a line in the table, which imports no engine.
 """
 
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from toolbox_mcp.plugin import SourceType
-from toolbox_mcp.plugin.package import installed_plugins
 
 
 @dataclass(frozen=True, slots=True)
 class NativeSource:
     """What the server and the operator know of a type without importing it."""
 
-    package: str
-    """The package beside this module that defines the type as `SOURCE`."""
+    module: str
+    """It defines the type as `SOURCE`, and is a package beside this one or a module in such a package."""
     sql: bool = False
     """It has the tool types `<name>-sql` and `<name>-execute-sql`, and gives values exactly."""
     schema: bool = False
@@ -33,15 +32,15 @@ class NativeSource:
     """The field that names its local file, or `:memory:`."""
 
     def load(self) -> SourceType[Any]:
-        source: SourceType[Any] = importlib.import_module(f"{__package__}.{self.package}").SOURCE
+        source: SourceType[Any] = importlib.import_module(f"{__package__}.{self.module}").SOURCE
         return source
 
 
 NATIVE_SOURCES: Mapping[str, NativeSource] = {
     "postgres": NativeSource("postgres", sql=True, schema=True, prebuilt=True, tls=True, managed_logins=True),
     "mysql": NativeSource("mysql", sql=True, schema=True, prebuilt=True, tls=True, managed_logins=True),
-    "sqlite": NativeSource("sqlite", sql=True, schema=True, prebuilt=True, file_field="database"),
-    "duckdb": NativeSource("duckdb", sql=True, schema=True, prebuilt=True, file_field="database"),
+    "sqlite": NativeSource("sqlite.database", sql=True, schema=True, prebuilt=True, file_field="database"),
+    "duckdb": NativeSource("duckdb.database", sql=True, schema=True, prebuilt=True, file_field="database"),
     "http": NativeSource("http"),
 }
 
@@ -56,25 +55,10 @@ PREBUILT_NAMES = native_names(lambda each: each.prebuilt)
 
 def prebuilt_text(name: str) -> str:
     """The tools.yaml of one of PREBUILT_NAMES, with its variables unexpanded."""
-    return (Path(__file__).parent / NATIVE_SOURCES[name].package / "prebuilt.yaml").read_text("utf-8")
+    return (Path(__file__).parent / name / "prebuilt.yaml").read_text("utf-8")
 
 
 def explore_text(name: str, source: str) -> str:
     """The toolset `explore`, on a source of one of PREBUILT_NAMES."""
     text = (Path(__file__).parent / "sql" / "explore.yaml").read_text("utf-8")
     return text.replace("ENGINE", name).replace("SOURCE", source)
-
-
-def plugin_sources() -> dict[str, SourceType[Any]]:
-    return {name: each for plugin in installed_plugins().loaded for name, each in plugin.sources.items()}
-
-
-def source_origin(name: str) -> Literal["native", "plugin", "delegated"] | None:
-    """Who serves a type here; None if nobody does. A plugin may take over a delegated name."""
-    if name in NATIVE_SOURCES:
-        return "native"
-    if name in plugin_sources():
-        return "plugin"
-    from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
-
-    return "delegated" if name in SOURCE_TYPES else None

@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 from tests.support.wire import STATELESS, TOOLBOX, Wire
 from toolbox_mcp.plugin import Call, Limits
 from toolbox_mcp.plugin.footprint import Trail
-from toolbox_mcp.sources.sql.commenter import comment_for
+from toolbox_mcp.sources.sql.database import comment_for
 
 
 @pytest.fixture(scope="module")

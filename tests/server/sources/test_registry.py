@@ -3,10 +3,12 @@ import sys
 
 import pytest
 
+from toolbox_mcp.catalog import types
+from toolbox_mcp.catalog.types import source_origin
 from toolbox_mcp.plugin import Plugin
 from toolbox_mcp.plugin.package import InstalledPlugins
 from toolbox_mcp.sources import registry
-from toolbox_mcp.sources.registry import NATIVE_SOURCES, prebuilt_text, source_origin
+from toolbox_mcp.sources.registry import NATIVE_SOURCES, prebuilt_text
 
 
 @pytest.mark.parametrize("name", NATIVE_SOURCES)
@@ -29,5 +31,5 @@ def test_a_plugin_takes_over_a_delegated_name_but_no_native_one(monkeypatch):
     names = ("postgres", "clickhouse", "mongodb", "abacus")
     assert [source_origin(name) for name in names] == ["native", "delegated", "delegated", None]
     plugin = Plugin(sources=dict.fromkeys(["postgres", "clickhouse"], NATIVE_SOURCES["sqlite"].load()))
-    monkeypatch.setattr(registry, "installed_plugins", lambda: InstalledPlugins([plugin], []))
+    monkeypatch.setattr(types, "installed_plugins", lambda: InstalledPlugins([plugin], []))
     assert [source_origin(name) for name in names] == ["native", "plugin", "delegated", None]

@@ -73,7 +73,9 @@ def check_tool(
 
 def is_http_get(config: ToolConfig) -> bool:
     """Such a tool is taken to change no rows, though that is too weak a promise to call it read-only."""
-    return config.type == "http" and getattr(config, "method", None) == "GET"
+    from toolbox_mcp.sources.http.config import HttpToolConfig  # Most catalogs never need it.
+
+    return isinstance(config, HttpToolConfig) and config.method == "GET"
 
 
 def _reject_without_source(body: Mapping[str, Any], missing: Finding) -> None:

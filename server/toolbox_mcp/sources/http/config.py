@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import BeforeValidator, Field
 
-from toolbox_mcp.plugin import Duration, Parameter, Secret, SourceConfig, Text, ToolConfig
+from toolbox_mcp.plugin import ConfigError, Duration, Parameter, Secret, SourceConfig, Text, ToolConfig
 from toolbox_mcp.plugin.parameters import Item, ParameterType
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
@@ -90,3 +91,14 @@ class HttpToolConfig(ToolConfig):
         """A POST that only searches can say so with readOnlyHint."""
         is_search = self.method == "POST" and self.annotations and self.annotations.read_only_hint
         return not (self.method in SAFE_METHODS or is_search)
+
+
+def base_url(config: HttpSourceConfig) -> SplitResult:
+    try:
+        base = urlsplit(config.base_url.strip())
+        if base.scheme in ("http", "https") and base.hostname and base.port != 0:
+            base.hostname.encode("idna")
+            return base._replace(fragment="")
+    except ValueError:
+        pass
+    raise ConfigError("must be an http or https address, such as https://api.example.com/v1/", "baseUrl")

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote
 
 from toolbox_mcp.plugin import ArgumentError, BuildContext, Call, ConfigError, Rows, Secret, Tool, ToolError
 from toolbox_mcp.secrets import credentials_in, credentials_in_code, redacted, redacted_json
 from toolbox_mcp.sources.http.addresses import AddressRules
-from toolbox_mcp.sources.http.config import HttpSourceConfig, HttpToolConfig
+from toolbox_mcp.sources.http.config import HttpSourceConfig, HttpToolConfig, base_url
 from toolbox_mcp.sources.http.requests import CONTROL_CHARACTER, RequestPlan, absence_advice
 from toolbox_mcp.templates import AbsentValue, RenderError, Template, compile_field
 
@@ -26,17 +26,6 @@ _WORKS_IN = {
 }
 _SAMPLES = {"integer": 1, "float": 1.0, "boolean": True, "array": ["x"], "map": {"x": "x"}}
 _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
-
-
-def base_url(config: HttpSourceConfig) -> SplitResult:
-    try:
-        base = urlsplit(config.base_url.strip())
-        if base.scheme in ("http", "https") and base.hostname and base.port != 0:
-            base.hostname.encode("idna")
-            return base._replace(fragment="")
-    except ValueError:
-        pass
-    raise ConfigError("must be an http or https address, such as https://api.example.com/v1/", "baseUrl")
 
 
 def validate_source(config: HttpSourceConfig, context: BuildContext) -> None:

@@ -14,8 +14,7 @@ from yarl import URL
 from toolbox_mcp import reasons
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError, Write
 from toolbox_mcp.sources.http.addresses import AddressRules
-from toolbox_mcp.sources.http.config import SAFE_METHODS, HttpSourceConfig
-from toolbox_mcp.sources.http.definitions import base_url
+from toolbox_mcp.sources.http.config import SAFE_METHODS, HttpSourceConfig, base_url
 from toolbox_mcp.sources.http.replies import read_body, read_rows
 from toolbox_mcp.sources.http.requests import Request
 

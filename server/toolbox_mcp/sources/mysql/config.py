@@ -8,8 +8,7 @@ from pydantic import Field
 
 from toolbox_mcp.plugin import BuildContext, ConfigError, Duration, Secret, Text
 from toolbox_mcp.plugin.model import parse_duration
-from toolbox_mcp.sources.sql.config import SqlSourceConfig, TlsConfig, TlsMode
-from toolbox_mcp.sources.sql.tls import tls_context
+from toolbox_mcp.sources.sql.config import SqlSourceConfig, TlsConfig, TlsMode, tls_context
 
 _TLS_MODES: Mapping[str, TlsMode] = {
     "true": "verify-full",

@@ -14,19 +14,23 @@ from asyncmy.errors import MySQLError
 from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
 from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
-from toolbox_mcp.sources.mysql.column_grants import readable_columns
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, presumes_read
-from toolbox_mcp.sources.mysql.driver.errors import code_and_text, connect_error, query_error
-from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
-from toolbox_mcp.sources.mysql.introspection import login_warnings
+from toolbox_mcp.sources.mysql.driver.wire import (
+    MysqlWire,
+    Prepared,
+    code_and_text,
+    connect_error,
+    query_error,
+)
+from toolbox_mcp.sources.mysql.grants import login_warnings
 from toolbox_mcp.sources.mysql.verify import SchemaWatch, check_write_limits
+from toolbox_mcp.sources.sql.config import tls_context
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.tls import tls_context
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry import DatabaseLabels
 
@@ -42,6 +46,14 @@ _READ_ONLY = {"1290", "1792", "1836"}
 _NO_VERDICT = {"1205", "1213", "1317", "1969", "3024"}
 _HIDDEN_WRITE = "it writes from within a query"
 _DENIED = {"1142", "1143"}
+_DENIED_TABLE = re.compile(r"SELECT .*[`']([^`']+)[`']$")
+_READABLE = """
+SELECT table_schema, table_name, column_name FROM information_schema.columns
+WHERE table_name = _utf8mb4 x'{0}' AND find_in_set('select', privileges) AND table_schema IN (
+  SELECT table_schema FROM information_schema.column_privileges
+  WHERE table_name = _utf8mb4 x'{0}' AND privilege_type = 'SELECT')
+ORDER BY table_schema, ordinal_position LIMIT 4096
+"""
 
 
 class MysqlDatabase(Database):
@@ -124,10 +136,10 @@ class MysqlDatabase(Database):
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
-        grants = self._watch.grants
+        grants, is_first = self._watch.grants, self.fingerprint is None
         with suppress(BusyError):
             await self._pool.probe(self._probe)
-        if grants and grants != self._watch.grants:
+        if not is_first and grants != self._watch.grants:
             self._pool.clear()  # A connection keeps the global rights and the roles that it began with.
         return login_warnings(self._watch.grants, read_only=self._config.read_only)
 
@@ -164,7 +176,7 @@ class MysqlDatabase(Database):
     async def _explain_denial(self, denial: QueryError) -> QueryError:
         try:
             async with self._session(_GRANTS, _OWN_LIMITS) as session:
-                return with_readable(denial, await readable_columns(session.wire, str(denial)))
+                return with_readable(denial, await _readable_columns(session.wire, str(denial)))
         except ToolError:
             return denial
 
@@ -251,6 +263,15 @@ class MysqlDatabase(Database):
             if code == ER.NO_SUCH_THREAD:
                 return
         _log.warning("Source %s: could not make sure that a query has ended: %s", self._config.name, problem)
+
+
+async def _readable_columns(wire: MysqlWire, denial: str) -> dict[str, list[str]]:
+    """Those of the table that the server's message names, if the login may read some."""
+    tables: dict[str, list[str]] = {}
+    if match := _DENIED_TABLE.search(denial):
+        for schema, table, column in await wire.fetch(_READABLE.format(match[1].encode().hex())):
+            tables.setdefault(f"{schema}.{table}", []).append(column)
+    return tables
 
 
 def _binding_problem(prepared: Prepared | None, given: int) -> str:

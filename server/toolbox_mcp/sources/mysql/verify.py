@@ -12,7 +12,9 @@ from asyncmy.constants import FIELD_TYPE as TYPE
 from toolbox_mcp.plugin.footprint import Column, Footprint, JsonType
 from toolbox_mcp.sources.mysql.analysis import names_in
 from toolbox_mcp.sources.mysql.dialect import DIALECT
+from toolbox_mcp.sources.mysql.driver.connection import show_grants
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
+from toolbox_mcp.sources.mysql.grants import Grants
 from toolbox_mcp.sources.sql.analysis import Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
@@ -31,8 +33,6 @@ _GRANTS = {
     "TABLE_PRIVILEGES": "GRANTEE, TABLE_SCHEMA, TABLE_NAME, PRIVILEGE_TYPE",
 }
 _ROLES = "(SELECT COUNT(*) FROM information_schema.APPLICABLE_ROLES)"
-_PLAIN_GRANT = re.compile(r"GRANT .+? ON (?!FUNCTION |PROCEDURE |PACKAGE )")
-_SEES_PROCESSES = re.compile(r"GRANT .*\b(ALL PRIVILEGES|PROCESS)\b.* ON \*\.\* TO ")
 _IDLE_SECONDS = 9.0
 
 _BINARY_CHARSET = 63
@@ -83,8 +83,7 @@ class SchemaWatch:
     """Covers the source's database, and any other that a checked statement names."""
 
     def __init__(self, database: str) -> None:
-        self.grants: Sequence[str] = ()
-        """The lines of SHOW GRANTS."""
+        self.grants = Grants()
         self._database = database
         self._schemas = {database}
         self._sums: Sequence[Any] = ()
@@ -101,18 +100,18 @@ class SchemaWatch:
         Only SHOW GRANTS tells of roles and of rights to routines. Where a login has such, the two take turns.
         """
         idle = time.monotonic() - self._read_at > _IDLE_SECONDS
-        takes_turns = not all(map(_PLAIN_GRANT.match, self.grants))
+        takes_turns = bool(self.grants.roles or self.grants.on_routines or self.grants.other_lines)
         sums, grants_now = self._sums, idle and takes_turns and self._grants_are_next
         if not grants_now:
             [sums] = await wire.fetch(self._query())
         if grants_now or sums != self._sums or not idle:
-            self.grants = [line for line, *_ in await wire.fetch("SHOW GRANTS")]
+            self.grants = await show_grants(wire)
         self._sums, self._read_at, self._grants_are_next = sums, time.monotonic(), not grants_now
 
     def footprint(self, named: Footprint, prepared: Prepared | None) -> Footprint:
         """Raises QueryError for a right that the server checks only when the statement runs."""
         guarded = [name for name in named.reads if name.lower().startswith("information_schema.innodb_")]
-        if guarded and self.grants and not any(map(_SEES_PROCESSES.match, self.grants)):
+        if guarded and self._sums and not self.grants.has_global("PROCESS"):
             message = f"the login needs the PROCESS privilege to read {guarded[0]}"
             raise QueryError(message, "1227", suggests_drift=True)
         if not prepared:

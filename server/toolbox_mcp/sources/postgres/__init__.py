@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from toolbox_mcp.plugin import Source, SourceContext, SourceType
-from toolbox_mcp.sources.postgres.config import PostgresConfig
+from toolbox_mcp.sources.postgres.config import PostgresConfig, check_options
 from toolbox_mcp.sources.postgres.dialect import DIALECT
-from toolbox_mcp.sources.postgres.options import check_options
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.reports import report_tool_types
 from toolbox_mcp.sources.sql.tools import sql_tool_types

@@ -12,14 +12,19 @@ from typing import Any
 
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.sources.postgres.config import PostgresConfig
+from toolbox_mcp.sources.postgres.config import PostgresConfig, read_options
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error
-from toolbox_mcp.sources.postgres.driver.rows import collect_rows, rows_affected, short_result
 from toolbox_mcp.sources.postgres.driver.session import TERMINATE
-from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, claim_values
+from toolbox_mcp.sources.postgres.driver.values import (
+    as_argument,
+    as_array,
+    claim_values,
+    collect_rows,
+    rows_affected,
+    short_result,
+)
 from toolbox_mcp.sources.postgres.driver.wire import Reply
-from toolbox_mcp.sources.postgres.options import read_options
 from toolbox_mcp.sources.postgres.system_catalog import (
     SystemCatalog,
     login_warnings,

@@ -4,8 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.driver.messages import Fields, read_columns
-from toolbox_mcp.sources.postgres.driver.rows import RowEncoder
-from toolbox_mcp.sources.postgres.driver.values import BUILT_IN, TEXT, Codec, array_of, as_array
+from toolbox_mcp.sources.postgres.driver.values import BUILT_IN, TEXT, Codec, RowEncoder, array_of, as_array
 from toolbox_mcp.sources.sql.plan import Mode
 
 Fetch = Callable[[str, Fields], Awaitable[list[Fields]]]

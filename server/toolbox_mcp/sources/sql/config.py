@@ -1,10 +1,12 @@
-"""The fields that SQL sources and their tools have in common."""
+"""The fields that SQL sources and their tools have in common, and the TLS context that they give."""
 
+import ssl
+import tempfile
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from toolbox_mcp.plugin import Duration, Model, Parameter, Secret, SourceConfig, Text, ToolConfig
+from toolbox_mcp.plugin import ConfigError, Duration, Model, Parameter, Secret, SourceConfig, Text, ToolConfig
 
 TlsMode = Literal["disable", "prefer", "require", "verify-ca", "verify-full"]
 
@@ -73,3 +75,38 @@ class SqlToolConfig(DescribedToolConfig):
     template_parameters: tuple[Parameter, ...] = Field(
         (), description="Values written into the statement at {{.name}}. Restrict each one."
     )
+
+
+def tls_context(tls: TlsConfig) -> ssl.SSLContext | None:
+    """The context for `tls`, or None when it is disabled. Raises ConfigError for PEM that cannot be used."""
+    mode = tls.effective_mode
+    if mode == "disable":
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = mode == "verify-full"
+    # As in libpq, naming an authority makes `require` check it.
+    if mode == "prefer" or (mode == "require" and not tls.ca):
+        context.verify_mode = ssl.CERT_NONE
+    elif tls.ca:
+        try:
+            context.load_verify_locations(cadata=tls.ca)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise ConfigError("holds no certificate; give PEM text, not a file name", "tls", "ca") from None
+    else:
+        context.load_default_certs()
+    if tls.cert and tls.key:
+        _present(context, f"{tls.cert}\n{tls.key.get_secret_value()}")
+    return context
+
+
+def _present(context: ssl.SSLContext, pem: str) -> None:
+    # The ssl module reads keys only from a path. Only our user can read this file, and it is gone at once.
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(pem)
+        file.flush()
+        try:
+            context.load_cert_chain(file.name, password="")
+        except ssl.SSLError:
+            raise ConfigError(
+                "cert and key must be PEM text that belongs together, with no passphrase", "tls", "cert"
+            ) from None

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
+from urllib.parse import quote
 
-from toolbox_mcp import telemetry
+from toolbox_mcp import __version__, telemetry
 from toolbox_mcp.plugin import Call, Limits, Rows
 from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.sources import WatchedSource
-from toolbox_mcp.sources.sql.commenter import comment_for
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.pool import TURN
@@ -21,6 +21,8 @@ from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
+
+_LONGEST_CALLER = 256
 
 
 class Database(WatchedSource):
@@ -109,3 +111,18 @@ async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], c
         raise
     finally:
         QUERY_DURATION.observe(perf_counter() - began, database.labels + failure)
+
+
+def comment_for(system: str, call: Call, traceparent: str | None) -> str:
+    """The sqlcommenter prefix, which ties a line in a database's log to its caller, tool and trace."""
+    tags = {
+        "caller": call.trail.caller[:_LONGEST_CALLER],
+        "db.system.name": system,
+        "server": f"toolbox-mcp/{__version__}",
+        "tool.name": call.name,
+        "traceparent": traceparent,
+    }
+    # Values are percent-encoded, so none can end the comment.
+    encoded = {key: quote(value, safe="", errors="replace") for key, value in tags.items() if value}
+    pairs = ",".join(f"{key}='{value}'" for key, value in encoded.items())
+    return f"/*{pairs}*/ "

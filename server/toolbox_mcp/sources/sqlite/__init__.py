@@ -1,12 +1,1 @@
-"""The SQLite source type."""
-
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:
-    # The worker process imports this package too, and must not pay for the server's half.
-    if name != "SOURCE":
-        raise AttributeError(name)
-    from toolbox_mcp.sources.sqlite.database import SOURCE
-
-    return SOURCE
+"""The SQLite source type. Its worker imports this package too, so `SOURCE` is in `database.py`."""

@@ -3,7 +3,7 @@ import pytest
 import pytest_asyncio
 
 from toolbox_mcp.plugin import Sandbox, SourceContext
-from toolbox_mcp.sources.duckdb import SOURCE
+from toolbox_mcp.sources.duckdb.database import SOURCE
 
 
 @pytest.fixture(scope="module")

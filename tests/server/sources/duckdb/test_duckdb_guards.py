@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.embedded import run
 from toolbox_mcp.plugin import Sandbox, SourceContext, SourceError, ToolError
-from toolbox_mcp.sources.duckdb import SOURCE
+from toolbox_mcp.sources.duckdb.database import SOURCE
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

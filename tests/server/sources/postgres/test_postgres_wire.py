@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolbox_mcp.sources.postgres.driver.messages import read_rows
-from toolbox_mcp.sources.postgres.driver.rows import RowEncoder
-from toolbox_mcp.sources.postgres.driver.values import TEXT
+from toolbox_mcp.sources.postgres.driver.values import TEXT, RowEncoder
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)

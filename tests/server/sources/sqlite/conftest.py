@@ -1,7 +1,7 @@
 import pytest
 
 from toolbox_mcp.plugin import Sandbox, SourceContext
-from toolbox_mcp.sources.sqlite import SOURCE
+from toolbox_mcp.sources.sqlite.database import SOURCE
 
 
 @pytest.fixture

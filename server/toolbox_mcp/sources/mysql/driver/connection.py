@@ -12,19 +12,26 @@ from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, ToolError
 from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES
-from toolbox_mcp.sources.mysql.column_grants import refuse_unchecked
 from toolbox_mcp.sources.mysql.config import MysqlOptions
 from toolbox_mcp.sources.mysql.dialect import DIALECT
-from toolbox_mcp.sources.mysql.driver.errors import code_and_text, is_connection_lost, query_error
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction
 from toolbox_mcp.sources.mysql.driver.values import reader, shortest_float
-from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
+from toolbox_mcp.sources.mysql.driver.wire import (
+    MysqlWire,
+    Prepared,
+    code_and_text,
+    is_connection_lost,
+    query_error,
+)
+from toolbox_mcp.sources.mysql.grants import Grants, parse_grants
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import row_encoder
 
 _RESELECT_SECONDS = 5.0
 # No keyword is a statement of our own.
 _CHECKED_BY_COLUMN = {*QUERIES, *ROW_WRITES, "EXPLAIN", ""}
+# Looked for in the raw text, strings and comments included, so that no way of quoting can hide one.
+_UNCHECKED = re.compile("natural|using|checksum|handler|execute|prepare", re.IGNORECASE)
 # Variables that change by themselves, or that each call sets.
 _NOT_A_SETTING = re.compile(
     r"timestamp|rand_seed\d|statement_id|pseudo_thread_id|(warning|error)_count|(last_)?insert_id|identity"
@@ -124,7 +131,7 @@ class MysqlSession:
                 reason = "under this sql_mode a backslash before a quote is ambiguous; double the quote"
                 raise _refused(reason) if plan.read_only else ToolError(f"unable to execute query: {reason}")
         if statement.several or statement.keyword not in _CHECKED_BY_COLUMN:
-            await refuse_unchecked(self.wire, plan.sql)
+            await _refuse_unchecked(self.wire, plan.sql)
         try:
             prepared = await self.wire.prepare_statement(sql)
         except asyncio.CancelledError:
@@ -138,7 +145,7 @@ class MysqlSession:
                 as_text = not plan.read_only and statement.several and self._options.multi_statements
             if not as_text or is_connection_lost(error):
                 raise
-            await refuse_unchecked(self.wire, plan.sql)
+            await _refuse_unchecked(self.wire, plan.sql)
             await self.wire.fetch("DO 0")  # Or SHOW WARNINGS would show this error.
             return None
         # However the tokens were read, SELECT ... INTO and WITH ... DELETE return no columns.
@@ -178,6 +185,23 @@ class MysqlSession:
         if self.wire.alive and not (self.running or plan.analysis.changes_session):
             await self.wire.start_reset()
             self._clean = True
+
+
+async def show_grants(wire: MysqlWire) -> Grants:
+    return parse_grants(line for line, *_ in await wire.fetch("SHOW GRANTS"))
+
+
+async def _refuse_unchecked(wire: MysqlWire, sql: str) -> None:
+    """For SQL that is no prepared query or write, since only in those are column grants fully checked.
+
+    Elsewhere a join by name compares a denied column, CHECKSUM TABLE sums it, and HANDLER returns it.
+    """
+    found = _UNCHECKED.search(sql)
+    if found and (await show_grants(wire)).by_column:
+        raise ToolError(
+            "unable to execute query: the login may read only some columns, and the server would not check "
+            f"that in this statement, which contains {found[0].upper()}"
+        )
 
 
 def presumes_read(plan: ExecutionPlan) -> bool:

@@ -12,8 +12,7 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import ToolError, Write
-from toolbox_mcp.sources.mysql.driver.errors import code_and_text
-from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Outcome
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Outcome, code_and_text
 from toolbox_mcp.sources.sql.errors import WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.transaction import Transaction

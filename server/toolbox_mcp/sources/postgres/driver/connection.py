@@ -11,11 +11,10 @@ from time import monotonic
 from typing import Self
 
 from toolbox_mcp.plugin import Call, SourceError, ToolError, Write
-from toolbox_mcp.sources.postgres.config import PostgresConfig
+from toolbox_mcp.sources.postgres.config import PostgresConfig, PostgresOptions
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.login import Login, log_in
 from toolbox_mcp.sources.postgres.driver.messages import SYNC, UTF8, Fields, query_error, statement
-from toolbox_mcp.sources.postgres.driver.rows import rows_affected
 from toolbox_mcp.sources.postgres.driver.session import (
     INTRODUCTION,
     UNLOCK,
@@ -23,8 +22,8 @@ from toolbox_mcp.sources.postgres.driver.session import (
     SessionPlan,
     plan_session,
 )
+from toolbox_mcp.sources.postgres.driver.values import rows_affected
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
-from toolbox_mcp.sources.postgres.options import PostgresOptions
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.errors import WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode

@@ -16,8 +16,7 @@ import asyncpg
 from asyncpg import connect_utils, protocol
 
 from toolbox_mcp.plugin import SourceError
-from toolbox_mcp.sources.postgres.config import PostgresConfig
-from toolbox_mcp.sources.postgres.options import PostgresOptions
+from toolbox_mcp.sources.postgres.config import PostgresConfig, PostgresOptions
 from toolbox_mcp.sources.sql import errors
 
 _NO_CACHE = connect_utils._ClientConfiguration(None, 0, 0, 0)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolbox_mcp.sources.postgres.config import PostgresOptions
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, statement
-from toolbox_mcp.sources.postgres.options import PostgresOptions
 
 UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
 
