@@ -13,7 +13,7 @@ spec:
     shortNames:
     - tbpol
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -62,6 +62,7 @@ spec:
                   type: string
                   minLength: 1
                   maxLength: 253
+                nullable: true
               description:
                 description: Why the policy exists.
                 type: string
@@ -78,7 +79,7 @@ spec:
                   - effect
                   properties:
                     subjects:
-                      description: Callers that match any entry. Unset is everyone, even anonymous.
+                      description: Callers that match any entry. Allow rules need it; in a deny rule, unset is everyone.
                       type: array
                       minItems: 1
                       items:
@@ -87,21 +88,26 @@ spec:
                           authenticated:
                             description: True matches any verified caller, and false one with no token.
                             type: boolean
+                            nullable: true
                           authService:
-                            description: The AuthService that verified the token.
+                            description: The AuthService that verified the token. With several, claims and groups
+                              need it.
                             type: string
+                            nullable: true
                           claims:
                             description: Each claim has this value, or is a list that holds it.
                             type: object
                             minProperties: 1
                             additionalProperties:
                               type: string
+                            nullable: true
                           groups:
                             description: The caller is in one of these.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           serviceAccounts:
                             description: 'The caller is one of these: namespace/name or namespace/*.'
                             type: array
@@ -109,6 +115,8 @@ spec:
                             items:
                               type: string
                               pattern: ^[a-z0-9-]+/([a-z0-9.-]+|\*)$
+                            nullable: true
+                      nullable: true
                     targets:
                       description: Applies to whatever matches any entry. Unset is everything.
                       type: array
@@ -122,42 +130,51 @@ spec:
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           prompts:
                             description: Prompts by name; * is all.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           resources:
                             description: Resources and resource templates by name; * is all.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           toolsets:
                             description: Members of these toolsets, on whatever route; * is any.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           sources:
                             description: What runs on these; * is any.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           labels:
                             description: What has all these labels.
                             type: object
                             minProperties: 1
                             additionalProperties:
                               type: string
+                            nullable: true
                           readOnly:
                             description: Whether the server knows that it cannot write. Annotations do not count.
                             type: boolean
+                            nullable: true
+                      nullable: true
                     name:
                       description: 'Shown in audit records. Default: its position, from 0.'
                       type: string
+                      nullable: true
                     effect:
                       description: A matching deny beats every allow.
                       type: string
@@ -169,6 +186,7 @@ spec:
                         a deny rule matches and an allow rule does not.
                       type: string
                       maxLength: 2048
+                      nullable: true
           status:
             type: object
             properties:

@@ -13,7 +13,7 @@ spec:
     shortNames:
     - tbauth
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -69,12 +69,14 @@ spec:
                 description: 'Every request needs an Authorization: Bearer token from this or another such service.
                   Default false, and true for the kubernetes type.'
                 type: boolean
+                nullable: true
               scopesRequired:
                 description: Scopes that every token must have.
                 type: array
                 items:
                   type: string
                   pattern: ^[!#-\[\]-~]+$
+                nullable: true
               scopesAdvertised:
                 description: 'Scopes that clients should ask the provider for. Default: scopesRequired.'
                 type: array
@@ -90,6 +92,7 @@ spec:
               refuseIdTokens:
                 description: Accept a JWT only if it is marked as an access token. Default false.
                 type: boolean
+                nullable: true
               groupsClaim:
                 description: The claim that lists the caller's groups. Dots reach into nested claims. Default groups.
                 type: string

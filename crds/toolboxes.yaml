@@ -13,7 +13,7 @@ spec:
     shortNames:
     - tb
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -104,6 +104,7 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                    nullable: true
                   matchExpressions:
                     description: Tests that must all pass.
                     type: array
@@ -133,6 +134,9 @@ spec:
                           type: array
                           items:
                             type: string
+                          nullable: true
+                    nullable: true
+                nullable: true
               suspend:
                 description: Leave the pods and their catalog as they are, policies included. Default false.
                 type: boolean
@@ -324,7 +328,8 @@ spec:
                     additionalProperties:
                       type: string
               allowUnauthenticated:
-                description: Expose the Toolbox outside the cluster even though it asks for no token. Default false.
+                description: Go on without asking for a token, though the Toolbox is exposed or used to ask for
+                  one. Default false.
                 type: boolean
               configFrom:
                 description: Fields whose values come from Secrets, and reach no ConfigMap.
@@ -395,8 +400,9 @@ spec:
                     type: integer
                     minimum: 1
               access:
-                description: When no rule matches, Policy refuses. So does Open if an allow rule exists. Default
-                  Open.
+                description: 'When no rule matches, Policy refuses. So does Open if an allow rule exists. Default:
+                  Open until the Toolbox is exposed or its namespace has an AuthService or AccessPolicy, and Policy
+                  from then on.'
                 type: string
                 enum:
                 - Open
@@ -419,21 +425,26 @@ spec:
                           authenticated:
                             description: True matches any verified caller, and false one with no token.
                             type: boolean
+                            nullable: true
                           authService:
-                            description: The AuthService that verified the token.
+                            description: The AuthService that verified the token. With several, claims and groups
+                              need it.
                             type: string
+                            nullable: true
                           claims:
                             description: Each claim has this value, or is a list that holds it.
                             type: object
                             minProperties: 1
                             additionalProperties:
                               type: string
+                            nullable: true
                           groups:
                             description: The caller is in one of these.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           serviceAccounts:
                             description: 'The caller is one of these: namespace/name or namespace/*.'
                             type: array
@@ -441,6 +452,8 @@ spec:
                             items:
                               type: string
                               pattern: ^[a-z0-9-]+/([a-z0-9.-]+|\*)$
+                            nullable: true
+                      nullable: true
                     targets:
                       description: Applies to whatever matches any entry. Unset is everything.
                       type: array
@@ -454,42 +467,51 @@ spec:
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           prompts:
                             description: Prompts by name; * is all.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           resources:
                             description: Resources and resource templates by name; * is all.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           toolsets:
                             description: Members of these toolsets, on whatever route; * is any.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           sources:
                             description: What runs on these; * is any.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           labels:
                             description: What has all these labels.
                             type: object
                             minProperties: 1
                             additionalProperties:
                               type: string
+                            nullable: true
                           readOnly:
                             description: Whether the server knows that it cannot write. Annotations do not count.
                             type: boolean
+                            nullable: true
+                      nullable: true
                     name:
                       description: 'Shown in audit records. Default: its position, from 0.'
                       type: string
+                      nullable: true
                     requests:
                       description: How many calls fit in one period.
                       type: integer
@@ -499,6 +521,7 @@ spec:
                       description: The period. Default 1m.
                       type: string
                       pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                      nullable: true
                     per:
                       description: 'What gets a count of its own: caller, tool, both, or [] for one count. Default
                         caller.'
@@ -508,6 +531,8 @@ spec:
                         enum:
                         - caller
                         - tool
+                      nullable: true
+                nullable: true
               sharedState:
                 description: A Valkey or Redis server, so that rate limits and confirmations span replicas.
                 type: object
@@ -535,6 +560,7 @@ spec:
                     name:
                       description: 'Shown in refusals and audit records. Default: its position.'
                       type: string
+                      nullable: true
                     targets:
                       description: Screens whatever matches any entry. Unset is everything.
                       type: array
@@ -548,39 +574,47 @@ spec:
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           prompts:
                             description: Prompts by name; * is all.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           resources:
                             description: Resources and resource templates by name; * is all.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           toolsets:
                             description: Members of these toolsets, on whatever route; * is any.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           sources:
                             description: What runs on these; * is any.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           labels:
                             description: What has all these labels.
                             type: object
                             minProperties: 1
                             additionalProperties:
                               type: string
+                            nullable: true
                           readOnly:
                             description: Whether the server knows that it cannot write. Annotations do not count.
                             type: boolean
+                            nullable: true
+                      nullable: true
                     exempt:
                       description: Callers that the rule does not apply to.
                       type: array
@@ -590,21 +624,26 @@ spec:
                           authenticated:
                             description: True matches any verified caller, and false one with no token.
                             type: boolean
+                            nullable: true
                           authService:
-                            description: The AuthService that verified the token.
+                            description: The AuthService that verified the token. With several, claims and groups
+                              need it.
                             type: string
+                            nullable: true
                           claims:
                             description: Each claim has this value, or is a list that holds it.
                             type: object
                             minProperties: 1
                             additionalProperties:
                               type: string
+                            nullable: true
                           groups:
                             description: The caller is in one of these.
                             type: array
                             minItems: 1
                             items:
                               type: string
+                            nullable: true
                           serviceAccounts:
                             description: 'The caller is one of these: namespace/name or namespace/*.'
                             type: array
@@ -612,6 +651,8 @@ spec:
                             items:
                               type: string
                               pattern: ^[a-z0-9-]+/([a-z0-9.-]+|\*)$
+                            nullable: true
+                      nullable: true
                     applyTo:
                       description: arguments, results or both. Results include error text. Default results.
                       type: array
@@ -621,11 +662,13 @@ spec:
                         enum:
                         - arguments
                         - results
+                      nullable: true
                     maskColumns:
                       description: Columns and JSON fields, at any depth and in any case, whose values are hidden.
                       type: array
                       items:
                         type: string
+                      nullable: true
                     detect:
                       description: 'Built-in patterns: e-mail addresses, card numbers, and common key formats.'
                       type: array
@@ -635,12 +678,14 @@ spec:
                         - email
                         - card
                         - key
+                      nullable: true
                     patterns:
                       description: Your own patterns, in RE2 syntax.
                       type: array
                       items:
                         type: string
                         maxLength: 2048
+                      nullable: true
                     action:
                       description: Whether a match of detect or patterns is replaced, or fails the call. Default
                         redact.
@@ -648,6 +693,7 @@ spec:
                       enum:
                       - redact
                       - block
+                      nullable: true
                     webhook:
                       description: Ask a webhook for a verdict.
                       type: object
@@ -658,9 +704,11 @@ spec:
                           description: Longest wait for a verdict. Default 5s.
                           type: string
                           pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                          nullable: true
                         failOpen:
                           description: Let the call go on when the scanner gives no verdict. Default false.
                           type: boolean
+                          nullable: true
                         url:
                           description: Where the content is posted.
                           type: string
@@ -670,9 +718,12 @@ spec:
                           type: object
                           additionalProperties:
                             type: string
+                          nullable: true
                         ca:
                           description: PEM certificates that sign the webhook's own.
                           type: string
+                          nullable: true
+                      nullable: true
                     modelArmor:
                       description: Ask Model Armor for a verdict.
                       type: object
@@ -683,9 +734,11 @@ spec:
                           description: Longest wait for a verdict. Default 5s.
                           type: string
                           pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                          nullable: true
                         failOpen:
                           description: Let the call go on when the scanner gives no verdict. Default false.
                           type: boolean
+                          nullable: true
                         template:
                           description: projects/PROJECT/locations/LOCATION/templates/TEMPLATE.
                           type: string
@@ -694,6 +747,9 @@ spec:
                           description: Default https://modelarmor.LOCATION.rep.googleapis.com.
                           type: string
                           maxLength: 2048
+                          nullable: true
+                      nullable: true
+                nullable: true
               audit:
                 description: The record of calls and refusals.
                 type: object
@@ -851,6 +907,12 @@ spec:
               audience:
                 description: The audience of ServiceAccount tokens for this Toolbox.
                 type: string
+              access:
+                description: The access mode in force.
+                type: string
+                enum:
+                - Open
+                - Policy
               admits:
                 description: Who the NetworkPolicy lets connect.
                 type: array

@@ -13,7 +13,7 @@ spec:
     shortNames:
     - tbtool
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -84,6 +84,7 @@ spec:
                 type: array
                 items:
                   type: string
+                nullable: true
               authMode:
                 description: Whether all of authRequired must accept the caller, or any one. Default all.
                 type: string
@@ -95,6 +96,7 @@ spec:
                 type: array
                 items:
                   type: string
+                nullable: true
               annotations:
                 description: Hints that replace the type's defaults.
                 type: object
@@ -138,6 +140,7 @@ spec:
                     description: The question. {{.name}} shows an argument.
                     type: string
                     minLength: 1
+                nullable: true
               limits:
                 description: Limits that replace those of the source.
                 type: object
@@ -258,11 +261,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -310,11 +315,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -365,6 +372,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -418,11 +426,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -470,11 +480,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -525,6 +537,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -607,11 +620,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -659,11 +674,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -714,6 +731,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -768,11 +786,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -821,11 +841,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -876,6 +898,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -940,11 +963,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -993,11 +1018,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -1048,6 +1075,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -1112,11 +1140,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -1165,11 +1195,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -1220,6 +1252,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.

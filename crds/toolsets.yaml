@@ -13,7 +13,7 @@ spec:
     shortNames:
     - tbset
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -109,6 +109,7 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                    nullable: true
                   matchExpressions:
                     description: Tests that must all pass.
                     type: array
@@ -138,6 +139,9 @@ spec:
                           type: array
                           items:
                             type: string
+                          nullable: true
+                    nullable: true
+                nullable: true
               prebuilt:
                 description: Adds the ready-made tools for a database.
                 type: object

@@ -161,7 +161,7 @@ def test_an_author_cannot_use_a_secret_that_is_not_labelled_for_sources(guarded,
         guarded.wait_unready(f"source/{thief['metadata']['name']}", "Secret ")
     shipped = guarded.get(f"secret/{own}")["data"]["credentials.json"]
     assert CANARY not in b64decode(shipped).decode()
-    assert CANARY not in json.dumps(guarded.list("toolbox,sources,configmaps,events")) + guarded.logs()
+    assert CANARY not in json.dumps(guarded.list("toolbox-operator,configmaps,events")) + guarded.logs()
 
 
 def test_an_author_cannot_read_a_pods_files(guarded, author, shared_database):

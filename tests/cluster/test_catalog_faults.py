@@ -10,6 +10,7 @@ from tests.support.cluster_meters import memory
 from tests.support.cluster_objects import constant_tool, custom, login, source, tool
 from tests.support.cluster_serving import wait_served
 from tests.support.cluster_traffic import rows, serves, steady_traffic, tool_names
+from tests.support.guarded import ALLOW_EVERYONE
 from tests.support.waiting import eventually
 
 CONFIG_MAP = "configmap/toolbox-default"
@@ -98,7 +99,7 @@ def test_an_overfull_catalog_leaves_out_the_newest_and_still_carries_policies_an
     busy.wait_ready("tool/bulky-00")
 
     deny = {"effect": "deny", "targets": [{"tools": ["soon-denied"]}]}
-    busy.apply(custom("AccessPolicy", "deny-one", rules=[deny]), login(second, "moving"))
+    busy.apply(custom("AccessPolicy", "deny-one", rules=[deny, ALLOW_EVERYONE]), login(second, "moving"))
     eventually(lambda: not serves([busy.url()], "soon-denied", 1), timeout=PATIENCE)
     eventually(lambda: rows(busy.url(), "whoami") == [{"login": second.user}], timeout=PATIENCE)
     assert "bulky-29" not in tool_names(busy.url())

@@ -8,12 +8,13 @@ from tests.support.cluster import new_namespace, node_address
 from tests.support.cluster_objects import constant_tool, custom, login, secret, source, toolbox, toolset
 from tests.support.cluster_traffic import CallFailed, rows, steady_traffic, tool_names
 from tests.support.definitions import parameter
+from tests.support.guarded import ALLOW_EVERYONE
 from tests.support.stores import ADD_GUESTS, FIND_GUESTS, VALKEY_PASSWORD, mongodb_server, valkey_server
 from tests.support.waiting import eventually
 
 TOOLS = ("one", "echo", "add-guests", "find-guests")
 RULES = [
-    {"effect": "allow"},
+    ALLOW_EVERYONE,
     {
         "name": "polite",
         "effect": "deny",

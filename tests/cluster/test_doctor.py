@@ -20,7 +20,10 @@ def doctor(namespace, *arguments):
 
 
 def versions(namespace):
-    return [each["metadata"]["generation"] for each in namespace.list("toolbox,deployments,networkpolicies")]
+    return [
+        each["metadata"]["generation"]
+        for each in namespace.list("toolbox-operator,deployments,networkpolicies")
+    ]
 
 
 def test_doctor_finds_nothing_wrong_and_then_names_each_fault_with_its_next_step(

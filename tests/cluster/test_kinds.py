@@ -196,20 +196,3 @@ def test_a_deeply_nested_tool_is_refused_and_holds_up_no_other(shared):
 def test_the_api_server_refuses_plain_mistakes(shared, manifest, complaint):
     with pytest.raises(CommandFailed, match=complaint):
         shared.apply(manifest)
-
-
-def test_the_default_toolbox_gives_way_to_a_policy_unless_it_was_adopted(namespace):
-    policy = custom("AccessPolicy", "closed", rules=[{"effect": "deny"}])
-    namespace.apply(toolset("empty"))
-    eventually(lambda: namespace.get("deployment/toolbox-default"), timeout=60)
-
-    namespace.apply(policy)
-    namespace.wait_unready("toolset/empty", "the namespace has no Toolbox")
-    eventually(lambda: namespace.get("deployment/toolbox-default") is None, timeout=60)
-
-    namespace.delete("accesspolicy/closed")
-    eventually(lambda: namespace.get("toolbox/default"), timeout=60)
-    namespace.apply(toolbox())
-    namespace.apply(policy)
-    eventually(lambda: namespace.get("accesspolicy/closed")["status"].get("servedBy"), timeout=60)
-    assert namespace.get("toolbox/default")

@@ -101,7 +101,7 @@ def test_a_changed_password_is_used_and_neither_password_is_shown(namespace, nod
     shown = "".join(
         [
             refusal["message"],
-            namespace.kubectl("get", "toolbox,configmaps,events,deployments,pods", "--output=json"),
+            namespace.kubectl("get", "toolbox-operator,configmaps,events,deployments,pods", "--output=json"),
             namespace.logs(),
             SYSTEM.logs(RELEASE),
         ]

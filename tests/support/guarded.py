@@ -5,6 +5,7 @@ import json
 from tests.support.definitions import parameter
 
 JSON_LOGS = ("--logging-format", "json")
+ALLOW_EVERYONE = {"effect": "allow", "subjects": [{"authenticated": True}, {"authenticated": False}]}
 
 
 def claim(name, service="corp"):

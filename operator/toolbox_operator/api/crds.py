@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel
 
 from toolbox_operator.api.kinds import OWN_KIND_BY_NAME, OWN_KINDS, TOOLBOX, OwnKind
-from toolbox_operator.api.names import GROUP, VERSION
+from toolbox_operator.api.names import GROUP, OPERATOR, VERSION
 from toolbox_operator.api.status import CommonStatus
 
 Schema = dict[str, Any]
@@ -24,6 +24,13 @@ _TOOLBOX_NAME = {
     "rule": f"self.metadata.name.matches('{TOOLBOX_NAME_PATTERN}')",
     "message": TOOLBOX_NAME_ADVICE,
 }
+
+_RULES = ("rules", "rateLimits", "screening", "selector")
+"""Every key inside these narrows something."""
+_RESTRICTIONS = (
+    *("toolboxes", "mcpEnabled", "scopesRequired", "refuseIdTokens", "authRequired", "authServices"),
+    *("confirm", "allowedValues", "excludedValues", "claimSettings", "schemas", "tables", "exclude"),
+)
 
 _ANY_VALUE = "x-kubernetes-preserve-unknown-fields"
 _KEPT = (
@@ -43,7 +50,19 @@ class PlainDumper(yaml.SafeDumper):
 @functools.cache
 def spec_schema(kind: str) -> Schema:
     """Shared among callers, so it must not be changed."""
-    return structural_schema(OWN_KIND_BY_NAME[kind].spec)
+    return _keeping_blanks(structural_schema(OWN_KIND_BY_NAME[kind].spec))
+
+
+def _keeping_blanks(schema: Schema, restricts: bool = False) -> Schema:
+    """The API server drops a blank key unless it is nullable, and a restriction would go with it."""
+    if "items" in schema:
+        return schema | {"items": _keeping_blanks(schema["items"], restricts)}
+    properties = {}
+    for name, field in schema.get("properties", {}).items():
+        properties[name] = _keeping_blanks(field, restricts or name in _RULES)
+        if (restricts or name in (*_RULES, *_RESTRICTIONS)) and name not in schema.get("required", ()):
+            properties[name] |= {"nullable": True}
+    return schema | {"properties": properties} if properties else schema
 
 
 def crd_of(kind: OwnKind) -> dict[str, Any]:
@@ -67,7 +86,7 @@ def crd_of(kind: OwnKind) -> dict[str, Any]:
         "plural": kind.plural,
         "singular": kind.name.lower(),
         "shortNames": [kind.short_name],
-        "categories": ["toolbox"],
+        "categories": [OPERATOR],
     }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -90,7 +109,7 @@ def _columns(kind: OwnKind) -> list[dict[str, Any]]:
 
 
 def _object_schema(kind: OwnKind) -> Schema:
-    spec, state = structural_schema(kind.spec), structural_schema(kind.status)
+    spec, state = spec_schema(kind.name), structural_schema(kind.status)
     state |= {"description": CommonStatus.__doc__, "default": {"observedGeneration": -1}}
     schema = {
         "description": spec["description"],

@@ -14,6 +14,7 @@ DEFAULT_LABEL = f"{GROUP}/default"
 NAME_LABEL = "app.kubernetes.io/name"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 
+LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 NUDGE_ANNOTATION = f"{GROUP}/nudge"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 ROTATE_ANNOTATION = f"{GROUP}/rotate"

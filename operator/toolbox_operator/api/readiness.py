@@ -15,6 +15,7 @@ MISSING_SECRET = "MissingSecret"
 MISSING_REFERENCE = reasons.MISSING_REFERENCE
 NOT_SELECTED = "NotSelected"
 UNAUTHENTICATED = "Unauthenticated"
+NOBODY_ALLOWED = "NobodyAllowed"
 SOURCE_NOT_READY = reasons.SOURCE_NOT_READY
 MEMBERS_NOT_READY = "MembersNotReady"
 TOOLBOX_NOT_READY = "ToolboxNotReady"

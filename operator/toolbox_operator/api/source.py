@@ -97,6 +97,11 @@ class SourceSpec(borrowed(SourceConfig, SOURCE_TYPES, without=("name", "password
         ),
     }
 
+    read_only: bool | None = Field(
+        None,
+        description="True refuses every write, and false allows all. "
+        "By default, fixed statements may write and SQL that a caller writes may not.",
+    )
     credentials: Credentials | None = Field(None, description="The user and password.")
     tls: SourceTls | None = Field(None, description=f"({', '.join(TLS_TYPES)}) Encryption of the connection.")
     config_from: ConfigFrom = ()

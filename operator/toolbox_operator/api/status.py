@@ -66,6 +66,7 @@ class ToolboxStatus(CommonStatus):
     url: str | None = Field(None, description="The MCP endpoint with every tool, inside the cluster.")
     external_url: str | None = Field(None, description="The same from outside, where the operator knows it.")
     audience: str | None = Field(None, description="The audience of ServiceAccount tokens for this Toolbox.")
+    access: Literal["Open", "Policy"] | None = Field(None, description="The access mode in force.")
     admits: tuple[str, ...] = Field((), description="Who the NetworkPolicy lets connect.")
     revision: str | None = Field(None, description="The revision of the rendered catalog.")
     tools: int | None = Field(None, description="How many tools the catalog holds.")

@@ -139,7 +139,8 @@ class WorkloadSpec(Spec):
     ingress: IngressOptions | None = Field(None, description="Expose the Toolbox through an Ingress.")
     http_route: RouteOptions | None = Field(None, description="Expose the Toolbox through the Gateway API.")
     allow_unauthenticated: bool = Field(
-        False, description="Expose the Toolbox outside the cluster even though it asks for no token."
+        False,
+        description="Go on without asking for a token, though the Toolbox is exposed or used to ask for one.",
     )
     config_from: ConfigFrom = ()
 
@@ -177,6 +178,11 @@ class SettingsSpec(borrowed(Settings, without=["state_key"])):  # type: ignore[m
 
     result_format: Literal["blocks", "array", "table"] = Field(
         "array", description=description_of(Settings, "result_format")
+    )
+    access: Literal["Open", "Policy"] | None = Field(
+        None,
+        description=f"{description_of(Settings, 'access')} Default: Open until the Toolbox is exposed or its "
+        "namespace has an AuthService or AccessPolicy, and Policy from then on.",
     )
     screening: tuple[ScreeningSpec, ...] = Field((), description=description_of(Settings, "screening"))
     shared_state: SharedStateSpec | None = Field(None, description=description_of(Settings, "shared_state"))

@@ -39,6 +39,7 @@ from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.changes.values import Opaque, plain, put
 from toolbox_operator.manifests.reading import STDIN, files_under, read_manifests
 from toolbox_operator.manifests.validation import ANY_DATA_VOLUME, by_namespace, render_offline
+from toolbox_operator.render.access_record import AccessRecord
 from toolbox_operator.render.catalog import check_entries
 from toolbox_operator.render.entries import CatalogEntry
 from toolbox_operator.render.environment import Environment
@@ -104,8 +105,9 @@ def read_sides(old: str, new: str, namespace: str) -> tuple[Side, Side]:
     if set(forms) == {True, False}:
         advice = "convert the tools.yaml with `toolbox-operator import`"
         raise UnreadableInput(f"manifests cannot be compared with a tools.yaml; {advice}")
+    records: dict[str, AccessRecord] = {}
     before, after = (
-        {} if form is None else _read_objects(path, namespace) if form else _read_tools_yaml(path)
+        {} if form is None else _read_objects(path, namespace, records) if form else _read_tools_yaml(path)
         for path, form in zip((old, new), forms, strict=True)
     )
     if not (before or after):
@@ -168,7 +170,8 @@ def _read_tools_yaml(path: str) -> Side:
     return {("", "server"): Server(definitions, catalog)}
 
 
-def _read_objects(path: str, namespace: str) -> Side:
+def _read_objects(path: str, namespace: str, records: dict[str, AccessRecord]) -> Side:
+    """`records` carries what the operator would remember of each namespace from one side to the next."""
     manifests, unreadable = read_manifests([path], namespace)
     _refuse(unreadable)
     side = {}
@@ -176,7 +179,9 @@ def _read_objects(path: str, namespace: str) -> Side:
         objects = {each.target.id: each.target for each in group}
         held = [_holder(each) for each in objects.values() if each.kind not in OWN_KIND_BY_NAME]
         served = list(objects.values()) if len(held) < len(objects) else []
-        rendered = render_offline(served, Environment(stand_ins=True))
+        environment = Environment(stand_ins=True, access_record=records.get(place, AccessRecord()))
+        rendered = render_offline(served, environment)
+        records[place] = rendered.access_record
         for toolbox in rendered.toolboxes:
             side[place, toolbox.name] = _toolbox(toolbox, objects)
         unserved = [_unserved(objects[id]) for id in rendered.unserved]
@@ -233,8 +238,7 @@ def _as_served(definition: Definition, name: str, catalog: Catalog) -> Definitio
             return definition
         fields = plain(config) | {key: Opaque(value) for key, value in (config.model_extra or {}).items()}
         if definition.kind == "settings":
-            enforced = (rule for each in catalog.access.policies if not each.dry_run for rule in each.rules)
-            fields["closed"] = fields["access"] == "Policy" or any(e.effect == "allow" for e in enforced)
+            fields["closed"] = fields["access"] == "Policy"
         return replace(definition, fields=fields)
     entry = members[definition.kind][name]
     fields = plain(entry.config)

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterator, Mapping
 
 from toolbox_operator.api.kinds import AUTOSCALER, KIND_BY_NAME, OWN_KINDS, POD, TOOLBOX, WATCHED_KINDS, Kind
-from toolbox_operator.api.names import ROTATE_ANNOTATION
+from toolbox_operator.api.names import LAST_APPLIED_ANNOTATION, ROTATE_ANNOTATION
 from toolbox_operator.api.objects import Object
 from toolbox_operator.controller.client import Cluster
 from toolbox_operator.render.default_toolbox import is_unadopted
@@ -27,7 +27,8 @@ def significance(target: Object | None) -> object:
         return identity, metadata.owner_references, target.spec
     if kind in OWN_KINDS:
         unadopted = kind is TOOLBOX and is_unadopted(target)
-        return identity, metadata.generation, metadata.annotations.get(ROTATE_ANNOTATION), unadopted
+        annotations = [metadata.annotations.get(key) for key in (ROTATE_ANNOTATION, LAST_APPLIED_ANNOTATION)]
+        return identity, metadata.generation, annotations, unadopted
     return metadata.resource_version
 
 

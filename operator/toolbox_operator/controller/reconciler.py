@@ -18,6 +18,12 @@ from toolbox_operator.controller.last_good import GoodVersions
 from toolbox_operator.controller.logins import shared_secrets
 from toolbox_operator.controller.pacing import next_beat
 from toolbox_operator.render import default_toolbox
+from toolbox_operator.render.access_record import (
+    ACCESS_RECORD_NAME,
+    AccessRecord,
+    record_manifest,
+    stored_record,
+)
 from toolbox_operator.render.children.catalog import stored_seed
 from toolbox_operator.render.default_toolbox import DEFAULT_TOOLBOX, NO_DEFAULT
 from toolbox_operator.render.environment import Environment
@@ -85,9 +91,28 @@ class Reconciler:
         await (self._inventory.reload() if reload else self._inventory.refresh())
         await self._settle_default_toolbox(started)
         rendered = self._rendered = await self._render()
+        await self._store_access_record(rendered.access_record)
         failures = await self._apply(rendered)
         self._is_trusted = True
         return ReconcileResult(rendered, failures)
+
+    def _stored_access_record(self) -> AccessRecord:
+        return stored_record(self._inventory[CONFIG_MAP].get(ACCESS_RECORD_NAME))
+
+    async def _store_access_record(self, record: AccessRecord) -> None:
+        """A refusal, as by a quota, must hold back no policy. The next pass tries again."""
+        inventory = self._inventory
+        # A namespace that is being deleted takes no new ConfigMap.
+        if record == self._stored_access_record() or not any(inventory.of(*OWN_KINDS)):
+            return
+        try:
+            inventory.record(
+                await self._cluster.apply(CONFIG_MAP, inventory.namespace, record_manifest(record))
+            )
+        except ApiError as error:
+            if error.is_outage:
+                raise
+            logger.warning("%s: cannot record its access rules: %s", inventory.namespace, error)
 
     async def _apply(self, rendered: RenderedNamespace) -> dict[str, Readiness]:
         await self._children.prune(rendered.toolboxes)
@@ -152,6 +177,7 @@ class Reconciler:
         environment = replace(
             self._config.environment,
             issuer=await self._issuer.current() if needs_issuer else None,
+            access_record=self._rendered.access_record if self._rendered else self._stored_access_record(),
             seeds={each.name: self._seeds[each.metadata.uid] for each in inventory.of(TOOLBOX)},
             shared_secrets=await shared_secrets(self._cluster, map(admin_secret_of, inventory.of(SOURCE))),
         )

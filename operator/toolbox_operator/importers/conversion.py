@@ -8,7 +8,7 @@ from typing import Any
 from toolbox_mcp.facade.catalog import MEMBER_SECTIONS, Document, Finding, Problem
 from toolbox_mcp.facade.files import variables
 from toolbox_mcp.facade.secrets import credentials_in_code, leaves
-from toolbox_mcp.facade.sources import is_delegated, is_native, is_native_model
+from toolbox_mcp.facade.sources import is_delegated, is_native, is_native_model, runs_callers_sql
 from toolbox_mcp.plugin import SourceConfig, ToolConfig
 from toolbox_mcp.plugin.model import as_text
 from toolbox_operator.api.kinds import ACCESS_POLICY, MEMBER_KINDS, SOURCE, TOOL, TOOLBOX, TOOLSET
@@ -133,6 +133,9 @@ class Conversion:
                     self._refuse(
                         document, f"a Source cannot read the file in {key}; {advice}", "queryParams", key
                     )
+        tools = (each.body for each in self._of("tool") if each.body.get("source") == document.name)
+        if body.get("readOnly") is None and any(map(runs_callers_sql, tools)):
+            body["readOnly"] = False
         added = {"configFrom": references or None, "embeddingModels": models or None}
         modelled = None if is_native(document.body) else [*_COMMON_SOURCE_FIELDS, *added]
         return self._object(document, body | added, name, modelled)
@@ -249,6 +252,9 @@ class Conversion:
             self._refuse(document, "an embedding model lives on a Source; define one", "searchEmbeddings")
         settings = {key: value for key, value in document.body.items() if key != "stateKey"}
         settings["telemetry"] = self._telemetry(document) or None
+        if settings.get("access") is None and self._of("authService", "accessPolicy"):
+            # A file is open unless it says otherwise, and a Toolbox beside these objects is not.
+            settings["access"] = "Open"
         with_secrets = {key: settings.pop(key, None) for key in ("screening", "sharedState")}
         kept, references = self.admin_secrets.take("toolbox", with_secrets)
         added = {

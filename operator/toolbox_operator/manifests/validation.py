@@ -13,9 +13,9 @@ from toolbox_mcp.facade.catalog import FieldPath, Finding, InvalidDefinition, Pr
 from toolbox_mcp.facade.files import Lines
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN, Schema, spec_schema
-from toolbox_operator.api.kinds import OWN_KIND_BY_NAME, TOOLBOX
+from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, OWN_KIND_BY_NAME, TOOLBOX
 from toolbox_operator.api.objects import Object
-from toolbox_operator.api.readiness import NOT_SELECTED, SERVING, SOURCE_NOT_READY, Readiness
+from toolbox_operator.api.readiness import NOBODY_ALLOWED, NOT_SELECTED, SERVING, SOURCE_NOT_READY, Readiness
 from toolbox_operator.manifests.reading import Manifest
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.namespace import RenderedNamespace, render_standalone
@@ -72,6 +72,12 @@ def _problems(manifests: Sequence[Manifest], environment: Environment) -> Iterat
     for id, fault, severity in _faults(render_offline([each.target for each in manifests], environment)):
         if id in admitted:
             yield admitted[id].problem(fault.message, ("spec", *fault.path), severity)
+        elif fault.reason == NOBODY_ALLOWED:
+            # The Toolbox is the default one, or is declared elsewhere, perhaps with the rule that is missing.
+            causes = [
+                e for e in admitted.values() if e.target.kind in (AUTH_SERVICE.name, ACCESS_POLICY.name)
+            ]
+            yield from (each.problem(fault.message, ("spec",), "warning") for each in causes[:1])
 
 
 def _faults(rendered: RenderedNamespace) -> Iterator[tuple[str, Readiness, Severity]]:

@@ -5,25 +5,30 @@ finds invalid, and the server then refuses whatever it covers.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from toolbox_mcp.facade.catalog import RULE_LISTS, Member, Reference, TargetResolver
 from toolbox_operator.api.access import AuthServiceSpec, PolicyScope
-from toolbox_operator.api.kinds import TOOLBOX
+from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, MEMBER_KINDS, SOURCE, TOOLBOX, TOOLSET
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import (
     MISSING_REFERENCE,
+    NOBODY_ALLOWED,
     UNAUTHENTICATED,
     NotReady,
     Readiness,
     readiness_of,
 )
 from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.render.access_record import AccessRecord
+from toolbox_operator.render.blanks import blank_restriction
+from toolbox_operator.render.contents import Contents
 from toolbox_operator.render.entries import CatalogEntry, parse_spec
 from toolbox_operator.render.environment import Environment, Issuer
 from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver, from_secrets
-from toolbox_operator.render.served_names import ServedNames
+from toolbox_operator.render.toolsets import render_toolset
 
 _STAND_IN_KEY = {"kty": "OKP", "crv": "Ed25519", "kid": "stand-in", "x": "A" * 43}
 _STAND_IN_ISSUER = Issuer("https://stand-in.invalid", json.dumps({"keys": [_STAND_IN_KEY]}))
@@ -34,6 +39,8 @@ def render_auth_service(
 ) -> CatalogEntry:
     body = {"name": service.name} | _without(service, "configFrom", "introspectionClientSecret")
     entry = CatalogEntry(service.id, "authService", service, body)
+    if blank := blank_restriction(service):
+        return entry.mark_invalid(blank)
     try:
         spec = parse_spec(AuthServiceSpec, service.spec)
         if spec.type == "kubernetes":
@@ -50,30 +57,152 @@ def _with_issuer(body: dict[str, Any], environment: Environment) -> dict[str, An
     raise NotReady(MISSING_REFERENCE, f"the cluster's ServiceAccount keys cannot be read; {advice}")
 
 
-def render_policy(policy: Object, names: ServedNames) -> CatalogEntry:
-    """The server judges the rules itself, and when they are faulty refuses only what they target."""
-    body = names.in_rules(_without(policy, "toolboxes") | {"name": policy.name}, "rules")
-    entry = CatalogEntry(policy.id, "accessPolicy", policy, body)
-    try:
-        toolboxes = parse_spec(PolicyScope, {"toolboxes": policy.spec.get("toolboxes")}).toolboxes
-    except Exception as error:
-        return entry.mark_invalid(readiness_of(error))
-    if absent := [name for name in toolboxes or () if name not in names.by_kind.get(TOOLBOX.name, {})]:
-        message = f"Toolbox {absent[0]} does not exist; the policy applies to the others that it names"
-        return replace(entry, problem=Readiness(MISSING_REFERENCE, message, ("toolboxes",)))
-    return entry
+class NamespaceAccess:
+    """The access decisions that depend on a whole namespace, and on what it has held before."""
+
+    def __init__(self, contents: Contents, earlier: AccessRecord) -> None:
+        self._contents = contents
+        self._earlier = earlier
+        self._closed = set(earlier.closed)
+        self._targets: TargetResolver | None = None
+        services = contents.of(AUTH_SERVICE)
+        enforced = [each for each in contents.of(ACCESS_POLICY) if each.spec.get("dryRun") is not True]
+        self._guarded = earlier.guarded or bool(services or enforced)
+        self._asks_for_token = any(map(_asks_for_token, services))
+        self._policies = [self._render_policy(each) for each in contents.of(ACCESS_POLICY)]
+
+    @property
+    def record(self) -> AccessRecord:
+        """Complete once every Toolbox has been rendered."""
+        return AccessRecord(
+            self._guarded,
+            self._earlier.asked_for_token or self._asks_for_token,
+            () if self._guarded else tuple(sorted(self._closed)),
+            self._targets.history if self._targets else AccessRecord().targets,
+        )
+
+    def mode_of(self, toolbox: Object, spec: WorkloadSpec, written: Any) -> Any:
+        was_closed = toolbox.name in self._closed or toolbox.status.get("access") == "Policy"
+        implied = "Policy" if self._guarded or was_closed or _is_exposed(spec) else "Open"
+        if (mode := written or implied) == "Policy":
+            self._closed.add(toolbox.name)
+        return mode
+
+    def policies_of(self, toolbox: Object) -> list[CatalogEntry]:
+        """A name that is no Toolbox's may be a typo for this one's, so its deny rules apply here."""
+        applying = []
+        for entry in self._policies:
+            listed = _toolboxes_of(entry.owner)
+            if not listed or toolbox.name in listed:
+                applying.append(entry)
+            elif self._absent(listed):
+                rules = [each for each in _maps_in(entry.body.get("rules")) if each.get("effect") != "allow"]
+                applying += [replace(entry, body={**entry.body, "rules": rules})] if rules else []
+        return applying
+
+    def lost_sign_in(self, toolbox: Object, spec: WorkloadSpec) -> list[CatalogEntry]:
+        """A policy that refuses every call, if requests used to need a token and nothing asks for one."""
+        if self._asks_for_token or not self._earlier.asked_for_token or spec.allow_unauthenticated:
+            return []
+        message = (
+            "it refuses every call, because the namespace has lost its AuthService with mcpEnabled; "
+            "add one, or set allowUnauthenticated: true"
+        )
+        body = {"name": "toolbox:sign-in", "rules": [{"effect": "deny"}]}
+        problem = Readiness(UNAUTHENTICATED, message)
+        return [CatalogEntry(f"{toolbox.id}#sign-in", "accessPolicy", toolbox, body, problem=problem)]
+
+    def with_targets(self, entry: CatalogEntry) -> CatalogEntry:
+        """The entry's rules in the server's names, still in force where a target names nothing."""
+        body = entry.body
+        if any(rule.get("targets") for rule in rules_in([entry])):
+            self._targets = self._targets or _target_resolver(self._contents, self._earlier)
+            body, absent = self._targets.resolve(body, *RULE_LISTS)
+            entry = replace(entry, warnings=tuple(each.message for each in absent if not each.restricts))
+            if (faults := [each for each in absent if each.restricts]) and not entry.problem:
+                message = "; ".join(each.message for each in faults[:5])
+                entry = replace(entry, problem=Readiness(MISSING_REFERENCE, message, faults[0].path))
+        for key in RULE_LISTS:
+            body = self._contents.names.in_rules(body, key)
+        return replace(entry, body=body)
+
+    def _render_policy(self, policy: Object) -> CatalogEntry:
+        """The server judges the rules itself, and when they are faulty refuses only what they target."""
+        body = _without(policy, "toolboxes") | {"name": policy.name}
+        entry = self.with_targets(CatalogEntry(policy.id, "accessPolicy", policy, body))
+        if blank := blank_restriction(policy):
+            return entry.mark_invalid(blank)
+        try:
+            toolboxes = parse_spec(PolicyScope, {"toolboxes": policy.spec.get("toolboxes")}).toolboxes
+        except Exception as error:
+            return entry.mark_invalid(readiness_of(error))
+        if absent := self._absent(toolboxes or ()):
+            message = (
+                f"Toolbox {absent[0]} does not exist; correct or remove it in spec.toolboxes. "
+                "Until then the policy's deny rules apply to every Toolbox"
+            )
+            return replace(entry, problem=Readiness(MISSING_REFERENCE, message, ("toolboxes",)))
+        return entry
+
+    def _absent(self, toolboxes: Sequence[str]) -> list[str]:
+        return [name for name in toolboxes if f"{TOOLBOX.name}/{name}" not in self._contents.objects]
 
 
-def applies_to(policy: Object, toolbox: str) -> bool:
+def _toolboxes_of(policy: Object) -> list[str]:
+    """Empty for all of them, and for a list that cannot be read."""
     listed = policy.spec.get("toolboxes")
-    is_readable = listed and isinstance(listed, list) and all(isinstance(name, str) for name in listed)
-    return not is_readable or toolbox in (listed or ())
+    return listed if isinstance(listed, list) and all(isinstance(name, str) for name in listed) else []
+
+
+def _target_resolver(contents: Contents, earlier: AccessRecord) -> TargetResolver:
+    """A rule may name what any Toolbox of the namespace serves, by its object's name or its served name."""
+    field_of = {kind.name: field for field, kind in MEMBER_KINDS.items()}
+    aliases = {
+        id: [Reference(field_of[each.owner.kind], each.owner.name)] for id, each in contents.members.items()
+    }
+    prebuilt: dict[str, CatalogEntry] = {}
+    listed: dict[str, list[Reference]] = {}
+    for toolset in contents.of(TOOLSET):
+        entry, *tools = render_toolset(toolset, contents.objects, contents.members, partial=True)
+        prebuilt |= {each.id: each for each in tools}
+        for name in {toolset.name, contents.names.by_kind[TOOLSET.name][toolset.name]}:
+            listed.setdefault(name, []).extend(_listed_by(toolset))
+            for id in entry.members:
+                aliases.setdefault(id, []).append(Reference("toolsets", name))
+    members = [Member("tools", each.name, each.body, aliases[id]) for id, each in prebuilt.items()]
+    for id, each in contents.members.items():
+        owner = each.owner
+        name, body = contents.names.by_kind[owner.kind][owner.name], owner.spec | {"labels": owner.labels}
+        members.append(Member(field_of[owner.kind], name, body, aliases[id]))
+    return TargetResolver(members, contents.names.by_kind.get(SOURCE.name, {}), listed, earlier.targets)
+
+
+def _listed_by(toolset: Object) -> Iterator[Reference]:
+    for field in MEMBER_KINDS:
+        if isinstance(names := toolset.spec.get(field), list):
+            yield from (Reference(field, str(name)) for name in names)
+    selector = toolset.spec.get("selector")
+    if isinstance(selector, dict) and isinstance(labels := selector.get("matchLabels"), dict) and labels:
+        yield Reference.to_labels(labels)
+
+
+def nobody_allowed(policies: Iterable[CatalogEntry]) -> Readiness | None:
+    """For a Toolbox under `access: Policy`."""
+    enforced = (each for each in policies if each.body.get("dryRun") is not True)
+    if any(rule.get("effect") == "allow" for rule in rules_in(enforced)):
+        return None
+    return Readiness(
+        NOBODY_ALLOWED,
+        "the Toolbox refuses every call, because its access is Policy and no rule allows one; add an "
+        "AccessPolicy with rules: [{effect: allow, subjects: [{authenticated: true}]}] to admit every "
+        "verified caller, or set access: Open on the Toolbox",
+    )
 
 
 def rules_in(entries: Iterable[CatalogEntry]) -> Iterator[dict[str, Any]]:
     """The policy rules, rate limits and screening rules of these entries, as far as they can be read."""
     for entry in entries:
-        for key in ("rules", "rateLimits", "screening"):
+        for key in RULE_LISTS:
             yield from _maps_in(entry.body.get(key))
 
 
@@ -87,11 +216,13 @@ def permitted_exposure(
     spec: WorkloadSpec, settings: Mapping[str, Any], auth_services: Iterable[CatalogEntry]
 ) -> tuple[WorkloadSpec, Readiness | None]:
     """The spec, less its ways in from outside if nothing would ask an outsider who they are."""
-    is_exposed = spec.ingress or spec.http_route or spec.service.type != "ClusterIP"
-    asks_for_token = any(
-        each.body.get("mcpEnabled", each.body.get("type") == "kubernetes") for each in auth_services
-    )
-    if not is_exposed or asks_for_token or settings.get("access") == "Policy" or spec.allow_unauthenticated:
+    asks_for_token = any(_asks_for_token(each.owner) for each in auth_services)
+    if (
+        not _is_exposed(spec)
+        or asks_for_token
+        or settings.get("access") == "Policy"
+        or spec.allow_unauthenticated
+    ):
         return spec, None
     service = spec.service.model_copy(update={"type": "ClusterIP", "load_balancer_source_ranges": ()})
     message = (
@@ -100,6 +231,14 @@ def permitted_exposure(
     )
     closed = spec.model_copy(update={"ingress": None, "http_route": None, "service": service})
     return closed, Readiness(UNAUTHENTICATED, message)
+
+
+def _is_exposed(spec: WorkloadSpec) -> bool:
+    return bool(spec.ingress or spec.http_route or spec.service.type != "ClusterIP")
+
+
+def _asks_for_token(service: Object) -> bool:
+    return bool(_without(service).get("mcpEnabled", service.spec.get("type") == "kubernetes"))
 
 
 def _maps_in(items: Any) -> list[dict[str, Any]]:

@@ -23,6 +23,7 @@ from toolbox_mcp.facade.catalog import (
     encode_catalog,
     encode_credentials,
     with_credentials,
+    with_refused_rules,
 )
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, PENDING, SOURCE_NOT_READY, Readiness
@@ -68,7 +69,13 @@ def _with_problems(entry: CatalogEntry, problems: Sequence[Problem]) -> CatalogE
     if first is None or entry.broken:
         return entry
     readiness = Readiness(first.reason, "; ".join(said("error")), first.path)
-    return entry.as_broken(readiness) if entry.kind in RESTRICTING_KINDS else entry.left_out(readiness)
+    if entry.kind not in RESTRICTING_KINDS:
+        return entry.left_out(readiness)
+    if entry.kind == "authService":
+        return entry.as_broken(readiness)
+    # Pods check less than the operator does, so the body itself must be invalid.
+    body = with_refused_rules(entry.body, [each for each in problems if each.severity == "error"])
+    return replace(entry, body=body, digest=keyed_digest("", entry.digest, body)).as_broken(readiness)
 
 
 def after_sources(entries: Mapping[str, CatalogEntry]) -> dict[str, CatalogEntry]:

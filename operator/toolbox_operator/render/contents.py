@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from toolbox_mcp.facade.catalog import parameters_of, with_credentials
-from toolbox_mcp.facade.sources import is_delegated, is_native_model
+from toolbox_mcp.facade.sources import READ_ONLY_SQL, is_delegated, is_native_model, runs_callers_sql
 from toolbox_operator.api.kinds import OWN_KIND_BY_NAME, SOURCE, TOOLSET, Kind
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import NOT_ALLOWED, Readiness
 from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.entries import CatalogEntry
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.secrets import SecretResolver, is_login_record
@@ -38,15 +39,22 @@ def read_contents(objects: Sequence[Object], environment: Environment, previous:
 
     def member(target: Object) -> CatalogEntry:
         earlier = reusable.get(target.id)
-        return earlier if earlier and is_current(earlier, target) else render_member(target, names, resolver)
+        if earlier and is_current(earlier, target):
+            return earlier
+        entry, blank = render_member(target, names, resolver), blank_restriction(target)
+        return replace(entry, body={}).left_out(blank) if blank else entry
+
+    def source(target: Object) -> RenderedSource:
+        if blank := blank_restriction(target):
+            return RenderedSource(CatalogEntry(target.id, "source", target).left_out(blank))
+        rendered = render_source(target, resolver, records, environment)
+        return replace(rendered, entry=replace(rendered.entry, body=names.in_source(rendered.entry.body)))
 
     return Contents(
         objects={each.id: each for each in own},
         resolver=resolver,
         names=names,
-        sources={
-            e.id: render_source(e, resolver, records, environment) for e in own if e.kind == SOURCE.name
-        },
+        sources={each.id: source(each) for each in own if each.kind == SOURCE.name},
         members={each.id: member(each) for each in own if OWN_KIND_BY_NAME[each.kind].is_member},
     )
 
@@ -76,6 +84,7 @@ def authors_entries(
     for id, source in contents.sources.items():
         if id in used or selects(source.entry.owner.labels):
             entries |= {each.id: each for each in (source.entry, *source.embedding_models)}
+    entries |= _read_only_by_default(entries)
     native_models = _native_models(entries.values())
     for entry in list(entries.values()):
         if (
@@ -86,6 +95,19 @@ def authors_entries(
             entries[entry.id] = entry.left_out(refusal)
     seniority = {id: rank for rank, id in enumerate(contents.objects)}
     return sorted(entries.values(), key=lambda entry: seniority[entry.owner.id])
+
+
+def _read_only_by_default(entries: Mapping[str, CatalogEntry]) -> dict[str, CatalogEntry]:
+    """The tools whose caller writes the SQL, on Sources that leave `readOnly` out, and those Sources."""
+    changed = {}
+    for entry in entries.values():
+        source = entries.get(entry.source or "")
+        is_undecided = source and source.owner.spec.get("readOnly") is None and not entry.body.get("readOnly")
+        if source and is_undecided and entry.kind == "tool" and runs_callers_sql(entry.body):
+            changed[entry.id] = replace(entry, body={**entry.body, READ_ONLY_SQL: True}).with_digest("")
+            warning = "SQL that a caller writes is read-only; set readOnly: false to let it write"
+            changed[source.id] = replace(source, warnings=(*source.warnings, warning))
+    return changed
 
 
 def _native_models(entries: Iterable[CatalogEntry]) -> set[str]:

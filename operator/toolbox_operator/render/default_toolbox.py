@@ -36,7 +36,7 @@ NO_DEFAULT: Mapping[str, Any] = {
 
 
 def wants_default_toolbox(kinds: Set[str]) -> bool:
-    """Never beside an admin's object, so that the default is no way around a policy."""
+    """None is created beside an admin's object, whose own Toolbox may be on its way."""
     return bool(kinds & {TOOL.name, TOOLSET.name}) and not kinds & ADMIN_KIND_NAMES
 
 
@@ -59,11 +59,11 @@ def forbids_default(objects: Collection[Object]) -> bool:
 
 
 def next_step(objects: Collection[Object], enabled: bool) -> Literal["create", "remove"] | None:
-    """A default outlasts its Tools, so that replacing them restarts no pod, but never an admin's object."""
+    """A default outlasts its Tools, so that replacing them restarts no pod, but never an admin's Toolbox."""
     default = unadopted_default(objects)
     kinds = {each.kind for each in objects if each is not default}
     if forbids_default(objects):
         return "remove" if default else None
     if default is None:
         return "create" if enabled and wants_default_toolbox(kinds) else None
-    return None if wants_default_toolbox(kinds | {TOOL.name}) else "remove"
+    return "remove" if TOOLBOX.name in kinds else None

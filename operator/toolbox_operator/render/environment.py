@@ -7,6 +7,7 @@ from typing import Any
 from toolbox_mcp.facade.catalog import GoodVersion
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.objects import Object
+from toolbox_operator.render.access_record import AccessRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Environment:
     """Other namespaces' Secrets that Sources name, by `namespace/name`. Only managed logins see them."""
     last_good: Mapping[str, Mapping[str, GoodVersion]] = field(default_factory=dict, repr=False)
     """By the name of each Toolbox with `keepLastGood`, and then by the Tool's id."""
+    access_record: AccessRecord = field(default_factory=AccessRecord)
+    """As the namespace's last rendering left it."""
     stand_ins: bool = False
     """Check files and not a cluster: assume what they lack, and read no value from a Secret."""
     sandbox: Sandbox | None = None

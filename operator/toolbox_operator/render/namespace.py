@@ -8,7 +8,9 @@ import msgspec
 from toolbox_mcp.facade.sources import built_in_types
 from toolbox_operator.api.kinds import ACCESS_POLICY, TOOLBOX
 from toolbox_operator.api.objects import Metadata, Object
-from toolbox_operator.api.readiness import NOT_ALLOWED, NOT_SELECTED, PENDING, Readiness
+from toolbox_operator.api.readiness import MISSING_REFERENCE, NOT_ALLOWED, NOT_SELECTED, PENDING, Readiness
+from toolbox_operator.render.access import NamespaceAccess
+from toolbox_operator.render.access_record import AccessRecord
 from toolbox_operator.render.contents import Contents, read_contents
 from toolbox_operator.render.default_toolbox import NO_DEFAULT_ADVICE, forbids_default, wants_default_toolbox
 from toolbox_operator.render.environment import Environment
@@ -22,6 +24,8 @@ class RenderedNamespace:
     toolboxes: Sequence[RenderedToolbox]
     unserved: Mapping[str, Readiness]
     """Why each object that no Toolbox has is not served, by id."""
+    access_record: AccessRecord
+    """For the next rendering's environment."""
 
     @property
     def logins(self) -> dict[str, LoginRequest]:
@@ -41,8 +45,9 @@ def render_namespace(
     """`objects` are one namespace's, with its Secrets and ConfigMaps. `previous` only saves work."""
     contents = read_contents(objects, environment, previous.contents if previous else None)
     earlier = {each.name: each for each in previous.toolboxes} if previous else {}
+    rules = NamespaceAccess(contents, environment.access_record)
     toolboxes = [
-        render_toolbox(each, contents, environment, earlier.get(each.name))
+        render_toolbox(each, contents, rules, environment, earlier.get(each.name))
         for each in sorted(contents.of(TOOLBOX), key=lambda toolbox: toolbox.name)
         if not each.metadata.deletion_timestamp
     ]
@@ -53,7 +58,7 @@ def render_namespace(
         for id, each in contents.objects.items()
         if id not in served and each.kind != TOOLBOX.name
     }
-    return RenderedNamespace(contents, toolboxes, unserved)
+    return RenderedNamespace(contents, toolboxes, unserved, rules.record)
 
 
 def _why_no_toolbox(objects: Sequence[Object], contents: Contents, environment: Environment) -> Readiness:
@@ -75,7 +80,8 @@ def _why_unserved(target: Object, contents: Contents, no_toolbox: Readiness | No
     if no_toolbox:
         return no_toolbox
     if target.kind == ACCESS_POLICY.name:
-        return Readiness(NOT_SELECTED, "none of the Toolboxes in spec.toolboxes exists", ("toolboxes",))
+        message = "none of the Toolboxes in spec.toolboxes exists; correct the names"
+        return Readiness(MISSING_REFERENCE, message, ("toolboxes",))
     return Readiness(NOT_SELECTED, "no Toolbox's selector matches its labels; label it, or widen a selector")
 
 

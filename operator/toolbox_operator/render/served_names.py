@@ -50,18 +50,21 @@ class ServedNames:
             body = _changed(body, key, _each(parameter))
         return dict(body)
 
+    def in_source(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(_changed(body, "claimSettings", _each(self._with_auth_service)))
+
+    def _with_auth_service(self, mapping: Any) -> Any:
+        return _changed(mapping, "authService", lambda name: self._name(AUTH_SERVICE.name, name))
+
     def in_rules(self, body: Mapping[str, Any], key: str) -> dict[str, Any]:
         """The subjects and targets of the policy rules, rate limits or screening rules under `key`."""
         return dict(_changed(body, key, _each(self._in_rule)))
 
     def _in_rule(self, rule: Any) -> Any:
-        def subject(each: Any) -> Any:
-            return _changed(each, "authService", lambda name: self._name(AUTH_SERVICE.name, name))
-
         # An author must not escape a restriction on a served name by giving another object that name.
         restricts = isinstance(rule, dict) and rule.get("effect") != "allow"
         for key in ("subjects", "exempt"):
-            rule = _changed(rule, key, _each(subject))
+            rule = _changed(rule, key, _each(self._with_auth_service))
         return _changed(rule, "targets", _each(lambda target: self._in_target(target, restricts)))
 
     def _in_target(self, target: Any, keep_written: bool) -> Any:

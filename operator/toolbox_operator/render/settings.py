@@ -12,7 +12,6 @@ from toolbox_operator.api.references import FieldFromSecret
 from toolbox_operator.api.toolbox import SettingsSpec, TelemetrySpec
 from toolbox_operator.render.entries import CatalogEntry, keyed_digest, parse_spec
 from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver, credential, from_secrets
-from toolbox_operator.render.served_names import ServedNames
 
 SETTINGS_KEYS = frozenset(field.alias or name for name, field in SettingsSpec.model_fields.items())
 _OTLP_REFERENCES = ("headersSecretRef", "caSecretRef")
@@ -23,12 +22,10 @@ def render_settings(
     fields: Mapping[str, Any],
     config_from: Sequence[FieldFromSecret],
     seed: str,
-    names: ServedNames,
     resolver: SecretResolver,
 ) -> CatalogEntry:
     """Faulty telemetry is dropped, so that calls go on. Any other fault ships, and fails closed."""
     body = {"resultFormat": "array"} | {key: value for key, value in fields.items() if key != "telemetry"}
-    body = names.in_rules(names.in_rules(body, "rateLimits"), "screening")
     state_key = keyed_digest(seed, "state") + keyed_digest(seed, "key") if seed else "stand-in"
     values, problem = [Credential(("stateKey",), state_key)], None
     if "telemetry" in fields:

@@ -7,12 +7,13 @@ from typing import Any
 
 from toolbox_mcp.facade.catalog import Catalog
 from toolbox_mcp.plugin import Sandbox
-from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, TOOLSET
+from toolbox_operator.api.kinds import AUTH_SERVICE, TOOLSET
 from toolbox_operator.api.names import MCP_PORT, child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, INVALID, Readiness, readiness_of
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.render import access
+from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.catalog import PackedCatalog, check_entries, pack
 from toolbox_operator.render.children import build_children
 from toolbox_operator.render.children.deployment import data_roots, template_digest
@@ -60,28 +61,37 @@ class RenderedToolbox:
 
 
 def render_toolbox(
-    toolbox: Object, contents: Contents, environment: Environment, previous: RenderedToolbox | None
+    toolbox: Object,
+    contents: Contents,
+    rules: access.NamespaceAccess,
+    environment: Environment,
+    previous: RenderedToolbox | None,
 ) -> RenderedToolbox:
     fields = _with_defaults(toolbox, environment.toolbox_defaults)
     settings = {key: value for key, value in fields.items() if key in SETTINGS_KEYS}
     spec, invalid = _workload({key: value for key, value in fields.items() if key not in SETTINGS_KEYS})
     seed, audience = environment.seeds.get(toolbox.name, ""), _service_host(toolbox)
-    resolver, names = contents.resolver, contents.names
+    resolver = contents.resolver
 
     services = [
         access.render_auth_service(e, audience, resolver, environment) for e in contents.of(AUTH_SERVICE)
     ]
-    applying = [each for each in contents.of(ACCESS_POLICY) if access.applies_to(each, toolbox.name)]
-    policies = [access.render_policy(each, names) for each in applying]
+    policies, lost_sign_in = rules.policies_of(toolbox), rules.lost_sign_in(toolbox, spec)
+    mode = rules.mode_of(toolbox, spec, settings.get("access"))
+    shut = [
+        *(each.problem for each in lost_sign_in),
+        access.nobody_allowed(policies) if mode == "Policy" else None,
+    ]
     spec, unexposed = access.permitted_exposure(spec, settings, services)
+    if mode == "Policy":
+        settings["access"] = mode
     warnings = [*exposure_warnings(spec, settings, services), *scaling_warnings(spec)]
     url, outside_url = _internal_url(toolbox, spec), external_url(spec, settings)
     settings = {"publicUrl": outside_url or url} | settings
-    admins = [
-        render_settings(toolbox, settings, spec.config_from, seed, names, resolver),
-        *services,
-        *policies,
-    ]
+    own = rules.with_targets(render_settings(toolbox, settings, spec.config_from, seed, resolver))
+    if blank := blank_restriction(toolbox):
+        own = own.mark_invalid(blank)
+    admins = [own, *services, *policies, *lost_sign_in]
 
     pinned = _pinned_toolsets(admins, contents)
     entries = [*admins, *authors_entries(toolbox.name, spec, contents, pinned)]
@@ -97,11 +107,13 @@ def render_toolbox(
         "url": f"{url}/mcp",
         "externalUrl": outside_url and f"{outside_url}/mcp",
         "audience": audience,
+        "access": mode,
         "admits": admitted(toolbox, spec),
         "revision": package.catalog.revision,
         "tools": sum(each.kind == "tool" for each in package.catalog.documents),
-        "warnings": [*warnings, *_warnings(settings, policies, package)] or None,
+        "warnings": [*warnings, *_warnings(package)] or None,
     }
+    problems = [invalid, judged[toolbox.id].problem, _certificate_problem(spec, resolver), unexposed, *shut]
     return RenderedToolbox(
         target=toolbox,
         url=url,
@@ -110,7 +122,7 @@ def render_toolbox(
         template=template_digest(children),
         min_replicas=spec.autoscaling.min_replicas if spec.autoscaling else 0,
         suspended=spec.suspend,
-        problem=invalid or judged[toolbox.id].problem or _certificate_problem(spec, resolver) or unexposed,
+        problem=next(filter(None, problems), None),
         details={key: value for key, value in details.items() if value is not None},
         checked=checked,
     )
@@ -156,17 +168,8 @@ def _certificate_problem(spec: WorkloadSpec, resolver: SecretResolver) -> Readin
     return None
 
 
-def _warnings(
-    settings: Mapping[str, Any], policies: Sequence[CatalogEntry], package: PackedCatalog
-) -> list[str]:
+def _warnings(package: PackedCatalog) -> list[str]:
     warnings = []
-    enforced = (each for each in policies if not each.body.get("dryRun"))
-    allows = any(rule.get("effect") == "allow" for rule in access.rules_in(enforced))
-    if allows and settings.get("access") != "Policy":
-        warnings.append(
-            "a policy has an allow rule, so whatever is not allowed is refused; "
-            "set access: Policy, so that deleting the policy opens nothing"
-        )
     problems = [each.problem for each in package.entries.values() if each.problem]
     if dropped := sum(problem.reason == CATALOG_TOO_LARGE for problem in problems):
         warnings.append(f"the catalog is full, and {dropped} of the newest objects are left out")

@@ -17,6 +17,7 @@ from toolbox_operator.api.readiness import (
     Readiness,
     readiness_of,
 )
+from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.entries import CatalogEntry, body_of, parse_spec
 from toolbox_operator.render.secrets import FOR_AUTHORS, SecretResolver
 from toolbox_operator.render.served_names import ServedNames
@@ -40,8 +41,9 @@ def is_current(entry: CatalogEntry, target: Object) -> bool:
     return target.kind != RESOURCE.name and _inputs(entry.owner) == _inputs(target)
 
 
-def _inputs(target: Object) -> tuple[str, int, Mapping[str, str], Mapping[str, Any]]:
-    return target.metadata.uid, target.metadata.generation, target.labels, target.spec
+def _inputs(target: Object) -> tuple[object, ...]:
+    metadata = target.metadata
+    return metadata.uid, metadata.generation, metadata.labels, metadata.annotations, target.spec
 
 
 def _callable(target: Object, names: ServedNames) -> dict[str, Any]:
@@ -65,6 +67,8 @@ def render_toolset(
 
     With `partial`, members that the Toolbox does not select are no fault.
     """
+    if blank := blank_restriction(toolset):
+        return [CatalogEntry(toolset.id, "group", toolset).left_out(blank)]
     try:
         spec = parse_spec(ToolsetSpec, toolset.spec)
     except Exception as error:

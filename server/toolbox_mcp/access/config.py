@@ -139,7 +139,7 @@ AUTH_SERVICE_TYPES: Mapping[str, type[AuthServiceConfig]] = {
 }
 
 
-class _Restriction(Model):
+class Restriction(Model):
     """Elsewhere a blank key counts as absent. Here that would widen a rule, so it is an error."""
 
     @model_validator(mode="wrap")
@@ -151,11 +151,11 @@ class _Restriction(Model):
         return validate(fields)
 
 
-class _Selector(_Restriction):
+class _Selector(Restriction):
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:
         if all(value is None for value in vars(self).values()):
-            raise ValueError("is empty; set a field, or leave the whole list out to match everything")
+            raise ValueError("is empty; set a field, or remove the entry")
         return self
 
 
@@ -165,7 +165,9 @@ class Subject(_Selector):
     authenticated: bool | None = Field(
         None, description="True matches any verified caller, and false one with no token."
     )
-    auth_service: str | None = Field(None, description="The AuthService that verified the token.")
+    auth_service: str | None = Field(
+        None, description="The AuthService that verified the token. With several, claims and groups need it."
+    )
     claims: Mapping[str, Text] | None = Field(
         None, min_length=1, description="Each claim has this value, or is a list that holds it."
     )
@@ -180,6 +182,11 @@ class Subject(_Selector):
         if self.authenticated is False and about_token:
             raise ValueError("authenticated: false means no token, so it goes with no other field")
         return self
+
+    @property
+    def names_service(self) -> bool:
+        """Only a kubernetes service vouches for a ServiceAccount."""
+        return bool(self.auth_service or self.service_accounts)
 
 
 class TargetSelector(_Selector):
@@ -200,7 +207,7 @@ class TargetSelector(_Selector):
     )
 
 
-class Scoped(_Restriction):
+class Scoped(Restriction):
     """A rule about some callers' use of some targets."""
 
     subjects: tuple[Subject, ...] | None = Field(
@@ -214,6 +221,11 @@ class Scoped(_Restriction):
 class AccessRule(Scoped):
     """Allows or denies a call when its subjects, targets and condition all match."""
 
+    subjects: tuple[Subject, ...] | None = Field(
+        None,
+        min_length=1,
+        description="Callers that match any entry. Allow rules need it; in a deny rule, unset is everyone.",
+    )
     name: str | None = Field(None, description="Shown in audit records. Default: its position, from 0.")
     effect: Literal["allow", "deny"] = Field(description="A matching deny beats every allow.")
     condition: str | None = Field(

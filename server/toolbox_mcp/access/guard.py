@@ -22,7 +22,15 @@ from toolbox_mcp.access.confirmations import Confirmations
 from toolbox_mcp.access.described import CALLER_HEADER
 from toolbox_mcp.access.errors import AccessDenied
 from toolbox_mcp.access.identity import Caller, Target
-from toolbox_mcp.access.policies import Decision, Rule, Rulebook, rules_of, stand_in_rules
+from toolbox_mcp.access.policies import (
+    Decision,
+    Match,
+    Rule,
+    Rulebook,
+    limit_in_force,
+    rules_of,
+    stand_in_rules,
+)
 from toolbox_mcp.access.tokens import TokenReader
 
 if TYPE_CHECKING:
@@ -59,7 +67,7 @@ class Guard:
             _open(config, previous._services if previous else ()) for config in configs
         ]
         self._limits: list[rates.RateLimit] = rates.carry_over(
-            rate_limits, previous._limits if previous else ()
+            [limit_in_force(each, configs) for each in rate_limits], previous._limits if previous else ()
         )
         self.store: SharedState | None = (
             _open_store(shared_state, state_key, previous.store if previous else None)
@@ -140,7 +148,7 @@ class Guard:
         if self._shut_by or not self.varies_by_caller:
             return [not self._shut_by] * len(targets)
         answers: list[bool] = []
-        known: dict[int, bool | None] = {}
+        known: dict[int, Match] = {}
         while len(answers) < len(targets):
             async with self._turn:
                 until = monotonic() + _TURN_SECONDS
@@ -194,6 +202,8 @@ class Guard:
                 decision.rule,
                 self._tokens.resource.challenge(caller.route),
             )
+        if decision.missing:
+            message += f" without {decision.missing}, which a deny rule asks about"
         return AccessDenied(403, message, decision.rule)
 
     def _compare_with_trial(

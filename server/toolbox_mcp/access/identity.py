@@ -2,11 +2,21 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolbox_mcp.access.config import Subject, TargetSelector
 from toolbox_mcp.plugin.claims import find_claim
 from toolbox_mcp.plugin.model import as_text
+
+
+class Missing(NamedTuple):
+    """What a caller would have to show for a subject to be ruled out."""
+
+    what: str
+    claim_sets: Sequence[Mapping[str, Any]]
+    """The claims of the tokens that leave it open."""
+    has_other_token: bool = False
+    """The caller is verified, but not by the service that the subject names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,25 +26,41 @@ class Identity:
     service: str
     claims: Mapping[str, Any]
     subject: str = ""
-    groups: frozenset[str] = frozenset()
+    groups: frozenset[str] | None = None
+    """None when the token does not say."""
     scopes: frozenset[str] = frozenset()
     service_account: str | None = None
     """namespace/name. Only a `kubernetes` service sets it, whatever another provider's `sub` claims."""
 
     def matches(self, subject: Subject) -> bool:
-        return (
-            subject.authenticated is not False
-            and subject.auth_service in (None, self.service)
-            and (subject.groups is None or not self.groups.isdisjoint(subject.groups))
-            and (subject.service_accounts is None or self._is_one_of(subject.service_accounts))
-            and all(
-                value in claim_values(self.claims, name) for name, value in (subject.claims or {}).items()
-            )
-        )
+        return self.claims_missing(subject) == []
+
+    def claims_missing(self, subject: Subject) -> list[str] | None:
+        """The claims that the subject asks about and the token lacks. None if the token rules it out."""
+        if subject.authenticated is False or subject.auth_service not in (None, self.service):
+            return None
+        if subject.service_accounts and not self._is_one_of(subject.service_accounts):
+            return None
+        missing = []
+        if subject.groups and self.groups is None:
+            missing.append("groups")
+        elif subject.groups and not any(group in (self.groups or ()) for group in subject.groups):
+            return None
+        for name, value in (subject.claims or {}).items():
+            if not has_claim(self.claims, name):
+                missing.append(name)
+            elif value not in claim_values(self.claims, name):
+                return None
+        return missing
 
     def _is_one_of(self, accounts: Collection[str]) -> bool:
         account = self.service_account
         return account is not None and (account in accounts or f"{account.partition('/')[0]}/*" in accounts)
+
+
+def has_claim(claims: Mapping[str, Any], name: str) -> bool:
+    """An empty list is an answer. A map is not, since no value can be compared with it."""
+    return not isinstance(find_claim(claims, name), Mapping | None)
 
 
 def claim_values(claims: Mapping[str, Any], name: str) -> list[str]:
@@ -60,7 +86,9 @@ class Caller:
         self.id = f"{identities[0].service}:{identities[0].subject}" if identities else "anonymous"
 
     def claims_for(self, target: "Target") -> Mapping[str, Any]:
-        """The claims that a tool runs with: those of a service that it requires, if it names any."""
+        """The claims that a tool runs with: those of the service that its source or the tool names."""
+        if target.claims_from:
+            return self.claims_by_service.get(target.claims_from, {})
         for service in target.auth_required:
             if service in self.claims_by_service:
                 return self.claims_by_service[service]
@@ -75,6 +103,24 @@ class Caller:
             for identity in self.identities
             if subjects is None or any(map(identity.matches, subjects))
         ]
+
+    def missing_for(self, subjects: Sequence[Subject]) -> Missing | None:
+        """Showing less must never free a caller from a restriction on these subjects."""
+        if not self.identities:
+            return Missing("a token", [{}])
+        lacking = [
+            (names[0], identity.claims)
+            for identity in self.identities
+            for subject in subjects
+            if (names := identity.claims_missing(subject))
+        ]
+        if lacking:
+            return Missing(f'the claim "{lacking[0][0]}"', [claims for _, claims in lacking])
+        for subject in subjects:
+            service = subject.auth_service
+            if service and service not in self.claims_by_service and (subject.groups or subject.claims):
+                return Missing(f"a token from {service}", [{}], has_other_token=True)
+        return None
 
 
 ANONYMOUS = Caller()
@@ -93,6 +139,8 @@ class Target:
     auth_required: Sequence[str] = ()
     auth_mode: str = "all"
     scopes_required: Sequence[str] = ()
+    claims_from: str | None = None
+    """The only auth service whose claims its source takes."""
 
     def is_among(self, selectors: Sequence[TargetSelector] | None) -> bool:
         return selectors is None or any(map(self._matches, selectors))

@@ -4,7 +4,7 @@ An invalid policy gets rules that stand in for it. Where its reach cannot be tol
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -14,19 +14,26 @@ from toolbox_mcp.access.config import (
     AccessPolicyConfig,
     AuthServiceConfig,
     KubernetesConfig,
+    RateLimitConfig,
+    Scoped,
     Subject,
     TargetSelector,
 )
-from toolbox_mcp.access.identity import Caller, Target
+from toolbox_mcp.access.identity import Caller, Missing, Target
 
 
 class Decision(NamedTuple):
     allowed: bool
     rule: str
+    missing: str = ""
+    """What the caller did not show, if a deny rule matched for that reason."""
 
 
 OPEN = Decision(True, "open")
 _NOT_ALLOWED = Decision(False, "default-deny")
+
+Match = bool | Missing | None
+"""None when the rule's condition fails, and Missing when a deny rule cannot rule the caller out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +44,22 @@ class Rule:
     targets: Sequence[TargetSelector] | None = None
     condition: CelCondition | None = None
 
-    def matches(self, caller: Caller, target: Target, arguments: Mapping[str, Any] | None) -> bool | None:
+    def matches(self, caller: Caller, target: Target, arguments: Mapping[str, Any] | None) -> Match:
+        holds = self._holds(caller.claims_matching(self.subjects), target, arguments)
+        if holds is not False or self.allows or not self.subjects:
+            return holds
+        missing = caller.missing_for(self.subjects)
+        if missing and self._holds(missing.claim_sets, target, arguments) is not False:
+            return missing
+        return False
+
+    def for_named_services(self) -> "Rule":
+        return replace(self, subjects=[each for each in self.subjects or () if each.names_service])
+
+    def _holds(
+        self, claim_sets: Sequence[Mapping[str, Any]], target: Target, arguments: Mapping[str, Any] | None
+    ) -> bool | None:
         """None when the condition fails. With no arguments yet, one that needs them leans to allowing."""
-        claim_sets = caller.claims_matching(self.subjects)
         if not claim_sets or self.condition is None:
             return bool(claim_sets)
         values: dict[str, Any] = {}
@@ -67,6 +87,7 @@ def _describe(target: Target) -> dict[str, Any]:
 class Rulebook:
     def __init__(self, rules: Iterable[Rule], closed: bool) -> None:
         self.rules = sorted(rules, key=lambda rule: rule.allows)
+        # Stored catalogs can hold an allow rule without `access: Policy`.
         self.closed = closed or any(rule.allows for rule in self.rules)
         self._by_target: dict[tuple[str, str], tuple[Target, list[Rule]]] = {}
 
@@ -75,24 +96,32 @@ class Rulebook:
         caller: Caller,
         target: Target,
         arguments: Mapping[str, Any] | None,
-        known: dict[int, bool | None] | None = None,
+        known: dict[int, Match] | None = None,
     ) -> Decision:
         """Over the targets of one list, `known` keeps the answers of the rules that are the same for all."""
         otherwise = _NOT_ALLOWED if self.closed else OPEN
+        doubt: Decision | None = None
         for rule in self._covering(target) if self.rules else ():
-            if known is not None and id(rule) in known:
+            if doubt and rule.allows:
+                # Another service's token is no way round a deny rule, unless a rule lets that service in.
+                matches = rule.for_named_services().matches(caller, target, arguments)
+            elif known is not None and id(rule) in known:
                 matches = known[id(rule)]
             else:
                 matches = rule.matches(caller, target, arguments)
                 if known is not None and not (rule.condition and "target" in rule.condition.variables):
                     known[id(rule)] = matches
-            if matches:
+            if isinstance(matches, Missing):
+                doubt = Decision(False, f"{rule.name} (the caller lacks {matches.what})", matches.what)
+                if not matches.has_other_token:
+                    break
+            elif matches:
                 return Decision(rule.allows, rule.name)
-            if matches is None:
+            elif matches is None:
                 otherwise = Decision(False, f"{rule.name} (its condition failed)")
                 if not rule.allows:
                     break
-        return otherwise
+        return doubt or otherwise
 
     def _covering(self, target: Target) -> list[Rule]:
         known = self._by_target.get((target.kind, target.name))
@@ -106,7 +135,7 @@ def rules_of(policy: AccessPolicyConfig, services: Sequence[AuthServiceConfig]) 
     for position, rule in enumerate(policy.rules):
         allows = rule.effect == "allow"
         # Losing an auth service must not free the callers that a deny rule knew by it.
-        blind = not allows and not all(can_recognize(subject, services) for subject in rule.subjects or ())
+        blind = not allows and is_blind(rule, services)
         yield Rule(
             f"accessPolicy/{policy.name}/{rule.name or position}",
             allows,
@@ -116,7 +145,16 @@ def rules_of(policy: AccessPolicyConfig, services: Sequence[AuthServiceConfig]) 
         )
 
 
-def can_recognize(subject: Subject, services: Sequence[AuthServiceConfig]) -> bool:
+def limit_in_force(limit: RateLimitConfig, services: Sequence[AuthServiceConfig]) -> RateLimitConfig:
+    return limit.model_copy(update={"subjects": None}) if is_blind(limit, services) else limit
+
+
+def is_blind(rule: Scoped, services: Sequence[AuthServiceConfig]) -> bool:
+    """Whether it has a subject that no auth service verifies."""
+    return not all(_can_recognize(subject, services) for subject in rule.subjects or ())
+
+
+def _can_recognize(subject: Subject, services: Sequence[AuthServiceConfig]) -> bool:
     return subject.authenticated is False or any(
         subject.auth_service in (None, service.name)
         and (subject.service_accounts is None or isinstance(service, KubernetesConfig))
@@ -155,23 +193,3 @@ def _parsed(name: str, body: Any) -> AccessPolicyConfig | None:
         return AccessPolicyConfig.model_validate({**body, "name": name})
     except (ValidationError, TypeError):
         return None
-
-
-def warnings(
-    services: Sequence[AuthServiceConfig], policies: Iterable[AccessPolicyConfig], mode: str
-) -> Iterator[tuple[str, str, str]]:
-    """What is valid but probably not meant: the kind and name of a definition, and what to do."""
-    for policy in policies:
-        if mode == "Open" and not policy.dry_run and any(rule.effect == "allow" for rule in policy.rules):
-            yield (
-                "accessPolicy",
-                policy.name,
-                "its allow rules close the server, and deleting it would open it again; set access: Policy",
-            )
-        for position, rule in enumerate(policy.rules):
-            if not all(can_recognize(subject, services) for subject in rule.subjects or ()):
-                effect = "which allows nobody" if rule.effect == "allow" else "so it denies everyone"
-                message = (
-                    f"rule {rule.name or position} has a subject that no auth service verifies, {effect}"
-                )
-                yield "accessPolicy", policy.name, message

@@ -71,7 +71,7 @@ async def spend(
     counts = [
         (limit, limit.subject(caller, target))
         for limit in limits
-        if target.is_among(limit.config.targets) and caller.claims_matching(limit.config.subjects)
+        if target.is_among(limit.config.targets) and _counts(limit.config, caller)
     ]
     _check_here(counts)
     if store and counts:
@@ -99,3 +99,12 @@ def _check(waits: Iterable[tuple[float, str]]) -> None:
         raise AccessDenied(
             429, f"too many calls; try again in {seconds} s", name, {"Retry-After": str(seconds)}
         )
+
+
+def _counts(limit: RateLimitConfig, caller: Caller) -> bool:
+    """A caller cannot escape a limit on a group by leaving out its token or claim."""
+    if caller.claims_matching(limit.subjects):
+        return True
+    missing = caller.missing_for(limit.subjects or ())
+    is_about_claims = any(each.groups or each.claims for each in limit.subjects or ())
+    return is_about_claims and missing is not None and not missing.has_other_token

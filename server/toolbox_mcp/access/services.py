@@ -16,7 +16,7 @@ from urllib.parse import quote_plus, urlsplit
 from toolbox_mcp.access import keys
 from toolbox_mcp.access.config import AuthServiceConfig, GenericConfig, GoogleConfig, KubernetesConfig
 from toolbox_mcp.access.errors import BadToken, Unavailable, UnexpectedStatus
-from toolbox_mcp.access.identity import Identity, claim_values
+from toolbox_mcp.access.identity import Identity, claim_values, has_claim
 from toolbox_mcp.access.keys import Key, KeyCache, Published, parse_keys
 from toolbox_mcp.access.outbound import fetch_json
 
@@ -121,6 +121,7 @@ class AuthService:
 
 def identity_of(config: AuthServiceConfig, claims: Mapping[str, Any]) -> Identity:
     """Who the claims of a verified token say that its bearer is. Raises BadToken."""
+    claims = {name: value for name, value in claims.items() if not _is_unverified(claims, name)}
     subject = next((text for name in ("sub", "client_id", "azp") for text in claim_values(claims, name)), "")
     groups = claim_values(claims, config.groups_claim)
     scopes = " ".join(claim_values(claims, "scope") + claim_values(claims, "scp")).split()
@@ -132,7 +133,14 @@ def identity_of(config: AuthServiceConfig, claims: Mapping[str, Any]) -> Identit
                 groups += "system:serviceaccounts", f"system:serviceaccounts:{namespace}"
             case _:
                 raise BadToken("it is not a ServiceAccount's")
-    return Identity(config.name, claims, subject, frozenset(groups), frozenset(scopes), account)
+    known_groups = frozenset(groups) if groups or has_claim(claims, config.groups_claim) else None
+    return Identity(config.name, claims, subject, known_groups, frozenset(scopes), account)
+
+
+def _is_unverified(claims: Mapping[str, Any], name: str) -> bool:
+    """Anyone can type another person's address into a profile. Some providers send the flag as text."""
+    flag = claims.get(f"{name}_verified") if name in ("email", "phone_number") else None
+    return flag is not None and str(flag).lower() != "true"
 
 
 def _digest(token: str) -> bytes:

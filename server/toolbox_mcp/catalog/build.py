@@ -33,7 +33,7 @@ def build_catalog(
     defined, clashed = _by_kind_and_name(documents, checker)
     if any(_uses_table_app(document) for document in defined["tool"].values()):
         defined["resource"][TABLE_APP] = table_app()
-    settings, access = check_access(checker, defined, clashed)
+    settings, access = check_access(checker, defined, clashed, previous.access if previous else None)
     sources = SourceIndex(checker, defined["source"])
     models = EmbeddingModels(checker, defined["embeddingModel"])
     toolsets = [

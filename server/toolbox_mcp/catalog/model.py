@@ -10,6 +10,7 @@ from toolbox_mcp.catalog.config import Settings
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.problems import Finding, Lines, Problem
 from toolbox_mcp.catalog.row_types import RowTypes
+from toolbox_mcp.catalog.validate.targets import TargetHistory
 from toolbox_mcp.plugin import (
     Limits,
     Prompt,
@@ -42,6 +43,16 @@ class Document:
     """What reading it already showed."""
     refused: bool = False
     """Its reader refused it. It is there only so that its findings are reported."""
+
+    @property
+    def is_object(self) -> bool:
+        """The operator made it from a Kubernetes object."""
+        return bool(self.id) and not self.file
+
+    @property
+    def is_rendered(self) -> bool:
+        """It is from a stored catalog, where the operator has already marked what it refuses."""
+        return bool(self.digest)
 
     def problem(self, finding: Finding) -> Problem:
         line = self.lines.at(finding.path) if self.lines else self.line
@@ -169,6 +180,7 @@ class AccessRules:
     policies: Sequence[AccessPolicyConfig]
     broken: Sequence[tuple[str, str, Mapping[str, Any] | None]]
     """The kind, name and body of each invalid one. What they covered is refused."""
+    history: TargetHistory = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,6 +37,8 @@ from toolbox_mcp.catalog.rendered import (
     with_credentials,
 )
 from toolbox_mcp.catalog.types import declared_parameters, parameter_keys
+from toolbox_mcp.catalog.validate.access import RULE_LISTS, with_refused_rules
+from toolbox_mcp.catalog.validate.targets import Member, Reference, TargetHistory, TargetResolver
 from toolbox_mcp.plugin import Sandbox
 
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "MAX_DEPTH",
     "MEMBER_SECTIONS",
     "RESTRICTING_KINDS",
+    "RULE_LISTS",
     "UNDECODABLE",
     "Catalog",
     "Credential",
@@ -55,11 +58,15 @@ __all__ = [
     "Finding",
     "GoodVersion",
     "InvalidDefinition",
+    "Member",
     "Problem",
+    "Reference",
     "RenderedCatalog",
     "RenderedCredentials",
     "RenderedDocument",
     "Severity",
+    "TargetHistory",
+    "TargetResolver",
     "check_documents",
     "decode_catalog",
     "dotted",
@@ -73,6 +80,7 @@ __all__ = [
     "reasons",
     "suggestion",
     "with_credentials",
+    "with_refused_rules",
 ]
 
 

@@ -4,11 +4,16 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import ValidationError
+
 from toolbox_mcp.catalog.load.files import prebuilt_documents
+from toolbox_mcp.catalog.validate.tools import READ_ONLY_SQL as READ_ONLY_SQL
 from toolbox_mcp.embeddings import NATIVE_MODEL_TYPE
 from toolbox_mcp.embeddings import OpenAIModelConfig as OpenAIModelConfig
+from toolbox_mcp.plugin import Parameter
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names, source_origin
+from toolbox_mcp.sources.sql.rules import is_restricted
 
 SQL_TYPES = native_names(lambda each: each.sql)
 TLS_TYPES = native_names(lambda each: each.tls)
@@ -33,6 +38,23 @@ def is_delegated(source: Mapping[str, Any], *, with_plugins: bool = True) -> boo
 
 def is_native_model(model: Mapping[str, Any]) -> bool:
     return model.get("type") == NATIVE_MODEL_TYPE
+
+
+def runs_callers_sql(tool: Mapping[str, Any]) -> bool:
+    """Whether a caller writes the tool's whole query, or any text into a part of it."""
+    type_name, templates = str(tool.get("type")), tool.get("templateParameters")
+    if "-execute-" in type_name:
+        return True
+    escapes = ["single-quotes", "double-quotes"]
+    if not type_name.startswith(("postgres-", "duckdb-")):
+        escapes.append("backticks")
+    if type_name.partition("-")[0] not in NATIVE_SOURCES:
+        escapes.append("square-brackets")
+    try:
+        parameters = map(Parameter.model_validate, templates if isinstance(templates, list) else ())
+        return not all(is_restricted(each, escapes) for each in parameters)
+    except ValidationError:
+        return False  # The tool is invalid, and is told so.
 
 
 def file_field(source: Mapping[str, Any]) -> str | None:

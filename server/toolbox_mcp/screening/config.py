@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from toolbox_mcp.access.config import Certificates, Subject, TargetSelector, Url
+from toolbox_mcp.access.config import Certificates, Restriction, Subject, TargetSelector, Url
 from toolbox_mcp.plugin import Duration, Model, Secret, Text
 from toolbox_mcp.screening.google_tokens import parse_key
 from toolbox_mcp.screening.patterns import compile_pattern
@@ -50,7 +50,7 @@ class ModelArmorConfig(ScannerConfig):
         return key
 
 
-class ScreeningRule(Model):
+class ScreeningRule(Restriction):
     """Checks what goes into or comes out of calls. Its steps run in the order of these fields."""
 
     name: str | None = Field(None, description="Shown in refusals and audit records. Default: its position.")

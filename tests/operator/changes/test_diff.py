@@ -103,7 +103,7 @@ EDITS = [
     ("Tool", "authRequired", None, {W}, 'no longer need a token from "corp"', {B}),
     ("Tool", "confirm", None, {W}, "nobody asked", {B}),
     ("Tool", "limits.maxRows", 5, {B}, "from 10000 to 5", {W}),
-    ("Tool", ":metadata:labels", None, {W, C}, 'screening rule "pii" no longer covers it', {B, C}),
+    ("Tool", ":metadata:labels", None, {B, C}, 'screening rule "pii": targets changes', {B, W, C}),
     ("Tool", "limits.maxAffectedRows", 1, {B}, "maxAffectedRows changes from unset to 1", {W}),
     ("Tool", "tests", [{"name": "runs", "arguments": {"key": "hunter2"}}], {C}, "tests changes", {C}),
     ("Toolset", "discovery", "search", {B}, "shown other tools", {B}),
@@ -113,11 +113,11 @@ EDITS = [
     ("Prompt", "arguments.0.default", None, {B, C}, 'parameter "who"', {C}),
     ("ToolboxResource", "uri", "docs://rules", {B}, "old address", {B}),
     ("ToolboxResource", "", None, {B}, '"guide" is no longer served', {W}),
-    ("AuthService", "mcpEnabled", False, {W}, "may need no token", {B}),
+    ("AuthService", "mcpEnabled", False, {B, W, C}, "may need no token", {B}),
     ("AuthService", "audiences", ["other"], {W}, 'audiences gains "other"', {B}),
     ("AuthService", "clientId", "other", {B, W}, "other tokens pass", {B, W}),
     ("AccessPolicy", "rules.0.subjects.0.groups", ["staff", "guests"], {W}, "takes in more", {B}),
-    ("AccessPolicy", "rules.0.subjects", None, {W}, "allow rule 0", {B}),
+    ("AccessPolicy", "rules.0.subjects", None, {B}, "is required in an allow rule", {B, W}),
     ("AccessPolicy", "rules.1.targets.0.prompts", ["greet"], {B}, "deny rule 1", {W}),
     ("AccessPolicy", "rules.1.condition", "arguments.id == 7", {B, W}, "+arguments.id == 7", {B, W}),
     ("AccessPolicy", "rules.1", None, {W}, "deny rule 1 is gone", {B}),
@@ -179,19 +179,22 @@ def test_another_spelling_of_the_same_thing_is_no_change(changes, edit):
     assert changes(OBJECTS, edited(*edit)[::-1]) == []
 
 
-def test_the_first_allow_rule_closes_an_open_server_and_removing_it_opens_it(changes):
-    closed = edited("Toolbox", "access", None)
-    opened = edited("AccessPolicy", "", None, closed)
+def test_the_first_policy_closes_a_toolbox_and_only_access_open_reopens_it(changes):
+    guarded = edited("AuthService", "", None, edited("Toolbox", "access", None))
+    bare = edited("AccessPolicy", "", None, guarded)
     refused = {"object": "Toolbox/main", "severity": B, "message": "whatever no policy allows is now refused"}
-    assert refused in changes(opened, closed)
-    assert any(e["severity"] == W and e["object"] == "Toolbox/main" for e in changes(closed, opened))
+    assert refused in changes(bare, guarded)
+    assert not any(each["object"] == "Toolbox/main" for each in changes(guarded, bare))
+    reopened = changes(guarded, edited("Toolbox", "access", "Open", bare))
+    assert any(each["severity"] == W and each["object"] == "Toolbox/main" for each in reopened)
 
 
 def test_leaving_a_toolset_frees_a_tool_from_the_rules_about_it(changes):
     old = edited("AccessPolicy", "rules.1.targets", [{"toolsets": ["desk"]}])
     message = 'deny rule 1 of policy "staff" no longer covers it'
     freed = {"object": "Tool/film", "severity": W, "message": message}
-    assert freed in changes(old, edited("Toolset", "tools", [], old))
+    other = custom("Tool", "other", type="wait", timeout="1s", description="Waits.")
+    assert freed in changes([*old, other], [*edited("Toolset", "tools", ["other"], old), other])
 
 
 def test_a_change_in_one_of_two_toolboxes_names_it(changes):

@@ -8,6 +8,7 @@ import pytest
 
 from toolbox_operator.api.objects import Object
 from toolbox_operator.controller.client import ApiError
+from toolbox_operator.render.access_record import ACCESS_RECORD_NAME
 from toolbox_operator.render.default_toolbox import NO_DEFAULT_NAME
 
 
@@ -29,8 +30,9 @@ class MemoryCluster:
         return stored
 
     def written(self, kind):
-        """But for the record that the namespace has had a Toolbox."""
-        writes = (each for each in self.writes if each["metadata"]["name"] != NO_DEFAULT_NAME)
+        """But for the records of what the namespace has had."""
+        records = (NO_DEFAULT_NAME, ACCESS_RECORD_NAME)
+        writes = (each for each in self.writes if each["metadata"]["name"] not in records)
         return [each for each in writes if each["kind"] == kind]
 
     def with_own_slot(self, timeout):

@@ -201,13 +201,13 @@ POLICY = custom("AccessPolicy", "p")
         ([toolset("t"), NO_DEFAULT], None),
         ([DEFAULT], None),
         ([DEFAULT, NO_DEFAULT], "remove"),
-        ([DEFAULT, POLICY], "remove"),
-        ([DEFAULT, custom("AuthService", "a")], "remove"),
+        ([DEFAULT, POLICY], None),
+        ([DEFAULT, custom("AuthService", "a")], None),
         ([DEFAULT, toolbox("mine")], "remove"),
         ([with_metadata(DEFAULT, generation=2), POLICY], None),
         ([with_metadata(DEFAULT, managedFields=[{"manager": "kubectl"}]), POLICY], None),
     ],
 )
-def test_the_default_toolbox_never_stands_beside_an_admins_object(manifests, step):
+def test_the_default_toolbox_comes_beside_no_admins_object_and_gives_way_only_to_a_toolbox(manifests, step):
     assert next_step(as_objects(manifests), enabled=True) == step
     assert next_step(as_objects(manifests), enabled=False) != "create"

@@ -105,7 +105,8 @@ def test_a_reference_does_not_cross_namespaces():
 
 
 def test_a_service_account_auth_service_needs_no_cluster_to_be_checked():
-    assert problems(f"{HEAD}kind: AuthService\nmetadata: {{name: pods}}\nspec: {{type: kubernetes}}") == []
+    [problem] = problems(f"{HEAD}kind: AuthService\nmetadata: {{name: pods}}\nspec: {{type: kubernetes}}")
+    assert (problem["severity"], "add an AccessPolicy" in problem["message"]) == ("warning", True)
 
 
 @pytest.mark.parametrize("text", ["", "kind: tool\nname: a", "- a list"])
@@ -178,20 +179,23 @@ def test_the_other_core_kinds_are_passed_over():
 
 
 @pytest.mark.parametrize(
-    "selecting",
+    ("selecting", "severity"),
     [
-        "kind: Toolset\nmetadata: {name: x}\nspec: {selector: {matchLabels: {team: TEAM}}}",
-        "kind: AccessPolicy\nmetadata: {name: x}\n"
-        "spec: {rules: [{effect: deny, targets: [{labels: {team: TEAM}}]}]}",
+        ("kind: Toolset\nmetadata: {name: x}\nspec: {selector: {matchLabels: {team: TEAM}}}", "warning"),
+        (
+            "kind: Toolbox\nmetadata: {name: x}\n"
+            "spec: {rateLimits: [{requests: 1, targets: [{labels: {team: TEAM}}]}]}",
+            "error",
+        ),
     ],
 )
-def test_a_selector_that_matches_nothing_draws_a_warning(selecting):
+def test_a_selector_that_matches_nothing_is_reported(selecting, severity):
     text = f"{SOURCE}---\n{TOOL}---\n{HEAD}{selecting}".replace(
         "name: find", "name: find\n  labels: {team: a}"
     )
     assert problems(text.replace("TEAM", "a")) == []
     [problem] = problems(text.replace("TEAM", "b"))
-    assert (problem["severity"], "labels" in problem["message"]) == ("warning", True)
+    assert (problem["severity"], "labels" in problem["message"]) == (severity, True)
 
 
 def test_a_mask_on_a_source_with_caller_written_sql_draws_a_warning():
@@ -203,7 +207,8 @@ def test_a_mask_on_a_source_with_caller_written_sql_draws_a_warning():
     elsewhere = f"{SOURCE}---\n{free}".replace("name: db", "name: other").replace(
         "source: db", "source: other"
     )
-    assert problems(f"{text}---\n{elsewhere}") == []
-    [problem] = problems(f"{text}---\n{free}")
+    [read_only] = problems(f"{text}---\n{elsewhere}")
+    assert "set readOnly: false" in read_only["message"]
+    [problem] = (each for each in problems(f"{text}---\n{free}") if each["object"] == "Toolbox/x")
     assert problem["severity"] == "warning"
     assert 'a caller of "ask" can read them under an alias' in problem["message"]

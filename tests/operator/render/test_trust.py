@@ -13,6 +13,7 @@ from tests.support.cluster_objects import (
     toolbox,
     toolset,
 )
+from tests.support.guarded import ALLOW_EVERYONE
 from tests.support.rendering import (
     bodies,
     child,
@@ -356,19 +357,22 @@ def test_a_selector_filters_no_policy_and_hides_no_toolset_that_one_targets():
 
 
 def test_a_policy_follows_the_served_name_and_a_deny_keeps_the_written_one_too():
-    rules = [{"effect": effect, "targets": [{"tools": ["find", "pg_list"]}]} for effect in ("allow", "deny")]
+    targets = [{"tools": ["find", "pg_list"]}]
+    rules = [{**ALLOW_EVERYONE, "effect": effect, "targets": targets} for effect in ("allow", "deny")]
 
     rendered = render(
-        database(), constant_tool("find", 1, name="find_all"), custom("AccessPolicy", "p", rules=rules)
+        database(),
+        constant_tool("find", 1, name="find_all"),
+        constant_tool("list", 2, name="pg_list"),
+        custom("AccessPolicy", "p", rules=rules),
     )
 
     allow, deny = (rule["targets"][0]["tools"] for rule in bodies(rendered)["AccessPolicy/p"]["rules"])
     assert (allow, deny) == (["find_all", "pg_list"], ["find_all", "pg_list", "find"])
-    assert "set access: Policy" in rendered.details["warnings"][0]
 
 
 def test_a_policy_applies_to_the_toolboxes_that_it_names_and_reports_a_missing_one():
-    policy = custom("AccessPolicy", "p", toolboxes=["a", "typo"], rules=[{"effect": "deny"}])
+    policy = custom("AccessPolicy", "p", toolboxes=["a", "typo"], rules=[ALLOW_EVERYONE])
 
     a, b = render_all(toolbox("a"), toolbox("b"), policy).toolboxes
 
@@ -408,7 +412,9 @@ def test_a_toolbox_leaves_the_cluster_only_with_authentication_or_explicit_conse
     route = {"host": "mcp.test", "parentRefs": [{"name": "edge"}]}
     ways_in = {"ingress": {"host": "mcp.test"}, "httpRoute": route, "service": {"type": "LoadBalancer"}}
 
-    rendered = render(toolbox(**ways_in, **fields), *services)
+    rendered = render(
+        toolbox(**ways_in, **fields), *services, custom("AccessPolicy", "p", rules=[ALLOW_EVERYONE])
+    )
 
     service = child(rendered, "Service")["spec"]
     assert {

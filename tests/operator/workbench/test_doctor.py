@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import oidc
 from tests.support.definitions import MEMORY, sqlite_tool
+from tests.support.guarded import ALLOW_EVERYONE
 from tests.support.server import run_command
 from toolbox_mcp import __version__
 from toolbox_operator.api.crds import crd_of
@@ -131,7 +132,7 @@ async def test_a_challenge_is_followed_to_the_provider_and_a_wrong_public_url_is
 
 
 async def test_a_policy_that_hides_a_member_is_named(serve):
-    rules = [{"effect": "allow", "targets": [{"tools": ["one"]}]}]
+    rules = [{**ALLOW_EVERYONE, "targets": [{"tools": ["one"]}]}]
     desk = {"kind": "toolset", "name": "desk", "tools": ["one", "two"]}
     policy = {"kind": "accessPolicy", "name": "few", "rules": rules}
     server = serve([MEMORY, sqlite_tool("one"), sqlite_tool("two"), desk, policy])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller, Guard, Identity, Target, warnings
+from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller, Guard, Identity, Target
 from toolbox_mcp.access.config import AccessPolicyConfig, GenericConfig, RateLimitConfig
 
 CORP = {"name": "corp", "type": "generic", "audience": "a", "authorizationServer": "http://127.0.0.1:1"}
@@ -13,7 +13,7 @@ SERVICES = [GenericConfig.model_validate(CORP)]
 
 ALICE_CLAIMS = {"sub": "alice", "level": 3, "verified": True, "realm": {"roles": ["dba"]}, "a.b/c": "url"}
 ALICE = Caller([Identity("corp", ALICE_CLAIMS, "alice", frozenset({"staff"}), frozenset({"read"}))])
-BOB = Caller([Identity("corp", {"sub": "bob"}, "bob")])
+BOB = Caller([Identity("corp", {"sub": "bob"}, "bob", frozenset())])
 POD = Caller([Identity("cluster", {}, "pod", service_account="travel/agent")])
 CALLERS = {"alice": ALICE, "bob": BOB, "pod": POD, "anonymous": ANONYMOUS}
 
@@ -151,7 +151,8 @@ def test_nested_elements_count_however_the_argument_is_named_but_only_for_a_macr
 def test_a_deny_rule_reaches_inside_a_claim_whose_name_has_a_dot():
     pod = Caller([Identity("corp", {"kubernetes.io": {"pod": {"name": "rogue"}}})])
     guard = guard_of({**DENY, "subjects": [{"claims": {"kubernetes.io.pod.name": "rogue"}}]})
-    assert (status(guard, pod), status(guard, ALICE)) == (403, 200)
+    other = Caller([Identity("corp", {"kubernetes.io": {"pod": {"name": "tame"}}})])
+    assert (status(guard, pod), status(guard, other)) == (403, 200)
 
 
 def test_a_condition_reads_the_token_that_matched_the_subject():
@@ -246,13 +247,6 @@ async def test_an_invalid_header_service_refuses_only_its_own_tokens():
 def test_a_deny_rule_whose_auth_service_is_gone_denies_everyone(subject):
     rule = {**DENY, "subjects": [subject]}
     assert status(guard_of(rule)) == 403
-    [(_, _, message)] = warnings(SERVICES, [policy(rule)], "Open")
-    assert message.endswith("so it denies everyone")
-
-
-def test_an_allow_rule_closes_an_open_server_with_a_warning():
-    assert "set access: Policy" in next(warnings(SERVICES, [policy(ALLOW)], "Open"))[2]
-    assert not list(warnings(SERVICES, [policy(ALLOW)], "Policy"))
 
 
 def test_a_dry_run_only_logs(caplog):

@@ -3,10 +3,11 @@
 import pytest
 
 from toolbox_mcp.access import AccessDenied, Caller, Guard, Identity, Target, rates
-from toolbox_mcp.access.config import RateLimitConfig
+from toolbox_mcp.access.config import GoogleConfig, RateLimitConfig
 
+SERVICES = [GoogleConfig(name="corp", type="google", client_id="app")]
 ALICE = Caller([Identity("corp", {}, "alice", frozenset({"staff"}))])
-BOB, POD = (Caller([Identity("corp", {}, name)]) for name in ("bob", "pod"))
+BOB, POD = (Caller([Identity("corp", {}, name, frozenset())]) for name in ("bob", "pod"))
 SEARCH, BOOK = Target("tool", "search", read_only=True), Target("tool", "book")
 
 
@@ -19,7 +20,9 @@ async def status(guard, caller=ALICE, target=SEARCH):
 
 
 def limited(*limits, previous=None):
-    return Guard(rate_limits=[RateLimitConfig.model_validate(limit) for limit in limits], previous=previous)
+    return Guard(
+        SERVICES, rate_limits=[RateLimitConfig.model_validate(limit) for limit in limits], previous=previous
+    )
 
 
 async def test_a_rate_limit_says_when_to_come_back(clock):

@@ -5,7 +5,16 @@ import json
 import pytest
 
 from tests.support.definitions import MEMORY, parameter, sqlite_tool
-from tests.support.guarded import JSON_LOGS, audit_records, bearer, call, claim, policy, settings
+from tests.support.guarded import (
+    ALLOW_EVERYONE,
+    JSON_LOGS,
+    audit_records,
+    bearer,
+    call,
+    claim,
+    policy,
+    settings,
+)
 from tests.support.issuer import StandIn
 from tests.support.server import config_text
 from tests.support.waiting import eventually
@@ -44,8 +53,10 @@ def test_keys_rotate_with_no_restart(server, issuer):
 def test_each_caller_sees_and_calls_only_their_own_tools(server, issuer):
     toolset = {"kind": "toolset", "name": "desk", "tools": ["echo"]}
     desk = {"effect": "allow", "subjects": [{"groups": ["desk"]}], "targets": [{"toolsets": ["desk"]}]}
-    own = {"effect": "allow", "targets": [{"tools": ["other"]}], "condition": "claims.sub == 'bob'"}
-    server.rewrite([MEMORY, ECHO, OTHER, toolset, service(issuer), policy("p", desk, own)])
+    own = {**ALLOW_EVERYONE, "targets": [{"tools": ["other"]}], "condition": "claims.sub == 'bob'"}
+    server.rewrite(
+        [MEMORY, ECHO, OTHER, toolset, service(issuer), policy("p", desk, own), settings(access="Policy")]
+    )
     tokens = {"echo": issuer.token(groups=["desk"]), "other": issuer.token(sub="bob")}
     for allowed, token in tokens.items():
         listed = Wire(f"{server.url}/mcp", headers=bearer(token)).result("tools/list")
@@ -81,7 +92,7 @@ def test_deeply_nested_arguments_neither_pass_a_condition_nor_end_the_server(ser
 
 
 def test_deleting_the_last_policy_opens_nothing(server):
-    server.rewrite([MEMORY, ECHO, settings(access="Policy"), policy("p", {"effect": "allow"})])
+    server.rewrite([MEMORY, ECHO, settings(access="Policy"), policy("p", ALLOW_EVERYONE)])
     assert call(server, "echo").status_code == 200
     server.rewrite([MEMORY, ECHO, settings(access="Policy")])
     assert (call(server, "echo").status_code, server.tools()) == (403, {})
@@ -108,7 +119,7 @@ BROKEN = {
         {**SERVICE, "authorizationServer": "http://127.0.0.1:1", "mcpEnabled": "${UNSET_SWITCH:-}"}
     ],
     "blank access from a variable": [settings(access="${UNSET_MODE:-}")],
-    "two policies of one name": [policy("p", {"effect": "allow"}), policy("p", DENY_ECHO)],
+    "two policies of one name": [policy("p", ALLOW_EVERYONE), policy("p", DENY_ECHO)],
     "policy with no name": [{"kind": "accessPolicy", "rules": [DENY_ECHO]}],
     "service with no provider": [SERVICE],
     "service with an unset variable": [{**SERVICE, "authorizationServer": "${UNSET_ISSUER}"}],
@@ -185,9 +196,18 @@ def test_a_callers_token_never_reaches_a_source(server, issuer):
 
 
 def test_each_call_and_refusal_leaves_one_record_whatever_the_log_level(server, issuer):
-    rules = {"name": "staff", "effect": "allow"}, {"effect": "deny", "targets": [{"tools": ["other"]}]}
+    rules = {"name": "staff", **ALLOW_EVERYONE}, {"effect": "deny", "targets": [{"tools": ["other"]}]}
     screening = [{"name": "cards", "detect": ["card"], "action": "block"}]
-    server.rewrite([MEMORY, ECHO, OTHER, service(issuer), policy("p", *rules), settings(screening=screening)])
+    server.rewrite(
+        [
+            MEMORY,
+            ECHO,
+            OTHER,
+            service(issuer),
+            policy("p", *rules),
+            settings(access="Policy", screening=screening),
+        ]
+    )
     trace_id = "ab" * 16
     alice = {**bearer(issuer.token()), "traceparent": f"00-{trace_id}-{'cd' * 8}-01"}
 

@@ -16,7 +16,7 @@ spec:
     shortNames:
     - tbprompt
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -119,11 +119,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -171,11 +173,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -226,6 +230,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.

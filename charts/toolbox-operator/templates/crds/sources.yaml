@@ -16,7 +16,7 @@ spec:
     shortNames:
     - tbsrc
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -70,7 +70,8 @@ spec:
                 description: The source type, such as postgres.
                 type: string
               readOnly:
-                description: Refuse every write, even through a login that may write. Default false.
+                description: True refuses every write, and false allows all. By default, fixed statements may write
+                  and SQL that a caller writes may not.
                 type: boolean
               limits:
                 description: Limits for this source's tools.
@@ -173,6 +174,10 @@ spec:
                       description: The claim. A caller who lacks it is refused.
                       type: string
                       minLength: 1
+                    authService:
+                      description: The auth service whose tokens supply the claim. Needed when there are several.
+                      type: string
+                nullable: true
               queryTimeout:
                 description: (mysql) Longest a query may run, within limits.timeout if that is set.
                 type: string
@@ -280,6 +285,7 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 128
+                        nullable: true
                       tables:
                         description: Grant only these, each as table or schema.table.
                         type: array
@@ -289,6 +295,7 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 128
+                        nullable: true
                       exclude:
                         description: Columns to withhold, each as table.column or schema.table.column.
                         type: array
@@ -297,6 +304,7 @@ spec:
                           type: string
                           pattern: ^[^.]+(\.[^.]+){1,2}$
                           maxLength: 256
+                        nullable: true
                       write:
                         description: What the login may change.
                         type: array

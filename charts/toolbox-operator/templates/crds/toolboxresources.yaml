@@ -16,7 +16,7 @@ spec:
     shortNames:
     - tbres
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true

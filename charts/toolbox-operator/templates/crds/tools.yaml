@@ -16,7 +16,7 @@ spec:
     shortNames:
     - tbtool
     categories:
-    - toolbox
+    - toolbox-operator
   versions:
   - name: v1alpha1
     served: true
@@ -87,6 +87,7 @@ spec:
                 type: array
                 items:
                   type: string
+                nullable: true
               authMode:
                 description: Whether all of authRequired must accept the caller, or any one. Default all.
                 type: string
@@ -98,6 +99,7 @@ spec:
                 type: array
                 items:
                   type: string
+                nullable: true
               annotations:
                 description: Hints that replace the type's defaults.
                 type: object
@@ -141,6 +143,7 @@ spec:
                     description: The question. {{ "{{" }}.name}} shows an argument.
                     type: string
                     minLength: 1
+                nullable: true
               limits:
                 description: Limits that replace those of the source.
                 type: object
@@ -261,11 +264,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -313,11 +318,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -368,6 +375,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -421,11 +429,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -473,11 +483,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -528,6 +540,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -610,11 +623,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -662,11 +677,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -717,6 +734,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -771,11 +789,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -824,11 +844,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -879,6 +901,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -943,11 +966,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -996,11 +1021,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -1051,6 +1078,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.
@@ -1115,11 +1143,13 @@ spec:
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     excludedValues:
                       description: Values, or RE2 patterns that may match no part of the value.
                       type: array
                       items:
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                     minValue:
                       description: The least value of an integer or float.
                       type: number
@@ -1168,11 +1198,13 @@ spec:
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         excludedValues:
                           description: Values, or RE2 patterns that may match no part of the value.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                         minValue:
                           description: The least value of an integer or float.
                           type: number
@@ -1223,6 +1255,7 @@ spec:
                           field:
                             description: The claim to take the value from.
                             type: string
+                      nullable: true
                     secure:
                       description: The application supplies the value in secureArguments; the model never sees it.
                         Default false.

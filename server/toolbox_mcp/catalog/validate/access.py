@@ -1,65 +1,174 @@
-"""Checks the definitions that restrict access.
-
-An invalid one is kept, as broken, so that it still restricts. A rule that names what does not exist gets a
-warning: with a misspelt name, a restriction covers nothing.
-"""
+"""Checks the definitions that restrict access. An invalid one is kept as broken, and still restricts."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from toolbox_mcp import access
+from toolbox_mcp import reasons
+from toolbox_mcp.access.conditions import compile_condition
 from toolbox_mcp.access.config import (
     AUTH_SERVICE_TYPES,
     AccessPolicyConfig,
+    AccessRule,
     AuthServiceConfig,
     Scoped,
-    TargetSelector,
+    Subject,
 )
+from toolbox_mcp.access.policies import is_blind
 from toolbox_mcp.catalog.config import Settings
-from toolbox_mcp.catalog.kinds import KINDS, RESTRICTING_KINDS
+from toolbox_mcp.catalog.kinds import KIND_BY_SECTION, KINDS, MEMBER_SECTIONS, RESTRICTING_KINDS
 from toolbox_mcp.catalog.model import AccessRules, Document, ToolEntry
-from toolbox_mcp.catalog.problems import Finding, parse, suggestion
+from toolbox_mcp.catalog.problems import FieldPath, Finding, dotted, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import Checker, type_name
+from toolbox_mcp.catalog.validate.groups import memberships
+from toolbox_mcp.catalog.validate.targets import Member, Reference, TargetHistory, TargetResolver
 from toolbox_mcp.plugin import ConfigError
-from toolbox_mcp.plugin.model import as_text
-from toolbox_mcp.screening.config import ScreeningRule
 
 Defined = Mapping[str, Mapping[str, Document]]
 
-_KINDS_BY_FIELD = {
-    field: kinds
-    for field in TargetSelector.model_fields
-    if (kinds := [name for name, kind in KINDS.items() if kind.selected_by == field])
-}
-_LABELLED = [kind for field in ("tools", "prompts", "resources") for kind in _KINDS_BY_FIELD[field]]
+RULE_LISTS = ("rules", "rateLimits", "screening")
+EVERYONE = "[{authenticated: true}, {authenticated: false}]"
+
+_NEVER_BLANK = ("access", "rateLimits", "screening", "mcpEnabled", "scopesRequired", "refuseIdTokens")
 
 
 def check_access(
-    checker: Checker, documents: Defined, clashed: Iterable[Document]
+    checker: Checker, documents: Defined, clashed: Iterable[Document], earlier: AccessRules | None
 ) -> tuple[Settings, AccessRules]:
-    broken = [document for document in clashed if document.kind in RESTRICTING_KINDS]
+    broken = [_as_broken(document) for document in clashed if document.kind in RESTRICTING_KINDS]
+    targets = _target_resolver(documents, earlier.history if earlier else TargetHistory())
+    service_names = sorted(documents["authService"])
 
-    def sound(kind: str, read: Callable[[Mapping[str, Any]], Any]) -> list[Any]:
+    def sound(
+        kind: str,
+        read: Callable[[Mapping[str, Any]], Any],
+        faults: Callable[[Any], Iterable[Finding]] = lambda _: (),
+    ) -> list[Any]:
         configs = []
         for document in documents[kind].values():
+            document = _with_targets_resolved(document, targets, checker)
             config = checker.check(document, lambda _, body=document.body: read(body))  # type: ignore[misc]
-            if config is None:
-                broken.append(document)
+            found = [] if config is None or document.is_rendered else [*_blanks(document), *faults(config)]
+            checker.report(document, *found)
+            if config is None or found:
+                broken.append(_as_broken(replace(document, body=with_refused_rules(document.body, found))))
             else:
                 configs.append(config)
         return configs
 
-    [settings, *_] = [*sound("settings", lambda body: parse(Settings, body)), Settings()]
+    declared = sound(
+        "settings", lambda body: parse(Settings, body), lambda it: _settings_faults(it, service_names)
+    )
+    [settings, *_] = [*declared, Settings()]
+    # Invalid settings refuse everything, and may well say Policy.
+    is_open = settings.access == "Open" and len(declared) == len(documents["settings"])
     services = sound("authService", _auth_service)
-    policies = sound("accessPolicy", lambda body: parse(AccessPolicyConfig, body))
-    for kind, name, message in access.warnings(services, policies, settings.access):
-        checker.report(documents[kind][name], Finding(message, severity="warning"))
-    _warn_of_absent_targets(checker, documents, settings, policies)
-    if settings.shared_state and not settings.state_key:
-        message = "without a stateKey, a replica cannot finish a confirmation that another began"
-        for document in documents["settings"].values():
+    policies = sound(
+        "accessPolicy",
+        lambda body: parse(AccessPolicyConfig, body),
+        lambda policy: _policy_faults(policy, service_names, is_open),
+    )
+    for policy in policies:
+        checker.report(documents["accessPolicy"][policy.name], *_unverified("rules", policy.rules, services))
+    for document in documents["settings"].values():
+        checker.report(document, *_unverified("rateLimits", settings.rate_limits, services))
+        if settings.shared_state and not settings.state_key:
+            message = "without a stateKey, a replica cannot finish a confirmation that another began"
             checker.report(document, Finding(message, ("sharedState",), severity="warning"))
-    return settings, AccessRules(services, policies, [_as_broken(each) for each in broken])
+    return settings, AccessRules(services, policies, broken, targets.history if targets else TargetHistory())
+
+
+def with_refused_rules(body: Mapping[str, Any], faults: Collection[Any]) -> Mapping[str, Any]:
+    """A body that any server finds invalid. A fault in a policy's subjects refuses only its targets."""
+    if not faults:
+        return body
+    rules = body.get("rules")
+    if isinstance(rules, list) and all(each.path[2:3] in [("subjects",), ("condition",)] for each in faults):
+        return {**body, "rules": [{**rule, "subjects": []} for rule in rules]}
+    return {**body, "refusedByOperator": True}
+
+
+def _blanks(document: Document) -> Iterator[Finding]:
+    for key in _NEVER_BLANK:
+        if key in document.body and document.body[key] is None:
+            yield Finding(f"{key} is blank; give it a value, or remove the key", (key,))
+
+
+def _policy_faults(policy: AccessPolicyConfig, services: Sequence[str], is_open: bool) -> Iterator[Finding]:
+    allowing = [position for position, rule in enumerate(policy.rules) if rule.effect == "allow"]
+    if allowing and is_open and not policy.dry_run:
+        yield Finding(
+            f"rules[{allowing[0]}] is an allow rule, which means nothing under access: Open; "
+            "set access: Policy in the settings, or on the Toolbox",
+            ("rules", allowing[0], "effect"),
+        )
+    for position, rule in enumerate(policy.rules):
+        path = ("rules", position, "subjects")
+        if rule.effect == "allow" and rule.subjects is None:
+            message = f"{dotted(path)} is required in an allow rule; for everyone, write subjects: {EVERYONE}"
+            yield Finding(message, path)
+        else:
+            yield from _ambiguous(rule.subjects or [Subject(authenticated=True)], path, services, rule)
+
+
+def _settings_faults(settings: Settings, services: Sequence[str]) -> Iterator[Finding]:
+    for position, rule in enumerate(settings.screening):
+        yield from _ambiguous(rule.exempt, ("screening", position, "exempt"), services)
+
+
+def _ambiguous(
+    subjects: Sequence[Subject], path: FieldPath, services: Sequence[str], rule: AccessRule | None = None
+) -> Iterator[Finding]:
+    """Any provider can put any group or tenant into the tokens that it signs."""
+    reads_claims = rule and rule.condition and "claims" in compile_condition(rule.condition).variables
+    for position, subject in enumerate(subjects if len(services) > 1 else ()):
+        has_token = subject.authenticated is not False
+        if has_token and not subject.names_service and (subject.groups or subject.claims or reads_claims):
+            yield Finding(
+                f"{dotted((*path, position))} must say whose claims count, since there are several auth "
+                f"services; add authService: {' or '.join(services)}",
+                (*path, position),
+            )
+
+
+def _unverified(
+    key: str, rules: Sequence[Scoped], services: Sequence[AuthServiceConfig]
+) -> Iterator[Finding]:
+    for position, rule in enumerate(rules):
+        if is_blind(rule, services):
+            allows = isinstance(rule, AccessRule) and rule.effect == "allow"
+            effect = "which allows nobody" if allows else "so it applies to everyone"
+            message = f"{key}[{position}] has a subject that no auth service verifies, {effect}"
+            yield Finding(message, (key, position, "subjects"), severity="warning")
+
+
+def _target_resolver(defined: Defined, history: TargetHistory) -> TargetResolver | None:
+    """None for the operator's documents: it resolves their targets itself, against the whole namespace."""
+    restricting = [*defined["settings"].values(), *defined["accessPolicy"].values()]
+    if not any(each.body.get(key) for each in restricting for key in RULE_LISTS if not each.is_object):
+        return None
+    members = []
+    listed: dict[str, list[Reference]] = {name: [] for name in defined["group"]}
+    toolsets = memberships(defined["group"].values())
+    for section in MEMBER_SECTIONS:
+        kind = KIND_BY_SECTION[section]
+        for name, document in defined[kind].items():
+            aliases = [Reference("toolsets", each) for each in toolsets.get((section, name), ())]
+            members.append(Member(str(KINDS[kind].selected_by), name, document.body, aliases))
+    for (section, name), groups in toolsets.items():
+        for group in groups:
+            listed[group].append(Reference(str(KINDS[KIND_BY_SECTION[section]].selected_by), name))
+    return TargetResolver(members, defined["source"], listed, history)
+
+
+def _with_targets_resolved(document: Document, targets: TargetResolver | None, checker: Checker) -> Document:
+    if targets is None:
+        return document
+    body, absent = targets.resolve(document.body, *RULE_LISTS)
+    for path, message, restricts in absent:
+        finding = Finding(message, path, reasons.MISSING_REFERENCE, "error" if restricts else "warning")
+        checker.report(document, finding)
+    return replace(document, body=body)
 
 
 def warn_of_weak_masks(
@@ -92,40 +201,3 @@ def _auth_service(body: Mapping[str, Any]) -> AuthServiceConfig:
     if name not in AUTH_SERVICE_TYPES:
         raise ConfigError(f'unknown auth service type "{name}"{suggestion(name, AUTH_SERVICE_TYPES)}', "type")
     return parse(AUTH_SERVICE_TYPES[name], body)
-
-
-def _warn_of_absent_targets(
-    checker: Checker, defined: Defined, settings: Settings, policies: Iterable[AccessPolicyConfig]
-) -> None:
-    lists: list[tuple[Document, str, Sequence[Scoped | ScreeningRule]]] = [
-        (defined["accessPolicy"][policy.name], "rules", policy.rules) for policy in policies
-    ]
-    for document in defined["settings"].values():
-        lists += (document, "rateLimits", settings.rate_limits), (document, "screening", settings.screening)
-    for document, key, rules in lists:
-        for position, rule in enumerate(rules):
-            for absence in _absences(rule.targets or (), defined, checker.sandbox.confined):
-                message = f"{key}[{position}] targets {absence}"
-                checker.report(document, Finding(message, (key, position, "targets"), severity="warning"))
-
-
-def _absences(selectors: Sequence[TargetSelector], defined: Defined, rendered: bool) -> Iterator[str]:
-    members = [each for kind in _LABELLED for each in defined[kind].values()] if selectors else []
-    for selector in selectors:
-        if (labels := selector.labels) and not any(_has_labels(each, labels) for each in members):
-            listed = ", ".join(f"{key}={value}" for key, value in labels.items())
-            yield f"the labels {listed}, which nothing on this server has"
-        for field, kinds in _KINDS_BY_FIELD.items():
-            names = getattr(selector, field) or ()
-            absent = [name for name in names if name != "*" and all(name not in defined[k] for k in kinds)]
-            # The operator lists an object under both of its names, and also those of other Toolboxes.
-            if rendered and len(absent) < len(names):
-                continue
-            for name in absent:
-                hint = suggestion(name, (known for kind in kinds for known in defined[kind]))
-                yield f'the {field.removesuffix("s")} "{name}", which this server does not have{hint}'
-
-
-def _has_labels(document: Document, wanted: Mapping[str, str]) -> bool:
-    labels = document.body.get("labels")
-    return isinstance(labels, Mapping) and all(as_text(labels.get(key)) == wanted[key] for key in wanted)

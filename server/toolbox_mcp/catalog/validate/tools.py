@@ -1,7 +1,7 @@
 """Checks a tool by itself, and then its references."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from toolbox_mcp import reasons
@@ -17,7 +17,16 @@ from toolbox_mcp.catalog.validate.parameters import check_declarations
 from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
 from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.sources.registry import NATIVE_SOURCES
 from toolbox_mcp.templates import Template, TemplateError
+
+READ_ONLY_SQL = "readOnlySql"
+"""The operator sets this on a tool that must not write, though its source's other tools may."""
+
+_UNDECIDED = (
+    "it runs what a caller writes, and this type of tool cannot be kept from writing; "
+    "set readOnly: false on Source {} to allow that, or readOnly: true if its type supports it"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +50,15 @@ def check_tool(
             return None
         key = resolved
     source = validation.sources.entries[key] if key else None
+    if source and body.get(READ_ONLY_SQL) is True:
+        if (
+            not (source.config.type in NATIVE_SOURCES and source.type.enforces_read_only)
+            or source.type.holds_tools
+        ):
+            checker.report(document, Finding(_UNDECIDED.format(source.config.name), ("source",)))
+            return None
+        body = {field: value for field, value in body.items() if field != READ_ONLY_SQL}
+        source = replace(source, config=source.config.model_copy(update={"read_only": True}))
     on, caps = source.config if source else None, validation.settings.limits
     most_rows = caps and caps.max_affected_rows
     built = checker.check(
@@ -49,6 +67,8 @@ def check_tool(
     if built is None:
         return None
     findings = list(_broken_references(built, validation, resources))
+    if on and not document.is_rendered:
+        findings += _claim_faults(on, built.config, validation.auth_services)
     checker.report(document, *findings)
     if any(finding.severity == "error" for finding in findings):
         return None
@@ -63,12 +83,36 @@ def check_tool(
         auth_required=config.auth_required,
         auth_mode=config.auth_mode,
         scopes_required=config.scopes_required,
+        claims_from=next(filter(None, _claim_services(on)), None),
     )
     limits = _limits(config, on, caps)
     app_uri = resources[config.ui.resource].uri if config.ui else None
     return ToolEntry(
         config.name, config, built.tool, built.signature, key, limits, target, built.confirmation, app_uri
     )
+
+
+def _claim_services(source: SourceConfig | None) -> set[str | None]:
+    """Whose claims the source passes to its database. None stands for a setting that does not say."""
+    return {each.auth_service for each in getattr(source, "claim_settings", ())}
+
+
+def _claim_faults(source: SourceConfig, tool: ToolConfig, services: Collection[str]) -> Iterator[Finding]:
+    """Any provider can put any tenant into the tokens that it signs."""
+    wanted = _claim_services(source)
+    named = sorted(filter(None, wanted))
+    where = f'the claimSettings of source "{source.name}"'
+    if len(named) > 1:
+        yield Finding(f"{where} name {' and '.join(named)}; give them all one authService", ("source",))
+    elif named and named[0] not in services:
+        message = f'{where} name the auth service "{named[0]}", which does not exist'
+        yield Finding(message + suggestion(named[0], services), ("source",), reasons.MISSING_REFERENCE)
+    elif wanted and not named and len(services) > 1 and len(tool.auth_required) != 1:
+        yield Finding(
+            f"{where} must say whose claims count, since there are several auth services; "
+            f"add authService: {' or '.join(sorted(services))} to each",
+            ("source",),
+        )
 
 
 def is_http_get(config: ToolConfig) -> bool:

@@ -17,6 +17,9 @@ class ClaimSetting(Model):
         description="The setting's name, with a dot in it, such as app.tenant.",
     )
     claim: str = Field(min_length=1, description="The claim. A caller who lacks it is refused.")
+    auth_service: str | None = Field(
+        None, description="The auth service whose tokens supply the claim. Needed when there are several."
+    )
 
 
 class PostgresConfig(SqlSourceConfig):

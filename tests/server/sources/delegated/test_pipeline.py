@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.definitions import parameter
+from tests.support.guarded import ALLOW_EVERYONE
 from tests.support.stores import ADD_GUESTS, FIND_GUESTS, mongodb_server, valkey_source, valkey_tool
 from tests.support.waiting import eventually
 from tests.support.wire import TOOLBOX, Wire, texts
@@ -15,7 +16,7 @@ POLICY = {
     "kind": "accessPolicy",
     "name": "cache",
     "rules": [
-        {"effect": "allow"},
+        ALLOW_EVERYONE,
         {
             "name": "no-admin-keys",
             "effect": "deny",
