@@ -18,6 +18,7 @@ import msgspec
 import yaml
 from pydantic.alias_generators import to_camel
 
+from toolbox_mcp.facade.cli import CUT_RESULT_STATUS
 from toolbox_operator.api.names import MCP_PORT, child_name
 from toolbox_operator.workbench.endpoints import (
     CLIENTS,
@@ -195,7 +196,8 @@ def call(
         click.echo(json.dumps(result, indent=2, ensure_ascii=False))
     for block in result["content"] if output == "text" else ():
         click.echo(_indented(block.get("text", f"({block['type']} content; see -o json)")), err=failed)
-    raise SystemExit(failed)
+    is_cut = "toolbox-operator.dev/truncated" in result.get("_meta", {})
+    raise SystemExit(CUT_RESULT_STATUS if is_cut else failed)
 
 
 def _headers(given: Sequence[str]) -> dict[str, str]:

@@ -14,10 +14,11 @@ from toolbox_mcp.access import ANONYMOUS, AccessDenied
 from toolbox_mcp.calls.invocation import SilentClient
 from toolbox_mcp.catalog.problems import UnreadableCatalog, suggestion
 from toolbox_mcp.cli import options
+from toolbox_mcp.cli.group import CUT_RESULT_STATUS
 from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.secrets import redacted
-from toolbox_mcp.serving.reloading import Origin, files_origin, read_settled
+from toolbox_mcp.serving.reloading import Origin, files_origin, read_whole
 from toolbox_mcp.serving.watching import Watch
 
 
@@ -26,7 +27,10 @@ from toolbox_mcp.serving.watching import Watch
 @click.argument("tool")
 @click.argument("arguments", default="{}")
 def invoke(tool: str, arguments: str, **_: Any) -> None:
-    """Call TOOL once with a JSON object of ARGUMENTS, as a caller with no token, and print its rows."""
+    """Call TOOL once with a JSON object of ARGUMENTS, as a caller with no token, and print its rows.
+
+    Exits with 1 if the call fails, and with 3 if the rows are only part of the result.
+    """
     gc.enable()
     given = options.given_flags()
     try:
@@ -45,7 +49,7 @@ def invoke(tool: str, arguments: str, **_: Any) -> None:
 
 async def _call(origin: Origin, settings: RuntimeOptions, tool: str, arguments: Mapping[str, Any]) -> Result:
     async with contextlib.aclosing(Runtime(settings)) as runtime:
-        await runtime.load(await read_settled(origin, Watch(origin.paths)))
+        await runtime.load(await read_whole(origin, Watch(origin.paths)))
         with runtime.snapshot as snapshot:
             invocation = calls.Invocation(
                 snapshot, ANONYMOUS, snapshot.catalog.groups[""], SilentClient(), {}
@@ -68,7 +72,8 @@ def _show(result: Result) -> None:
         )
         raise SystemExit(result.is_error)
     click.echo(msgspec.json.format(b"[" + b",".join(result.items) + b"]"))
-    if result.truncated:
-        click.echo(f"The result was truncated by {result.truncated}.", err=True)
     if result.affected is not None:
         click.echo(f"Rows affected: {result.affected}", err=True)
+    if result.truncated:
+        click.echo(f"The result was truncated by {result.truncated}.", err=True)
+        raise SystemExit(CUT_RESULT_STATUS)

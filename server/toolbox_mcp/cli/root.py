@@ -6,7 +6,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from toolbox_mcp import __version__
-from toolbox_mcp.cli.lazy import LazyGroup
+from toolbox_mcp.cli.group import LazyGroup
 from toolbox_mcp.cli.serve import run_server, serve_command, server_flags
 from toolbox_mcp.plugin.values import GO_BOOLEANS
 
@@ -17,6 +17,7 @@ _LAZY_COMMANDS = {
     "test": "test:test",
     "validate": "validate:validate",
 }
+_EMPTY_IS_A_VALUE = {"-a", "--address", "--allowed-hosts"}
 
 
 class _Root(LazyGroup):
@@ -24,8 +25,8 @@ class _Root(LazyGroup):
         """Go programs also take `--ui=true` and `--ui=false`, and read an empty value as none."""
         options = [each for each in self.params if isinstance(each, click.Option)]
         switches = {"--dry-run", *(name for each in options if each.is_flag for name in each.opts)}
-        # An empty address means every interface.
-        valued = {name for each in options if each.name != "address" for name in each.opts} - switches
+        # An empty address means every interface, and an empty list of hosts must not become every host.
+        valued = {name for each in options for name in each.opts} - switches - _EMPTY_IS_A_VALUE
         kept: list[str] = []
         for argument in args:
             name, equals, value = argument.partition("=")
@@ -53,6 +54,10 @@ def root(context: click.Context, /, **_: Any) -> None:
     """Serve database tools over MCP, from a tools.yaml as MCP Toolbox for Databases reads it."""
     if context.invoked_subcommand is None:
         run_server(use_default_config=True)
+    elif context.params["catalog_dir"] and context.invoked_subcommand != "serve":
+        raise click.UsageError(
+            f"--catalog-dir is only for serving; give {context.invoked_subcommand} a --config"
+        )
 
 
 @root.command()

@@ -109,6 +109,8 @@ def serve_command(**_: Any) -> None:
 def _server_options(given: dict[str, Any]) -> ServerOptions:
     if bool(given["tls_cert"]) != bool(given["tls_key"]):
         raise click.UsageError("--tls-cert and --tls-key go together")
+    if not given["allowed_hosts"]:
+        raise click.UsageError("--allowed-hosts is empty; name the hosts, or write * for all")
     wire = ProtocolOptions(
         result_format=given["result_format"],
         enable_api=given["enable_api"],

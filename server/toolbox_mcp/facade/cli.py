@@ -1,6 +1,6 @@
 """What the two commands share. It is imported at every start, so it stays light."""
 
 from toolbox_mcp import __version__
-from toolbox_mcp.cli.lazy import LazyGroup
+from toolbox_mcp.cli.group import CUT_RESULT_STATUS, LazyGroup
 
-__all__ = ["LazyGroup", "__version__"]
+__all__ = ["CUT_RESULT_STATUS", "LazyGroup", "__version__"]

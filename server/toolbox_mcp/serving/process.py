@@ -20,7 +20,7 @@ from toolbox_mcp.protocol.options import ProtocolOptions
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.serving.garbage import collect_sparingly
 from toolbox_mcp.serving.memory import ASSUMED_LIMIT, container_limit, watch_workers
-from toolbox_mcp.serving.reloading import Origin, read_settled, reload
+from toolbox_mcp.serving.reloading import Origin, read_whole, reload
 from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS, Watch
 
 logger = logging.getLogger(__name__)
@@ -64,10 +64,17 @@ async def _serve(origin: Origin, options: ServerOptions) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    watch = Watch(origin.paths, options.poll_seconds, origin.settle_seconds)
     async with contextlib.AsyncExitStack() as stack:
         runtime = await stack.enter_async_context(contextlib.aclosing(Runtime(options.runtime)))
-        await _load_first(runtime, origin, watch, options)
+        watch = stack.enter_context(Watch(origin.paths, options.poll_seconds))
+        # A writer may keep a file open for ever, and a signal must still end the wait.
+        async with (
+            _running(_load_first(runtime, origin, watch, options)) as load,
+            _running(stopping.wait()) as stop,
+        ):
+            await asyncio.wait([load, stop], return_when=asyncio.FIRST_COMPLETED)
+        if load.cancelled():
+            return
         await stack.enter_async_context(_running(collect_sparingly()))
         await stack.enter_async_context(_running(watch_workers(memory)))
         if options.reload and list(origin.paths()):
@@ -85,14 +92,14 @@ async def _load_first(runtime: Runtime, origin: Origin, watch: Watch, options: S
     if origin.may_arrive_late:
         await reload(runtime, origin, watch)
     else:
-        await runtime.load(await read_settled(origin, watch))
+        await runtime.load(await read_whole(origin, watch))
     # Modules live as long as the process, so later collections need not walk them.
     gc.freeze()
     gc.enable()
 
 
 @contextlib.asynccontextmanager
-async def _running(work: Coroutine[Any, Any, None]) -> AsyncIterator[asyncio.Task[None]]:
+async def _running(work: Coroutine[Any, Any, object]) -> AsyncIterator[asyncio.Task[object]]:
     task = asyncio.create_task(work)
     try:
         yield task
@@ -133,8 +140,6 @@ async def _serve_http(runtime: Runtime, options: ServerOptions, stopping: asynci
     from toolbox_mcp.serving.listener import Listener
 
     app = App(runtime, options.wire, ui.routes(runtime))
-    certificate = Watch(lambda: options.tls or ())
-    await certificate.settle()
     listener = Listener(app, options.address, options.port, options.tls)
     listener.start()
     # Scripts written for Toolbox wait for these words.
@@ -143,6 +148,7 @@ async def _serve_http(runtime: Runtime, options: ServerOptions, stopping: asynci
         logger.info("The web UI is at %s/ui", listener.url)
     async with contextlib.AsyncExitStack() as stack:
         if options.tls:
+            certificate = stack.enter_context(Watch(lambda: options.tls or ()))
             renew = partial(listener.reload_certificate, certificate)
             await stack.enter_async_context(_running(certificate.follow(renew)))
         await stopping.wait()

@@ -4,17 +4,18 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from toolbox_mcp.catalog import rendered
 from toolbox_mcp.catalog.load.files import ConfigFiles
+from toolbox_mcp.catalog.load.guards import TypeGuards
 from toolbox_mcp.catalog.model import CatalogInput
 from toolbox_mcp.catalog.problems import UnreadableCatalog, file_problem
 from toolbox_mcp.runtime import Runtime
 from toolbox_mcp.runtime.reloading import in_background
-from toolbox_mcp.serving.watching import SETTLE_SECONDS, Watch
+from toolbox_mcp.serving.watching import Watch
 from toolbox_mcp.telemetry import instruments
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,6 @@ class Origin:
     """The files to watch, and the folders in which more may appear."""
     may_arrive_late: bool = False
     """Start unready and wait, where an unreadable catalog would otherwise end the process."""
-    settle_seconds: float = SETTLE_SECONDS
 
 
 def files_origin(files: ConfigFiles) -> Origin:
@@ -44,13 +44,17 @@ def files_origin(files: ConfigFiles) -> Origin:
 def rendered_origin(folder: Path) -> Origin:
     names = (rendered.CATALOG_KEY, rendered.GZIPPED_CATALOG_KEY, rendered.CREDENTIALS_KEY)
     paths = [folder / name for name in names]
-    # Half of a JSON document is never valid, so there is nothing to wait for.
-    return Origin(
-        lambda: rendered.read_rendered(folder), lambda: paths, may_arrive_late=True, settle_seconds=0
-    )
+    guard = TypeGuards(os.environ).applied_to
+
+    def read() -> CatalogInput:
+        found = rendered.read_rendered(folder)
+        last_good = {key: guard(document) for key, document in found.last_good.items()}
+        return replace(found, documents=list(map(guard, found.documents)), last_good=last_good)
+
+    return Origin(read, lambda: paths, may_arrive_late=True)
 
 
-async def read_settled(origin: Origin, watch: Watch) -> CatalogInput:
+async def read_whole(origin: Origin, watch: Watch) -> CatalogInput:
     """Raises UnreadableCatalog."""
     return await watch.read(partial(in_background, origin.read))
 
@@ -58,7 +62,7 @@ async def read_settled(origin: Origin, watch: Watch) -> CatalogInput:
 async def reload(runtime: Runtime, origin: Origin, watch: Watch) -> None:
     """A failure is reported once for each change."""
     try:
-        await runtime.load(await read_settled(origin, watch))
+        await runtime.load(await read_whole(origin, watch))
     except Exception as error:
         unexpected = [file_problem("", "the catalog could not be built; the server's log says why")]
         runtime.refusal = error.problems if isinstance(error, UnreadableCatalog) else unexpected

@@ -1,18 +1,25 @@
-"""Notices when files change, and when whoever writes them has finished."""
+"""Notices when files change, and reads them once their writers have closed them."""
 
 import asyncio
 import contextlib
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
+
+from toolbox_mcp.writers import FileEvents, has_writer
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_POLL_SECONDS = 1.0
-SETTLE_SECONDS = 0.5
+REMOVAL_SECONDS = 1.0
+"""Editors and git take a file away before they write it again, and nothing says that they will."""
+_BETWEEN_LOOKS = 0.02
+_QUIET_LOOKS = 5
+"""Most writers are done by then, and are not worth a line in the log."""
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 10.0
 
 T = TypeVar("T")
@@ -25,11 +32,6 @@ class _Stamp(NamedTuple):
     written_ns: int
     changed_ns: int
 
-    @property
-    def was_moved(self) -> bool:
-        """A rename marks the file as changed, but not as written."""
-        return self.changed_ns > self.written_ns
-
 
 def _stamp(path: Path) -> _Stamp | None:
     with contextlib.suppress(OSError):
@@ -40,55 +42,65 @@ def _stamp(path: Path) -> _Stamp | None:
 
 
 class Watch:
-    """A file that was renamed into place, or whose link was swapped as on a Kubernetes volume, is whole.
-
-    After any other change, the files count as settled once they have stayed as they are for a while.
-    Events from their folders say when to look. What the files themselves are like decides.
-    """
+    """Within `with`, events say when to look, and tell of the writers that a lease cannot."""
 
     def __init__(
-        self,
-        paths: Callable[[], Iterable[Path]],
-        poll_seconds: float = DEFAULT_POLL_SECONDS,
-        settle_seconds: float = SETTLE_SECONDS,
+        self, paths: Callable[[], Iterable[Path]], poll_seconds: float = DEFAULT_POLL_SECONDS
     ) -> None:
         self.failures = 0
         """How often `retry` was called since the files last changed."""
         self._paths = paths
         self._poll_seconds = poll_seconds
-        self._settle_seconds = settle_seconds
-        self._wake = asyncio.Event()
+        self._events: FileEvents | None = None
         self._retry_at = math.inf
-        self._is_unread = True
-        self._deleted: set[Path] = set()
-        self._replaced: dict[Path, _Stamp | None] = {}
-        self._settled = self._latest = self._stamps()
-        written = [stamp.written_ns for stamp in self._latest.values() if not stamp.was_moved]
-        self._quiet_since = time.monotonic() - max(0, time.time_ns() - max(written, default=0)) / 1e9
+        self._seen: dict[Path, _Stamp] = {}
 
-    async def settle(self) -> None:
-        """Wait until no file seems half written."""
-        while (pause := self._seconds_to_settle()) > 0:
-            await self._sleep(pause)
-        if self._latest != self._settled:
+    def __enter__(self) -> Self:
+        try:
+            self._events = FileEvents() if list(self._paths()) else None
+        except OSError as error:
+            logger.warning("file events are unavailable, so changes are found by polling: %s", error)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._events:
+            self._events.close()
+            self._events = None
+
+    async def until_closed(self) -> None:
+        """Wait until no file has a writer, and none that is gone is still expected back."""
+        looks_while_open: Counter[Path] = Counter()
+        missed_at: dict[Path, float] = {}
+        while True:
+            stamps, now = self._stamps(), time.monotonic()
+            unclosed = self._unclosed(stamps)
+            looks_while_open.update(unclosed)
+            for path in unclosed:
+                if looks_while_open[path] == _QUIET_LOOKS:
+                    logger.warning("waiting for the program that is writing %s to close it", path)
+            # A missing file that is still named makes the read fail by itself.
+            gone = self._seen.keys() - stamps.keys() - set(self._paths())
+            for path in gone - missed_at.keys():
+                logger.info("%s is gone, so it is given a moment to be written again", path)
+                missed_at[path] = now
+            if not unclosed and all(now - missed_at[path] >= REMOVAL_SECONDS for path in gone):
+                break
+            await asyncio.sleep(_BETWEEN_LOOKS)
+        if stamps != self._seen:
             self.failures = 0
-        self._settled, self._is_unread, self._retry_at = self._latest, False, math.inf
-        self._deleted.clear()
-        self._replaced.clear()
+        self._seen, self._retry_at = stamps, math.inf
 
     async def read(self, read: Callable[[], Awaitable[T]]) -> T:
-        """What `read` gives or raises for settled files, which did not change under it."""
+        """What `read` gives or raises for closed files, which did not change under it."""
         while True:
-            # The first read is made while the files settle, so that a start waits as little as it can.
-            if not self._is_unread:
-                await self.settle()
+            await self.until_closed()
             try:
                 result = await read()
             except Exception:
-                if await self._was_whole():
+                if self._is_untouched():
                     raise
             else:
-                if await self._was_whole():
+                if self._is_untouched():
                     return result
 
     def retry(self) -> None:
@@ -98,71 +110,52 @@ class Watch:
 
     async def follow(self, on_change: Callable[[], Awaitable[None]]) -> None:
         """Run until cancelled. Polling covers file systems that raise no events."""
-        events = asyncio.create_task(self._relay_events())
-        try:
-            while True:
-                if self._stamps() != self._settled or time.monotonic() >= self._retry_at:
-                    await self.settle()
-                    await on_change()
-                await self._sleep(min(self._poll_seconds, self._retry_at - time.monotonic()))
-        finally:
-            events.cancel()
-            await asyncio.wait([events])
+        while True:
+            if self._has_changed() or time.monotonic() >= self._retry_at:
+                await self.until_closed()
+                await on_change()
+                continue
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(self._poll_seconds, self._retry_at - time.monotonic())):
+                    await self._news()
 
-    def _seconds_to_settle(self) -> float:
-        if (stamps := self._stamps()) != self._latest:
-            self._latest, self._quiet_since = stamps, time.monotonic()
-        if not self._is_unread and self._are_whole(stamps):
-            return 0
-        return self._quiet_since + self._settle_seconds - time.monotonic()
+    async def _news(self) -> None:
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        if self._events is None:
+            await ready.wait()
+            return
+        while True:
+            # A log or a database in the same folder must not wake the loop with each write.
+            await asyncio.sleep(_BETWEEN_LOOKS)
+            if self._events.take():
+                return
+            ready.clear()
+            loop.add_reader(self._events.descriptor, ready.set)
+            try:
+                await ready.wait()
+            finally:
+                loop.remove_reader(self._events.descriptor)
 
-    async def _was_whole(self) -> bool:
-        """Whether the read that just ended met settled files."""
-        before = self._settled
-        if self._is_unread:
-            await self.settle()
-            return self._settled == before
-        stamps = self._stamps()
-        # A lone file that was swapped is whole either way, so swaps in quick succession starve no read.
-        return stamps == before or (len(stamps) == 1 and self._are_whole(stamps))
+    def _has_changed(self) -> bool:
+        return self._stamps() != self._seen
 
-    def _are_whole(self, stamps: dict[Path, _Stamp]) -> bool:
-        return stamps.keys() >= self._settled.keys() and all(map(self._is_whole, stamps, stamps.values()))
+    def _is_untouched(self) -> bool:
+        return not (self._has_changed() or self._unclosed(self._seen))
 
-    def _is_whole(self, path: Path, stamp: _Stamp) -> bool:
-        before = self._settled.get(path)
-        if before is None:
-            return stamp.was_moved
-        return (
-            stamp == before
-            or stamp.target != before.target
-            or (stamp.was_moved and stamp.inode != before.inode)
-            # A write and a rename within one tick of the file system's clock leave only the event to tell.
-            or stamp == self._replaced.get(path.absolute())
-        )
+    def _unclosed(self, stamps: dict[Path, _Stamp]) -> set[Path]:
+        written: set[Path] = set()
+        if self._events:
+            self._events.take()
+            written = self._events.unclosed
 
-    async def _sleep(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._wake.wait(), seconds)
-        self._wake.clear()
+        def is_open(path: Path) -> bool:
+            answer = has_writer(path)
+            return stamps[path].target in written if answer is None else answer
 
-    async def _relay_events(self) -> None:
-        from watchfiles import Change, awatch
-
-        logging.getLogger("watchfiles").setLevel(logging.WARNING)
-        folders = {path.absolute() if path.is_dir() else path.absolute().parent for path in self._paths()}
-        try:
-            async for changes in awatch(*folders, watch_filter=None, recursive=False, debounce=200, step=20):
-                known = {path.absolute() for path in self._settled}
-                ours = [(change, path) for change, name in changes if (path := Path(name)) in known]
-                self._deleted.update(path for change, path in ours if change is Change.deleted)
-                for change, path in ours:
-                    # Only a rename adds a file where one still is.
-                    if change is Change.added and path not in self._deleted:
-                        self._replaced[path] = _stamp(path)
-                self._wake.set()
-        except (OSError, RuntimeError) as error:
-            logger.warning("file events are unavailable, so changes are found by polling: %s", error)
+        return set(filter(is_open, stamps))
 
     def _stamps(self) -> dict[Path, _Stamp]:
-        return {path: stamp for path in self._paths() if (stamp := _stamp(path))}
+        paths = list(self._paths())
+        if self._events:
+            self._events.watch(paths)
+        return {path: stamp for path in paths if (stamp := _stamp(path))}

@@ -142,3 +142,16 @@ def test_a_prebuilt_config_validates(name):
     done = run_command("toolbox-mcp", "validate", "--prebuilt", name, "--format=json", env=env)
     assert done.returncode == 0, done.stdout
     assert {"execute_sql", "list_tables"} <= set(json.loads(done.stdout)["tools"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--stdio", "--allowed-hosts="], "--allowed-hosts is empty"),
+        (["--catalog-dir", "elsewhere", "validate"], "--catalog-dir is only for serving"),
+    ],
+)
+def test_a_flag_that_would_be_passed_over_is_refused(toolbox, arguments, message):
+    done = toolbox([MEMORY, ECHO], *arguments)
+    assert done.returncode == 2
+    assert message in done.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 from toolbox_mcp.catalog.kinds import canonical_kind
 from toolbox_mcp.catalog.load import variables
 from toolbox_mcp.catalog.load.documents import UNREADABLE, masked_documents
+from toolbox_mcp.catalog.load.guards import TypeGuards, secret_references
 from toolbox_mcp.catalog.load.yaml import YamlError, read_text
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.problems import Finding, Problem, UnreadableCatalog, dotted, file_problem, suggestion
@@ -30,7 +31,10 @@ class ConfigFiles:
     def paths(self) -> list[Path]:
         if self.folder is None:
             return list(self.files)
-        return sorted(path for path in self.folder.glob("[!.]*") if path.suffix in (".yaml", ".yml"))
+        # The kubelet swaps ..data, and only then links a new file, which may hold the policy for the rest.
+        listed = data if (data := self.folder / "..data").is_dir() else self.folder
+        names = (path.name for path in listed.glob("[!.]*") if path.suffix in (".yaml", ".yml"))
+        return [self.folder / name for name in sorted(names)]
 
     def read(self, environment: Mapping[str, str]) -> list[Document]:
         """Every definition, with its variables filled in. Raises UnreadableCatalog."""
@@ -62,7 +66,8 @@ class ConfigFiles:
         for document in documents:
             if document.kind == UNREADABLE:
                 problems.append(file_problem(document.file, document.findings[0].message, document.line))
-        return [document for document in documents if document.kind != UNREADABLE], problems
+        guard = TypeGuards(environment or {}).applied_to
+        return [guard(document) for document in documents if document.kind != UNREADABLE], problems
 
     def _text(self, path: Path) -> str:
         text = read_text(path)
@@ -106,15 +111,17 @@ def _prebuilt_text(name: str) -> str:
 
 def _filled_documents(text: str, path: Path, environment: Mapping[str, str] | None) -> list[Document]:
     documents = masked_documents(text, str(path))
-    if "${" not in text:
+    if "${" not in text and "__REF__" not in text:
         return list(documents)
     return [_filled(document, environment) for document in documents]
 
 
 def _filled(document: Document, environment: Mapping[str, str] | None) -> Document:
     if environment is None:
-        return document
+        return replace(document, findings=(*document.findings, *secret_references(document.body)))
     body, unfilled = variables.fill(document.body, environment)
     findings = [Finding(f"{dotted(each.path)}: {each.message}", each.path) for each in unfilled]
     name = as_text(body["name"]) if document.name else ""
-    return replace(document, name=name, body=body, findings=(*document.findings, *findings))
+    return replace(
+        document, name=name, body=body, findings=(*document.findings, *findings, *secret_references(body))
+    )

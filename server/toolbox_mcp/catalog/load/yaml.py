@@ -13,6 +13,7 @@ import yaml
 
 from toolbox_mcp.catalog.problems import Lines
 from toolbox_mcp.plugin.errors import ToolboxError
+from toolbox_mcp.writers import hold_off_writers
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_DEPTH = 64
@@ -50,6 +51,10 @@ def read_bounded(stream: BinaryIO) -> bytes:
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
+            if hold_off_writers(file.fileno()) is False:
+                raise YamlError(
+                    "is still open in the program that writes it; try again once that has closed it"
+                )
             content = read_bounded(file)
     except OSError as error:
         raise YamlError(f"cannot be read: {error.strerror}") from None
