@@ -3,7 +3,6 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
@@ -14,14 +13,15 @@ from pydantic import Field
 
 from toolbox_mcp.plugin import (
     BuildContext,
-    Call,
     ConfigError,
+    Limits,
     Rows,
     Sandbox,
     SourceContext,
     SourceError,
     SourceType,
     Text,
+    Write,
 )
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
@@ -33,12 +33,13 @@ from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.tools import sql_tool_types
-from toolbox_mcp.sources.sql.transaction import WriteLimits
+from toolbox_mcp.sources.sql.worker import Request
 
 _MISSING = (
     "DuckDB is not installed; install toolbox-operator[duckdb], or use an image built with VARIANT=duckdb"
 )
 _FILE = re.compile(r"/|\.(parquet|[ct]sv|(nd)?jsonl?|gz|zst)$", re.IGNORECASE)
+_DRIVER = "toolbox_mcp.sources.duckdb.driver"
 _DRIFT = re.compile("(Catalog|Binder)Exception ")
 _MOST_FILES_EXAMINED = 10_000
 
@@ -112,30 +113,19 @@ class DuckdbDatabase(EmbeddedDatabase):
         # DuckDB's own limit leaves out single values, results and its threads' stacks.
         memory = config.memory_limit * 3 // 2 + ((64 + 8 * config.threads) << 20)
         engine = Engine(
-            "toolbox_mcp.sources.duckdb.driver", memory, repeat_mark="_", drift=_DRIFT, busy="OutOfMemory"
+            _DRIVER, memory, repeat_mark="_", drift=_DRIFT, busy="OutOfMemory", bindable=_bindable
         )
         super().__init__(config, engine, settings, scratch)
         self._installed = bool(find_spec("duckdb"))
 
-    async def request(self, method: str, *arguments: Any, **options: Any) -> Rows:
+    async def _request(self, request: Request, limits: Limits, write: Write) -> Rows:
         if not self._installed:
             raise SourceError(_MISSING)
-        return await super().request(method, *arguments, **options)
-
-    async def execute(
-        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
-    ) -> Rows:
-        bound = list(map(_bindable, values))
-        return await self.request(
-            "execute", plan.sql, bound, plan.limits, plan.read_only, limits=call.limits, write=call.write
-        )
+        return await super()._request(request, limits, write)
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:
-        found = await self.footprint(plan.analysis.tables, plan.sql)
+        found = await super().verify(plan)
         return replace(found, reads_files=any(map(_FILE.search, found.reads)))
-
-    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
-        await self.request("check_write_limits", plan.sql, limits)
 
 
 def _bindable(value: Any) -> Any:

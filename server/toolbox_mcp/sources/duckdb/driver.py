@@ -11,15 +11,24 @@ from typing import Any
 import duckdb
 
 from toolbox_mcp.sources.duckdb.guard import ClearedStep, admit, check_write_limits
-from toolbox_mcp.sources.duckdb.values import plan
+from toolbox_mcp.sources.duckdb.values import conversion
 from toolbox_mcp.sources.duckdb.verify import bind_only, fingerprint
 from toolbox_mcp.sources.sql.row_format import row_encoder
-from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
-from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path
+from toolbox_mcp.sources.sql.transaction import LEFT_OPEN, Transaction
+from toolbox_mcp.sources.sql.worker import (
+    LOCK_TIMEOUT,
+    Answer,
+    Channel,
+    Driver,
+    Request,
+    StatementFailed,
+    Unusable,
+    file_version,
+    real_path,
+)
 
 Cursor = duckdb.DuckDBPyConnection
 
-STACK_BYTES = 8 << 20
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -59,7 +68,7 @@ class _Database:
     @contextmanager
     def cursor(self, settings: dict[str, Any], channel: Channel) -> Iterator[Cursor]:
         """A session for one call, so that it leaves nothing for the next."""
-        deadline = time.monotonic() + LOCK_PATIENCE
+        deadline = time.monotonic() + LOCK_TIMEOUT
         with self._idle:
             while self._instance is None or self.broken or self.replaced(settings):
                 if channel.interrupted:
@@ -129,30 +138,25 @@ class Connection:
             with suppress(duckdb.Error):  # The call has just ended.
                 cursor.interrupt()
 
-    def probe(self) -> tuple[Sequence[str], None]:
-        """Gives the schema's fingerprint."""
+    def probe(self) -> str:
         with self._session("") as (cursor, _):
-            return [fingerprint(cursor)], None
+            return fingerprint(cursor)
 
-    def verify(self, sql: str) -> tuple[Sequence[Any], None]:
-        """Bind statements up to the first that later ones may depend on, such as CREATE TABLE."""
-        columns: Sequence[Any] = ()
-        with self._session(sql) as (cursor, steps):
+    def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
+        columns: Sequence[tuple[str, str, str]] = ()
+        with self._session(request.sql) as (cursor, steps):
+            if request.limits:
+                check_write_limits(request.limits, steps)
             for step in steps:
                 if step.kind not in _PREPARABLE:
-                    return (), None
+                    return ()
                 columns = bind_only(cursor, step)
-        return columns, None
+        return columns
 
-    def check_write_limits(self, sql: str, limits: WriteLimits) -> None:
-        with self._session(sql) as (_, steps):
-            check_write_limits(limits, steps)
-
-    def execute(
-        self, sql: str, values: Sequence[Any], limits: WriteLimits | None, read_only: bool
-    ) -> tuple[Sequence[str], int | None]:
-        """Run every statement in one transaction, unless the SQL has its own. Gives the last one's result."""
-        with self._session(sql, read_only) as (cursor, steps):
+    def execute(self, request: Request) -> Answer:
+        """All of it is one transaction, unless the SQL has its own."""
+        limits, read_only = request.limits, request.read_only
+        with self._session(request.sql, read_only) as (cursor, steps):
             if limits:
                 check_write_limits(limits, steps)
             self._written = explicit = False
@@ -165,7 +169,7 @@ class Connection:
                 if step.kind == "TRANSACTION":
                     explicit = not limits and self._switch_transaction(cursor, step, explicit)
                     continue
-                bound = _bound(step, values)
+                bound = _bound(step, request.values)
                 self._written |= step.writes
                 if step.writes_files:
                     self._channel.mark("sent")
@@ -181,13 +185,10 @@ class Connection:
                 if step.writes_files:
                     self._channel.mark("committed", "rolled_back")
             if explicit:
-                message = (
-                    "the SQL left a transaction open, so it was rolled back; end it with COMMIT in one call"
-                )
-                raise Failure(message, "TransactionException")
+                raise StatementFailed(LEFT_OPEN, "TransactionException")
             transaction.changed += affected
             if transaction.refusal:
-                raise Failure(*transaction.refusal)
+                raise StatementFailed(*transaction.refusal)
             if transaction.commits:
                 self._commit(cursor)
             else:
@@ -199,7 +200,7 @@ class Connection:
         begins = step.keyword in ("begin", "start")
         if begins == explicit:
             problem = "a transaction is open already" if begins else "no transaction is open"
-            raise Failure(problem, "TransactionException")
+            raise StatementFailed(problem, "TransactionException")
         if step.keyword in ("rollback", "abort"):
             cursor.rollback()
             self._written = False
@@ -217,7 +218,7 @@ class Connection:
             cursor.commit()
             return False
         if _DATABASE.replaced(self._settings):
-            raise Failure("the database file was replaced or removed during the call", "IOException")
+            raise StatementFailed("the database file was replaced or removed during the call", "IOException")
         # An interrupted commit would leave a doubt.
         self._cursor = None
         self._channel.mark("sent")
@@ -234,7 +235,7 @@ class Connection:
         self, cursor: Cursor, relation: duckdb.DuckDBPyRelation, bound: dict[str, Any]
     ) -> Sequence[str]:
         columns = relation.columns
-        targets, readers = zip(*map(plan, relation.types), strict=True)
+        targets, readers = zip(*map(conversion, relation.types), strict=True)
         casts = ", ".join(f"CAST(#{at} AS {target}) AS c{at}" for at, target in enumerate(targets, 1))
         sql = relation.project(casts).limit(self._channel.max_rows + 1).sql_query()
         cursor.execute(sql, bound if cursor.extract_statements(sql)[0].named_parameters else None)
@@ -259,16 +260,16 @@ class Connection:
         except (duckdb.OutOfMemoryException, MemoryError):
             limit = f"{settings['memory'] >> 20} MiB"
             message = f"it needs more than the {limit} of memory that DuckDB may use; select less"
-            raise Failure(message, "OutOfMemoryException") from None
+            raise StatementFailed(message, "OutOfMemoryException") from None
         except RecursionError:
-            raise Failure("a value is nested too deeply", "InvalidInputException") from None
+            raise StatementFailed("a value is nested too deeply", "InvalidInputException") from None
         except duckdb.Error as error:
             _DATABASE.broken |= isinstance(error, duckdb.FatalException | duckdb.InternalException)
             # The rest quotes the SQL as it was rewritten here, or is a stack trace.
             message = re.split(r"\n+(?:LINE \d+:|Stack Trace:)", str(error))[0]
             if isinstance(error, duckdb.PermissionException):
                 message += "; SQL reads only the folders that the source lists under allowedDirectories"
-            raise Failure(message, type(error).__name__) from None
+            raise StatementFailed(message, type(error).__name__) from None
         finally:
             self._cursor = None
 
@@ -276,7 +277,9 @@ class Connection:
 def _bound(step: ClearedStep, values: Sequence[Any]) -> dict[str, Any]:
     numbered = {str(at): value for at, value in enumerate(values, 1)}
     if missing := set(step.placeholders) - set(numbered):
-        raise Failure(f"there is no value for the placeholder ${min(missing)}", "InvalidInputException")
+        raise StatementFailed(
+            f"there is no value for the placeholder ${min(missing)}", "InvalidInputException"
+        )
     return {name: numbered[name] for name in step.placeholders}
 
 
@@ -289,5 +292,4 @@ def _drain(cursor: Cursor, step: ClearedStep) -> int:
     return count[0] if count and type(count[0]) is int else 0
 
 
-def prepare() -> None:
-    """DuckDB has no settings for a whole process."""
+DRIVER = Driver(Connection, stack_bytes=8 << 20)

@@ -12,7 +12,7 @@ from itertools import pairwise
 import duckdb
 
 from toolbox_mcp.sources.sql.transaction import WriteLimits
-from toolbox_mcp.sources.sql.worker import Failure
+from toolbox_mcp.sources.sql.worker import StatementFailed
 
 _QUERIES = {"SELECT", "CALL", "PRAGMA", "EXPLAIN"}
 _ROW_WRITES = {"INSERT", "UPDATE", "DELETE", "MERGE_INTO"}
@@ -56,7 +56,7 @@ class ClearedStep:
 def admit(
     cursor: duckdb.DuckDBPyConnection, sql: str, *, read_only: bool, confined: bool
 ) -> list[ClearedStep]:
-    """The statements of `sql`. Raises Failure if any of them is not allowed."""
+    """The statements of `sql`. Raises StatementFailed if any of them is not allowed."""
     return [_admit(each, read_only, confined) for each in cursor.extract_statements(sql)]
 
 
@@ -102,15 +102,15 @@ def _admit(statement: duckdb.Statement, read_only: bool, confined: bool) -> Clea
 
 
 def check_write_limits(limits: WriteLimits, steps: Sequence[ClearedStep]) -> None:
-    """Raises Failure unless the statements can keep within the limits. BEGIN and COMMIT may enclose them."""
+    """Raises StatementFailed unless they can keep within the limits. BEGIN and COMMIT may enclose them."""
     if steps and steps[0].keyword in ("begin", "start") and steps[-1].keyword in ("commit", "end"):
         steps = steps[1:-1]
     for step in steps:
         if step.kind == "TRANSACTION" or step.writes_files:
             what = "writes a file" if step.writes_files else "begins or ends a transaction on its way"
-            raise Failure(*limits.refusal(f"it {what}"))
+            raise StatementFailed(*limits.refusal(f"it {what}"))
         if limits.counted and step.uncountable:
-            raise Failure(*limits.refusal(step.uncountable))
+            raise StatementFailed(*limits.refusal(step.uncountable))
 
 
 def _uncountable(kind: str, keyword: str, words: list[str], writes: bool) -> str | None:
@@ -170,5 +170,5 @@ def _copies_out(words: list[str]) -> bool:
     return "to" in words or "from" not in words
 
 
-def _refusal(reason: str) -> Failure:
-    return Failure(reason, "PermissionException")
+def _refusal(reason: str) -> StatementFailed:
+    return StatementFailed(reason, "PermissionException")

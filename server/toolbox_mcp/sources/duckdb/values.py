@@ -22,13 +22,13 @@ _NOT_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infini
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) ([\d:.]+)([+-]\d\d)?(:\d\d)?")
 
 
-def plan(of: DuckDBPyType) -> tuple[str, Reader]:
+def conversion(of: DuckDBPyType) -> tuple[str, Reader]:
     """The type to cast to, and what makes the result fit for `row_encoder`."""
-    target, read = _plan(of)
+    target, read = _conversion(of)
     return target, lambda value: None if value is None else read(value)
 
 
-def _plan(of: DuckDBPyType) -> tuple[str, Reader]:
+def _conversion(of: DuckDBPyType) -> tuple[str, Reader]:
     kind = of.id
     if kind in ("union", "variant") or str(of) == "JSON":
         return "JSON", _document
@@ -40,7 +40,7 @@ def _plan(of: DuckDBPyType) -> tuple[str, Reader]:
         return "VARCHAR", _timestamp
     if kind not in ("list", "array", "map", "struct", "tuple"):
         return "VARCHAR", str
-    children = [(name, *plan(child)) for name, child in of.children if isinstance(child, DuckDBPyType)]
+    children = [(name, *conversion(child)) for name, child in of.children if isinstance(child, DuckDBPyType)]
     if not children:
         return "JSON", _document
     names, targets, readers = zip(*children, strict=True)

@@ -39,11 +39,11 @@ _log = logging.getLogger(__name__)
 _GRANTS = own_read("SHOW GRANTS")
 _OWN_LIMITS = Limits()
 _KILL_ATTEMPTS = 5
-_OUTCOME_PATIENCE = 2.0
+_OUTCOME_TIMEOUT = 2.0
 # The server, or the session, takes no writes.
 _READ_ONLY = {"1290", "1792", "1836"}
 # A lock, a deadlock, or an interruption.
-_NO_VERDICT = {"1205", "1213", "1317", "1969", "3024"}
+_INCONCLUSIVE = {"1205", "1213", "1317", "1969", "3024"}
 _HIDDEN_WRITE = "it writes from within a query"
 _DENIED = {"1142", "1143"}
 _DENIED_TABLE = re.compile(r"SELECT .*[`']([^`']+)[`']$")
@@ -63,15 +63,14 @@ class MysqlDatabase(Database):
     unknown_column = re.compile("Unknown column '(.+?)' in")
 
     def __init__(self, config: MysqlConfig, context: SourceContext) -> None:
-        self.labels = DatabaseLabels("mysql", config.name, config.database, config.host, str(config.port))
-        self.sql_commenter = context.sql_commenter if config.sql_commenter is None else config.sql_commenter
+        labels = DatabaseLabels("mysql", config.name, config.database, config.host, str(config.port))
+        super().__init__(labels, config.comments_statements(context))
         self._config = config
         self._options = read_options(config)
         self.default_schema = self._options.database
         self._tls = tls_context(self._options.tls)
         self._program = context.user_agent
         self._pool = Pool(self._connect, config.pool, MysqlSession.ping)
-        self._killing: set[asyncio.Task[None]] = set()
         self._watch = SchemaWatch(self._options.database)
 
     async def execute(
@@ -119,7 +118,7 @@ class MysqlDatabase(Database):
                 await session.wire.fetch(f"SET lock_wait_timeout = {not session.wire.mariadb:d}")
                 prepared = await session.prepare(plan, plan.sql)
         except QueryError as error:
-            if error.code in _NO_VERDICT:
+            if error.code in _INCONCLUSIVE:
                 raise Inconclusive("it could not be checked in time; is a table locked?") from None
             raise
         return self._watch.footprint(named, prepared)
@@ -153,7 +152,7 @@ class MysqlDatabase(Database):
 
     async def close(self) -> None:
         self._pool.close()
-        await asyncio.gather(*self._killing, return_exceptions=True)
+        await asyncio.gather(*self._stopping, return_exceptions=True)
 
     async def _run(self, plan: ExecutionPlan, sql: str, values: Sequence[Any], call: Call) -> Rows:
         async with self._session(plan, call.limits) as session:
@@ -184,9 +183,9 @@ class MysqlDatabase(Database):
         """Stop a cancelled write but keep its connection, on which the server says what it has stored."""
         session.abandoned = True
         task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Nobody wants its error.
-        kill = self._start_kill(session, "QUERY")
+        kill = self._start_stopping(self._kill(session, "QUERY"))
         try:
-            await asyncio.wait([task], timeout=_OUTCOME_PATIENCE)
+            await asyncio.wait([task], timeout=_OUTCOME_TIMEOUT)
         finally:
             kill.cancel()
             task.cancel()
@@ -237,15 +236,10 @@ class MysqlDatabase(Database):
         """Closing the socket does not stop a query. It keeps its place in the pool until KILL has."""
         if session.running:
             session.close()
-            self._start_kill(session, "CONNECTION").add_done_callback(lambda _: self._pool.release(session))
+            kill = self._start_stopping(self._kill(session, "CONNECTION"))
+            kill.add_done_callback(lambda _: self._pool.release(session))
         else:
             self._pool.release(session)
-
-    def _start_kill(self, session: MysqlSession, what: str) -> asyncio.Task[None]:
-        task = asyncio.create_task(self._kill(session, what))
-        self._killing.add(task)
-        task.add_done_callback(self._killing.discard)
-        return task
 
     async def _kill(self, session: MysqlSession, what: str) -> None:
         problem = "the address led to other servers"

@@ -25,11 +25,7 @@ from toolbox_mcp.sources.postgres.driver.values import (
     short_result,
 )
 from toolbox_mcp.sources.postgres.driver.wire import Reply
-from toolbox_mcp.sources.postgres.system_catalog import (
-    SystemCatalog,
-    login_warnings,
-    readable_columns,
-)
+from toolbox_mcp.sources.postgres.system_catalog import SystemCatalog, login_warnings, readable_columns
 from toolbox_mcp.sources.postgres.verify import Verifier, check_write_limits, read_fingerprint
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.analysis import Kind
@@ -43,7 +39,7 @@ from toolbox_mcp.telemetry import DatabaseLabels
 _log = logging.getLogger(__name__)
 
 _LISTS = frozenset((list, tuple))
-_CANCEL_PATIENCE = 1.0
+_CANCEL_TIMEOUT = 1.0
 _UNWATCHED = "the system catalogs cannot be read, so a changed schema shows only when a call fails"
 _READ_ONLY_TRANSACTION = "25006"
 _DENIED = "42501"
@@ -57,10 +53,8 @@ class PostgresDatabase(Database):
     unknown_column = re.compile("ERROR: column (.+?) does not exist")
 
     def __init__(self, config: PostgresConfig, context: SourceContext) -> None:
-        self.labels = DatabaseLabels(
-            "postgresql", config.name, config.database, config.host, str(config.port)
-        )
-        self.sql_commenter = context.sql_commenter if config.sql_commenter is None else config.sql_commenter
+        labels = DatabaseLabels("postgresql", config.name, config.database, config.host, str(config.port))
+        super().__init__(labels, config.comments_statements(context))
         self._config = config
         self._claim_settings = config.claim_settings
         self._options = read_options(config, context.sandbox, context.user_agent)
@@ -68,7 +62,6 @@ class PostgresDatabase(Database):
         self._asks_for_read_only = "default_transaction_read_only" in map(str.lower, config.query_params)
         self._catalog = SystemCatalog()
         self._placeholders: dict[str, tuple[list[bytes | None], float]] = {}
-        self._stopping: set[asyncio.Task[None]] = set()
         self._warnings: Sequence[str] = ()
         self._verifier = Verifier(len(self._claim_settings))
 
@@ -221,16 +214,14 @@ class PostgresDatabase(Database):
 
     def _release(self, connection: PostgresConnection) -> None:
         if connection.running:
-            task = asyncio.create_task(self._stop(connection))
-            self._stopping.add(task)
-            task.add_done_callback(self._stopping.discard)
+            self._start_stopping(self._stop(connection))
         else:
             self._pool.release(connection)
 
     async def _stop(self, connection: PostgresConnection) -> None:
         """End a query that nobody waits for. A DO block or a function can catch a cancel, but not this."""
         try:
-            if pid := await connection.interrupt(_CANCEL_PATIENCE):
+            if pid := await connection.interrupt(_CANCEL_TIMEOUT):
                 async with self._deadline():
                     with closing(await PostgresConnection.open(self._config, self._options)) as other:
                         await other.fetch(TERMINATE, [pid, connection.server.started.encode()])

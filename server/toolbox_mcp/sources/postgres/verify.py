@@ -29,7 +29,7 @@ _SETTINGS = statement(
 # The planner evaluates a row policy's cast of a claim, so one of these has to suit its type.
 _STAND_IN_CLAIMS = (b"0", b"00000000-0000-0000-0000-000000000000", b"2000-01-01", b"{}")
 _MOST_ANSWERS = 4096
-_NO_VERDICT = ("55P03", "57014", "40", "53")
+_INCONCLUSIVE = ("55P03", "57014", "40", "53")
 # Any other error in planning may come from a value that a call would have.
 _REFUSALS = ("42", "3F", "0A", "55000")
 _MISSING_OR_DENIED = ("42P01", "42703", "42883", "42501", "3F000")
@@ -230,7 +230,7 @@ class Verifier:
         self, connection: PostgresConnection, batch: bytes, before: int, claim: bytes
     ) -> Reply:
         reply = await connection.dry_run(_SETTINGS + batch, before + 1, [claim] * self._claims)
-        if reply.error and reply.error.get("C", "").startswith(_NO_VERDICT):
+        if reply.error and reply.error.get("C", "").startswith(_INCONCLUSIVE):
             raise Inconclusive(f"it could not be checked: {reply.error.get('M')}; is a table locked?")
         return reply
 

@@ -6,7 +6,17 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from toolbox_mcp.plugin import ConfigError, Duration, Model, Parameter, Secret, SourceConfig, Text, ToolConfig
+from toolbox_mcp.plugin import (
+    ConfigError,
+    Duration,
+    Model,
+    Parameter,
+    Secret,
+    SourceConfig,
+    SourceContext,
+    Text,
+    ToolConfig,
+)
 
 TlsMode = Literal["disable", "prefer", "require", "verify-ca", "verify-full"]
 
@@ -57,6 +67,9 @@ class SqlSourceConfig(SourceConfig):
     def carries_identity(self) -> bool:
         """Whether the session holds the caller's claims, which SQL of the caller's own could forge."""
         return False
+
+    def comments_statements(self, context: SourceContext) -> bool:
+        return context.sql_commenter if self.sql_commenter is None else self.sql_commenter
 
 
 class DescribedToolConfig(ToolConfig):

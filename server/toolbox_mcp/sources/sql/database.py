@@ -1,8 +1,9 @@
 """What an engine provides, and running a plan on it with its comment, metric and span."""
 
+import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Coroutine, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -28,8 +29,6 @@ _LONGEST_CALLER = 256
 class Database(WatchedSource):
     """An open SQL source."""
 
-    labels: telemetry.DatabaseLabels
-    sql_commenter = False
     tables_query: ExecutionPlan
     """The engine's tables.sql."""
     default_schema = ""
@@ -37,6 +36,11 @@ class Database(WatchedSource):
     unknown_table: re.Pattern[str]
     unknown_column: re.Pattern[str]
     """Each finds the name, as its last group, in the engine's error for one that it does not know."""
+
+    def __init__(self, labels: telemetry.DatabaseLabels, sql_commenter: bool = False) -> None:
+        self.labels = labels
+        self.sql_commenter = sql_commenter
+        self._stopping: set[asyncio.Task[None]] = set()
 
     @abstractmethod
     async def execute(
@@ -61,6 +65,13 @@ class Database(WatchedSource):
     def without_guesses(self, message: str) -> str:
         """An error without the engine's own suggestions, which may name what the login cannot read."""
         return message
+
+    def _start_stopping(self, stop: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Ends a query that nobody waits for, in a task that outlives the call."""
+        task = asyncio.create_task(stop)
+        self._stopping.add(task)
+        task.add_done_callback(self._stopping.discard)
+        return task
 
 
 def run_query(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Awaitable[Rows]:

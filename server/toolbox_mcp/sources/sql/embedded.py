@@ -14,21 +14,22 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from toolbox_mcp.budget import BUDGET
-from toolbox_mcp.plugin import Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
+from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
 from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive
-from toolbox_mcp.sources.sql.analysis import Tables
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
-from toolbox_mcp.sources.sql.worker import GRACE, NUMBER, frame
+from toolbox_mcp.sources.sql.row_format import bindable
+from toolbox_mcp.sources.sql.worker import GRACE, NUMBER, Request, frame
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
@@ -115,6 +116,7 @@ class Engine:
     """Matches the code and message of an error about a missing object."""
     busy: str
     """How the code begins when a check has met a lock, or other calls have all the memory."""
+    bindable: Callable[[Any], Any] = bindable
     sources: int = 0
     _worker: _Worker | None = None
 
@@ -140,11 +142,11 @@ class _Connection:
         self._number, self._reader, self._writer = number, reader, writer
         self._length = 0
         self.busy = False
-        self._spent = False
+        self._interrupted = False
 
     @property
     def usable(self) -> bool:
-        return not (self.busy or self._spent or self.worker.killed or self._reader.at_eof())
+        return not (self.busy or self._interrupted or self.worker.killed or self._reader.at_eof())
 
     def close(self) -> None:
         self._writer.close()
@@ -174,7 +176,7 @@ class _Connection:
 
     async def stop(self, write: Write) -> None:
         """End the running statement, and learn what became of its write."""
-        self._spent = True
+        self._interrupted = True
         if await self._ends_in_time(write):
             return
         # Killing the worker during a commit would leave its outcome unknown.
@@ -204,7 +206,7 @@ class EmbeddedDatabase(Database):
     def __init__(
         self, config: SqlSourceConfig, engine: Engine, settings: dict[str, Any], scratch: str | None
     ) -> None:
-        self.labels = DatabaseLabels(config.type, config.name)
+        super().__init__(DatabaseLabels(config.type, config.name))
         self._engine = engine
         self._settings = settings
         self._scratch = scratch
@@ -212,21 +214,53 @@ class EmbeddedDatabase(Database):
         self._pool = Pool(self._connect, config.pool)
         # The health check has a pool of its own, so that it never queues behind calls.
         self._probes = Pool(self._connect, config.pool)
-        self._stopping: set[asyncio.Task[None]] = set()
         self._closed = False
         engine.sources += 1
 
-    async def request(
-        self, method: str, *arguments: Any, limits: Limits | None = None, write: Write | None = None
+    async def check(self) -> Sequence[str]:
+        self._pool.trim()
+        try:
+            [fingerprint] = (await self._request(Request("probe"), Limits(), Write())).columns
+        except SourceError:
+            raise
+        except ToolError as error:
+            raise self._unusable(error) from None
+        self.fingerprint = fingerprint or self.fingerprint
+        return ()
+
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
     ) -> Rows:
-        """Call a method of the engine's connection."""
-        pool = self._probes if method == "probe" else self._pool
-        limits, write = limits or Limits(), write or Write()
+        bound = list(map(self._engine.bindable, values))
+        steps = plan.analysis.steps
+        request = Request("execute", plan.sql, steps, plan.limits, bound, plan.read_only, plan.caller_written)
+        return await self._request(request, call.limits, call.write)
+
+    async def verify(self, plan: ExecutionPlan) -> Footprint:
+        request = Request("verify", plan.sql, plan.analysis.steps, plan.limits)
+        try:
+            columns: Sequence[Any] = (await self._request(request, Limits(), Write())).columns
+        except QueryError as error:
+            if error.code.startswith(self._engine.busy):
+                raise Inconclusive(f"it could not be checked: {error}") from None
+            raise
+        return replace(Footprint.of(*plan.analysis.tables), columns=tuple(map(Column._make, columns)))
+
+    async def close(self) -> None:
+        self._closed = True
+        self._pool.close()
+        self._probes.close()
+        await self._engine.release()
+        if self._scratch:
+            await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+
+    async def _request(self, request: Request, limits: Limits, write: Write) -> Rows:
+        pool = self._probes if request.action == "probe" else self._pool
         while True:
             connection = await pool.acquire()
             connection.worker.writes.add(write)
             try:
-                connection.send(method, arguments, (limits.max_rows, limits.max_bytes))
+                connection.send(request, limits.max_rows, limits.max_bytes)
                 return await self._result(connection, limits, write)
             except _WorkerLost as lost:
                 if write.stored or not lost.expected:
@@ -237,34 +271,6 @@ class EmbeddedDatabase(Database):
                 else:
                     connection.worker.writes.discard(write)
                     pool.release(connection)
-
-    async def check(self) -> Sequence[str]:
-        self._pool.trim()
-        try:
-            self.fingerprint = next(iter((await self.request("probe")).columns), self.fingerprint)
-        except SourceError:
-            raise
-        except ToolError as error:
-            raise self._unusable(error) from None
-        return ()
-
-    async def footprint(self, named: Tables, statement: object) -> Footprint:
-        """Has the engine verify the statement, and adds its columns."""
-        try:
-            columns: Sequence[Any] = (await self.request("verify", statement)).columns
-        except QueryError as error:
-            if error.code.startswith(self._engine.busy):
-                raise Inconclusive(f"it could not be checked: {error}") from None
-            raise
-        return replace(Footprint.of(*named), columns=tuple(map(Column._make, columns)))
-
-    async def close(self) -> None:
-        self._closed = True
-        self._pool.close()
-        self._probes.close()
-        await self._engine.release()
-        if self._scratch:
-            await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
 
     async def _result(self, connection: _Connection, limits: Limits, write: Write) -> Rows:
         collector = RowCollector(limits)
@@ -300,9 +306,7 @@ class EmbeddedDatabase(Database):
                 with suppress(ToolError):
                     await self.check()
 
-        task = asyncio.create_task(stop())
-        self._stopping.add(task)
-        task.add_done_callback(self._stopping.discard)
+        task = self._start_stopping(stop())
         if not self._read_only:
             try:
                 await asyncio.shield(task)

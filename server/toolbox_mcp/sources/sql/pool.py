@@ -14,8 +14,8 @@ from toolbox_mcp.sources.sql.config import PoolConfig
 
 # A firewall or a failover can leave a connection silent, and a call that was sent on it cannot be repeated.
 _PING_AFTER = 1.0
-_PING_PATIENCE = 1.0
-_PROBE_PATIENCE = 2.0
+_PING_TIMEOUT = 1.0
+_PROBE_TIMEOUT = 2.0
 _LONGEST_PROBE = 6.0
 
 TURN: ContextVar[str] = ContextVar("turn", default="")
@@ -78,7 +78,7 @@ class Pool(Generic[ConnectionT]):
                 now = time.monotonic()
                 if not connection.usable or now >= self._retire_at[connection]:
                     self._discard(connection)
-                elif not ping or now - since < _PING_AFTER or await self._answers(connection):
+                elif not ping or now - since < _PING_AFTER or await self._passes_ping(connection):
                     return connection
             connection = await self._connect()
         except BaseException:
@@ -95,14 +95,14 @@ class Pool(Generic[ConnectionT]):
         """
         known = set(self._retire_at)
         try:
-            async with asyncio.timeout(_PROBE_PATIENCE if self.busy else None):
+            async with asyncio.timeout(_PROBE_TIMEOUT if self.busy else None):
                 connection = await self.acquire(ping=False)
         except TimeoutError:
             raise BusyError("the source is busy") from None
         began, old = time.monotonic(), connection in known
-        patience = _PROBE_PATIENCE + 2 * self._probe_took if old else _LONGEST_PROBE
+        seconds = _PROBE_TIMEOUT + 2 * self._probe_took if old else _LONGEST_PROBE
         try:
-            async with asyncio.timeout(min(patience, _LONGEST_PROBE)):
+            async with asyncio.timeout(min(seconds, _LONGEST_PROBE)):
                 await ask(connection)
             self._probe_took = time.monotonic() - began
             return
@@ -149,11 +149,11 @@ class Pool(Generic[ConnectionT]):
         self._retire_at.pop(connection, None)
         connection.close()
 
-    async def _answers(self, connection: ConnectionT) -> bool:
+    async def _passes_ping(self, connection: ConnectionT) -> bool:
         if self._ping is None:
             return True
         try:
-            async with asyncio.timeout(_PING_PATIENCE):
+            async with asyncio.timeout(_PING_TIMEOUT):
                 await self._ping(connection)
         except BaseException as error:
             self._discard(connection)

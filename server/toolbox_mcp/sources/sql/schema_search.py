@@ -101,7 +101,7 @@ class TableIndex:
         return []
 
 
-class _Follower:
+class _IndexCache:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._index: TableIndex | None = None
@@ -120,12 +120,12 @@ class _Follower:
             return self._index
 
 
-_followers: WeakKeyDictionary[Database, _Follower] = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Database, _IndexCache] = WeakKeyDictionary()
 
 
 async def current_tables(database: Database, call: Call) -> TableIndex:
     """Shared by all the tools and callers of a source, which have one login."""
-    return await _followers.setdefault(database, _Follower()).current(database, call)
+    return await _caches.setdefault(database, _IndexCache()).current(database, call)
 
 
 async def nearest(wanted: str, names: Iterable[str], count: int = 3) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 IRREVERSIBLE = "Irreversible"
 UNCOUNTABLE = "Uncountable"
+LEFT_OPEN = "the SQL left a transaction open, so it was rolled back; end it with COMMIT in one call"
 
 
 class Refusal(NamedTuple):

@@ -15,16 +15,21 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from toolbox_mcp.sources.sql.analysis import Step
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 NUMBER = struct.Struct("!I")
 """A frame's length. On the control socket, a connection to interrupt, or to open if a socket comes too."""
 GRACE = 1.0
 """How many seconds an interrupted statement has to stop."""
-LOCK_PATIENCE = 5.0
+LOCK_TIMEOUT = 5.0
 
 _BATCH_BYTES = 256 * 1024
 
@@ -34,7 +39,7 @@ def frame(*message: Any) -> bytes:
     return NUMBER.pack(len(data)) + data
 
 
-class Failure(Exception):
+class StatementFailed(Exception):
     """A statement failed. The arguments are a message for the caller, and the engine's code."""
 
 
@@ -91,11 +96,31 @@ class Channel:
                 self.batch, sent_at = [], room
 
 
-class EngineConnection(Protocol):
-    """An engine's module has this class as `Connection(channel, settings)`, `prepare()` and `STACK_BYTES`.
+class Request(Struct, gc=False):
+    """What the server asks of a connection, with the parts of the plan that a driver needs."""
 
-    Each request names a further method, which returns the columns and the number of affected rows.
-    """
+    action: Literal["probe", "verify", "execute"]
+    sql: str = ""
+    steps: Sequence[Step] = ()
+    limits: WriteLimits | None = None
+    values: Sequence[Any] = ()
+    read_only: bool = False
+    caller_written: bool = False
+
+
+Answer = tuple[Sequence[Any], int | None]
+"""The columns, and the number of affected rows."""
+
+
+class EngineConnection(Protocol):
+    def probe(self) -> str | None:
+        """The schema's fingerprint, or None if it cannot be read at the moment."""
+
+    def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
+        """The result's columns. It stops at a statement that later ones may depend on, such as DDL."""
+
+    def execute(self, request: Request) -> Answer:
+        """Run every statement, and pass the rows of the last to the channel."""
 
     def interrupt(self) -> None:
         """Called from another thread, again and again."""
@@ -103,15 +128,23 @@ class EngineConnection(Protocol):
     def close(self) -> None: ...
 
 
+class Driver(NamedTuple):
+    """An engine's `driver.py` has one as `DRIVER`."""
+
+    connect: Callable[[Channel, dict[str, Any]], EngineConnection]
+    stack_bytes: int
+    prepare_process: Callable[[], None] = lambda: None
+
+
 class _Process:
     def __init__(self, engine: str, memory: int) -> None:
-        self._engine = importlib.import_module(engine)
-        self._engine.prepare()
+        self._driver: Driver = importlib.import_module(engine).DRIVER
+        self._driver.prepare_process()
         self._channels: dict[int, Channel] = {}
         self._connections: dict[int, EngineConnection] = {}
         self._scratch: set[str] = set()
         self._memory = 0
-        threading.stack_size(self._engine.STACK_BYTES)
+        threading.stack_size(self._driver.stack_bytes)
         with suppress(OSError):  # Only Linux has these, or enforces the limit.
             self._memory = (
                 memory + int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
@@ -155,7 +188,7 @@ class _Process:
 
     def _limit_memory(self) -> None:
         if self._memory:
-            limit = self._memory + len(self._channels) * self._engine.STACK_BYTES
+            limit = self._memory + len(self._channels) * self._driver.stack_bytes
             with suppress(ValueError):  # A lower limit is in force already.
                 resource.setrlimit(resource.RLIMIT_DATA, (limit, resource.getrlimit(resource.RLIMIT_DATA)[1]))
 
@@ -171,7 +204,7 @@ class _Process:
                 settings, scratch = receive()
                 if scratch:
                     self._scratch.add(scratch)
-                connection = self._connections[number] = self._engine.Connection(channel, settings)
+                connection = self._connections[number] = self._driver.connect(channel, settings)
                 try:
                     channel.send("ready")
                     while True:
@@ -186,17 +219,23 @@ class _Process:
 
 
 def _answer(
-    connection: EngineConnection, channel: Channel, method: str, arguments: Any, limits: tuple[int, int]
+    connection: EngineConnection, channel: Channel, request: Request, max_rows: int, max_bytes: int
 ) -> tuple[Any, ...]:
-    channel.max_rows, channel.max_bytes = limits
+    channel.max_rows, channel.max_bytes = max_rows, max_bytes
+    answer: Answer
     try:
-        result = getattr(connection, method)(*arguments)
-    except Failure as failure:
+        if request.action == "execute":
+            answer = connection.execute(request)
+        elif request.action == "verify":
+            answer = connection.verify(request), None
+        else:
+            answer = [connection.probe()], None
+    except StatementFailed as failure:
         message, code = failure.args
         return "failed", message[:4096].encode(errors="replace").decode(), code
     except Unusable as error:
         return "unusable", str(error)
-    return "done", channel.batch, *(result or ((), None))
+    return "done", channel.batch, *answer
 
 
 def main() -> None:

@@ -2,25 +2,21 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from pydantic import Field
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, Rows, SourceContext, SourceType, Text
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, SourceContext, SourceType, Text
 from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import query_tables, run_query
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.explore import explore_tool_types
-from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
-from toolbox_mcp.sources.sql.row_format import bindable
+from toolbox_mcp.sources.sql.plan import own_read
 from toolbox_mcp.sources.sql.schema import Table
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 from toolbox_mcp.sources.sqlite.dialect import DIALECT
@@ -115,24 +111,6 @@ class SqliteDatabase(EmbeddedDatabase):
             "transient": bool(scratch),
         }
         super().__init__(config, _ENGINE, settings, scratch)
-
-    async def execute(
-        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
-    ) -> Rows:
-        bound = list(map(bindable, values))
-        return await self.request(
-            "execute",
-            plan.analysis.steps,
-            bound,
-            plan.limits,
-            plan.read_only,
-            plan.caller_written,
-            limits=call.limits,
-            write=call.write,
-        )
-
-    async def verify(self, plan: ExecutionPlan) -> Footprint:
-        return await self.footprint(plan.analysis.tables, plan.analysis.steps)
 
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
         unopened = await self._counts(_UNOPENED, call)

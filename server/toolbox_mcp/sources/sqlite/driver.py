@@ -15,14 +15,22 @@ from typing import Any
 import apsw
 import msgspec
 
-from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
-from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
-from toolbox_mcp.sources.sql.worker import LOCK_PATIENCE, Channel, Failure, Unusable, file_version, real_path
+from toolbox_mcp.sources.sql.transaction import LEFT_OPEN, Transaction, WriteLimits
+from toolbox_mcp.sources.sql.worker import (
+    LOCK_TIMEOUT,
+    Answer,
+    Channel,
+    Driver,
+    Request,
+    StatementFailed,
+    Unusable,
+    file_version,
+    real_path,
+)
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
 
-STACK_BYTES = 4 << 20
 # SQLite builds a whole row before it returns any, so only a cap on its heap bounds one query's memory.
 _HEAP_MIB = 128
 _VALUE_BYTES = 32 << 20
@@ -42,9 +50,9 @@ class Connection:
         self._authorizer = Authorizer(settings["read_only"], settings["confined"], settings["transient"])
         self._handle: apsw.Connection | None = None
         self._version: tuple[int, ...] = ()
-        self._lock_patience = self._lock_deadline = 0.0
+        self._lock_timeout = self._lock_deadline = 0.0
         self._committing = self._returns_rows = False
-        self._veto = ""
+        self._rollback_reason = ""
 
     def close(self) -> None:
         handle, self._handle = self._handle, None
@@ -56,43 +64,34 @@ class Connection:
             with suppress(apsw.ConnectionClosedError):
                 handle.interrupt()
 
-    def probe(self) -> tuple[Sequence[str], None]:
-        """Gives the schema's fingerprint, unless the file is locked."""
+    def probe(self) -> str | None:
         try:
             with self._session() as handle:
-                self._lock_patience = 0
-                return [fingerprint(handle)], None
-        except Failure as failure:
+                self._lock_timeout = 0
+                return fingerprint(handle)
+        except StatementFailed as failure:
             if not failure.args[1].startswith("SQLITE_BUSY"):
                 raise Unusable(failure.args[0]) from None
-            return (), None
+            return None
         finally:
             self.close()
 
-    def verify(self, steps: Sequence[Step]) -> tuple[Sequence[Any], None]:
-        """Compile statements up to the first that later ones may depend on, such as CREATE TABLE."""
-        columns: Sequence[Any] = ()
+    def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
+        columns: Sequence[tuple[str, str, str]] = ()
         with self._session() as handle:
-            for sql, keyword, placeholders in steps:
+            for sql, keyword, placeholders in request.steps:
                 if keyword not in _ON_ROWS:
-                    return (), None
+                    return ()
                 columns = compile_only(handle, sql, placeholders)
-        return columns, None
+        return columns
 
-    def execute(
-        self,
-        steps: Sequence[Step],
-        values: Sequence[Any],
-        limits: WriteLimits | None,
-        read_only: bool,
-        caller_written: bool,
-    ) -> tuple[Sequence[str], int | None]:
-        """Run every statement, and give the result of the last."""
-        self._authorizer.confined = caller_written or self._settings["confined"]
+    def execute(self, request: Request) -> Answer:
+        steps, limits = request.steps, request.limits
+        self._authorizer.confined = request.caller_written or self._settings["confined"]
         last_write = max((at for at, step in enumerate(steps) if step.keyword not in _NEVER_WRITE), default=0)
         if any(keyword == "EXPLAIN" for _, keyword, _ in steps):
             self.close()  # EXPLAIN alone never notices that another connection has changed the schema.
-        with self._session(read_only) as handle:
+        with self._session(request.read_only) as handle:
             columns: Sequence[str] = ()
             affected = 0
             transaction = None
@@ -104,7 +103,7 @@ class Connection:
                     break
                 before = handle.total_changes()
                 with self._statement(handle, keyword, writes_follow=at < last_write) as cursor:
-                    cursor.execute(sql, values[:placeholders])
+                    cursor.execute(sql, request.values[:placeholders])
                     if at == len(steps) - 1 and (first := next(cursor, None)) is not None:
                         columns = [column[0] for column in cursor.get_description()]
                         self._channel.put_rows(
@@ -129,17 +128,14 @@ class Connection:
                 with self._statement(handle, ending, writes_follow=False) as cursor:
                     cursor.execute(ending)
             if handle.in_transaction:
-                advice = "end it with COMMIT in one call"
-                raise Failure(
-                    f"the SQL left a transaction open, so it was rolled back; {advice}", "SQLITE_ERROR"
-                )
+                raise StatementFailed(LEFT_OPEN, "SQLITE_ERROR")
             return columns, None if returns_rows else affected
 
     @contextmanager
     def _statement(self, handle: apsw.Connection, keyword: str, writes_follow: bool) -> Iterator[apsw.Cursor]:
         """Tells the server what the statement stores."""
         if self._channel.interrupted:
-            raise Failure("the call was cancelled", "SQLITE_INTERRUPT")
+            raise StatementFailed("the call was cancelled", "SQLITE_INTERRUPT")
         cursor, before = handle.cursor(), handle.total_changes()
         cursor.exec_trace = self._note_columns
         self._committing = False
@@ -151,7 +147,7 @@ class Connection:
             cursor.close()
         except BaseException as error:
             # Closing a statement that has rows left would commit it.
-            self._veto = self._veto or "the statement failed"
+            self._rollback_reason = self._rollback_reason or "the statement failed"
             cursor.close(force=True)
             if self._committing and not isinstance(error, apsw.IOError):
                 # OR FAIL and RAISE(FAIL) commit the rows before the one at fault.
@@ -173,8 +169,8 @@ class Connection:
     def _before_commit(self) -> bool:
         """SQLite calls this once it holds its locks and has checked every constraint. True rolls back."""
         if file_version(self._settings["path"])[:2] != self._version[:2]:
-            self._veto = "the database file was replaced or removed during the call"
-        if self._veto or self._channel.interrupted or not (handle := self._handle):
+            self._rollback_reason = "the database file was replaced or removed during the call"
+        if self._rollback_reason or self._channel.interrupted or not (handle := self._handle):
             return True
         stored = (name for name in handle.db_names() if handle.db_filename(name))
         if not self._committing and apsw.SQLITE_TXN_WRITE in map(handle.txn_state, stored):
@@ -185,7 +181,7 @@ class Connection:
     def _wait_for_lock(self, attempts: int) -> bool:
         """SQLite's own busy timeout sleeps through an interrupt."""
         if not attempts:
-            self._lock_deadline = time.monotonic() + self._lock_patience
+            self._lock_deadline = time.monotonic() + self._lock_timeout
         if self._channel.interrupted or time.monotonic() >= self._lock_deadline:
             return False
         time.sleep(min(0.001 * (attempts + 1), 0.02))
@@ -194,7 +190,7 @@ class Connection:
     @contextmanager
     def _session(self, read_only: bool = False) -> Iterator[apsw.Connection]:
         authorizer = self._authorizer
-        authorizer.refusal = self._veto = ""
+        authorizer.refusal = self._rollback_reason = ""
         if (read_only := read_only or self._settings["read_only"]) != authorizer.read_only:
             self.close()  # Its guards were set when it opened, and its statements judged under them.
             authorizer.read_only = read_only
@@ -210,7 +206,7 @@ class Connection:
             self.close()
             number = getattr(error, "extendedresult", apsw.SQLITE_ERROR)
             code = apsw.mapping_extended_result_codes.get(number) or apsw.mapping_result_codes[number & 0xFF]
-            raise Failure(f"{self._explain(error, longest)} ({code})", code) from None
+            raise StatementFailed(f"{self._explain(error, longest)} ({code})", code) from None
         finally:
             if not authorizer.only_read:
                 self.close()
@@ -227,7 +223,7 @@ class Connection:
         except apsw.Error as error:
             raise Unusable(error) from None
         self._version = version or file_version(path)
-        self._lock_patience = LOCK_PATIENCE
+        self._lock_timeout = LOCK_TIMEOUT
         handle.set_busy_handler(self._wait_for_lock)
         # As in the builds that systems ship: deleted rows leave no trace, and a schema may use soundex().
         handle.execute("PRAGMA secure_delete = ON").fetchall()
@@ -237,7 +233,7 @@ class Connection:
         for pragma in settings["pragmas"]:
             answer = handle.execute(f"PRAGMA {pragma}").fetchall()
             if pragma.startswith("busy_timeout"):
-                self._lock_patience = int(str(answer[0][0])) / 1000
+                self._lock_timeout = int(str(answer[0][0])) / 1000
                 handle.set_busy_handler(self._wait_for_lock)
         handle.execute(f"PRAGMA query_only = {self._authorizer.read_only}")
         handle.set_commit_hook(self._before_commit)
@@ -253,7 +249,7 @@ class Connection:
         if isinstance(error, OverflowError):
             return "an integer argument does not fit in SQLite's 64 bits; pass it as a string"
         if getattr(error, "extendedresult", None) == apsw.SQLITE_CONSTRAINT_COMMITHOOK:
-            return self._veto
+            return self._rollback_reason
         return self._authorizer.refusal or str(error)
 
 
@@ -263,7 +259,7 @@ class _Transaction(Transaction):
     def __init__(self, handle: apsw.Connection, limits: WriteLimits, keywords: Sequence[str]) -> None:
         super().__init__(limits)
         if handle.execute("PRAGMA journal_mode").get == "off":
-            raise Failure(*limits.refusal("the database's journal_mode is OFF"))
+            raise StatementFailed(*limits.refusal("the database's journal_mode is OFF"))
         if keywords[0] != "BEGIN":
             # SQLite does not wait for the write lock in a transaction that has read.
             may_only_read = set(keywords) <= {"SELECT", "WITH", "PRAGMA"}
@@ -288,14 +284,14 @@ class _Transaction(Transaction):
         self._deleted.clear()
 
     def last_statement(self) -> str:
-        """What ends the transaction. Raises Failure, and then closing the connection rolls it back."""
+        """What ends it. Raises StatementFailed, and then closing the connection rolls it back."""
         if self.refusal:
-            raise Failure(*self.refusal)
+            raise StatementFailed(*self.refusal)
         if self.commits:
             return "COMMIT"
         if self._handle.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
             code = "SQLITE_CONSTRAINT_FOREIGNKEY"  # As the commit would say.
-            raise Failure(f"FOREIGN KEY constraint failed ({code})", code)
+            raise StatementFailed(f"FOREIGN KEY constraint failed ({code})", code)
         return "ROLLBACK"
 
 
@@ -339,7 +335,10 @@ def _soundex(*values: Any) -> str:
     return (text[0] + "".join(sounds).replace("0", "") + "000")[:4]
 
 
-def prepare() -> None:
+def _prepare_process() -> None:
     apsw.hard_heap_limit(_HEAP_MIB << 20)
     # apsw has no setting for text that is not UTF-8, and would fail the whole result for one such value.
     codecs.register_error("strict", _keep_bytes)
+
+
+DRIVER = Driver(Connection, stack_bytes=4 << 20, prepare_process=_prepare_process)

@@ -119,7 +119,7 @@ async def test_clearing_also_retires_a_connection_that_is_in_use_once_its_call_h
 
 async def test_one_silent_connection_costs_one_wait_and_no_call(monkeypatch):
     monkeypatch.setattr("toolbox_mcp.sources.sql.pool._PING_AFTER", 0)
-    monkeypatch.setattr("toolbox_mcp.sources.sql.pool._PING_PATIENCE", 0.01)
+    monkeypatch.setattr("toolbox_mcp.sources.sql.pool._PING_TIMEOUT", 0.01)
     pinged = []
 
     async def never_answer(connection):

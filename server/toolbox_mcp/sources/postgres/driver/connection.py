@@ -16,11 +16,11 @@ from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.login import Login, log_in
 from toolbox_mcp.sources.postgres.driver.messages import SYNC, UTF8, Fields, query_error, statement
 from toolbox_mcp.sources.postgres.driver.session import (
-    INTRODUCTION,
+    SERVER_FACTS,
     UNLOCK,
     ServerFacts,
-    SessionPlan,
-    plan_session,
+    SessionSetup,
+    session_setup,
 )
 from toolbox_mcp.sources.postgres.driver.values import rows_affected
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
@@ -41,13 +41,13 @@ _CHECK_CONSTRAINTS = statement("SET CONSTRAINTS ALL IMMEDIATE")
 
 _MOST_PREPARED = 256
 _OWN_ROWS = 1024 * 1024
-_COMMIT_PATIENCE = 1.0
+_COMMIT_TIMEOUT = 1.0
 # No such object, no right to it, or it is in use: VACUUM and its like find that out before they begin.
 _REFUSED_AT_ONCE = ("42", "3D", "3F", "55006")
 
 
 class PostgresConnection:
-    session: SessionPlan
+    session: SessionSetup
     server: ServerFacts
 
     def __init__(self, login: Login, options: PostgresOptions) -> None:
@@ -64,7 +64,7 @@ class PostgresConnection:
         """Raises SourceError."""
         connection = cls(await log_in(config, options), options)
         try:
-            await connection._introduce(config, options)
+            await connection._set_up(config, options)
         except BaseException as error:
             connection.close()
             if isinstance(error, ToolError) and not isinstance(error, SourceError):
@@ -72,14 +72,14 @@ class PostgresConnection:
             raise
         return connection
 
-    async def _introduce(self, config: PostgresConfig, options: PostgresOptions) -> None:
-        [row] = await self.fetch(INTRODUCTION)
+    async def _set_up(self, config: PostgresConfig, options: PostgresOptions) -> None:
+        [row] = await self.fetch(SERVER_FACTS)
         self.server = ServerFacts(*((value or b"").decode() for value in row))
         if not self.server.suits(options.target):
             raise errors.unreachable(f"{config.host}:{config.port}", f"the server is not {options.target}")
         claims = [each.setting for each in config.claim_settings]
         pooled = self.server.pid != str(self._login.announced_pid)
-        self.session = plan_session(options, claims, self.server, pooled=pooled)
+        self.session = session_setup(options, claims, self.server, pooled=pooled)
         self._prepares = self._prepares and not pooled
         if self.session.setup:
             await self.fetch(self.session.setup)
@@ -149,7 +149,7 @@ class PostgresConnection:
         if plan.read_only:
             head, tail = session.begin_read_only, b"" if resets else _ROLLBACK_AND_UNLOCK
         elif plan.mode is Mode.AUTOCOMMIT and not session.pooled:
-            return await self._run_alone(plan, sql, values, call, is_code=True)
+            return await self._run_autocommit(plan, sql, values, call, is_code=True)
         elif writes or (session.pooled and (resets or len(session.begin) > 1)):
             # Behind a pooler, an open transaction also keeps the backend ours until it has been reset.
             head, tail = session.begin, _CHECK_CONSTRAINTS
@@ -186,10 +186,10 @@ class PostgresConnection:
         if reply.error:
             reply.runs.clear()
             if writes and _needs_own_transaction(reply) and self.usable:
-                return await self._run_alone(plan, sql, values, call, is_code=False)
+                return await self._run_autocommit(plan, sql, values, call, is_code=False)
         return reply
 
-    async def _run_alone(
+    async def _run_autocommit(
         self, plan: ExecutionPlan, sql: str, values: Fields, call: Call, *, is_code: bool
     ) -> Reply:
         """For what commits by itself: a procedure that does, or VACUUM and its like."""
@@ -241,7 +241,7 @@ class PostgresConnection:
                 raise
         except asyncio.CancelledError:
             if commits:
-                await self._wire.finish(_COMMIT_PATIENCE)
+                await self._wire.finish(_COMMIT_TIMEOUT)
             raise
         else:
             self._clean = not (outcome.error or retires)
@@ -278,12 +278,12 @@ class PostgresConnection:
             return values
         return [value and self.encode(value.decode()) for value in values]
 
-    async def interrupt(self, patience: float) -> bytes | None:
+    async def interrupt(self, seconds: float) -> bytes | None:
         """Cancel the running query and close. Returns the backend's pid if the query may still be running."""
         with suppress(OSError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(seconds):
                 await self._login.request_cancel()
-                await self._wire.finish(patience)
+                await self._wire.finish(seconds)
         self.close()
         if not self._wire.running:
             return None

@@ -18,7 +18,7 @@ _DISCARD = (
     f"{UNLOCK}; DISCARD TEMP; DISCARD SEQUENCES"
 )
 
-INTRODUCTION = """
+SERVER_FACTS = """
 SELECT pg_catalog.pg_backend_pid(), extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
        pg_catalog.current_setting('DateStyle'), pg_catalog.current_setting('extra_float_digits'),
        pg_catalog.current_setting('server_encoding'), pg_catalog.current_setting('transaction_read_only'),
@@ -38,7 +38,7 @@ _STARTUP_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 
 
 class ServerFacts(NamedTuple):
-    """The answer to INTRODUCTION."""
+    """The answer to SERVER_FACTS."""
 
     pid: str
     started: str
@@ -61,7 +61,7 @@ class ServerFacts(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class SessionPlan:
+class SessionSetup:
     pooled: bool
     """Each transaction may run on another backend, so nothing can be kept on one."""
     needs_transaction: bool
@@ -76,9 +76,9 @@ class SessionPlan:
     reset: str
 
 
-def plan_session(
+def session_setup(
     options: PostgresOptions, claim_settings: Sequence[str], server: ServerFacts, *, pooled: bool
-) -> SessionPlan:
+) -> SessionSetup:
     wanted = {name.lower(): value for name, value in options.settings.items()}
     if pooled:
         # A pooler can be told to ignore this key.
@@ -108,7 +108,7 @@ def plan_session(
     else:
         setup = restore = _select(_assignments(settings | client, local=False))
         local = claims
-    return SessionPlan(
+    return SessionSetup(
         pooled=pooled,
         needs_transaction=bool(claims or (pooled and wanted)),
         encoding=encoding,

@@ -94,13 +94,13 @@ class Wire(asyncio.Protocol):
     def idle(self) -> bool:
         return self.open and not self.running and self._last_bytes is None
 
-    async def finish(self, patience: float) -> None:
+    async def finish(self, seconds: float) -> None:
         """Wait for the end of a batch whose caller has gone, or for the connection's."""
         if self.running and self.open:
             self.reply.may_abandon = False
             self._waiter = waiter = self._loop.create_future()
             try:
-                await asyncio.wait([waiter], timeout=patience)
+                await asyncio.wait([waiter], timeout=seconds)
             finally:
                 if not waiter.cancel():
                     waiter.exception()
