@@ -137,10 +137,13 @@ def credentials_in_code(text: str) -> list[str]:
 def _sure_credential(name: str, text: str) -> Iterator[str]:
     token = found[1] if (found := _AFTER_SCHEME.fullmatch(text)) else text
     is_data = _HARMLESS_NAME.fullmatch(name) or _IDENTIFIER_NAME.search(name)
-    if _SECRET_NAME.search(name) or (_RANDOM.fullmatch(token) and not is_data):
+    if not (_SECRET_NAME.search(name) or (_RANDOM.fullmatch(token) and not is_data)):
+        return
+    if len(text) >= _SHORTEST_UNMISTAKABLE:
+        yield from (each for each in _with_parts(name, text) if len(each) >= _SHORTEST_UNMISTAKABLE)
+    elif len(text) >= _SHORTEST_INSIDE_A_WORD:
         # A key such as "demo" is also a word, but not where a link repeats it.
-        parts = (each for each in _with_parts(name, text) if len(each) >= _SHORTEST_UNMISTAKABLE)
-        yield from parts if len(text) >= _SHORTEST_UNMISTAKABLE else [f"{name}={text}"]
+        yield f"{name}={text}"
 
 
 def _with_parts(name: str, text: str) -> Iterator[str]:

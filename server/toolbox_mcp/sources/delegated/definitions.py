@@ -66,7 +66,7 @@ def build_tool(config: DelegatedToolConfig, context: BuildContext) -> Tool:
     _check_statement(config, context)
     for path, value in leaves(config.own_fields):
         # Indentation can go. A tab between two words would join them.
-        if isinstance(value, str) and re.search(r"\S[\t\r]+\S", value):
+        if isinstance(value, str) and re.search(r"\S\t+\S", value):
             raise ConfigError(f"{_ALTERED}; use spaces", *path)
     declared = [parameter for listed in config.parameter_lists.values() for parameter in listed]
 

@@ -22,12 +22,14 @@ from toolbox_mcp.plugin import (
     SourceError,
     SourceType,
     Text,
+    Tool,
+    ToolType,
 )
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.script import DIALECT
-from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.sources.sql.database import Query, Statement, terms_of
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
 from toolbox_mcp.sources.sql.explore import explore_tool_types
@@ -144,10 +146,25 @@ def _bindable(value: Any) -> Any:
     return list(map(_bindable, value)) if isinstance(value, list | tuple) else bindable(value)
 
 
+def _naming_its_folders(kind: ToolType[Any]) -> ToolType[Any]:
+    """So that `validate` gives the edit, and not only the first call."""
+
+    def build(config: Any, context: BuildContext) -> Tool:
+        tool = kind.build(config, context)
+        if isinstance(config, SqlToolConfig) and not context.source.allowed_directories:
+            for file in filter(_FILE.search, DIALECT.tables(config.statement).reads):
+                advice = "list its folder under the source's allowedDirectories"
+                raise ConfigError(f"the statement reads {file}; {advice}", "statement")
+        return tool
+
+    return replace(kind, build=build)
+
+
 SOURCE = SourceType(
     DuckdbConfig,
     DuckdbDatabase,
-    tools=sql_tool_types("duckdb", DIALECT) | explore_tool_types("duckdb", "DuckDB", DIALECT, SchemaText()),
+    tools={name: _naming_its_folders(kind) for name, kind in sql_tool_types("duckdb", DIALECT).items()}
+    | explore_tool_types("duckdb", "DuckDB", DIALECT, SchemaText()),
     validate=_validate,
     enforces_read_only=True,
 )

@@ -153,6 +153,7 @@ def test_the_schema_resource_describes_tables(server):
         ([source(database="md:shop")], "local file"),
         ([source(database="../x.duckdb")], "not under a data volume"),
         ([source(allowedDirectories=["/etc"])], "not under a data volume"),
+        ([source(), tool("t", "FROM read_csv('exports/a.csv')")], "under the source's allowedDirectories"),
         ([source(readOnly=True), tool("t", "SELECT 1; COPY t TO 'x'")], "read-only"),
         ([source(), tool("t", "SELECT ?, ?", parameter("a"))], "only 1 parameter"),
         ([source(), tool("t", "SELECT $a", parameter("a"))], "named placeholder"),
