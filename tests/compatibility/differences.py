@@ -145,13 +145,13 @@ OUTCOMES = {
     "HTTP escaping": [
         (
             call("get", id="7?admin=1"),
-            _sent(target="/base/users/7%3Fadmin%3D1?key=k"),
-            _sent(target="/base/users/7?admin=1&key=k"),
+            _sent(target="/base/users/7%3Fadmin%3D1?lang=en"),
+            _sent(target="/base/users/7?admin=1&lang=en"),
         ),
         (
             call("get", id="a/b"),
-            _sent(target="/base/users/a%2Fb?key=k"),
-            _sent(target="/base/users/a/b?key=k"),
+            _sent(target="/base/users/a%2Fb?lang=en"),
+            _sent(target="/base/users/a/b?lang=en"),
         ),
         (
             call("post", title='a "b"'),
@@ -159,11 +159,12 @@ OUTCOMES = {
             _sent(body='{"title": "a "b"", "more": null}'),
         ),
     ],
+    "Empty and absent HTTP values": [(call("get", id=""), FAILS, _sent(target="/base/users/?lang=en"))],
     "HTTP query values": [
         (
             call("get", id="7", n=1e6, tags=["a", "b"]),
-            _sent(target="/base/users/7?key=k&n=1000000&tags=a&tags=b"),
-            _sent(target="/base/users/7?key=k&n=1e%2B06&tags=%5Ba+b%5D"),
+            _sent(target="/base/users/7?lang=en&n=1000000&tags=a&tags=b"),
+            _sent(target="/base/users/7?lang=en&n=1e%2B06&tags=%5Ba+b%5D"),
         )
     ],
     "Several auth services": [(call("twice_guarded").token(corp="alice"), Refusal(401, -32600), ONE)],

@@ -24,7 +24,7 @@ name: api
 type: http
 baseUrl: ${API}/base/
 allowedIpRanges: [127.0.0.1]
-queryParams: {key: k}
+queryParams: {lang: en}
 ---
 kind: tool
 name: pg_sql
