@@ -21,13 +21,15 @@ from toolbox_mcp.plugin import (
     SourceError,
     SourceType,
     Text,
+    Tool,
+    ToolType,
     Write,
 )
 from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.dialect import DIALECT
-from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
@@ -133,10 +135,27 @@ def _bindable(value: Any) -> Any:
     return list(map(_bindable, value)) if isinstance(value, list | tuple) else bindable(value)
 
 
+def _naming_its_folders(kind: ToolType[Any]) -> ToolType[Any]:
+    """So that `validate` gives the edit, and not only the first call."""
+
+    def build(config: Any, context: BuildContext) -> Tool:
+        tool = kind.build(config, context)
+        if isinstance(config, SqlToolConfig) and not context.source.allowed_directories:
+            for file in filter(
+                _FILE.search, sorted(map(str, DIALECT.analyze(config.statement).tables.reads))
+            ):
+                advice = "list its folder under the source's allowedDirectories"
+                raise ConfigError(f"the statement reads {file}; {advice}", "statement")
+        return tool
+
+    return replace(kind, build=build)
+
+
 SOURCE = SourceType(
     DuckdbConfig,
     DuckdbDatabase,
-    tools=sql_tool_types(DIALECT) | explore_tool_types(DIALECT),
+    tools={name: _naming_its_folders(kind) for name, kind in sql_tool_types(DIALECT).items()}
+    | explore_tool_types(DIALECT),
     validate=_validate,
     enforces_read_only=True,
 )
