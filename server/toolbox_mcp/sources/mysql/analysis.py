@@ -36,6 +36,8 @@ _SKIPPED = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _SPACE_IN_WORD = re.compile(r"""(?!['"`])\S*+\s""")
+# MySQL drops a number whose exponent has no digits, so LOAD_FILE 1.e('...') is a call.
+_DROPPED_NUMBER = re.compile(r"(?=[0-9.]).*\.[0-9]*E(?![-+]?[0-9])")
 _NAME = re.compile(r"[\w$\x80-\uffff]++")
 _QUOTED_NAME = re.compile(r"`((?:[^`]|``)++)`")
 _CALLED = re.compile(rf"(?<![\w$\x80-\uffff])({_NAME.pattern})\s*+\(")
@@ -89,6 +91,8 @@ def _why_unreadable(sql: str, tokens: Tokens) -> str | None:
         return _TOO_LONG
     if tokens.unclosed:
         return "it has an unclosed quote or comment"
+    if any(map(_DROPPED_NUMBER.match, set(tokens.words))):
+        return "it has a number whose exponent has no digits"
     # Whether a space beyond ASCII parts two words depends on the character set.
     odd_space = not sql.isascii() and any(map(_SPACE_IN_WORD.match, tokens.texts))
     if odd_space or not all(map(_SKIPPED.fullmatch, set(tokens.gaps))):

@@ -7,11 +7,11 @@ those of one release, so postgast is pinned exactly.
 
 import ctypes
 import re
-from collections.abc import Iterator
+from collections import Counter
 from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec, module_from_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -26,7 +26,7 @@ _OPERATOR_RUN = re.compile(rb"[-+*/<>=~!@#%^&|`?]{32,}")
 _LONGEST_RUN = 3000
 _LONG = 4096
 
-_RUNS_CODE = {"DoStmt", "CallStmt", "ExecuteStmt"}
+_RUNS_CODE = ('"DoStmt":', '"CallStmt":', '"ExecuteStmt":')
 _DROPS_TABLES = {"OBJECT_TABLE", "OBJECT_VIEW", "OBJECT_MATVIEW", "OBJECT_FOREIGN_TABLE"}
 # The fields that hold what a statement changes or defines.
 _TARGETS = {"relation", "relations", "rel", "view", "sequence"}
@@ -91,71 +91,62 @@ def parse(sql: bytes) -> str:
         library.pg_query_free_parse_result(result)
 
 
-class _Scope(NamedTuple):
-    """What one WITH clause defines, of which the first `visible` can be used here."""
-
-    places: dict[str, int]
-    visible: int
-    outer: "_Scope | None"
-
-
-def _is_defined(name: str, scope: _Scope | None) -> bool:
-    while scope and scope.places.get(name, scope.visible) >= scope.visible:
-        scope = scope.outer
-    return scope is not None
-
-
 def find_tables(tree: str) -> Tables:
     if not (_BEYOND_READING.search(tree) or any(clause in tree for clause in _CLAUSES)):
         # Decoding only the names takes a tenth of the time.
         nodes = (msgspec.json.decode(fields[:-1] + "}") for fields in set(_RANGE.findall(tree)))
         return Tables(frozenset(map(_table_name, nodes)), partial=False)
+    walk = _Walk()
     try:
-        return _walk(msgspec.json.decode(tree))
+        walk.visit(msgspec.json.decode(tree))
     except (RecursionError, ValueError):
         return Tables()
+    return Tables(
+        frozenset(walk.reads), frozenset(walk.writes), partial=any(node in tree for node in _RUNS_CODE)
+    )
 
 
 def _table_name(node: dict[str, Any]) -> TableName:
     return TableName(node.get("schemaname", ""), node["relname"])
 
 
-def _walk(tree: Any) -> Tables:
-    found: dict[bool, set[TableName]] = {False: set(), True: set()}
-    partial = False
-    # Each node comes with the names that WITH has defined around it, and whether it is a target.
-    pending: list[tuple[Any, _Scope | None, bool]] = [(tree, None, False)]
-    while pending:
-        node, defined, target = pending.pop()
+class _Walk:
+    def __init__(self) -> None:
+        self.reads: set[TableName] = set()
+        self.writes: set[TableName] = set()
+        self._defined: Counter[str] = Counter()  # By the WITH clauses around the node.
+
+    def visit(self, node: Any, target: bool = False) -> None:
         if type(node) is list:
-            pending += [(each, defined, target) for each in node]
+            for each in node:
+                self.visit(each, target)
         elif type(node) is not dict:
-            continue
+            return
         elif "relname" in node:
-            if target or "schemaname" in node or not _is_defined(node["relname"], defined):
-                found[target].add(_table_name(node))
+            if target or "schemaname" in node or not self._defined[node["relname"]]:
+                (self.writes if target else self.reads).add(_table_name(node))
         elif node.get("removeType") in _DROPS_TABLES and "objects" in node:
             for each in node["objects"]:
                 *_, schema, table = "", *(part["String"]["sval"] for part in each["List"]["items"])
-                found[True].add(TableName(schema, table))
+                self.writes.add(TableName(schema, table))
         else:
-            partial = partial or not _RUNS_CODE.isdisjoint(node)
-            pending += _children(node, defined, target)
-    return Tables(frozenset(found[False]), frozenset(found[True]), partial)
+            names = self._define(node.pop("withClause")) if "withClause" in node else ()
+            if (copy := node.get("CopyStmt")) and not copy.get("is_from"):
+                self.visit(copy.pop("relation", None))
+            for key, child in node.items():
+                if key != "lockingClause":  # FOR UPDATE OF names aliases.
+                    self.visit(child, key in _TARGETS or (target and key == "RangeVar"))
+            for name in names:
+                self._defined[name] -= 1
 
-
-def _children(
-    node: dict[str, Any], defined: _Scope | None, target: bool
-) -> Iterator[tuple[Any, _Scope | None, bool]]:
-    if clause := node.pop("withClause", None):
+    def _define(self, clause: dict[str, Any]) -> list[str]:
+        """A part sees the names of those before it, or of all if the clause is recursive."""
         parts = [each["CommonTableExpr"] for each in clause["ctes"]]
-        places = {each["ctename"]: place for place, each in enumerate(parts)}
-        for place, part in enumerate(parts):
-            yield part, _Scope(places, len(parts) if clause.get("recursive") else place, defined), False
-        defined = _Scope(places, len(parts), defined)
-    if (copy := node.get("CopyStmt")) and not copy.get("is_from"):
-        yield copy.pop("relation", None), None, False
-    for key, child in node.items():
-        # FOR UPDATE OF names aliases.
-        if type(child) in (dict, list) and key != "lockingClause":
-            yield child, defined, key in _TARGETS or (target and key == "RangeVar")
+        names = [part["ctename"] for part in parts]
+        if recursive := clause.get("recursive"):
+            self._defined.update(names)
+        for part in parts:
+            self.visit(part)
+            if not recursive:
+                self._defined[part["ctename"]] += 1
+        return names

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 _OPERATORS = ("<=>", "->>", "->", "<=", ">=", "<>", "!=", "==", "||", "<<", ">>", ":=")
 # A number ends where its digits do, as in 1e1INTO. But in db.2024_sales the digits begin a name.
-_NUMBER = r"(?:[0-9]+\.[0-9]*|(?<![\w$])\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+"
+_NUMBER_START = r"[0-9]+[eE][-+]?[0-9]+|(?:0[xb][0-9a-fA-F]+|[0-9]+)(?=\.)|(?<![\w$])(?=\.[0-9])"
+_NUMBER = rf"(?:{_NUMBER_START})(?:\.[0-9]*(?:[eE][-+]?[0-9]*)?)*"
 _ASCII_PUNCTUATION = r"\x00-#%-/:-@\[-^`{-\x7f"
 _DOLLAR_TAG = r"\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*+)?\$"
 _COMMENT_MARK = re.compile(r"/\*|\*/")

@@ -144,7 +144,7 @@ class _Scan:
                 return level.listing
         elif word == "," or (word in ("JOIN", "STRAIGHT_JOIN") and before != "FOR"):
             return self._reads if word == "JOIN" and level.listing is None else level.listing
-        elif word == "USING" and after != "(" and self._first in ("DELETE", "MERGE"):
+        elif word == "USING" and after != "(" and (level.listing is self._writes or self._first == "MERGE"):
             level.listing = self._reads
             return self._reads
         elif word == "DELETE" and before not in _NO_STATEMENT_AFTER:

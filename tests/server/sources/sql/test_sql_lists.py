@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.catalogs import problems_in
 from tests.support.definitions import parameter, sql_tool
 from tests.support.sql_tools import settled, sqlite_source, with_execute_sql
 from tests.support.waiting import eventually
@@ -149,6 +150,21 @@ def test_a_list_in_an_in_clause_makes_the_tool_invalid_and_names_the_form_that_w
         assert name not in server.tools()
         assert ADVICE[engine] in settled(server, f"tool/{name}")["message"]
     assert server.rows("others", names=["ant", "bee"]) == [{"name": "cat"}]
+
+
+@pytest.mark.parametrize(
+    ("type", "statement"),
+    [
+        ("mysql", "REPLACE INTO kept SELECT * FROM animals WHERE name NOT IN (?)"),
+        ("sqlite", "REPLACE INTO kept SELECT * FROM animals WHERE name NOT IN (?)"),
+        ("sqlite", "INSERT INTO log VALUES (?); DELETE FROM animals WHERE name NOT IN (?)"),
+    ],
+)
+def test_neither_replace_nor_a_later_statement_escapes_the_check(type, statement):
+    login = {"host": "127.0.0.1", "port": 3306, "user": "u", "password": "p"} if type == "mysql" else {}
+    source = {"kind": "source", "name": "db", "type": type, "database": "d", **login}
+    [problem] = problems_in(source, sql_tool("t", statement, NAMES, type=f"{type}-sql"))
+    assert ADVICE[type] in problem.message
 
 
 def test_no_comparison_with_a_text_column_runs(server, engine):
