@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolbox_mcp.facade.catalog import KINDS, RESTRICTING_KINDS, Catalog
+from toolbox_mcp.facade.models import AccessRule
 from toolbox_operator.changes import rules
 from toolbox_operator.changes.definitions import Definition, Server, Side
 from toolbox_operator.changes.rules import judge_fields
@@ -255,7 +256,7 @@ def _coverage(old: Definition, new: Definition, catalog: Catalog | None) -> Iter
         if was != is_now:
             verb = "now covers" if is_now else "no longer covers"
             yield Verdict(when_added if is_now else when_removed, f"{label} {verb} it")
-        elif is_now and "target" in (getattr(rule, "condition", None) or ""):
+        elif is_now and isinstance(rule, AccessRule) and "target" in (rule.condition or ""):
             for severity in (BREAKING, WIDENING):
                 yield Verdict(severity, f"the condition of {label} reads its target, which changes")
 

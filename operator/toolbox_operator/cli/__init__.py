@@ -7,7 +7,7 @@ from toolbox_mcp.facade.cli import LazyGroup, __version__
 _COMMANDS = {
     "call": "discovery:call",
     "connect": "discovery:connect",
-    "diff": "diff:diff",
+    "diff": "offline:diff",
     "doctor": "discovery:doctor",
     "import": "import_:import_command",
     "list": "discovery:list_command",
@@ -15,7 +15,7 @@ _COMMANDS = {
     "render": "offline:render",
     "run": "run:run",
     "scaffold": "scaffold:scaffold",
-    "test": "test:test",
+    "test": "preview:test",
     "validate": "offline:validate",
 }
 

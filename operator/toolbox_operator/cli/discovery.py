@@ -23,9 +23,10 @@ from toolbox_operator.api.names import MCP_PORT, child_name
 from toolbox_operator.workbench.endpoints import (
     CLIENTS,
     Endpoint,
+    call_tool,
     choose,
     find_endpoints,
-    forwarded_url,
+    forwarded,
     registry_entries,
 )
 from toolbox_operator.workbench.kubectl import Kubectl, WorkbenchError
@@ -137,7 +138,7 @@ def connect(kubectl: Kubectl, toolset: str, toolbox: str | None, client: str | N
     service = child_name(str(endpoint.toolbox))
     with contextlib.suppress(KeyboardInterrupt):
         with kubectl.port_forward(service, port, MCP_PORT) as forward:
-            url = forwarded_url(endpoint.url, forward.port)
+            url, _ = forwarded(endpoint.url or "", forward.port)
             for place, config in [CLIENTS[client]] if client else CLIENTS.values():
                 click.echo(f"\n# {place}", err=bool(client))
                 click.echo(config(endpoint.served_name, url))
@@ -181,8 +182,6 @@ def call(
     output: str,
 ) -> None:
     """Call TOOL of TOOLSET with a JSON object of ARGUMENTS. A bearer token comes from TOOLBOX_TOKEN."""
-    from toolbox_operator.workbench.calling import call_tool
-
     try:
         params = {"name": tool, "arguments": msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])}
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:

@@ -12,11 +12,10 @@ from toolbox_mcp.facade.files import YamlError, are_blank, file_problem, read_do
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
 from toolbox_operator.importers.cautions import cautions
 from toolbox_operator.importers.conversion import Conversion
-from toolbox_operator.importers.naming import slug
 from toolbox_operator.importers.openapi.definitions import METHODS, Choice, definitions
 from toolbox_operator.importers.openapi.description import Description, Unsupported
 from toolbox_operator.importers.secret_values import UnsetVariables
-from toolbox_operator.importers.writing import as_yaml
+from toolbox_operator.importers.writing import as_yaml, slug
 from toolbox_operator.manifests.validation import faults_in
 
 _EXISTING = click.Path(exists=True, path_type=Path)
@@ -101,7 +100,8 @@ def _from_openapi(path: Path, choice: Choice) -> list[Document]:
     try:
         imported = definitions(Description.read(path), choice)
     except (YamlError, Unsupported) as error:
-        raise click.ClickException(str(file_problem(path, str(error), getattr(error, "line", 0)))) from None
+        line = error.line if isinstance(error, YamlError) else 0
+        raise click.ClickException(str(file_problem(path, str(error), line))) from None
     for note in imported.notes:
         click.echo(f"warning: {note}", err=True)
     return imported.documents

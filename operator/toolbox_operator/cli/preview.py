@@ -1,4 +1,4 @@
-"""`toolbox-operator preview`."""
+"""`toolbox-operator preview` and `test`, which run manifests on this machine."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from toolbox_mcp.facade.tool_tests import report_options, run_and_report
 from toolbox_operator.cli.offline import manifest_options
 
 if TYPE_CHECKING:
@@ -50,3 +51,14 @@ def preview(port: int, admin_port: int | None, **where: Any) -> None:
         serve_locally(source.read, source.watched, port=port, admin_port=admin_port, reload=reload)
     except (UnreadableCatalog, CannotListen) as error:
         raise click.ClickException(str(error)) from None
+
+
+@click.command()
+@local_options
+@report_options
+def test(output: str, allow_writes: bool, **where: Any) -> None:
+    """Check every Tool against its Source, and run its tests. Exits with 1 on any failure.
+
+    It connects from this machine, and finds Secrets as `preview` does.
+    """
+    run_and_report(preview_of(**where).read, output, allow_writes)

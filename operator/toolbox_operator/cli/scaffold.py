@@ -11,9 +11,8 @@ from toolbox_mcp.facade.schema import SchemaError, read_schema, tools_yaml_input
 from toolbox_operator.api.kinds import SOURCE
 from toolbox_operator.api.objects import Metadata
 from toolbox_operator.cli.preview import local_options, preview_of
-from toolbox_operator.importers.naming import slug
 from toolbox_operator.importers.scaffold import definitions
-from toolbox_operator.importers.writing import as_yaml
+from toolbox_operator.importers.writing import as_yaml, slug
 from toolbox_operator.manifests.validation import validate
 from toolbox_operator.render.environment import Environment
 

@@ -6,12 +6,12 @@ import secrets
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import aiohttp
 import msgspec
 from yarl import URL
 
+from toolbox_mcp.facade.catalog import ServerStatus
 from toolbox_operator.api.kinds import POD, SOURCE
 from toolbox_operator.api.names import (
     ADMIN_PORT,
@@ -38,24 +38,6 @@ _ALLOWANCE_SECONDS = 2.0
 """For a Service with no admin port, the only one that the operator is admitted to."""
 
 
-class ObjectReport(msgspec.Struct, frozen=True):
-    digest: str
-    state: str
-    reason: str | None = None
-    message: str | None = None
-    warnings: tuple[str, ...] = ()
-    login: str | None = None
-    touches: dict[str, Any] = {}
-    """A Tool's `reads`, `writes` and `columns`."""
-    kept: str = ""
-    """The digest of the last good version that is served in a Tool's place."""
-
-
-class PodReport(msgspec.Struct, frozen=True):
-    revision: str
-    objects: dict[str, ObjectReport]
-
-
 @dataclass(frozen=True, slots=True)
 class ServerPod:
     name: str
@@ -67,12 +49,12 @@ class ServerPod:
     """Why the pod does not run, in the kubelet's or the scheduler's words."""
     template: str = ""
     """The digest of the pod template that it was made from."""
-    report: PodReport | None = None
+    report: ServerStatus | None = None
 
 
 @dataclass(slots=True)
 class _PodState:
-    report: PodReport | None = None
+    report: ServerStatus | None = None
     etag: str = ""
     heard: float = 0.0
     nudged_for: str = ""
@@ -132,7 +114,7 @@ class PodMonitor:
                 url, headers=headers, timeout=_TIMEOUT, allow_redirects=False, raise_for_status=True
             ) as response:
                 if response.status != 304:
-                    contact.report = msgspec.json.decode(await response.read(), type=PodReport)
+                    contact.report = msgspec.json.decode(await response.read(), type=ServerStatus)
                     contact.etag = response.headers.get("ETag", "")
             contact.heard = time.monotonic()
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:

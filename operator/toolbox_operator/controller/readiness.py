@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from toolbox_mcp.facade.catalog import estimated_tokens
+import msgspec
+
+from toolbox_mcp.facade.catalog import DefinitionStatus, estimated_tokens
 from toolbox_operator.api.kinds import SOURCE, TOOLBOX, TOOLSET
 from toolbox_operator.api.names import TOOLBOX_LABEL
 from toolbox_operator.api.objects import Object
@@ -17,7 +19,7 @@ from toolbox_operator.api.readiness import (
     TOOLBOX_NOT_READY,
     Readiness,
 )
-from toolbox_operator.controller.pods import ObjectReport, ServerPod
+from toolbox_operator.controller.pods import ServerPod
 from toolbox_operator.render.catalog import blocked_by_source
 from toolbox_operator.render.entries import CatalogEntry
 from toolbox_operator.render.namespace import RenderedNamespace
@@ -44,7 +46,7 @@ class _Deployed:
     pods: Sequence[ServerPod]
     failure: Readiness | None
 
-    def reports(self, id: str) -> list[ObjectReport]:
+    def reports(self, id: str) -> list[DefinitionStatus]:
         reports = (pod.report.objects.get(id) for pod in self.pods if pod.ready and pod.report)
         return [report for report in reports if report]
 
@@ -133,7 +135,7 @@ def _with_last_good(readiness: Readiness, entry: CatalogEntry, deployed: _Deploy
     return replace(readiness, message=f"{readiness.message}; generation {good.generation} is still served")
 
 
-def _reported(reports: Sequence[ObjectReport]) -> Readiness | None:
+def _reported(reports: Sequence[DefinitionStatus]) -> Readiness | None:
     for report in reports:
         if report.state == "failed":
             return Readiness(report.reason or INVALID, report.message or "a server pod cannot serve it")
@@ -182,7 +184,7 @@ def _details(target: Object, homes: Sequence[_Deployed], login: Mapping[str, Any
     ]
     details: dict[str, Any] = {"servedBy": served_by, "warnings": warnings, **login}
     current = (it for home, entry in entries for it in home.reports(target.id) if it.digest == entry.digest)
-    details |= next((report.touches for report in current if report.touches), {})
+    details |= next((msgspec.to_builtins(report.touches) for report in current if report.touches), {})
     if target.kind == TOOLSET.name and served_by:
         home, listed = next((home, entry) for home, entry in entries if entry.shipped)
         details |= {"url": served_by[0]["url"], "tools": len(listed.body["tools"])}

@@ -135,11 +135,11 @@ class Worker:
 
     async def _poll_forever(self, logins: LoginTasks) -> None:
         """Poll fast while something is on its way, less so the longer it takes, and slowly at rest."""
-        stirred = 0.0
+        last_woken = 0.0
         while True:
-            pace = (time.monotonic() - stirred) / 10 if self._is_waiting else _SLOWEST_POLL_SECONDS
+            pace = (time.monotonic() - last_woken) / 10 if self._is_waiting else _SLOWEST_POLL_SECONDS
             if await self._poll_trigger.sleep(min(max(pace, _FASTEST_POLL_SECONDS), _SLOWEST_POLL_SECONDS)):
-                stirred = time.monotonic()
+                last_woken = time.monotonic()
             try:
                 await self._poll(logins)
             except Exception:

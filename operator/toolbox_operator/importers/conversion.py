@@ -13,9 +13,8 @@ from toolbox_mcp.plugin import SourceConfig, ToolConfig
 from toolbox_mcp.plugin.model import as_text
 from toolbox_operator.api.kinds import ACCESS_POLICY, MEMBER_KINDS, SOURCE, TOOL, TOOLBOX, TOOLSET
 from toolbox_operator.api.names import API_VERSION
-from toolbox_operator.importers.naming import KIND_BY_DEFINITION, ObjectNames
 from toolbox_operator.importers.secret_values import SecretValues, inlined, must_move
-from toolbox_operator.importers.writing import fitted
+from toolbox_operator.importers.writing import KIND_BY_DEFINITION, ObjectNames, fitted
 from toolbox_operator.render.secrets import FOR_ADMINS, FOR_AUTHORS
 from toolbox_operator.render.served_names import ServedNames
 

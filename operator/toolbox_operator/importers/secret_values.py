@@ -11,7 +11,7 @@ from toolbox_mcp.facade.secrets import is_credential
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.model import as_text
 from toolbox_operator.api.names import CREDENTIALS_LABEL
-from toolbox_operator.importers.naming import unused
+from toolbox_operator.importers.writing import unused
 
 # The operator must read these in the spec itself, or they are maps, which a Secret's text cannot be.
 _STAY = ("name", "type", "labels", "queryParams", "headers")

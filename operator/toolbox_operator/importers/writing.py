@@ -1,18 +1,19 @@
-"""Definitions as manifests that the API server takes, in YAML that kubectl reads as it was meant.
-
-A tools.yaml may quote a port or leave a key blank; a manifest may not.
-"""
+"""Definitions as manifests: names that the API server takes, and YAML that kubectl reads as it was meant."""
 
 import contextlib
+import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping
+import unicodedata
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from toolbox_mcp.facade.catalog import Document
 from toolbox_mcp.plugin.model import as_text
 from toolbox_operator.api.crds import PlainDumper, Schema, spec_schema
+from toolbox_operator.api.kinds import OWN_KINDS, TOOLBOX
 
 _READERS: dict[str, TypeAdapter[Any]] = {
     "integer": TypeAdapter(int),
@@ -22,6 +23,12 @@ _READERS: dict[str, TypeAdapter[Any]] = {
 
 # kubectl reads these as booleans and numbers, though PyYAML does not.
 _NEEDS_QUOTES = re.compile(r"[yYnN]|[-+.]?[0-9][0-9a-fA-FxXoO_.+-]*")
+
+KIND_BY_DEFINITION = {
+    document: kind.name for kind in OWN_KINDS if kind is not TOOLBOX for document in kind.documents
+}
+"""The Toolbox is named by the user, and not after the settings that it holds."""
+_LONGEST = 58
 
 
 def fitted(kind: str, body: Mapping[str, Any], modelled: Collection[str] | None = None) -> dict[str, Any]:
@@ -79,3 +86,46 @@ def as_yaml(manifests: Iterable[Mapping[str, Any]], *, without_variables: bool =
     dumper = _EscapingDumper if without_variables else _Dumper
     text = yaml.dump_all(manifests, Dumper=dumper, sort_keys=False, allow_unicode=True, width=110)
     return text.replace("${", r"\x24{") if without_variables else text
+
+
+def slug(name: str, fallback: str = "item") -> str:
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", plain).lower())
+    return "-".join(words)[:_LONGEST].rstrip("-") or fallback
+
+
+def unused(wanted: str, taken: Container[str], separator: str = "-") -> str:
+    numbered = (f"{wanted}{separator}{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
+
+
+class ObjectNames:
+    """A name that is already valid keeps itself, so `a-b` never loses its name to `a_b`."""
+
+    def __init__(self, documents: Iterable[Document]) -> None:
+        self._names: dict[tuple[str, str], str] = {}
+        self._taken: dict[str, set[str]] = {}
+        named = [each for each in documents if each.kind in KIND_BY_DEFINITION]
+        for document in sorted(named, key=lambda each: slug(each.name) != each.name):
+            kind = KIND_BY_DEFINITION[document.kind]
+            self._names[document.kind, document.name] = self.claim(kind, slug(document.name, kind.lower()))
+
+    def claim(self, kind: str, wanted: str) -> str:
+        taken = self._taken.setdefault(kind, set())
+        taken.add(name := unused(wanted, taken))
+        return name
+
+    def of(self, kind: str, name: object) -> str:
+        """A reference to nothing stays one, under a name that no other object has."""
+        key = (kind, str(name))
+        if key not in self._names:
+            self._names[key] = self.claim(KIND_BY_DEFINITION[kind], slug(str(name)))
+        return self._names[key]
+
+    def by_own_name(self, kinds: Sequence[str]) -> dict[str, dict[str, str]]:
+        return {
+            KIND_BY_DEFINITION[wanted]: {
+                own: new for (kind, own), new in self._names.items() if kind == wanted
+            }
+            for wanted in kinds
+        }

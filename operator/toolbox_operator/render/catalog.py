@@ -22,11 +22,12 @@ from toolbox_mcp.facade.catalog import (
     check_documents,
     encode_catalog,
     encode_credentials,
+    may_stand_in,
     with_credentials,
     with_refused_rules,
 )
 from toolbox_mcp.plugin import Sandbox
-from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, PENDING, SOURCE_NOT_READY, Readiness
+from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, INVALID, PENDING, SOURCE_NOT_READY, Readiness
 from toolbox_operator.render.entries import CatalogEntry, keyed_digest
 from toolbox_operator.render.secrets import without_values
 from toolbox_operator.render.toolsets import with_served_members
@@ -154,3 +155,23 @@ def _package(entries: Mapping[str, CatalogEntry], data_roots: Sequence[str], see
 def _stored(version: GoodVersion, shipped_digest: str) -> GoodVersion:
     """It is no part of the revision: a pod needs it only with an edit, which brings a new one."""
     return msgspec.structs.replace(version, body=None) if version.digest == shipped_digest else version
+
+
+def with_last_good(
+    judged: dict[str, CatalogEntry], versions: Mapping[str, GoodVersion], sandbox: Sandbox, checked: Catalog
+) -> dict[str, CatalogEntry]:
+    """An invalid Tool keeps its problem, and ships as its last good version if that still passes."""
+    entries = judged | {
+        id: replace(judged[id], last_good=each) for id, each in versions.items() if id in judged
+    }
+    kept = {
+        id: replace(entry, body=good.body, digest=good.digest, shipped=True)
+        for id, entry in entries.items()
+        if (good := entry.last_good) and good.body and entry.problem and entry.problem.reason == INVALID
+        if may_stand_in(good.body, entry.body)
+    }
+    if not kept:
+        return entries
+    tried = entries | {id: replace(each, problem=None) for id, each in kept.items()}
+    again, _ = check_entries(list(tried.values()), sandbox, checked)
+    return entries | {id: each for id, each in kept.items() if again[id].shipped}

@@ -14,16 +14,13 @@ from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, INVALID, Readiness
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.render import access
 from toolbox_operator.render.blanks import blank_restriction
-from toolbox_operator.render.catalog import PackedCatalog, check_entries, pack
+from toolbox_operator.render.catalog import PackedCatalog, check_entries, pack, with_last_good
 from toolbox_operator.render.children import build_children
-from toolbox_operator.render.children.deployment import data_roots, template_digest
-from toolbox_operator.render.children.network import admitted
-from toolbox_operator.render.children.scaling import scaling_warnings
+from toolbox_operator.render.children.deployment import data_roots, scaling_warnings, template_digest
+from toolbox_operator.render.children.network import admitted, exposure_warnings, external_url
 from toolbox_operator.render.contents import Contents, authors_entries
 from toolbox_operator.render.entries import CatalogEntry, parse_spec
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.exposure import exposure_warnings, external_url
-from toolbox_operator.render.last_good import with_last_good
 from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver, with_literals_moved
 from toolbox_operator.render.settings import SETTINGS_KEYS, render_settings
 

@@ -2,12 +2,15 @@
 
 import json
 import shlex
+import ssl
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from toolbox_mcp.facade.catalog import suggestion
+from toolbox_mcp.facade.client import NoAnswer, request
 from toolbox_operator.api.kinds import TOOLBOX, TOOLSET
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import PENDING
@@ -90,8 +93,30 @@ def choose(endpoints: Sequence[Endpoint], toolset: str, toolbox: str | None) -> 
     )
 
 
-def forwarded_url(url: str | None, port: int) -> str:
-    return urlsplit(url or "")._replace(netloc=f"127.0.0.1:{port}").geturl()
+def forwarded(url: str, port: int) -> tuple[str, str | None]:
+    """The URL through a port-forward, and the name that the server's certificate is for."""
+    parts = urlsplit(url)
+    return parts._replace(
+        netloc=f"127.0.0.1:{port}"
+    ).geturl(), parts.hostname if parts.scheme == "https" else None
+
+
+async def call_tool(
+    endpoint: Endpoint, port: int, params: Mapping[str, Any], headers: Mapping[str, str], ca: Path | None
+) -> dict[str, Any]:
+    """The MCP result, through a port-forward. Raises WorkbenchError when there is none."""
+    url, host = forwarded(endpoint.url or "", port)
+    try:
+        tls = ssl.create_default_context(cafile=ca)
+        reply = await request(url, "tools/call", params, headers=headers, tls=tls, server_hostname=host)
+    except (NoAnswer, OSError) as error:
+        raise WorkbenchError(f"the call did not get through: {error}") from None
+    if not reply.body:
+        raise WorkbenchError(f"the server answered with HTTP {reply.status} and no MCP reply")
+    if "result" not in reply.body:
+        advice = "; put a token in TOOLBOX_TOKEN, or pass --header" if reply.status == 401 else ""
+        raise WorkbenchError(f"{reply.error}{advice}")
+    return dict(reply.body["result"])
 
 
 def registry_entries(endpoints: Sequence[Endpoint]) -> list[dict[str, Any]]:

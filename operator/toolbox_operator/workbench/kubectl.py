@@ -79,11 +79,8 @@ class Kubectl:
         return output
 
     def _start(self, *arguments: str, stderr: Any) -> "subprocess.Popen[str]":
-        flags = [
-            f"--{name}={value}"
-            for name in ("namespace", "context", "kubeconfig")
-            if (value := getattr(self, name))
-        ]
+        given = {"namespace": self.namespace, "context": self.context, "kubeconfig": self.kubeconfig}
+        flags = [f"--{name}={value}" for name, value in given.items() if value]
         try:
             return subprocess.Popen(
                 ["kubectl", *flags, *arguments], stdout=subprocess.PIPE, stderr=stderr, text=True

@@ -1,7 +1,8 @@
 """The catalog as the operator stores it: a ConfigMap's definitions, and a Secret's values for them.
+Also the status that a pod reports back.
 
-The two reach a pod separately. The catalog names the credentials that it was rendered with, so a pod never
-pairs a new host with an old password.
+The two stored parts reach a pod separately. The catalog names the credentials that it was rendered with, so
+a pod never pairs a new host with an old password.
 """
 
 import copy
@@ -9,7 +10,7 @@ import gzip
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -63,6 +64,38 @@ class Credential(msgspec.Struct, frozen=True):
 class RenderedCredentials(msgspec.Struct, frozen=True):
     revision: str
     values: Mapping[str, Sequence[Credential]]
+
+
+class ColumnStatus(msgspec.Struct):
+    name: str
+    type: str
+
+
+class StatementStatus(msgspec.Struct):
+    reads: Sequence[str]
+    writes: Sequence[str]
+    columns: Sequence[ColumnStatus]
+
+
+class DefinitionStatus(msgspec.Struct):
+    digest: str
+    state: Literal["ready", "pending", "failed"] = "ready"
+    reason: str = ""
+    message: str = ""
+    warnings: list[str] = []
+    login: str = ""
+    touches: StatementStatus | msgspec.UnsetType = msgspec.UNSET
+    kept: str | msgspec.UnsetType = msgspec.UNSET
+    """The digest of the last good version, while that is served in this one's place and works."""
+
+
+class ServerStatus(msgspec.Struct, rename="camel", kw_only=True):
+    """What a pod says of the catalog that it serves. An older pod may answer a newer operator."""
+
+    revision: str
+    credentials_revision: str = ""
+    objects: dict[str, DefinitionStatus]
+    """By the operator's id, or else by `kind/name`."""
 
 
 def encode_catalog(catalog: RenderedCatalog) -> tuple[str, bytes]:

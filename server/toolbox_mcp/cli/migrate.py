@@ -24,7 +24,8 @@ def migrate(dry_run: bool, **_: Any) -> None:
             _migrate(path, dry_run)
         except (YamlError, OSError) as error:
             failed = True
-            click.echo(f"error: {file_problem(path, str(error), getattr(error, 'line', 0))}", err=True)
+            line = error.line if isinstance(error, YamlError) else 0
+            click.echo(f"error: {file_problem(path, str(error), line)}", err=True)
     raise SystemExit(failed)
 
 

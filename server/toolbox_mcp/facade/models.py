@@ -6,6 +6,7 @@ from toolbox_mcp import prompts, resources
 from toolbox_mcp.access.config import (
     AUTH_SERVICE_TYPES,
     AccessPolicyConfig,
+    AccessRule,
     AuthServiceConfig,
     SharedStateConfig,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "SOURCE_TYPES",
     "TOOL_TYPES",
     "AccessPolicyConfig",
+    "AccessRule",
     "AuthServiceConfig",
     "GroupConfig",
     "ModelArmorConfig",

@@ -2,52 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, Protocol, runtime_checkable
-
-import msgspec
+from typing import Protocol, runtime_checkable
 
 from toolbox_mcp import reasons
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.problems import Problem
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.catalog.rendered import ColumnStatus, DefinitionStatus, ServerStatus, StatementStatus
 from toolbox_mcp.runtime.last_good import Edit
 from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.runtime.snapshot import Snapshot
-
-
-class ColumnStatus(msgspec.Struct):
-    name: str
-    type: str
-
-
-class Touches(msgspec.Struct):
-    reads: Sequence[str]
-    writes: Sequence[str]
-    columns: Sequence[ColumnStatus]
-
-    @classmethod
-    def of(cls, footprint: Footprint) -> "Touches":
-        columns = [ColumnStatus(each.name, each.type) for each in footprint.columns]
-        return cls(footprint.reads, footprint.writes, columns)
-
-
-class DefinitionStatus(msgspec.Struct):
-    digest: str
-    state: Literal["ready", "pending", "failed"] = "ready"
-    reason: str = ""
-    message: str = ""
-    warnings: list[str] = []
-    login: str = ""
-    touches: Touches | msgspec.UnsetType = msgspec.UNSET
-    kept: str | msgspec.UnsetType = msgspec.UNSET
-    """The digest of the last good version, while that is served in this one's place and works."""
-
-
-class ServerStatus(msgspec.Struct, rename="camel"):
-    revision: str
-    credentials_revision: str
-    objects: dict[str, DefinitionStatus]
-    """By the operator's id, or else by `kind/name`."""
 
 
 def status_of(snapshot: Snapshot) -> ServerStatus:
@@ -57,7 +20,11 @@ def status_of(snapshot: Snapshot) -> ServerStatus:
         # One object may render to several definitions, and is as healthy as the worst of them.
         if key not in objects or (objects[key].state != "failed" and status.state != "ready"):
             objects[key] = status
-    return ServerStatus(snapshot.catalog.revision, snapshot.credentials_revision, objects)
+    return ServerStatus(
+        revision=snapshot.catalog.revision,
+        credentials_revision=snapshot.credentials_revision,
+        objects=objects,
+    )
 
 
 def statuses(snapshot: Snapshot) -> Iterator[tuple[Document, DefinitionStatus]]:
@@ -137,7 +104,9 @@ def _add_source_health(status: DefinitionStatus, live: LiveSource) -> None:
 
 def _add_tool_health(status: DefinitionStatus, name: str, live: LiveSource) -> None:
     if (verification := live.verifications.get(name)) and verification.footprint:
-        status.touches = Touches.of(verification.footprint)
+        found = verification.footprint
+        columns = [ColumnStatus(each.name, each.type) for each in found.columns]
+        status.touches = StatementStatus(found.reads, found.writes, columns)
     if live.failure:
         _fail(
             status,

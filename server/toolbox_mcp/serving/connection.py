@@ -219,7 +219,7 @@ class HttpConnection(HttpToolsProtocol):
         self._line: tuple[bytes, bytes, str] | None = None
         self._common_scope: Any = {}
         """With the fields of the last request line, which the next mostly repeats."""
-        self._deaf = False
+        self._ignores_input = False
         self._stalled_since: float | None = None
         self._watched: object = None
         self._watched_since = 0.0
@@ -250,14 +250,14 @@ class HttpConnection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += (size := len(data))
-        while data and not self._deaf:
+        while data and not self._ignores_input:
             try:
                 self.parser.feed_data(data)
             except httptools.HttpParserUpgrade as offer:
                 data = self._decline_upgrade() + data[offer.args[0] :]
                 continue
             except httptools.HttpParserError:
-                if not self._deaf:
+                if not self._ignores_input:
                     self._refuse(400, "the request is not valid HTTP")
             else:
                 if self._head_bytes and (
@@ -266,18 +266,18 @@ class HttpConnection(HttpToolsProtocol):
                     self._refuse(*_LARGE_HEAD)
             break
         if size > _USUAL_READ or self._head_bytes or self in _BUFFERS.sizes:
-            self._weigh()
+            self._count_buffers()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._weigh()
+        self._count_buffers()
 
     def resume_writing(self) -> None:
         super().resume_writing()
         self._stalled_since = None
-        self._weigh()
+        self._count_buffers()
 
-    def _weigh(self) -> None:
+    def _count_buffers(self) -> None:
         if self.parser is None:
             return
         size = self._head_bytes + self.flow.write_paused * SLICE_BYTES
@@ -343,7 +343,7 @@ class HttpConnection(HttpToolsProtocol):
         self.pipeline.popleft()
         self.cycle = self.pipeline[0][0] if self.pipeline else self._running
         self.cycle.keep_alive = False
-        self._deaf = True
+        self._ignores_input = True
         raise _StopParsing
 
     def on_message_complete(self) -> None:
@@ -403,7 +403,7 @@ class HttpConnection(HttpToolsProtocol):
 
     def _refuse(self, status: int, reason: str) -> None:
         self.outbox.flush()
-        self._deaf = True
+        self._ignores_input = True
         cycle = self.cycle
         # Behind a request that has arrived whole and may be running, a refusal would pass for its answer.
         if self.pipeline and cycle.more_body:

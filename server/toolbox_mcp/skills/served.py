@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from toolbox_mcp import client
 from toolbox_mcp.skills.skill import SkillError, SkillScript
 
 _TIMEOUT_SECONDS = 30
@@ -34,15 +35,6 @@ class _Listing(msgspec.Struct):
     tools: list[_Tool]
 
 
-class _Failure(msgspec.Struct):
-    message: str
-
-
-class _ListReply(msgspec.Struct):
-    result: _Listing | None = None
-    error: _Failure | None = None
-
-
 def toolset_url(url: str, toolset: str) -> str:
     """`url` is a server, its /mcp route, or one toolset."""
     try:
@@ -65,14 +57,18 @@ def name_in(url: str) -> str:
 
 def served_scripts(url: str, environment: Mapping[str, str]) -> list[SkillScript]:
     token = environment.get("TOOLBOX_TOKEN", "").strip()
-    status, body = asyncio.run(_list_tools(url, {"authorization": f"Bearer {token}"} if token else {}))
+    headers = {"authorization": f"Bearer {token}"} if token else {}
     try:
-        reply = msgspec.json.decode(body, type=_ListReply)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise SkillError(f"{url} answered with HTTP {status} and no list of tools: {error}") from None
-    if reply.result is None:
-        advice = "; put a token in TOOLBOX_TOKEN" if status == 401 else ""
-        raise SkillError(f"{url} refused: {reply.error.message if reply.error else f'HTTP {status}'}{advice}")
+        reply = asyncio.run(client.request(url, "tools/list", headers=headers, timeout=_TIMEOUT_SECONDS))
+    except client.NoAnswer as error:
+        raise SkillError(f"cannot list the tools at {url}: {error}") from None
+    if "error" in reply.body:
+        advice = "; put a token in TOOLBOX_TOKEN" if reply.status == 401 else ""
+        raise SkillError(f"{url} refused: {reply.error}{advice}")
+    try:
+        listing = msgspec.convert(reply.body.get("result"), _Listing)
+    except msgspec.ValidationError as error:
+        raise SkillError(f"{url} answered with HTTP {reply.status} and no list of tools: {error}") from None
     return [
         SkillScript.of(
             tool.name,
@@ -81,19 +77,5 @@ def served_scripts(url: str, environment: Mapping[str, str]) -> list[SkillScript
             tool.auth.claimed,
             tool.auth.required,
         )
-        for tool in reply.result.tools
+        for tool in listing.tools
     ]
-
-
-async def _list_tools(url: str, headers: Mapping[str, str]) -> tuple[int, bytes]:
-    import aiohttp
-
-    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-    timeout = aiohttp.ClientTimeout(_TIMEOUT_SECONDS)
-    try:
-        async with aiohttp.request(
-            "POST", url, json=request, headers=headers, timeout=timeout, allow_redirects=False
-        ) as response:
-            return response.status, await response.read()
-    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        raise SkillError(f"cannot list the tools at {url}: {str(error) or 'no answer'}") from None

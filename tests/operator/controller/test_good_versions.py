@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.cluster_objects import tool, toolbox, toolset
 from tests.support.rendering import as_objects, bodies, child, database, with_metadata
+from toolbox_mcp.facade.catalog import DefinitionStatus, ServerStatus
 from toolbox_operator.controller.last_good import GoodVersions
-from toolbox_operator.controller.pods import ObjectReport, PodReport, ServerPod
+from toolbox_operator.controller.pods import ServerPod
 from toolbox_operator.controller.readiness import assess
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.namespace import render_namespace
@@ -39,7 +40,10 @@ class Operator:
             e.id: {"digest": e.digest, "state": "ready"} for e in self.served.package.catalog.documents
         }
         reports.get("Tool/film", {}).update(of_the_tool)
-        report = PodReport(self.served.revision, {id: ObjectReport(**each) for id, each in reports.items()})
+        report = ServerStatus(
+            revision=self.served.revision,
+            objects={id: DefinitionStatus(**each) for id, each in reports.items()},
+        )
         pods = [ServerPod("pod", "default", "10.0.0.1", True, "", self.served.template, report)]
         statuses = {each.target.id: each.readiness for each in assess(self.rendered, pods, {})}
         if self.versions.observe(self.rendered, pods):

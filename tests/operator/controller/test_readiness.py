@@ -6,9 +6,10 @@ import pytest
 
 from tests.support.cluster_objects import constant_tool, custom, secret, tool, toolbox, toolset
 from tests.support.rendering import as_objects, database, render_all, with_metadata
+from toolbox_mcp.facade.catalog import DefinitionStatus, ServerStatus
 from toolbox_operator.api.readiness import Readiness
 from toolbox_operator.controller.inventory import significance
-from toolbox_operator.controller.pods import ObjectReport, PodReport, ServerPod, logins_in_use, server_pods
+from toolbox_operator.controller.pods import ServerPod, logins_in_use, server_pods
 from toolbox_operator.controller.readiness import assess
 from toolbox_operator.controller.status import status_of
 from toolbox_operator.render.default_toolbox import DEFAULT_TOOLBOX, NO_DEFAULT, next_step
@@ -19,13 +20,19 @@ TOOLS = (database(), constant_tool("a", 1), constant_tool("b", 2), toolset("all"
 def pod_of(rendered, name="pod", **changes):
     """A ready pod that serves the whole catalog, but for `changes` to the reports of objects by name."""
     reports = {
-        each.id: ObjectReport(
+        each.id: DefinitionStatus(
             **{"digest": each.digest, "state": "ready", **changes.get(each.id.split("/")[1], {})}
         )
         for each in rendered.package.catalog.documents
     }
     return ServerPod(
-        name, rendered.name, "10.0.0.1", True, "", rendered.template, PodReport(rendered.revision, reports)
+        name,
+        rendered.name,
+        "10.0.0.1",
+        True,
+        "",
+        rendered.template,
+        ServerStatus(revision=rendered.revision, objects=reports),
     )
 
 

@@ -5,7 +5,7 @@ from tests.support.guarded import settings
 from tests.support.importing import Imported
 from tests.support.rendering import as_objects, bodies, child, credentials, render
 from tests.support.server import config_text
-from toolbox_operator.workbench.local import localized
+from toolbox_operator.workbench.preview import localized
 
 STORE = {"url": "redis://valkey.infra.svc:6379"}
 PASSWORD = [{"path": "sharedState.password", "secretKeyRef": {"name": "valkey", "key": "password"}}]

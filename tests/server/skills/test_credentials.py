@@ -3,7 +3,7 @@ import json
 import pytest
 
 from toolbox_mcp.catalog.load.variables import mask, unmask
-from toolbox_mcp.skills.credentials import without_credentials
+from toolbox_mcp.skills.configured import without_credentials
 
 
 def cleaned(fields, known=()):

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from toolbox_mcp.facade.catalog import Document
 from toolbox_mcp.facade.files import variables
-from toolbox_operator.importers.naming import slug, unused
 from toolbox_operator.importers.openapi.description import Description, Node, Unsupported
 from toolbox_operator.importers.openapi.operations import Operation
 from toolbox_operator.importers.openapi.schemas import prose
+from toolbox_operator.importers.writing import slug, unused
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _LONGEST_TOOL_NAME = 40

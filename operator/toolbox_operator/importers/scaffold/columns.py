@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolbox_mcp.facade.schema import TableColumn
-from toolbox_operator.importers.naming import slug
+from toolbox_operator.importers.writing import slug
 
 
 @dataclass(frozen=True, slots=True)

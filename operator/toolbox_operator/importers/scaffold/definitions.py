@@ -11,9 +11,9 @@ from toolbox_mcp.facade.schema import SchemaError, Table
 from toolbox_operator.api.kinds import TOOL, TOOLSET
 from toolbox_operator.api.names import API_VERSION
 from toolbox_operator.api.objects import Metadata
-from toolbox_operator.importers.naming import slug, unused
 from toolbox_operator.importers.scaffold.columns import DIALECTS
 from toolbox_operator.importers.scaffold.tools import TableTools, identifier
+from toolbox_operator.importers.writing import slug, unused
 
 _DEFAULT_SCHEMAS = ("", "public", "main")
 _LONGEST_NAME = 56

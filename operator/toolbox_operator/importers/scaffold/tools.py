@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolbox_mcp.facade.schema import Table, TableColumn
-from toolbox_operator.importers.naming import slug, unused
 from toolbox_operator.importers.scaffold.columns import (
     HEX,
     OTHER,
@@ -17,6 +16,7 @@ from toolbox_operator.importers.scaffold.columns import (
     looks_secret,
     value_type,
 )
+from toolbox_operator.importers.writing import slug, unused
 
 _PAGE: dict[str, Any] = {"type": "integer", "description": "The most rows to return.", "default": 50}
 _PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")

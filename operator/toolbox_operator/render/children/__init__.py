@@ -5,10 +5,9 @@ from toolbox_operator.api.objects import Object
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.render.catalog import PackedCatalog
 from toolbox_operator.render.children.catalog import config_map, secret
-from toolbox_operator.render.children.deployment import deployment
+from toolbox_operator.render.children.deployment import autoscaler, deployment, disruption_budget
 from toolbox_operator.render.children.metadata import Manifest
 from toolbox_operator.render.children.network import http_route, ingress, network_policy, service
-from toolbox_operator.render.children.scaling import autoscaler, disruption_budget
 from toolbox_operator.render.environment import Environment
 
 

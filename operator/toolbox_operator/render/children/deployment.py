@@ -1,10 +1,10 @@
-"""The Deployment of a Toolbox's server pods, with the admin's pod template merged in."""
+"""A Toolbox's server pods: their Deployment, its autoscaler, and the budget that keeps some of them up."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolbox_mcp.facade.catalog import CREDENTIALS_KEY
-from toolbox_operator.api.kinds import DEPLOYMENT
+from toolbox_operator.api.kinds import AUTOSCALER, DEPLOYMENT, DISRUPTION_BUDGET
 from toolbox_operator.api.names import ADMIN_PORT, MCP_PORT, TEMPLATE_ANNOTATION, child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.toolbox import WorkloadSpec
@@ -160,3 +160,43 @@ def _merge_key(items: list[Any]) -> str | None:
         if all(isinstance(item, Mapping) and isinstance(item.get(key), str) for item in items):
             return key
     return None
+
+
+def autoscaler(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
+    if (options := spec.autoscaling) is None:
+        return None
+    deployment = {
+        "apiVersion": DEPLOYMENT.api_version,
+        "kind": DEPLOYMENT.name,
+        "name": child_name(toolbox.name),
+    }
+    # Of the server alone: a sidecar with no CPU request would leave the whole pod's utilization undefined.
+    target = {"type": "Utilization", "averageUtilization": options.target_cpu_utilization}
+    cpu = {"name": "cpu", "container": "server", "target": target}
+    fields = {
+        "scaleTargetRef": deployment,
+        "minReplicas": options.min_replicas,
+        "maxReplicas": options.max_replicas,
+        "metrics": [{"type": "ContainerResource", "containerResource": cpu}],
+    }
+    return child(AUTOSCALER, toolbox, spec=fields)
+
+
+def disruption_budget(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
+    most = spec.autoscaling.max_replicas if spec.autoscaling else spec.replicas or 1
+    if most == 1:
+        return None
+    budget = {
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": pod_selector(toolbox)},
+    }
+    return child(DISRUPTION_BUDGET, toolbox, spec=budget)
+
+
+def scaling_warnings(spec: WorkloadSpec) -> list[str]:
+    """A container's request defaults to its limit."""
+    amounts = (spec.resources.get(key) for key in ("requests", "limits"))
+    if spec.autoscaling and not any(isinstance(each, dict) and each.get("cpu") for each in amounts):
+        return ["autoscaling measures CPU against the server's request; set resources.requests.cpu"]
+    return []

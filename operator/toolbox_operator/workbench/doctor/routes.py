@@ -3,32 +3,19 @@
 import re
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import aiohttp
-import msgspec
-
+from toolbox_mcp.facade.client import NoAnswer, Reply, request
 from toolbox_operator.api.kinds import ACCESS_POLICY, TOOLSET
 from toolbox_operator.api.objects import Object
-from toolbox_operator.render.exposure import base_of
+from toolbox_operator.render.children.network import base_of
 from toolbox_operator.workbench.doctor.diagnosis import Diagnosis
-from toolbox_operator.workbench.endpoints import Endpoint, forwarded_url
+from toolbox_operator.workbench.endpoints import Endpoint, forwarded
 
-_LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 _MOST_BYTES = 16 * 1024 * 1024
 _SET_PUBLIC_URL = "Set the Toolbox's publicUrl to the address that clients use."
-
-
-@dataclass(frozen=True, slots=True)
-class _Answer:
-    status: int
-    """0 when there was none."""
-    summary: str
-    body: Mapping[str, Any]
-    challenge: str = ""
 
 
 async def examine(
@@ -44,15 +31,13 @@ async def examine(
     if public_url := toolbox.spec.get("publicUrl"):
         # It may be a proxy of the user's own, which status knows nothing of.
         routes = [(subject, url, base_of(public_url) + urlsplit(url).path) for subject, url, _ in routes]
-    connector, timeout = aiohttp.TCPConnector(ssl=context), aiohttp.ClientTimeout(total=10)
-    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
-        client = _Client(session, port, objects)
-        return [found for route in routes async for found in client.route(*route)]
+    client = _Client(context, port, objects)
+    return [found for route in routes async for found in client.route(*route)]
 
 
 class _Client:
-    def __init__(self, session: aiohttp.ClientSession, port: int, objects: Sequence[Object]) -> None:
-        self._session = session
+    def __init__(self, tls: ssl.SSLContext, port: int, objects: Sequence[Object]) -> None:
+        self._tls = tls
         self._port = port
         self._policies = [each.id for each in objects if each.kind == ACCESS_POLICY.name]
         self._members = {
@@ -64,22 +49,22 @@ class _Client:
         """The providers and outside hosts that were judged for an earlier route."""
 
     async def route(self, subject: str, url: str, external_url: str | None) -> AsyncIterator[Diagnosis]:
-        answer = await self._through_forward(url, _LIST)
+        answer = await self._through_forward(url, "tools/list")
         if answer.status == 401:
             async for found in self._sign_in(subject, url, external_url or url, answer.challenge):
                 yield found
         elif "result" not in answer.body:
             step = "Read the server's log. For a Toolbox with TLS, pass its authority as --cacert."
-            yield Diagnosis("fault", subject, f"a pod answers tools/list with {answer.summary}", step)
+            yield Diagnosis("fault", subject, f"a pod answers tools/list with {_summary(answer)}", step)
         else:
             yield self._listing(subject, url, len(answer.body["result"]["tools"]))
         if external_url and self._is_new(urlsplit(external_url).netloc):
-            outside = await self._request(external_url, _LIST)
+            outside = await self._request(external_url, "tools/list")
             if outside.status == answer.status and outside.body.keys() == answer.body.keys():
                 yield Diagnosis("ok", subject, f"{external_url} answers as a pod does")
             else:
                 step = f"Check its DNS name, certificate and route. {_SET_PUBLIC_URL}"
-                message = f"the advertised {external_url} gives {outside.summary} from here"
+                message = f"the advertised {external_url} gives {_summary(outside)} from here"
                 yield Diagnosis("fault", subject, message, step)
 
     def _listing(self, subject: str, url: str, tools: int) -> Diagnosis:
@@ -91,7 +76,8 @@ class _Client:
         if not tools:
             step = "See what is said of its Tools. With access: Policy, add an AccessPolicy."
             return Diagnosis("warning", subject, "lists no tool", step)
-        return Diagnosis("ok", subject, f"{url} lists {tools} tool{'s' * (tools > 1)} with no token")
+        noun = "tool" if tools == 1 else "tools"
+        return Diagnosis("ok", subject, f"{url} lists {tools} {noun} with no token")
 
     async def _sign_in(self, subject: str, url: str, used: str, challenge: str) -> AsyncIterator[Diagnosis]:
         if not (pointer := re.search(r'resource_metadata="([^"]+)"', challenge)):
@@ -120,36 +106,28 @@ class _Client:
             if "issuer" in answer.body:
                 return judge_provider(subject, issuer, answer.body)
         step = "Mend the AuthService's authorizationServer: clients must reach its issuer too."
-        return Diagnosis("fault", subject, f"its metadata gives {answer.summary} from here", step)
+        return Diagnosis("fault", subject, f"its metadata gives {_summary(answer)} from here", step)
 
     def _is_new(self, name: str) -> bool:
         is_new = name not in self._seen
         self._seen.add(name)
         return is_new
 
-    async def _through_forward(self, url: str, body: Mapping[str, Any] | None = None) -> _Answer:
-        # The certificate is for the Service's name, not for this end of the port-forward.
-        host = urlsplit(url).hostname if url.startswith("https:") else None
-        return await self._request(forwarded_url(url, self._port), body, host)
+    async def _through_forward(self, url: str, method: str | None = None) -> Reply:
+        local_url, host = forwarded(url, self._port)
+        return await self._request(local_url, method, host)
 
-    async def _request(
-        self, url: str, body: Mapping[str, Any] | None = None, host: str | None = None
-    ) -> _Answer:
-        method, headers, content = "POST" if body else "GET", {"Accept": "application/json"}, bytearray()
+    async def _request(self, url: str, method: str | None = None, host: str | None = None) -> Reply:
         try:
-            async with self._session.request(
-                method, url, json=body, headers=headers, server_hostname=host, allow_redirects=False
-            ) as response:
-                while len(content) < _MOST_BYTES and (chunk := await response.content.readany()):
-                    content += chunk
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            return _Answer(0, f"no answer ({str(error) or 'it timed out'})", {})
-        try:
-            document = msgspec.json.decode(content, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError, UnicodeError):
-            document = {}
-        challenge = response.headers.get("WWW-Authenticate", "")
-        return _Answer(response.status, f"HTTP {response.status}", document, challenge)
+            return await request(
+                url, method, tls=self._tls, server_hostname=host, timeout=10, max_bytes=_MOST_BYTES
+            )
+        except NoAnswer as error:
+            return Reply(0, {"error": f"no answer ({error})"})
+
+
+def _summary(reply: Reply) -> str:
+    return f"HTTP {reply.status}" if reply.status else reply.error
 
 
 def judge_provider(subject: str, advertised: str, metadata: Mapping[str, Any]) -> Diagnosis:

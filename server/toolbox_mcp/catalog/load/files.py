@@ -104,9 +104,9 @@ def prebuilt_documents(choice: str) -> list[Document]:
 def _prebuilt_text(name: str) -> str:
     if name in registry.PREBUILT_NAMES:
         return registry.prebuilt_text(name)
-    from toolbox_mcp.sources.delegated import prebuilt as delegated
+    from toolbox_mcp.sources.delegated import binary
 
-    return delegated.prebuilt_text(name)
+    return binary.prebuilt_text(name)
 
 
 def _filled_documents(text: str, path: Path, environment: Mapping[str, str] | None) -> list[Document]:

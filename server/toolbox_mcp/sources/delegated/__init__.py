@@ -3,7 +3,7 @@
 from toolbox_mcp.plugin import Source, SourceContext, SourceType, ToolType
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
 from toolbox_mcp.sources.delegated.definitions import build_tool, validate_source
-from toolbox_mcp.sources.delegated.tool_names import TOOL_TYPES
+from toolbox_mcp.sources.delegated.names import TOOL_TYPES
 
 
 def _open(config: DelegatedSourceConfig, context: SourceContext) -> Source:

@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import aiohttp
 import msgspec
 
 from toolbox_mcp.plugin import ArgumentError, Call, Rows, SourceContext, SourceError, ToolError
+from toolbox_mcp.secrets import credentials_in, leaves, redacted
 from toolbox_mcp.sources.delegated import wire
 from toolbox_mcp.sources.delegated.child import Child, StartFailure
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig
 from toolbox_mcp.sources.delegated.launching import Launcher, without_preamble
-from toolbox_mcp.sources.delegated.messages import ChildMessages
 
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 10.0
@@ -23,6 +24,10 @@ _SECONDS_BETWEEN_PINGS = 2.0
 _BROKEN_EXCHANGE = (aiohttp.ClientError, msgspec.DecodeError, TimeoutError)
 
 log = logging.getLogger(__name__)
+
+_PLACE_KEY = re.compile(r"host|address|uri|url|user|connectionstring", re.IGNORECASE)
+_AUTHORITY = re.compile(r"://(?:([^:/]*)(?::.*)?@)?([^/?]*)")
+_SOCKET_ADDRESS = re.compile(r"(?:\b\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f:]+\]):\d+")
 
 
 class DelegatedSource:
@@ -135,3 +140,25 @@ async def _watch(session: aiohttp.ClientSession, child: Child) -> str:
 
 def _unavailable(detail: str) -> SourceError:
     return SourceError("the source is unavailable", detail)
+
+
+class ChildMessages:
+    def __init__(self, *definitions: Mapping[str, Any]) -> None:
+        self._secrets = set(credentials_in(definitions))
+        self._places = set(_places_in(definitions))
+
+    def for_status(self, message: str) -> str:
+        """Only the first line, since a parse error goes on to quote the lines around the fault."""
+        return redacted(message, self._secrets).partition("\n")[0][:1000]
+
+    def for_agent(self, message: str) -> str:
+        # A user called app is no reason to blank a part of "application".
+        places = [each for each in self._places if re.search(rf"(?<!\w){re.escape(each)}(?!\w)", message)]
+        return redacted(message, [*self._secrets, *places, *_SOCKET_ADDRESS.findall(message)])
+
+
+def _places_in(definitions: Any) -> Iterator[str]:
+    for path, value in leaves(definitions):
+        if value and isinstance(value, str) and any(_PLACE_KEY.search(str(key)) for key in path):
+            user, hosts = found.groups("") if (found := _AUTHORITY.search(value)) else ("", value)
+            yield from (value, user, *(re.sub(r":\d+$", "", host) for host in hosts.split(",")))

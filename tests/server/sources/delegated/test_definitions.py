@@ -8,10 +8,9 @@ from tests.support.catalogs import catalog_of, problems_in
 from tests.support.definitions import parameter
 from tests.support.programs import ROOT
 from tests.support.stores import valkey_source, valkey_tool
-from toolbox_mcp.sources.delegated import prebuilt
-from toolbox_mcp.sources.delegated.messages import ChildMessages
-from toolbox_mcp.sources.delegated.names import PREBUILT_NAMES, SOURCE_TYPES
-from toolbox_mcp.sources.delegated.tool_names import TOOL_TYPES
+from toolbox_mcp.sources.delegated import binary
+from toolbox_mcp.sources.delegated.names import PREBUILT_NAMES, SOURCE_TYPES, TOOL_TYPES
+from toolbox_mcp.sources.delegated.source import ChildMessages
 
 CACHE = valkey_source("127.0.0.1:1")
 LOGIN = {
@@ -96,17 +95,17 @@ def test_a_native_setting_that_the_child_would_ignore_is_refused(fields):
 def test_every_prebuilt_configuration_is_found_and_uses_only_known_types():
     known = SOURCE_TYPES | TOOL_TYPES | {"postgres"}
     for name in PREBUILT_NAMES:
-        types = set(re.findall(r"^type: (\S+)", prebuilt.prebuilt_text(name), re.MULTILINE))
+        types = set(re.findall(r"^type: (\S+)", binary.prebuilt_text(name), re.MULTILINE))
         assert types
         assert types <= known, name
 
 
 def test_a_prebuilt_name_is_checked_before_the_binary_is_needed(monkeypatch):
-    monkeypatch.setattr(prebuilt, "find_binary", lambda: None)
+    monkeypatch.setattr(binary, "find_binary", lambda: None)
     with pytest.raises(LookupError, match="is unknown"):
-        prebuilt.prebuilt_text("neo4k")
+        binary.prebuilt_text("neo4k")
     with pytest.raises(LookupError, match=r"toolbox-operator\[delegated\]"):
-        prebuilt.prebuilt_text("neo4j")
+        binary.prebuilt_text("neo4j")
 
 
 def test_status_loses_credentials_and_agents_also_lose_the_address():
