@@ -15,6 +15,7 @@ from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, T
 from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
 from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
+from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, presumes_read
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
@@ -31,12 +32,10 @@ from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readab
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
 
-_GRANTS = own_read("SHOW GRANTS")
 _OWN_LIMITS = Limits()
 _KILL_ATTEMPTS = 5
 _OUTCOME_TIMEOUT = 2.0
@@ -48,10 +47,10 @@ _HIDDEN_WRITE = "it writes from within a query"
 _DENIED = {"1142", "1143"}
 _DENIED_TABLE = re.compile(r"SELECT .*[`']([^`']+)[`']$")
 _READABLE = """
-SELECT table_schema, table_name, column_name FROM information_schema.columns
-WHERE table_name = _utf8mb4 x'{0}' AND find_in_set('select', privileges) AND table_schema IN (
+SELECT CONCAT(table_schema, '.', table_name), column_name FROM information_schema.columns
+WHERE table_name = {0} AND find_in_set('select', privileges) AND table_schema IN (
   SELECT table_schema FROM information_schema.column_privileges
-  WHERE table_name = _utf8mb4 x'{0}' AND privilege_type = 'SELECT')
+  WHERE table_name = {0} AND privilege_type = 'SELECT')
 ORDER BY table_schema, ordinal_position LIMIT 4096
 """
 
@@ -111,27 +110,20 @@ class MysqlDatabase(Database):
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:
         named = self._watch.note(plan.analysis.tables)
-        if not plan.read_only:
-            plan = plan.with_mode(Mode.AUTOCOMMIT)  # It is only prepared, so it needs no guard.
+        if not (plan.read_only or plan.limits):
+            plan = plan.with_mode(Mode.AUTOCOMMIT)  # A function in it may write, so it gets no guard.
         try:
             async with self._session(plan, _OWN_LIMITS) as session:
                 await session.wire.fetch(f"SET lock_wait_timeout = {not session.wire.mariadb:d}")
                 prepared = await session.prepare(plan, plan.sql)
+                await check_write_limits(session.wire, plan)
         except QueryError as error:
+            if plan.limits and error.code in _READ_ONLY:
+                raise WriteRefused(plan.limits.refusal(_HIDDEN_WRITE)) from None
             if error.code in _INCONCLUSIVE:
                 raise Inconclusive("it could not be checked in time; is a table locked?") from None
             raise
         return self._watch.footprint(named, prepared)
-
-    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
-        try:
-            async with self._session(plan, _OWN_LIMITS) as session:
-                if plan.writes:
-                    await check_write_limits(session.wire, plan, limits)
-                else:
-                    await session.prepare(plan, plan.sql)
-        except QueryError as error:
-            raise WriteRefused(limits.refusal(_HIDDEN_WRITE)) if error.code in _READ_ONLY else error from None
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
@@ -156,8 +148,8 @@ class MysqlDatabase(Database):
 
     async def _run(self, plan: ExecutionPlan, sql: str, values: Sequence[Any], call: Call) -> Rows:
         async with self._session(plan, call.limits) as session:
-            if plan.limits and plan.writes:
-                await check_write_limits(session.wire, plan, plan.limits)
+            if plan.limits:
+                await check_write_limits(session.wire, plan)
             prepared = await session.prepare(plan, sql)
             if len(values) != (prepared.placeholders if prepared else 0):
                 raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")
@@ -173,11 +165,12 @@ class MysqlDatabase(Database):
             return task.result()
 
     async def _explain_denial(self, denial: QueryError) -> QueryError:
-        try:
-            async with self._session(_GRANTS, _OWN_LIMITS) as session:
-                return with_readable(denial, await _readable_columns(session.wire, str(denial)))
-        except ToolError:
-            return denial
+        if table := _DENIED_TABLE.search(str(denial)):
+            lookup = own_read(_READABLE.format(DIALECT.literal(table[1])))
+            with suppress(ToolError):
+                async with self._session(lookup, _OWN_LIMITS) as session:
+                    return with_readable(denial, await session.wire.fetch(lookup.sql))
+        return denial
 
     async def _await_outcome(self, session: MysqlSession, task: asyncio.Task[Rows]) -> None:
         """Stop a cancelled write but keep its connection, on which the server says what it has stored."""
@@ -257,15 +250,6 @@ class MysqlDatabase(Database):
             if code == ER.NO_SUCH_THREAD:
                 return
         _log.warning("Source %s: could not make sure that a query has ended: %s", self._config.name, problem)
-
-
-async def _readable_columns(wire: MysqlWire, denial: str) -> dict[str, list[str]]:
-    """Those of the table that the server's message names, if the login may read some."""
-    tables: dict[str, list[str]] = {}
-    if match := _DENIED_TABLE.search(denial):
-        for schema, table, column in await wire.fetch(_READABLE.format(match[1].encode().hex())):
-            tables.setdefault(f"{schema}.{table}", []).append(column)
-    return tables
 
 
 def _binding_problem(prepared: Prepared | None, given: int) -> str:

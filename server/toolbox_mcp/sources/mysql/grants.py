@@ -1,7 +1,7 @@
 """Reading SHOW GRANTS, for the server and for the operator's managed logins."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ class Privilege(NamedTuple):
 class Grants:
     """What SHOW GRANTS says. For the session's own login, that includes the rights of its active roles."""
 
+    lines: Sequence[str] = field(default=(), repr=False)
+    """On MariaDB, one holds the password's hash."""
     privileges: list[Privilege] = field(default_factory=list)
     on_routines: list[Privilege] = field(default_factory=list)
     roles: list[str] = field(default_factory=list)
@@ -50,8 +52,8 @@ class Grants:
 
 
 def parse_grants(lines: Iterable[str]) -> Grants:
-    grants = Grants()
-    for line in lines:
+    grants = Grants(list(lines))
+    for line in grants.lines:
         if match := _GRANT.match(line):
             held = grants.on_routines if match["routine"] else grants.privileges
             for action, columns in _PRIVILEGE.findall(match["privileges"]):

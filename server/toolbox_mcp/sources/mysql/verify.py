@@ -18,7 +18,6 @@ from toolbox_mcp.sources.mysql.grants import Grants
 from toolbox_mcp.sources.sql.analysis import Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
-from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 # The columns that count, by table of information_schema, with the one that names a schema first.
@@ -92,7 +91,7 @@ class SchemaWatch:
 
     @property
     def fingerprint(self) -> str | None:
-        return f"{crc32(repr((self._sums, self.grants)).encode()):x}" if self._sums else None
+        return f"{crc32(repr((self._sums, self.grants.lines)).encode()):x}" if self._sums else None
 
     async def read(self, wire: MysqlWire) -> None:
         """One query, unless something has changed or the last was a moment ago.
@@ -157,10 +156,10 @@ def _column(definition: Any, *, settled: bool) -> Column:
     return Column(definition.name, name, json if settled else "any")
 
 
-async def check_write_limits(wire: MysqlWire, plan: ExecutionPlan, limits: WriteLimits) -> None:
+async def check_write_limits(wire: MysqlWire, plan: ExecutionPlan) -> None:
     """Raises WriteRefused if the server shows that a write cannot be rolled back, or counted."""
-    if reason := await _why_unbounded(wire, plan, limits.counted):
-        raise WriteRefused(limits.refusal(reason))
+    if plan.limits and plan.writes and (reason := await _why_unbounded(wire, plan, plan.limits.counted)):
+        raise WriteRefused(plan.limits.refusal(reason))
 
 
 async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) -> str | None:

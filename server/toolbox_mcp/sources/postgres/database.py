@@ -33,7 +33,6 @@ from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
-from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
@@ -155,11 +154,10 @@ class PostgresDatabase(Database):
 
     async def verify(self, plan: ExecutionPlan) -> Footprint:
         async with self._borrow() as connection:
-            return await self._verifier.verify(connection, plan)
-
-    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
-        async with self._borrow() as connection:
-            await self._tighten(connection, plan)
+            footprint = await self._verifier.verify(connection, plan)
+            if plan.limits:
+                await self._tighten(connection, plan)
+            return footprint
 
     def without_guesses(self, message: str) -> str:
         return re.sub(r"\nHINT: Perhaps you meant to reference the column .*", "", message)
@@ -243,6 +241,5 @@ async def _rejection(
     error = query_error(fields)
     if isinstance(error, QueryError) and error.code == _DENIED and connection.idle:
         with suppress(ToolError):
-            columns = await readable_columns(connection.fetch, fields.get("M", ""))
-            return errors.with_readable(error, columns)
+            return errors.with_readable(error, await readable_columns(connection.fetch, fields.get("M", "")))
     return error

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 
 from toolbox_mcp.sources.postgres.config import PostgresConfig
-from toolbox_mcp.sources.postgres.driver.messages import Fields, read_columns
+from toolbox_mcp.sources.postgres.driver.messages import Fields, as_str, read_columns
 from toolbox_mcp.sources.postgres.driver.values import BUILT_IN, TEXT, Codec, RowEncoder, array_of, as_array
 from toolbox_mcp.sources.sql.plan import Mode
 
@@ -71,10 +71,10 @@ class SystemCatalog:
 
     async def new_encoder(self, description: bytes, encoding: str, fetch: Fetch) -> RowEncoder:
         columns = read_columns(description)
-        await self._learn([oid for _, oid in columns], fetch)
+        await self._learn([oid for _, oid, _ in columns], fetch)
         if len(self.encoders) > _MOST_ENCODERS:
             self.encoders.clear()
-        codecs = [(name, self._codec(oid)) for name, oid in columns]
+        codecs = [(name, self._codec(oid)) for name, oid, _ in columns]
         encoder = self.encoders[description] = RowEncoder(codecs, encoding)
         return encoder
 
@@ -88,7 +88,7 @@ class SystemCatalog:
         found = {name: self._modes[name] for name in functions if name in self._modes}
         if unknown := [name for name in functions if name not in found]:
             for name, procedure, mode in await fetch(_FUNCTIONS, [as_array(unknown)]):
-                key = (name or b"").decode()
+                key = as_str(name)
                 found[key] = Mode(int(mode or 0))
                 if procedure == b"f":
                     self._modes[key] = found[key]
@@ -115,19 +115,15 @@ class SystemCatalog:
         return self._delimiter(base) if base else delimiter if element else None
 
 
-async def readable_columns(fetch: Fetch, denial: str) -> dict[str, list[str]]:
-    """Those of the table that the server's message names, if the login may read some."""
-    tables: dict[str, list[str]] = {}
-    for row in await fetch(_READABLE, [denial.encode()]):
-        table, column = ((value or b"").decode() for value in row)
-        tables.setdefault(table, []).append(column)
-    return tables
+async def readable_columns(fetch: Fetch, denial: str) -> list[list[str]]:
+    """Those of the table that the server's message names, each with its table."""
+    return [list(map(as_str, row)) for row in await fetch(_READABLE, [denial.encode()])]
 
 
 async def login_warnings(fetch: Fetch, config: PostgresConfig) -> list[str]:
     """About a login that can do more than its source needs."""
     [row] = await fetch(_POWERS, [])
-    superuser, bypasses, other, table, schema, owned = ((value or b"").decode() for value in row)
+    superuser, bypasses, other, table, schema, owned = map(as_str, row)
     warnings = []
     if superuser == "t":
         warnings.append("the login is a superuser; use one that has only the rights that the tools need")

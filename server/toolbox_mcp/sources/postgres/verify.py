@@ -10,7 +10,7 @@ from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive, JsonTy
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
-from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, statement
+from toolbox_mcp.sources.postgres.driver.messages import Fields, as_str, query_error, statement
 from toolbox_mcp.sources.postgres.driver.values import as_array
 from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.postgres.system_catalog import Fetch
@@ -155,12 +155,12 @@ class Verifier:
         functions = await self._follow(connection, plan.analysis.functions)
         if sequences or functions:
             for (denied,) in await self._ask(connection, _DENIED, sorted(sequences), functions):
-                raise query_error({"C": "42501", "M": f"permission denied for {_text(denied)}"})
+                raise query_error({"C": "42501", "M": f"permission denied for {as_str(denied)}"})
         if changes := [each.decode() for each in _ROW_CHANGE.findall(explained)]:
             for trigger, column in await self._ask(connection, _LOST_BY_TRIGGER, changes):
-                message = f'column "{_text(column)}" of the trigger {_text(trigger)} does not exist'
+                message = f'column "{as_str(column)}" of the trigger {as_str(trigger)} does not exist'
                 raise query_error({"C": "42703", "M": message})
-        columns = await self._typed(connection, messages.read_typed_columns(described.columns or b""))
+        columns = await self._typed(connection, messages.read_columns(described.columns or b""))
         oids = messages.read_parameter_types(described.parameters)
         placeholders = await self._typed(connection, [(b"$%d" % n, oid, -1) for n, oid in enumerate(oids, 1)])
         return replace(
@@ -174,7 +174,7 @@ class Verifier:
         while names:
             seen |= names
             for row in await self._ask(connection, _SQL_FUNCTIONS, sorted(names)):
-                name, body, types, arguments = map(_text, row)
+                name, body, types, arguments = map(as_str, row)
                 if name not in self._bodies:
                     self._bodies[name] = await self._body(
                         connection, name, body, types, json.loads(arguments)
@@ -254,7 +254,7 @@ class Verifier:
         """The name of each type, the OID beneath any domain, and whether that is an array."""
         rows = await self._ask(connection, _TYPES, *zip(*sorted(set(wanted)), strict=True)) if wanted else ()
         found = {
-            (int(oid or 0), int(modifier or 0)): (_text(name), int(base or 0), is_array == b"t")
+            (int(oid or 0), int(modifier or 0)): (as_str(name), int(base or 0), is_array == b"t")
             for oid, modifier, name, base, is_array in rows
         }
         return [found.get(each, ("unknown", 0, False)) for each in wanted]
@@ -262,7 +262,7 @@ class Verifier:
     async def _tables(self, connection: PostgresConnection, tables: Tables) -> Footprint:
         bare = sorted({table for schema, table in tables.reads | tables.writes if not schema})
         rows = await self._ask(connection, _SCHEMAS, bare) if bare else ()
-        schemas = {_text(table): _text(schema) for table, schema in rows}
+        schemas = {as_str(table): as_str(schema) for table, schema in rows}
         return Footprint.of(*tables.qualified(lambda name: schemas.get(name, "")))
 
     async def _ask(self, connection: PostgresConnection, sql: str, *lists: Sequence[object]) -> list[Fields]:
@@ -270,7 +270,7 @@ class Verifier:
         if (key := (sql, *values)) not in self._answers:
             if len(self._answers) > _MOST_ANSWERS:
                 self._answers.clear()
-            batch = statement(sql, [connection.encode(_text(each)) for each in values])
+            batch = statement(sql, [connection.encode(as_str(each)) for each in values])
             # In a transaction of ours, since behind a pooler only that has the source's search path.
             reply = await self._dry_run(connection, batch, 0, b"")
             if reply.error and reply.error.get("C") != "42501":
@@ -288,7 +288,7 @@ async def read_fingerprint(connection: PostgresConnection) -> str | None:
         if error.code.startswith(("42", "0A")):
             return None
         raise
-    return "/".join(map(_text, row))
+    return "/".join(map(as_str, row))
 
 
 def _is_plannable(analysis: Analysis) -> bool:
@@ -316,10 +316,6 @@ def _with_placeholder(sql: str, place: int, function: str, arguments: Sequence[s
     return None
 
 
-def _text(value: bytes | None) -> str:
-    return (value or b"").decode()
-
-
 async def check_write_limits(fetch: Fetch, mentions: Mentions, limits: WriteLimits) -> None:
     """Raises WriteRefused if the system catalog shows that a write cannot be rolled back, or counted."""
     routines, relations, targets = (as_array(list(names)) for names in mentions)
@@ -327,4 +323,4 @@ async def check_write_limits(fetch: Fetch, mentions: Mentions, limits: WriteLimi
     if limits.counted and not found:
         found = await fetch(_HIDDEN_WRITES, [routines, relations, targets])
     if found:
-        raise WriteRefused(limits.refusal(_text(found[0][0])))
+        raise WriteRefused(limits.refusal(as_str(found[0][0])))

@@ -18,11 +18,9 @@ from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.pool import TURN
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
-from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
-
 _LONGEST_CALLER = 256
 
 
@@ -53,10 +51,7 @@ class Database(WatchedSource):
 
     @abstractmethod
     async def verify(self, plan: ExecutionPlan) -> Footprint:
-        """Raise ToolError if the database would reject the statement, or Inconclusive. Nothing is run."""
-
-    async def check_write_limits(self, plan: ExecutionPlan, limits: WriteLimits) -> None:
-        """Raise ToolError if only the database can tell that the plan cannot keep within its limits."""
+        """Raise ToolError if the database would refuse the plan, or Inconclusive. Nothing is run."""
 
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
         """What the login may read now. Without `count_rows`, a table has only an estimate that is free."""

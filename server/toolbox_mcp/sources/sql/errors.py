@@ -1,6 +1,6 @@
 """Why a statement was not run, or no connection was made. Only an error's detail names a host or login."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from toolbox_mcp import reasons
 from toolbox_mcp.plugin import SourceError, ToolError
@@ -51,7 +51,10 @@ def unreachable(place: str, cause: object) -> SourceError:
     return SourceError("the database cannot be reached", f"cannot connect to {place}: {cause}")
 
 
-def with_readable(denial: QueryError, columns: Mapping[str, Sequence[str]]) -> QueryError:
-    """A denial that also says which columns of each table the login may read."""
-    hints = [f"HINT: of {table} you may read only {', '.join(names)}" for table, names in columns.items()]
+def with_readable(denial: QueryError, columns: Iterable[Sequence[str]]) -> QueryError:
+    """A denial that also says which columns the login may read. Each comes as its table and its name."""
+    tables: dict[str, list[str]] = {}
+    for table, column in columns:
+        tables.setdefault(table, []).append(column)
+    hints = [f"HINT: of {table} you may read only {', '.join(names)}" for table, names in tables.items()]
     return QueryError("\n".join([str(denial), *hints]), denial.code, suggests_drift=denial.suggests_drift)

@@ -102,10 +102,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
 
 
 async def _verify(
-    database: Database,
-    plan: ExecutionPlan,
-    dialect: Dialect,
-    parameters: Sequence[Parameter],
+    database: Database, plan: ExecutionPlan, dialect: Dialect, parameters: Sequence[Parameter]
 ) -> Footprint:
     """Raises ToolError for whatever would refuse every call of the statement."""
     footprint = await database.verify(plan)
@@ -114,8 +111,6 @@ async def _verify(
         if is_always_sent and slot.json in _NEVER_TAKEN_BY.get(parameter.type, ()):
             message = f"{slot.name} takes {slot.type}, but {parameter.name} has type: {parameter.type}"
             raise QueryError(message, "WrongType")
-    if plan.limits:
-        await database.check_write_limits(plan, plan.limits)
     await _check_list_types(database, plan, dialect, parameters)
     return footprint
 
@@ -150,7 +145,8 @@ async def _compares_lists(database: Database, plan: ExecutionPlan, dialect: Dial
         tables = plan.analysis.tables
         return any(table.name.upper() in holders for table in tables.reads | tables.writes)
     try:
-        await database.verify(replace(plan, sql=f"{plan.sql[: use.end]}::text{plan.sql[use.end :]}"))
+        as_text = f"{plan.sql[: use.end]}::text{plan.sql[use.end :]}"
+        await database.verify(replace(plan, sql=as_text, limits=None))
     except QueryError:
         return True  # A text would not do there.
     return False

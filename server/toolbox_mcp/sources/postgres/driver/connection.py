@@ -74,7 +74,7 @@ class PostgresConnection:
 
     async def _set_up(self, config: PostgresConfig, options: PostgresOptions) -> None:
         [row] = await self.fetch(SERVER_FACTS)
-        self.server = ServerFacts(*((value or b"").decode() for value in row))
+        self.server = ServerFacts(*map(messages.as_str, row))
         if not self.server.suits(options.target):
             raise errors.unreachable(f"{config.host}:{config.port}", f"the server is not {options.target}")
         claims = [each.setting for each in config.claim_settings]

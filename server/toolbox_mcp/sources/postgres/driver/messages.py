@@ -82,13 +82,12 @@ def as_utf8(row: Fields, encoding: str) -> Fields:
     return [value and value.decode(encoding, "replace").encode() for value in row]
 
 
-def read_columns(description: bytes) -> list[tuple[bytes, int]]:
-    """The name and type of each column in a RowDescription."""
-    return [(name, oid) for name, oid, _ in read_typed_columns(description)]
+def as_str(value: bytes | None) -> str:
+    return (value or b"").decode()
 
 
-def read_typed_columns(description: bytes) -> list[tuple[bytes, int, int]]:
-    """The same with each type's modifier, such as a length."""
+def read_columns(description: bytes) -> list[tuple[bytes, int, int]]:
+    """The name, type and type modifier of each column in a RowDescription."""
     columns = []
     at = 2
     while at < len(description):
