@@ -764,7 +764,8 @@ spec:
                     description: Include SQL that the caller wrote, whole. Default false.
                     type: boolean
                   required:
-                    description: Refuse calls while the log is blocked or cannot be written. Default false.
+                    description: Refuse reads too, and not only writes, while the log cannot be written. Default
+                      false.
                     type: boolean
               telemetry:
                 description: Where traces, metrics and logs go.

@@ -291,7 +291,9 @@ class AuditConfig(Model):
     enabled: bool = Field(True, description="Write the records.")
     arguments: bool = Field(False, description="Include argument values. Secure ones are never included.")
     statements: bool = Field(False, description="Include SQL that the caller wrote, whole.")
-    required: bool = Field(False, description="Refuse calls while the log is blocked or cannot be written.")
+    required: bool = Field(
+        False, description="Refuse reads too, and not only writes, while the log cannot be written."
+    )
 
     @model_validator(mode="after")
     def _check_required(self) -> Self:

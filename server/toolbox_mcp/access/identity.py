@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from toolbox_mcp.access.config import Subject, TargetSelector
-from toolbox_mcp.plugin.claims import find_claim
+from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.plugin.model import as_text
 
 

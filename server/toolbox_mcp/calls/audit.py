@@ -1,88 +1,41 @@
 """The audit log: one record for each call and each refusal, whatever the log level."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from toolbox_mcp.access import AccessDenied, Caller, Target
 from toolbox_mcp.access.config import AuditConfig
-from toolbox_mcp.plugin.footprint import Trail
-from toolbox_mcp.plugin.writes import Stored
-from toolbox_mcp.telemetry.logs import RecordForm, catches_up, json_text
+from toolbox_mcp.catalog.model import Catalog
+from toolbox_mcp.telemetry.logs import catches_up, emit, json_text
 
 MAX_ARGUMENT_LENGTH = 4096
-
-_FIELDS = (
-    *("caller", "also", "kind", "name", "source", "reads", "writes", "tables_incomplete"),
-    *("decision", "rule", "outcome", "code", "write", "rows", "duration_ms", "revision"),
-)
 
 Decision = Literal["allowed", "refused", "blocked"]
 Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required", "missing_capability"]
 
 
+def record_refusal(catalog: Catalog, caller: Caller, target: Target | None, rule: str) -> None:
+    """For a request that never became a call. `target` is None when its token is refused."""
+    record(catalog, caller, target, {"decision": "refused", "rule": rule, "duration_ms": 0.0})
+
+
 def record(
-    config: AuditConfig,
-    caller: Caller,
-    target: Target | None,
-    decision: Decision,
-    rule: str,
-    *,
-    revision: str = "",
-    outcome: Outcome | None = None,
-    write: Stored | None = None,
-    rows: int | None = None,
-    seconds: float = 0.0,
-    arguments: Mapping[str, Any] | None = None,
-    ignored: Sequence[str] = (),
-    source: str | None = None,
-    trail: Trail | None = None,
-    code: str | None = None,
-    wrote: bool = False,
+    catalog: Catalog, caller: Caller, target: Target | None, details: Mapping[str, Any], *, keep: bool = False
 ) -> None:
-    """`target` is None when a token is refused before the request is read. Never pass secure arguments.
-
-    `write` is what a failed call stored all the same. The log adds the time and the trace id.
-    """
-    if not config.enabled:
+    """Details that are None are left out. The log adds the time and the trace id."""
+    if not catalog.settings.audit.enabled:
         return
-    footprint, statement = (trail.footprint, trail.statement) if trail else (None, None)
-    # What a caller wrote may name any number of tables, so its form is not kept.
-    form = (_known_form if statement is None else _form)(
-        caller.id,
-        tuple(Caller([each]).id for each in caller.identities[1:]) if len(caller.identities) > 1 else None,
-        target and target.kind,
-        target and target.name,
-        source or None,
-        footprint and footprint.reads,
-        footprint and footprint.writes,
-        footprint and (footprint.partial or None),
-        decision,
-        rule,
-        outcome,
-        code or None,
-        write,
-        None if rows is None else ...,
-        ...,
-        revision,
+    fields = {
+        "caller": caller.id,
+        "also": [Caller([each]).id for each in caller.identities[1:]] or None,
+        "kind": target and target.kind,
+        "name": target and target.name,
+        **details,
+        "revision": catalog.revision,
+    }
+    emit(
+        "toolbox_mcp.audit", "audit", {key: value for key, value in fields.items() if value is not None}, keep
     )
-    more: dict[str, Any] = {"ignored": ignored} if ignored else {}
-    if arguments is not None and config.arguments:
-        more["arguments"] = {name: _shortened(value) for name, value in arguments.items()}
-    if statement is not None and config.statements:
-        more["statement"] = statement
-    milliseconds = round(seconds * 1e6) / 1000
-    numbers = (milliseconds,) if rows is None else (rows, milliseconds)
-    form.emit(numbers, more, wrote or (config.required and decision != "refused"))
-
-
-def _form(*values: object) -> RecordForm:
-    """`values` are those of `_FIELDS`, with None for one that is left out."""
-    fields = {name: value for name, value in zip(_FIELDS, values, strict=True) if value is not None}
-    return RecordForm("toolbox_mcp.audit", "audit", fields)
-
-
-_known_form = lru_cache(maxsize=1024)(_form)
 
 
 async def require_log() -> None:
@@ -101,6 +54,11 @@ def _no_log(refused: str) -> AccessDenied:
         f"the server cannot write its audit log (standard error), so it runs no {refused}; try again soon"
     )
     return AccessDenied(503, message, "audit/required", {"Retry-After": "5"})
+
+
+def recorded_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Never pass secure ones."""
+    return {name: _shortened(value) for name, value in arguments.items()}
 
 
 def _shortened(value: Any) -> Any:

@@ -29,7 +29,7 @@ async def find_tools(
     with invocation.audited(target):
         await invocation.throttle()
         if unknown := signature.undeclared(arguments):
-            invocation.pass_over(unknown, arguments, signature.ordinary_names)
+            invocation.ignore_unknown(unknown, arguments, signature.ordinary_names)
         bound = await invocation.screened(signature.bind(arguments))
         members, index = _index(invocation)
         visible = await snapshot.guard.visible_among(invocation.caller, [each.target for each in members])
@@ -49,7 +49,7 @@ def unwrap(invocation: Invocation, arguments: Mapping[str, Any]) -> tuple[str, d
     name, inner = bound["name"], bound["arguments"] or {}
     entry = invocation.group.tools.get(name)
     if entry is None or not is_for_models(entry):
-        raise invocation.miss("tool", name, NO_SUCH_TOOL)
+        raise invocation.not_found("tool", name, NO_SUCH_TOOL)
     # Models also put arguments beside the name. Passing over those would lose a filter.
     beside = {key: arguments[key] for key in CALL_TOOL.signature.undeclared(arguments)}
     if any(inner.get(key, value) != value for key, value in beside.items()):

@@ -18,13 +18,13 @@ async def get_prompt(
     """The prompt's messages. Raises NotFound, InvalidParams, AccessDenied and ToolError."""
     entry = invocation.group.prompts.get(name)
     if entry is None:
-        raise invocation.miss("prompt", name, 'prompt with name "{}" does not exist')
+        raise invocation.not_found("prompt", name, 'prompt with name "{}" does not exist')
     with invocation.audited(entry.target):
         await invocation.admit()
         signature = entry.signature
         try:
             if unknown := signature.undeclared(arguments):
-                invocation.pass_over(unknown, arguments, signature.ordinary_names)
+                invocation.ignore_unknown(unknown, arguments, signature.ordinary_names)
             bound = signature.bind(
                 signature.typed(arguments), claims_by_service=invocation.caller.claims_by_service
             )
@@ -65,4 +65,4 @@ def _find(invocation: Invocation, uri: str) -> tuple[ResourceEntry, Mapping[str,
             for entry in entries.values():
                 if (entry.name in members or entry.config.ui) and (variables := entry.match(uri)) is not None:
                     return entry, variables
-    raise invocation.miss("resource", uri, _NO_SUCH_RESOURCE)
+    raise invocation.not_found("resource", uri, _NO_SUCH_RESOURCE)

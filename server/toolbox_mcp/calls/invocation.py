@@ -11,16 +11,16 @@ from msgspec import Struct, field
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller, Target
 from toolbox_mcp.budget import BUDGET, SMALL_RESULT
-from toolbox_mcp.calls import audit, outcomes, sizes
+from toolbox_mcp.calls import audit, outcomes
 from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
+from toolbox_mcp.plugin.call import AuditDetails
 from toolbox_mcp.plugin.errors import ToolboxError
-from toolbox_mcp.plugin.footprint import Trail
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
-from toolbox_mcp.runtime.redaction import redacted
 from toolbox_mcp.screening import Blocked
+from toolbox_mcp.secrets import redacted
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.telemetry.instruments import EXECUTION_DURATION
 from toolbox_mcp.templates import Template
@@ -54,10 +54,7 @@ async def identify(snapshot: Snapshot, headers: Mapping[str, str], route: str = 
     try:
         return await snapshot.guard.identify(headers, route)
     except AccessDenied as refusal:
-        catalog = snapshot.catalog
-        audit.record(
-            catalog.settings.audit, ANONYMOUS, None, "refused", refusal.rule, revision=catalog.revision
-        )
+        audit.record_refusal(snapshot.catalog, ANONYMOUS, None, refusal.rule)
         raise
 
 
@@ -81,16 +78,13 @@ class Invocation(Struct):
     _began: float = 0.0
     _arguments: Mapping[str, Any] | None = None
     _ignored: Sequence[str] = ()
-    _trail: Trail | None = None
+    _details: AuditDetails = field(default_factory=AuditDetails)
     _code: str | None = None
 
-    def miss(self, kind: Literal["tool", "prompt", "resource"], name: str, message: str) -> NotFound:
+    def not_found(self, kind: Literal["tool", "prompt", "resource"], name: str, message: str) -> NotFound:
         """Audit a request for what is not there, and return the error, with the name in place of `{}`."""
-        catalog, name = self.snapshot.catalog, name[:_LONGEST_QUOTE]
-        target = Target(kind=kind, name=name)
-        audit.record(
-            catalog.settings.audit, self.caller, target, "refused", "notFound", revision=catalog.revision
-        )
+        name = name[:_LONGEST_QUOTE]
+        audit.record_refusal(self.snapshot.catalog, self.caller, Target(kind=kind, name=name), "notFound")
         return NotFound(message.format(name))
 
     def audited(self, target: Target) -> Self:
@@ -122,25 +116,25 @@ class Invocation(Struct):
             outcomes.add_notice(error, stored)
         if self.source and isinstance(error, ToolError) and error.suggests_drift:
             self.snapshot.sources[self.source].suspect(self._target.name)
-        catalog = self.snapshot.catalog
-        audit.record(
-            catalog.settings.audit,
-            self.caller,
-            self._target,
-            decision,
-            rule,
-            revision=catalog.revision,
-            outcome=outcome,
-            write=stored,
-            rows=self.rows,
-            seconds=perf_counter() - self._began,
-            arguments=self._arguments,
-            ignored=self._ignored and shortened(self._ignored),
-            source=self.source,
-            trail=self._trail,
-            code=self._code,
-            wrote=self.write.stored is not None,
-        )
+        config, footprint = self.snapshot.catalog.settings.audit, self._details.footprint
+        details = {
+            "source": self.source,
+            "reads": footprint and footprint.reads,
+            "writes": footprint and footprint.writes,
+            "tables_incomplete": True if footprint and footprint.partial else None,
+            "decision": decision,
+            "rule": rule,
+            "outcome": outcome,
+            "code": self._code or None,
+            "write": stored,
+            "rows": self.rows,
+            "duration_ms": round((perf_counter() - self._began) * 1e6) / 1000,
+            "ignored": shortened(self._ignored) if self._ignored else None,
+            "arguments": self._arguments,
+            "statement": self._details.statement if config.statements else None,
+        }
+        keep = self.write.stored is not None or (config.required and decision != "refused")
+        audit.record(self.snapshot.catalog, self.caller, self._target, details, keep=keep)
 
     def is_open(self) -> bool:
         """Whether `admit` and `authorize` have nothing to do, and so may be left out."""
@@ -156,7 +150,9 @@ class Invocation(Struct):
         if not (self.confirmer and self.confirmer.is_counted):
             await self.snapshot.guard.throttle(self.caller, self._target)
 
-    def pass_over(self, unknown: Sequence[str], arguments: Mapping[str, Any], offered: Sequence[str]) -> None:
+    def ignore_unknown(
+        self, unknown: Sequence[str], arguments: Mapping[str, Any], offered: Sequence[str]
+    ) -> None:
         """Note the `unknown` arguments for the audit record. Raises ArgumentError for one that is refused."""
         refuse = self.snapshot.catalog.settings.unknown_arguments == "refuse"
         check_unknown(unknown, arguments, offered, refuse=refuse)
@@ -177,7 +173,8 @@ class Invocation(Struct):
         if snapshot.screen:
             plain = dict(await snapshot.screen.arguments(self._target, caller, plain))
             bound = bound | plain
-        self._arguments = plain
+        if snapshot.catalog.settings.audit.arguments:
+            self._arguments = audit.recorded_arguments(plain)
         return bound
 
     async def run(
@@ -192,8 +189,9 @@ class Invocation(Struct):
         snapshot, target = self.snapshot, self._target
         live = snapshot.sources[source] if source else None
         claims = self.caller.claims_for(target)
-        asked, limits = limits, sizes.within_memory(limits)
-        self.source, self._trail = source, Trail(self.caller.id, snapshot.catalog.settings.audit.enabled)
+        asked, limits = limits, outcomes.within_memory(limits)
+        self.source = source
+        self._details.caller, self._details.audited = self.caller.id, snapshot.catalog.settings.audit.enabled
         call = Call(
             target.name,
             arguments,
@@ -202,7 +200,7 @@ class Invocation(Struct):
             self.client,
             telemetry.trace_carrier(),
             self.write,
-            self._trail,
+            self._details,
             snapshot.catalog.search_model,
         )
         began, failure = perf_counter(), ""
@@ -222,9 +220,9 @@ class Invocation(Struct):
             if target.kind == "tool":
                 EXECUTION_DURATION.observe(perf_counter() - began, (target.name, failure))
         if limits is not asked:
-            sizes.explain_cut(result, asked, limits)
-        if (size := sizes.size_of(result)) > SMALL_RESULT or BUDGET.leases:
-            await sizes.fit(result, size, screened=bool(snapshot.screen), wrote=bool(self.write.stored))
+            outcomes.explain_cut(result, asked, limits)
+        if (size := outcomes.size_of(result)) > SMALL_RESULT or BUDGET.leases:
+            await outcomes.fit(result, size, screened=bool(snapshot.screen), wrote=bool(self.write.stored))
         if isinstance(result, Content) and result.is_error:
             known = (*secrets, *(live.secrets if live else ()))
             result.blocks = [

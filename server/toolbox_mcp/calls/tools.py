@@ -7,14 +7,13 @@ from toolbox_mcp.access.confirmations import CANNOT_ASK, Unconfirmed
 from toolbox_mcp.access.policies import OPEN
 from toolbox_mcp.calls.audit import write_refusal
 from toolbox_mcp.calls.invocation import InvalidParams, Invocation
-from toolbox_mcp.calls.outcomes import runner
-from toolbox_mcp.calls.sizes import size_of
+from toolbox_mcp.calls.outcomes import runner, size_of
 from toolbox_mcp.calls.unknown_arguments import check_unknown_in_url
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ArgumentError, Content, Result, Rows, ToolError
-from toolbox_mcp.runtime.redaction import texts_in
+from toolbox_mcp.secrets import texts_in
 from toolbox_mcp.sources.sql.config import DescribedToolConfig
 
 
@@ -24,7 +23,7 @@ async def call_tool(
     """Raises NotFound, InvalidParams, AccessDenied and ToolError."""
     entry = invocation.group.tools.get(name)
     if entry is None:
-        raise invocation.miss("tool", name, 'invalid tool name: tool with name "{}" does not exist')
+        raise invocation.not_found("tool", name, 'invalid tool name: tool with name "{}" does not exist')
     invocation.source = entry.source
     with invocation.audited(entry.target):
         is_open = invocation.is_open()
@@ -34,11 +33,11 @@ async def call_tool(
             entry = await invocation.snapshot.final_tool(entry)
         signature = entry.signature
         if unknown := signature.undeclared(arguments):
-            invocation.pass_over(unknown, arguments, _unbound(invocation, signature))
+            invocation.ignore_unknown(unknown, arguments, _unbound(invocation, signature))
         if invocation.url_arguments:
             _check_url(invocation, signature)
         if secure_arguments or signature.secure_names:
-            _pass_over_secure(invocation, signature, arguments, secure_arguments)
+            _ignore_unknown_secure(invocation, signature, arguments, secure_arguments)
             _check_secure(signature, arguments, secure_arguments, invocation.url_arguments)
         bound = signature.bind(
             arguments, secure_arguments, invocation.url_arguments, invocation.caller.claims_by_service
@@ -96,17 +95,17 @@ def _check_url(invocation: Invocation, signature: Signature) -> None:
         if key not in cache:
             tools = invocation.group.tools.values()
             cache[key] = {each.name for tool in tools for each in tool.signature.parameters}
-        if nobodys := [name for name in unknown if name not in cache[key]]:
-            check_unknown_in_url(nobodys, _unbound(invocation, signature))
+        if of_no_tool := [name for name in unknown if name not in cache[key]]:
+            check_unknown_in_url(of_no_tool, _unbound(invocation, signature))
 
 
-def _pass_over_secure(
+def _ignore_unknown_secure(
     invocation: Invocation, signature: Signature, arguments: Mapping[str, Any], secure: Mapping[str, Any]
 ) -> None:
     if unknown := signature.undeclared(secure):
         absent = [name for name in _unbound(invocation, signature) if arguments.get(name) is None]
         try:
-            invocation.pass_over(unknown, secure, [*signature.secure_names, *absent])
+            invocation.ignore_unknown(unknown, secure, [*signature.secure_names, *absent])
         except ArgumentError as error:
             raise InvalidParams(f"in secureArguments: {error}") from None
 

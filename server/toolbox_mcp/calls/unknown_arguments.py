@@ -54,7 +54,7 @@ def check_unknown(
                 raise ArgumentError(
                     f'unknown argument "{name}"; pass {_quoted(absent)} directly, and not inside it'
                 )
-            if likely := _respelt(name, absent) or (name not in extras and _reworded(name, absent)):
+            if likely := _misspelt(name, absent) or (name not in extras and _reworded(name, absent)):
                 raise ArgumentError(f'unknown argument "{name}"; did you mean "{likely}"?')
     if refuse and (refused := [name for name in unknown if name not in extras]):
         known = f"the parameters are {_quoted(offered)}" if offered else "there are no parameters to pass"
@@ -64,7 +64,7 @@ def check_unknown(
 def check_unknown_in_url(unknown: Sequence[str], unbound: Sequence[str]) -> None:
     """Raises ArgumentError. Proxies add to a URL too, so here only a likeness in spelling counts."""
     for name in _comparable(unknown, unbound) if unbound else ():
-        if likely := _respelt(name, unbound):
+        if likely := _misspelt(name, unbound):
             raise ArgumentError(f'unknown argument "{name}" in the URL; did you mean "{likely}"?')
 
 
@@ -77,39 +77,39 @@ def _comparable(names: Sequence[str], parameters: Collection[str]) -> list[str]:
 
 
 def _is_wrapper(name: str, value: Any, parameters: Collection[str]) -> bool:
-    if _squashed(name) in _WRAPPERS:
+    if _normalized(name) in _WRAPPERS:
         return bool(value) if isinstance(value, dict) else isinstance(value, str) and value.startswith('{"')
-    if _BOOKKEEPING.fullmatch(_squashed(name)):
+    if _BOOKKEEPING.fullmatch(_normalized(name)):
         return False
     if isinstance(value, str):
         return value.startswith("{") and any(f'"{parameter}":' in value for parameter in parameters)
     return isinstance(value, dict) and any(parameter in value for parameter in parameters)
 
 
-def _respelt(name: str, parameters: Collection[str]) -> str | None:
+def _misspelt(name: str, parameters: Collection[str]) -> str | None:
     """The parameter that differs by case, separators or a slip of the keys."""
-    squashed = _squashed(name)
-    spellings = {_squashed(parameter): parameter for parameter in parameters}
-    if squashed in spellings or _BOOKKEEPING.fullmatch(squashed):
-        return spellings.get(squashed)
-    nearest = difflib.get_close_matches(squashed, spellings, n=1, cutoff=_LEAST_LIKENESS)
+    normalized = _normalized(name)
+    spellings = {_normalized(parameter): parameter for parameter in parameters}
+    if normalized in spellings or _BOOKKEEPING.fullmatch(normalized):
+        return spellings.get(normalized)
+    nearest = difflib.get_close_matches(normalized, spellings, n=1, cutoff=_LEAST_LIKENESS)
     return spellings[nearest[0]] if nearest else None
 
 
 def _reworded(name: str, parameters: Collection[str]) -> str | None:
     """The parameter of which the name is a shorter, longer or reordered form."""
-    squashed, words = _squashed(name), _words(name)
-    if not words or _BOOKKEEPING.fullmatch(squashed):
+    normalized, words = _normalized(name), _words(name)
+    if not words or _BOOKKEEPING.fullmatch(normalized):
         return None
     for parameter in sorted(parameters, key=lambda each: abs(len(each) - len(name))):
         own = _words(parameter)
-        short, long = sorted((squashed, _squashed(parameter)), key=len)
+        short, long = sorted((normalized, _normalized(parameter)), key=len)
         if (own and (words <= own or own <= words)) or (len(short) >= _SHORTEST_PART and short in long):
             return parameter
     return None
 
 
-def _squashed(name: str) -> str:
+def _normalized(name: str) -> str:
     return "".join(filter(str.isalnum, name)).casefold()
 
 

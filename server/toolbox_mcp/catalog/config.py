@@ -6,7 +6,7 @@ from pydantic import Field
 
 from toolbox_mcp.access.config import AuditConfig, RateLimitConfig, SharedStateConfig
 from toolbox_mcp.plugin import Model, Secret, Text
-from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.plugin.results import ResultFormat
 from toolbox_mcp.screening.config import ScreeningRule
 from toolbox_mcp.telemetry.config import TelemetryConfig

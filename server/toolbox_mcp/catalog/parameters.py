@@ -12,7 +12,7 @@ from toolbox_mcp.plugin.values import (
     BadValue,
     Check,
     choices_of,
-    default_fault,
+    default_error,
     element_rules,
     escaped,
     from_text,
@@ -168,7 +168,7 @@ def _with_usable_default(parameter: Parameter) -> Parameter:
     """Its default has the declared type, or is gone if the parameter's own rules refuse it."""
     if parameter.default is None:
         return parameter
-    if default_fault(parameter, parameter):
+    if default_error(parameter, parameter):
         return parameter.model_copy(update={"default": None, "required": True})
     return parameter.model_copy(update={"default": from_text(parameter, parameter.default)})
 

@@ -1,13 +1,36 @@
-"""What a running tool is given."""
+"""What a running tool is given: its arguments, claims, limits and client."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from pydantic import Field
+
 from toolbox_mcp.plugin.errors import ToolError
-from toolbox_mcp.plugin.footprint import Trail
-from toolbox_mcp.plugin.limits import Limits
+from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.model import ByteSize, Duration, Model
 from toolbox_mcp.plugin.writes import Write
+
+
+class LimitsConfig(Model):
+    """Limits on one call."""
+
+    max_rows: int | None = Field(None, ge=1, description="Most rows in a result. Default 10000.")
+    max_bytes: ByteSize | None = Field(None, description="Most bytes in a result. Default 8MiB.")
+    timeout: Duration | None = Field(None, description="Longest a call may run. Default 30s.")
+    max_affected_rows: int | None = Field(
+        None, ge=1, description="Most rows that a call may change; past it the call is rolled back."
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """The limits in force for a call. The server enforces `timeout` by cancelling the call's task."""
+
+    max_rows: int = 10_000
+    max_bytes: int = 8 * 1024 * 1024
+    timeout: float = 30.0
+    max_affected_rows: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +87,17 @@ class Embedder(Protocol):
 
 
 @dataclass(slots=True)
+class AuditDetails:
+    """What a SQL tool adds to its call's audit record. This is no part of the public interface."""
+
+    caller: str = ""
+    audited: bool = False
+    footprint: Footprint | None = None
+    statement: str | None = None
+    """SQL that the caller wrote, or chose a part of."""
+
+
+@dataclass(slots=True)
 class Call:
     """One use of a tool, prompt or resource, after identity, policy and argument checks."""
 
@@ -78,6 +112,18 @@ class Call:
     """`traceparent` and `tracestate` to pass on to the backend; empty when there is no trace."""
     write: Write = field(default_factory=Write)
     """Where a tool with `marks_writes` says what became of its write."""
-    trail: Trail = field(default_factory=Trail)
+    audit: AuditDetails = field(default_factory=AuditDetails)
     search_model: Embedder | None = None
     """The model that the settings name as `searchEmbeddings`."""
+
+
+def find_claim(claims: Mapping[str, Any], name: str) -> Any:
+    """None if it is absent. Dots reach inside, and may be part of a key: `kubernetes.io.namespace`."""
+    if (value := claims.get(name)) is not None:
+        return value
+    for key, inner in claims.items():
+        if isinstance(inner, Mapping) and name.startswith(f"{key}."):
+            value = find_claim(inner, name[len(key) + 1 :])
+            if value is not None:
+                return value
+    return None

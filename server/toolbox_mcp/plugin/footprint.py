@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-from msgspec import Struct
-
 from toolbox_mcp.plugin.errors import ToolError
 
 JsonType = Literal["integer", "number", "string", "boolean", "array", "object", "any"]
@@ -42,13 +40,3 @@ class Footprint:
 
 class Inconclusive(ToolError):
     """A check met a lock or a full pool. That says nothing of the tool, so it is tried again."""
-
-
-class Trail(Struct, gc=False):
-    """Between a call and its audit record."""
-
-    caller: str = ""
-    audited: bool = False
-    footprint: Footprint | None = None
-    statement: str | None = None
-    """SQL that the caller wrote, or chose a part of."""

@@ -1,5 +1,6 @@
 """Resource types. One type serves both fixed resources and templates."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
@@ -69,3 +70,7 @@ ResourceConfigT = TypeVar("ResourceConfigT", bound=ResourceConfig)
 class ResourceType(Generic[ResourceConfigT]):
     config: type[ResourceConfigT]
     build: Callable[[ResourceConfigT, BuildContext], Resource]
+
+
+def template_variables(config: ResourceConfig) -> list[str]:
+    return re.findall(r"\{\+?([^{}]*)\}", config.uri_template or "")

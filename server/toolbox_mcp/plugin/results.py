@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from toolbox_mcp.budget import BUDGET, NO_ROOM, SMALL_RESULT
-from toolbox_mcp.plugin.limits import Limits
+from toolbox_mcp.plugin.call import Limits
 
 ResultFormat = Literal["blocks", "array", "table"]
 

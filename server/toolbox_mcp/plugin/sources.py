@@ -6,10 +6,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic import Field
 
-from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.plugin.model import Model
-from toolbox_mcp.plugin.sandbox import Sandbox
-from toolbox_mcp.plugin.tools import BuildContext, ToolConfig, ToolType
+from toolbox_mcp.plugin.tools import BuildContext, Sandbox, ToolConfig, ToolType
 
 
 class SourceConfig(Model):

@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from toolbox_mcp.plugin.call import Call
+from toolbox_mcp.plugin.call import Call, LimitsConfig
+from toolbox_mcp.plugin.errors import ConfigError
 from toolbox_mcp.plugin.footprint import Footprint
-from toolbox_mcp.plugin.limits import LimitsConfig
 from toolbox_mcp.plugin.model import Model, Text
 from toolbox_mcp.plugin.parameters import Parameter
 from toolbox_mcp.plugin.results import Result, ResultFormat
-from toolbox_mcp.plugin.sandbox import Sandbox
 from toolbox_mcp.plugin.tool_tests import ToolTest
 
 
@@ -92,6 +92,29 @@ class Tool:
     rolls_back: bool = False
     """`run` enforces `limits.max_affected_rows` and `write.trial`. Otherwise a tool that may write is
     invalid under that limit, and is tested only with --allow-writes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    """`confined` is true for catalogs rendered from Kubernetes objects, whose authors do not own the pod."""
+
+    folder: Path
+    confined: bool = False
+    data_roots: tuple[Path, ...] = ()
+
+    def resolve(self, path: str, *field: str | int) -> Path:
+        """The real location of `path`, relative to `folder`. Call it again when opening: links may move."""
+        if "\0" in path:
+            raise ConfigError("a path cannot hold a NUL character", *field)
+        real = (self.folder / path).resolve()
+        if self.confined and not any(real.is_relative_to(root.resolve()) for root in self.data_roots):
+            roots = ", ".join(map(str, self.data_roots)) or "it has none"
+            raise ConfigError(
+                f"{path} is not under a data volume of the Toolbox ({roots}); "
+                "an admin adds one under the Toolbox's spec.dataVolumes",
+                *field,
+            )
+        return real
 
 
 @dataclass(slots=True)

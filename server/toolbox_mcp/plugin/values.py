@@ -125,7 +125,7 @@ def _with_scalars_unquoted(item: Item, value: Any) -> Any:
     return read if meant == Decimal(value) else value
 
 
-def default_fault(item: Item, rules: Item) -> str | None:
+def default_error(item: Item, rules: Item) -> str | None:
     """Why the item's default does not pass `rules`."""
     try:
         if item.default is not None:

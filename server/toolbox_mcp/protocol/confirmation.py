@@ -64,7 +64,7 @@ class Confirmation:
             "requestedSchema": {"type": "object", "properties": {}},
         }
         asked = {_QUESTION: InputRequest("elicitation/create", form)}
-        issue = partial(_issue, request.snapshot, self._entry, request.context.own_url)
+        issue = partial(_issue, request.snapshot, self._entry, request.replicas)
         if request.version.stateless:
             if request.state and request.state.ticket is None:
                 request.state = None  # An answer counts only if this question was put.
@@ -80,9 +80,8 @@ class Confirmation:
 
     async def _use(self, ticket: Ticket) -> None:
         request = self._request
-        if not (
-            await request.snapshot.guard.confirmations.take(ticket.id) or await self._take_from_asker(ticket)
-        ):
+        is_held_here = await request.snapshot.guard.confirmations.take(ticket.id)
+        if not (is_held_here or await request.replicas.take_ticket(ticket.id)):
             raise Unconfirmed(
                 "the confirmation was already used, or is no longer known, as when the server that asked "
                 f"is gone or out of reach. {CHECK_FIRST}"
@@ -93,24 +92,10 @@ class Confirmation:
         if entry is None or _definition(snapshot, entry) != ticket.definition:
             raise Unconfirmed(CHANGED)
 
-    async def _take_from_asker(self, ticket: Ticket) -> bool:
-        snapshot = self._request.snapshot
-        key = snapshot.catalog.settings.state_key
-        if key is None or snapshot.guard.store:
-            return False
-        replicas = Replicas(key)
-        url = replicas.asker(ticket.id)
-        if url is None or url == self._request.context.own_url:
-            return False
-        return await replicas.take_ticket(url, ticket.id)
 
-
-async def _issue(snapshot: Snapshot, entry: ToolEntry, own_url: str | None) -> Ticket:
-    key = snapshot.catalog.settings.state_key
-    if key and own_url and not snapshot.guard.store:
-        ticket_id = Replicas(key).question_id(own_url)
-    else:
-        ticket_id = secrets.token_hex(16)
+async def _issue(snapshot: Snapshot, entry: ToolEntry, replicas: Replicas) -> Ticket:
+    # A store's ticket names no replica, so that none is asked for it.
+    ticket_id = secrets.token_hex(16) if snapshot.guard.store else replicas.question_id()
     await snapshot.guard.confirmations.issue(ticket_id)
     return Ticket(ticket_id, _definition(snapshot, entry))
 

@@ -6,6 +6,7 @@ handler's `McpRequest`.
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.catalog.validate.content import APP_MIME_TYPE
 from toolbox_mcp.plugin import InputRequest, ToolError
 from toolbox_mcp.plugin.errors import ToolboxError
+from toolbox_mcp.plugin.results import ResultFormat
 from toolbox_mcp.protocol.elicitation import (
     RequestState,
     ServerRequests,
@@ -27,7 +29,6 @@ from toolbox_mcp.protocol.elicitation import (
     signing_key,
 )
 from toolbox_mcp.protocol.jsonrpc import MISSING_CAPABILITY, RequestId, RpcError, notification
-from toolbox_mcp.protocol.options import ProtocolOptions
 from toolbox_mcp.protocol.params import NO_META, SEVERITY, JsonObject, Meta, Resumable
 from toolbox_mcp.protocol.replicas import Replicas
 from toolbox_mcp.protocol.results import RpcResult
@@ -39,6 +40,25 @@ from toolbox_mcp.telemetry.activities import TransportName
 
 MAX_CONCURRENT_REQUESTS = 256
 """On one stdio or SSE connection. Over streamable HTTP, each request has a connection of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProtocolOptions:
+    """What the command line decides about the wire. The catalog's settings decide the rest."""
+
+    result_format: ResultFormat | None = None
+    """Replaces the catalog's `resultFormat`."""
+    enable_api: bool = False
+    allowed_hosts: tuple[str, ...] = ("*",)
+    allowed_origins: tuple[str, ...] = ()
+    """Browser origins, besides the catalog's `allowedOrigins`."""
+    max_request_bytes: int = 10 * 1024 * 1024
+    disabled_extensions: frozenset[str] = frozenset()
+    extension_check: bool = True
+    """When false, every client is treated as one that supports MCP Apps."""
+    resource_metadata: bytes | None = None
+    """Protected resource metadata to publish in place of the derived one."""
+    openai_apps_challenge: bytes | None = None
 
 
 class RequestContext:
@@ -200,9 +220,12 @@ class McpRequest(Struct, eq=False, kw_only=True):
             raise ToolError("this request needs the client's input; it must accept text/event-stream")
         return {key: checked_answer(key, each, await self._ask_now(each)) for key, each in requests.items()}
 
+    @property
+    def replicas(self) -> Replicas:
+        return Replicas(self.snapshot.catalog.settings.state_key, self.context.own_url)
+
     async def _ask_now(self, request: InputRequest) -> JsonObject:
-        key, own_url = self.snapshot.catalog.settings.state_key, self.context.own_url
-        request_id = Replicas(key).question_id(own_url) if key and own_url else None
+        request_id = self.replicas.question_id()
         return await self.server_requests.ask(self.context.push, self.caller.id, request, request_id)
 
     def resume(self) -> None:

@@ -11,7 +11,13 @@ from toolbox_mcp.budget import BUDGET, SMALL_REQUEST, SMALL_RESULT
 from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.protocol import jsonrpc
 from toolbox_mcp.protocol.cancellation import SHUTTING_DOWN, CancelScope, InFlight
-from toolbox_mcp.protocol.context import MAX_CONCURRENT_REQUESTS, InputRequired, McpRequest, RequestContext
+from toolbox_mcp.protocol.context import (
+    MAX_CONCURRENT_REQUESTS,
+    InputRequired,
+    McpRequest,
+    ProtocolOptions,
+    RequestContext,
+)
 from toolbox_mcp.protocol.elicitation import ServerRequests
 from toolbox_mcp.protocol.handlers import METHODS, PLAIN_PARAMS
 from toolbox_mcp.protocol.jsonrpc import (
@@ -23,7 +29,6 @@ from toolbox_mcp.protocol.jsonrpc import (
     internal_error,
 )
 from toolbox_mcp.protocol.negotiation import negotiate, version_of
-from toolbox_mcp.protocol.options import ProtocolOptions
 from toolbox_mcp.protocol.params import NO_META, Cancelled
 from toolbox_mcp.protocol.replicas import Replicas
 from toolbox_mcp.protocol.results import RpcResult
@@ -130,20 +135,16 @@ class Dispatcher:
                 cancelled = jsonrpc.read_value(message.params, _CANCELLED, "params")
                 self.in_flight.cancel(context, caller.id, cancelled.request_id)
 
+    def _replicas(self, own_url: str | None = None) -> Replicas:
+        return Replicas(self._runtime.snapshot.catalog.settings.state_key, own_url)
+
     async def _forward(self, response: RpcMessage, context: RequestContext, caller_id: str) -> bool:
-        key = self._runtime.snapshot.catalog.settings.state_key
-        if key is None or not isinstance(response.id, str):
-            return False
-        replicas = Replicas(key)
-        url = replicas.asker(response.id)
-        if url is None or url == context.own_url:
-            return False
-        return await replicas.forward(url, caller_id, jsonrpc.encode(response))
+        replicas = self._replicas(context.own_url)
+        return await replicas.forward(str(response.id), caller_id, jsonrpc.encode(response))
 
     def receive_forwarded(self, sealed: bytes) -> bool:
         """Whether it is from a replica, and a call here was waiting for it."""
-        key = self._runtime.snapshot.catalog.settings.state_key
-        opened = Replicas(key).open(sealed) if key else None
+        opened = self._replicas().open("answer", sealed)
         if opened is None:
             return False
         caller_id, text = opened
@@ -152,13 +153,12 @@ class Dispatcher:
 
     async def give_up_ticket(self, sealed: bytes) -> bytes | None:
         """For a replica that has the answer to a confirmation. Its receipt, if the ticket was still good."""
-        snapshot = self._runtime.snapshot
-        key = snapshot.catalog.settings.state_key
-        opened = Replicas(key).open_ticket(sealed) if key and not snapshot.guard.store else None
-        if opened is None:
+        guard = self._runtime.snapshot.guard
+        opened = self._replicas().open("ticket", sealed)
+        if opened is None or guard.store:
             return None
         ticket, receipt = opened
-        return receipt if await snapshot.guard.confirmations.take(ticket) else None
+        return receipt if await guard.confirmations.take(ticket) else None
 
     async def _answer(
         self, request_id: RequestId, name: str, text: msgspec.Raw, context: RequestContext, scope: CancelScope
@@ -208,7 +208,7 @@ class Dispatcher:
                 except InputRequired as pause:
                     result = pause.result
                 except Exception as error:
-                    raise _failure(error, request) from None
+                    raise _as_rpc_error(error, request) from None
         if isinstance(result, Subscriber):
             # A subscriber outlives any snapshot, and must not keep one in memory.
             del request, snapshot, group
@@ -228,7 +228,7 @@ async def identify(snapshot: Snapshot, context: RequestContext) -> Caller:
         raise RpcError(-refusal.status, refusal.message, None, refusal.status, refusal.headers) from None
 
 
-def _failure(error: Exception, request: McpRequest) -> RpcError:
+def _as_rpc_error(error: Exception, request: McpRequest) -> RpcError:
     if isinstance(error, AccessDenied):
         error = RpcError(INVALID_REQUEST, error.message, None, error.status, error.headers)
     elif not isinstance(error, RpcError):

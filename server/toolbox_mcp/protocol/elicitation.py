@@ -84,15 +84,10 @@ class ServerRequests:
         self._abandoned: str | None = None
 
     async def ask(
-        self,
-        push: Callable[[bytes], Awaitable[None]],
-        caller_id: str,
-        request: InputRequest,
-        request_id: str | None = None,
+        self, push: Callable[[bytes], Awaitable[None]], caller_id: str, request: InputRequest, request_id: str
     ) -> JsonObject:
         if self._abandoned:
             raise ToolError(f"{self._abandoned} before {request.method} was answered")
-        request_id = request_id or secrets.token_hex(16)
         answered = self._waiting[caller_id, request_id] = asyncio.get_running_loop().create_future()
         try:
             await push(jsonrpc.request(request_id, request.method, request.params))

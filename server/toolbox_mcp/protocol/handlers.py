@@ -35,7 +35,7 @@ from toolbox_mcp.protocol.results import (
     RpcResult,
     block_for,
     content_result,
-    failure,
+    error_result,
     rows_result,
 )
 from toolbox_mcp.protocol.sessions import McpSession
@@ -57,7 +57,7 @@ async def call_tool(request: McpRequest) -> RpcResult:
         except (calls.NotFound, ToolError) as error:
             # Here the model chose the name, so it is the one to be told.
             request.span.fail("tool_error")
-            return failure(str(error))
+            return error_result(str(error))
         params = replace(params, name=name, arguments=arguments)
     entry = request.group.tools.get(params.name)
     if entry:
@@ -71,7 +71,7 @@ async def call_tool(request: McpRequest) -> RpcResult:
             await confirmation.redeem()
         elif request.state and request.state.ticket:
             request.span.fail("tool_error")
-            return failure(CHANGED)
+            return error_result(CHANGED)
     try:
         result = await calls.call_tool(
             request.invocation(confirmation),
@@ -83,7 +83,7 @@ async def call_tool(request: McpRequest) -> RpcResult:
         raise RpcError(INVALID_PARAMS, str(error)) from None
     except ToolError as error:
         request.span.fail("tool_error")
-        return failure(str(error))
+        return error_result(str(error))
     if isinstance(result, Content):
         if result.is_error:
             request.span.fail("tool_error")

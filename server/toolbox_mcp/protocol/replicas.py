@@ -8,7 +8,7 @@ import base64
 import hmac
 import logging
 import secrets
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from pydantic import SecretStr
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Subject = Literal["answer", "ticket"]
 ANSWER_PATH = "/replica/answer"
 TICKET_PATH = "/replica/ticket"
 _PATIENCE = 5.0
@@ -28,40 +29,54 @@ _LIFETIME = 2 * ANSWER_SECONDS
 
 
 class Replicas:
-    def __init__(self, state_key: SecretStr) -> None:
-        self._ids = _cipher(state_key, b"question")
-        self._answers = _cipher(state_key, b"answer")
-        self._tickets = _cipher(state_key, b"ticket")
+    """Without a `state_key` there are no others. `own_url` is where they reach this one."""
 
-    def question_id(self, own_url: str) -> str:
+    def __init__(self, state_key: SecretStr | None, own_url: str | None = None) -> None:
+        self._key = state_key
+        self._own_url = own_url
+
+    def question_id(self) -> str:
         """Never the same twice."""
-        return self._ids.encrypt(own_url.encode()).decode()
+        if self._key and self._own_url:
+            return _cipher(self._key, "question").encrypt(self._own_url.encode()).decode()
+        return secrets.token_hex(16)
 
     def asker(self, question_id: str) -> str | None:
-        url = _decrypt(self._ids, question_id)
-        return url.decode() if url else None
+        """The address of the replica that asked, if it was another one."""
+        url = self._decrypt("question", question_id).decode()
+        return url if url and url != self._own_url else None
 
-    async def forward(self, url: str, caller_id: str, response: bytes) -> bool:
-        """Whether a call there was waiting for the response."""
-        sealed = self._answers.encrypt(msgspec.msgpack.encode((caller_id, response)))
-        return await _post(url + ANSWER_PATH, sealed) is not None
+    async def forward(self, question_id: str, caller_id: str, response: bytes) -> bool:
+        """Whether a call at the replica that asked was waiting for the response."""
+        return await self._tell_asker(question_id, "answer", (caller_id, response)) is not None
 
-    def open(self, sealed: bytes) -> tuple[str, bytes] | None:
-        """The caller and the response that another replica has forwarded."""
-        opened = _decrypt(self._answers, sealed)
-        return msgspec.msgpack.decode(opened, type=tuple[str, bytes]) if opened else None
-
-    async def take_ticket(self, url: str, ticket: str) -> bool:
+    async def take_ticket(self, ticket: str) -> bool:
         """Whether the replica that asked still held the ticket, which it then forgets."""
         # Another pod may have the address by now. Only a replica can read the receipt, and so return it.
         receipt = secrets.token_bytes(16)
-        sealed = self._tickets.encrypt(msgspec.msgpack.encode((ticket, receipt)))
-        return await _post(url + TICKET_PATH, sealed) == receipt
+        return await self._tell_asker(ticket, "ticket", (ticket, receipt)) == receipt
 
-    def open_ticket(self, sealed: bytes) -> tuple[str, bytes] | None:
-        """The ticket that another replica asks for, and the receipt to send back."""
-        opened = _decrypt(self._tickets, sealed)
+    def open(self, subject: Subject, sealed: bytes) -> tuple[str, bytes] | None:
+        """What another replica has sent: a caller and a response, or a ticket and its receipt."""
+        opened = self._decrypt(subject, sealed)
         return msgspec.msgpack.decode(opened, type=tuple[str, bytes]) if opened else None
+
+    async def _tell_asker(
+        self, question_id: str, subject: Subject, message: tuple[str, bytes]
+    ) -> bytes | None:
+        if not (self._key and (url := self.asker(question_id))):
+            return None
+        sealed = _cipher(self._key, subject).encrypt(msgspec.msgpack.encode(message))
+        return await _post(f"{url}/replica/{subject}", sealed)
+
+    def _decrypt(self, purpose: str, token: str | bytes) -> bytes:
+        """Empty unless a replica wrote it."""
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return _cipher(self._key, purpose).decrypt(token, _LIFETIME) if self._key else b""
+        except (InvalidToken, ValueError):
+            return b""
 
 
 async def _post(url: str, sealed: bytes) -> bytes | None:
@@ -80,18 +95,8 @@ async def _post(url: str, sealed: bytes) -> bytes | None:
         return None
 
 
-def _cipher(state_key: SecretStr, purpose: bytes) -> "Fernet":
+def _cipher(state_key: SecretStr, purpose: str) -> "Fernet":
     from cryptography.fernet import Fernet
 
-    return Fernet(
-        base64.urlsafe_b64encode(hmac.digest(state_key.get_secret_value().encode(), purpose, "sha256"))
-    )
-
-
-def _decrypt(cipher: "Fernet", token: str | bytes) -> bytes | None:
-    from cryptography.fernet import InvalidToken
-
-    try:
-        return cipher.decrypt(token, _LIFETIME)
-    except (InvalidToken, ValueError):
-        return None
+    key = hmac.digest(state_key.get_secret_value().encode(), purpose.encode(), "sha256")
+    return Fernet(base64.urlsafe_b64encode(key))

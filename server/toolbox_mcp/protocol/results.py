@@ -65,7 +65,7 @@ class _Text(msgspec.Struct, tag="text", gc=False):
     text: str
 
 
-def failure(message: str) -> RpcResult:
+def error_result(message: str) -> RpcResult:
     return RpcResult.of({"content": [_Text(message)], "isError": True})
 
 

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolbox_mcp.plugin import ResourceType
-from toolbox_mcp.resources.config import FileResourceConfig, SchemaResourceConfig, TextResourceConfig
-from toolbox_mcp.resources.file import build_file
-from toolbox_mcp.resources.schema import build_schema
-from toolbox_mcp.resources.text import build_text
+from toolbox_mcp.resources.file import FileResourceConfig, build_file
+from toolbox_mcp.resources.schema import SchemaResourceConfig, build_schema
+from toolbox_mcp.resources.text import TextResourceConfig, build_text
 
 TYPES: Mapping[str, ResourceType[Any]] = {
     "file": ResourceType(FileResourceConfig, build_file),

@@ -11,9 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from pydantic import Field
+
 from toolbox_mcp.budget import BUDGET
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, Sandbox, ToolError
-from toolbox_mcp.resources.config import FileResourceConfig, template_variables
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, ResourceConfig, Sandbox, ToolError
+from toolbox_mcp.plugin.model import ByteSize
+from toolbox_mcp.plugin.resources import template_variables
 from toolbox_mcp.secrets import is_private_file, sets_password
 
 _MEDIA_TYPES = {
@@ -33,6 +36,16 @@ _PRIVATE = "configuration and credential files are never served"
 _DETOUR = re.compile(r"(^|/)\.(\.|/|$)|/(/|$)")
 _SETTLE_SECONDS = 0.5
 _MOST_WAITS = 2
+
+
+class FileResourceConfig(ResourceConfig):
+    """One text file, or with a uriTemplate, the text files under some folders."""
+
+    path: str | None = Field(None, description="The file, relative to the configuration. Not for a template.")
+    allowed_paths: tuple[str, ...] = Field(
+        (), description="The folders that a template may read. Default: the configuration's folder."
+    )
+    max_size: ByteSize = Field(5 << 20, description="Cut the text after this many bytes. Default 5MiB.")
 
 
 def build_file(config: FileResourceConfig, context: BuildContext) -> Resource:

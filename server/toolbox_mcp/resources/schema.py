@@ -5,14 +5,17 @@ from functools import partial
 
 import msgspec
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, RowCollector
-from toolbox_mcp.resources.config import SchemaResourceConfig
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, ResourceConfig, RowCollector
 from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.registry import native_names
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.schema import Table
 
 _SOURCE_TYPES = native_names(lambda each: each.schema)
+
+
+class SchemaResourceConfig(ResourceConfig):
+    """The tables and columns of a SQL source, read when a client asks."""
 
 
 class _Column(msgspec.Struct, omit_defaults=True):

@@ -1,8 +1,16 @@
 """A resource whose text is in its definition."""
 
-from toolbox_mcp.plugin import BuildContext, Call, Resource
-from toolbox_mcp.resources.config import TextResourceConfig, template_variables
+from pydantic import Field
+
+from toolbox_mcp.plugin import BuildContext, Call, Resource, ResourceConfig, Text
+from toolbox_mcp.plugin.resources import template_variables
 from toolbox_mcp.templates import compile_field
+
+
+class TextResourceConfig(ResourceConfig):
+    """Text that is written in the configuration."""
+
+    text: Text = Field(description="The content. With a uriTemplate, {{.name}} shows a variable.")
 
 
 def build_text(config: TextResourceConfig, context: BuildContext) -> Resource:

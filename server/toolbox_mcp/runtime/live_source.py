@@ -25,7 +25,7 @@ RECHECK_INTERVAL = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class SourceFailure:
+class Outage:
     reason: str
     detail: str
     """For status and logs."""
@@ -69,7 +69,7 @@ class LiveSource:
         self.entry = entry
         self.secrets = tuple(credentials_in(entry.config))
         self.checked = False
-        self.failure: SourceFailure | None = None
+        self.failure: Outage | None = None
         self.warnings: Sequence[str] = ()
         self.verifications: dict[str, Verification] = {}
         self.fingerprint: str | None = None
@@ -236,18 +236,18 @@ class LiveSource:
             logger.log(level, "tool %s: %s", name, found.fault or "its source accepts it again")
         self.verifications[name] = found
 
-    def _fail(self, failure: SourceFailure) -> None:
+    def _fail(self, failure: Outage) -> None:
         if failure != self.failure:
             logger.error("source %s: %s", self._name, failure.detail)
         self.checked, self.failure = True, failure
 
-    def _failure(self, error: Exception) -> SourceFailure:
+    def _failure(self, error: Exception) -> Outage:
         if isinstance(error, SourceError):
-            return SourceFailure(
+            return Outage(
                 error.reason, redacted(error.detail, self.secrets), redacted(str(error), self.secrets)
             )
         if isinstance(error, TimeoutError):
             detail = f"gave no answer within {CHECK_TIMEOUT:g} s; check its address and the network"
         else:
             detail = redacted(f"{type(error).__name__}: {error}", self.secrets)
-        return SourceFailure(reasons.UNREACHABLE, detail, "the source is not available; try again later")
+        return Outage(reasons.UNREACHABLE, detail, "the source is not available; try again later")

@@ -1,6 +1,5 @@
 """Masks, redacts and blocks what goes into and comes out of calls. See docs/reference/screening.md."""
 
-from toolbox_mcp.screening.characters import suspicious_characters
 from toolbox_mcp.screening.screen import Blocked, Screen
 
-__all__ = ["Blocked", "Screen", "suspicious_characters"]
+__all__ = ["Blocked", "Screen"]

@@ -11,11 +11,19 @@ from typing import Any, TypeVar
 from toolbox_mcp.access import Caller, Target
 from toolbox_mcp.access.errors import Unavailable
 from toolbox_mcp.plugin import Content, Result, ToolError
-from toolbox_mcp.screening import forms
 from toolbox_mcp.screening.config import ScreeningRule
-from toolbox_mcp.screening.forms import Blocks, Form
 from toolbox_mcp.screening.patterns import Finder
-from toolbox_mcp.screening.rewriting import Rewriter
+from toolbox_mcp.screening.rewriting import (
+    ARGUMENTS,
+    BLOCKS,
+    CONTENT,
+    ERROR,
+    ROWS,
+    TEXT,
+    Blocks,
+    Form,
+    Rewriter,
+)
 from toolbox_mcp.screening.scanners import ModelArmor, Stage, Webhook
 
 log = logging.getLogger(__name__)
@@ -107,23 +115,23 @@ class Screen:
         """Never pass secure arguments: a scanner would receive them."""
         if not arguments:
             return arguments
-        return await self._run("arguments", target, caller, arguments, forms.ARGUMENTS)
+        return await self._run("arguments", target, caller, arguments, ARGUMENTS)
 
     async def result(self, target: Target, caller: Caller, result: Result) -> Result:
         if isinstance(result, Content):
-            return await self._run("results", target, caller, result, forms.CONTENT)
-        return await self._run("results", target, caller, result, forms.ROWS)
+            return await self._run("results", target, caller, result, CONTENT)
+        return await self._run("results", target, caller, result, ROWS)
 
     async def messages(self, target: Target, caller: Caller, messages: Blocks) -> Blocks:
-        return await self._run("results", target, caller, messages, forms.BLOCKS)
+        return await self._run("results", target, caller, messages, BLOCKS)
 
     async def error(self, target: Target, caller: Caller, message: str) -> str:
         """A database quotes data in its errors, so they are results too."""
-        return await self._run("results", target, caller, message, forms.ERROR)
+        return await self._run("results", target, caller, message, ERROR)
 
     async def text(self, target: Target, caller: Caller, body: str | bytes) -> str | bytes:
         """A resource's content. Binary content cannot be screened."""
-        return await self._run("results", target, caller, body, forms.TEXT) if isinstance(body, str) else body
+        return await self._run("results", target, caller, body, TEXT) if isinstance(body, str) else body
 
     async def _run(self, stage: Stage, target: Target, caller: Caller, value: T, form: Form[T]) -> T:
         rules = [rule for rule in self._rules if rule.covers(stage, target, caller)]

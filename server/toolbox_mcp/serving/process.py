@@ -16,7 +16,7 @@ import uvloop
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.budget import BUDGET
-from toolbox_mcp.protocol.options import ProtocolOptions
+from toolbox_mcp.protocol.context import ProtocolOptions
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.serving.garbage import collect_sparingly
 from toolbox_mcp.serving.memory import ASSUMED_LIMIT, container_limit, watch_workers

@@ -9,19 +9,17 @@ import contextlib
 import json
 import logging
 import re
-import secrets
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
 from toolbox_mcp.telemetry.log_stream import LogStream
-from toolbox_mcp.telemetry.spans import CURRENT, span_context
+from toolbox_mcp.telemetry.spans import span_context
 
 if TYPE_CHECKING:
     from opentelemetry.trace import SpanContext
@@ -33,8 +31,6 @@ _MAX_EXPORTED_TEXT = 8192
 _PATIENCE = 1.0
 """How long a call, or the exit, waits for a log that has fallen behind."""
 _SCALARS = frozenset((str, int, float, bool))
-_BLANK = secrets.token_hex(16)
-"""Holds a place in a line. No caller can guess it."""
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
@@ -81,12 +77,9 @@ class _Output(logging.Handler):
         line = self.layout(entry) + "\n"
         if export := _export:
             export(_bounded(entry, len(line)))
-        if gather:
-            self.gather(line)
-        else:
+        if not gather:
             self.put(line, keep)
-
-    def gather(self, line: str) -> None:
+            return
         if not self.gathered:
             asyncio.get_running_loop().call_soon(write_gathered)
         self.gathered.append(line)
@@ -132,39 +125,6 @@ def emit(logger: str, message: str, fields: Mapping[str, Any], keep: bool = Fals
         _output.write(entry, keep, _output.gathers and not keep)
 
 
-class RecordForm:
-    """For records that differ only in their time, and in the numbers that `...` stands for in `fields`.
-
-    Their line is laid out once.
-    """
-
-    __slots__ = ("_fields", "_logger", "_message", "_template")
-
-    def __init__(self, logger: str, message: str, fields: Mapping[str, Any]) -> None:
-        self._logger, self._message, self._fields = logger, message, fields
-        self._template = ""
-
-    def emit(self, numbers: tuple[float, ...], more: Mapping[str, Any] | None, keep: bool) -> None:
-        """As the function `emit`, with `more` fields at the end."""
-        output = _output
-        if output is None or not output.gathers or more or keep or _export or CURRENT.get():
-            emit(self._logger, self._message, {**self._filled(numbers), **(more or {})}, keep)
-            return
-        template = self._template or self._lay_out(output)
-        output.gather(template % (_timestamp(time.time_ns() // 1_000_000), *numbers))
-
-    def _filled(self, values: Iterable[Any]) -> dict[str, Any]:
-        take = iter(values).__next__
-        return {key: take() if value is ... else value for key, value in self._fields.items()}
-
-    def _lay_out(self, output: _Output) -> str:
-        fields = self._filled(repeat(_BLANK))
-        line = output.layout(LogEntry(0, "INFO", self._logger, self._message, fields, None))
-        line = line.replace("%", "%%").replace(_timestamp(0), "%s", 1).replace(f'"{_BLANK}"', "%s")
-        self._template = line + "\n"
-        return self._template
-
-
 def gather() -> None:
     """From now on, what one turn of the event loop emits takes one write: waking a pipe's reader is dear.
 
@@ -183,7 +143,7 @@ def write_gathered() -> None:
 async def catches_up() -> bool:
     """Whether every record so far is written, or soon will be."""
     if _output and (stream := _output.stderr) and stream.is_behind:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = stream.moved_at + _PATIENCE  # Nobody waits for a log that has long been stuck.
         while stream.is_behind:
             if time.monotonic() > deadline:
                 return False

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from toolbox_mcp.templates.errors import RenderError, check_size
-from toolbox_mcp.templates.formatting import UrlText, kind_of, to_json, to_markup, to_text
-from toolbox_mcp.templates.printf import printf
+from toolbox_mcp.templates.formatting import UrlText, kind_of, printf, to_json, to_markup, to_text
 
 _MANY = 100
 _NUMBERS = {"integer", "float"}

@@ -1,5 +1,6 @@
-"""Splits a template into plain text and the tokens of each action."""
+"""Splits a template into plain text and the tokens of each action, and reads its literals."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -107,3 +108,44 @@ def _array_literal_end(source: str, start: int) -> int | None:
             quoted = source[start - 1 : start] == source[position : position + 1] == "'"
             return position if has_comma or (quoted and not has_word) else None
     return None
+
+
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.)")
+NAMED_ESCAPES = dict(zip("abfnrtv\\\"'", "\a\b\f\n\r\t\v\\\"'", strict=True))
+
+
+def string_value(literal: str) -> str:
+    if literal[0] == "`":
+        return literal[1:-1].replace("\r", "")
+    # \x and octal escapes are bytes, and several may spell one character.
+    return _ESCAPE.sub(_unescape, literal[1:-1]).encode(errors="surrogateescape").decode()
+
+
+def _unescape(match: re.Match[str]) -> str:
+    code = match[1]
+    if len(code) == 1:
+        if code not in NAMED_ESCAPES:
+            raise ValueError("unknown escape")
+        return NAMED_ESCAPES[code]
+    if code[0] in "uU":
+        return chr(min(int(code[1:], 16), 0x110000))
+    byte = int(code[1:], 16) if code[0] == "x" else int(code, 8)
+    return bytes([byte]).decode(errors="surrogateescape")
+
+
+def character_value(literal: str) -> int:
+    (character,) = list(string_value(literal))
+    return ord(character)
+
+
+def number_value(literal: str) -> int | float:
+    if not literal.isascii() or len(literal) > 64:
+        raise ValueError("not a number")
+    if re.fullmatch(r"[+-]?0[0-9]+", literal):
+        return int(literal, 8)
+    try:
+        return int(literal, 0)
+    except ValueError:
+        if math.isinf(number := float(literal)):
+            raise
+        return number

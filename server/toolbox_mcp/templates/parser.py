@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from toolbox_mcp.templates import literals, nodes
+from toolbox_mcp.templates import nodes
 from toolbox_mcp.templates.errors import MAX_NESTING, TemplateError
 from toolbox_mcp.templates.functions import FUNCTIONS
-from toolbox_mcp.templates.lexer import Token, error_at, tokenize
+from toolbox_mcp.templates.lexer import Token, character_value, error_at, number_value, string_value, tokenize
 from toolbox_mcp.templates.nodes import Expression, Node
 
 _LITERALS: dict[str, Callable[[str], Any]] = {
-    "string": literals.string_value,
-    "character": literals.character_value,
-    "number": literals.number_value,
+    "string": string_value,
+    "character": character_value,
+    "number": number_value,
 }
 _CONSTANTS = {"true": True, "false": False, "nil": None}
 _ROOT = nodes.Variable(0)

@@ -10,7 +10,7 @@ from tests.support.sql_tools import settled, value
 from tests.support.waiting import eventually
 from tests.support.wire import STATELESS, TOOLBOX, Wire
 from toolbox_mcp.plugin import Call, Limits
-from toolbox_mcp.plugin.footprint import Trail
+from toolbox_mcp.plugin.call import AuditDetails
 from toolbox_mcp.sources.sql.database import comment_for
 
 
@@ -91,7 +91,7 @@ def test_the_comment_names_the_caller(server):
 
 
 def test_no_name_of_a_caller_escapes_the_comment():
-    call = Call("t", {}, {}, Limits(), None, {}, trail=Trail("*/ DROP '\\\n?$1 /*! \ud800" * 100))
+    call = Call("t", {}, {}, Limits(), None, {}, audit=AuditDetails("*/ DROP '\\\n?$1 /*! \ud800" * 100))
     comment = comment_for("mysql", call, None)
     assert not set(comment.removeprefix("/*").removesuffix("*/ ")) & set("*/\\\n?$ ")
     assert comment.startswith("/*caller='%2A%2F%20DROP%20%27") and len(comment) < 1000

@@ -51,10 +51,10 @@ def test_an_answer_at_another_replica_ends_the_call_once(pair, issuer, outcome):
 
 def test_only_a_replica_can_name_an_address_or_forward_an_answer(pair, issuer):
     server, seen = pair[0], len(issuer.requests_to(ANSWER_PATH))
-    for question_id in issuer.url, "é", 7, Replicas(SecretStr("another key")).question_id(issuer.url):
+    for question_id in issuer.url, "é", 7, Replicas(SecretStr("another key"), issuer.url).question_id():
         assert answer(server, issuer.token(), {"id": question_id}) == 400
     assert len(issuer.requests_to(ANSWER_PATH)) == seen
-    for body in b"", b"\xff", Replicas(SecretStr("shared")).question_id(server.url):
+    for body in b"", b"\xff", Replicas(SecretStr("shared"), server.url).question_id():
         assert http().post(server.url + ANSWER_PATH, content=body).status_code == 400
         assert http().post(server.url + TICKET_PATH, content=body).status_code == 400
 
@@ -80,15 +80,20 @@ def test_a_replica_that_can_take_no_more_answers_ends_the_calls_that_wait_for_on
 
 def test_an_old_question_no_longer_names_an_address(monkeypatch):
     replicas, asked = Replicas(SecretStr("shared")), time.time()
-    question = replicas.question_id("http://127.0.0.1:1")
+    question = Replicas(SecretStr("shared"), "http://127.0.0.1:1").question_id()
     for later, address in ((600, "http://127.0.0.1:1"), (1300, None)):
         monkeypatch.setattr(time, "time", lambda now=asked + later: now)
         assert replicas.asker(question) == address
 
 
 async def test_a_stranger_at_the_address_of_a_replica_cannot_vouch_for_a_ticket():
+    asked = []
+
     async def accept(request):
+        asked.append(request.path)
         return web.Response(status=202, body=await request.read())
 
     async with RawTestServer(accept) as stranger:
-        assert not await Replicas(SecretStr("shared")).take_ticket(f"http://127.0.0.1:{stranger.port}", "a")
+        ticket = Replicas(SecretStr("shared"), f"http://127.0.0.1:{stranger.port}").question_id()
+        assert not await Replicas(SecretStr("shared")).take_ticket(ticket)
+    assert asked == [TICKET_PATH]

@@ -1,8 +1,7 @@
 import asyncio
 
 from toolbox_mcp.plugin import BuildContext, Sandbox
-from toolbox_mcp.resources.config import FileResourceConfig
-from toolbox_mcp.resources.file import build_file
+from toolbox_mcp.resources.file import FileResourceConfig, build_file
 
 
 def reading(path):

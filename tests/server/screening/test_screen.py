@@ -15,8 +15,9 @@ from pydantic import ValidationError
 from tests.support.issuer import StandIn, signing_key
 from tests.support.waiting import eventually
 from toolbox_mcp.access import ANONYMOUS, Caller, Identity, Target
+from toolbox_mcp.catalog.validate.parameters import suspicious_characters
 from toolbox_mcp.plugin import Content, Rows
-from toolbox_mcp.screening import Blocked, Screen, suspicious_characters
+from toolbox_mcp.screening import Blocked, Screen
 from toolbox_mcp.screening.config import ScreeningRule
 from toolbox_mcp.screening.patterns import Abandoned, Finder
 from toolbox_mcp.screening.rewriting import Rewriter

@@ -1,7 +1,6 @@
 import io
 import json
 import logging
-import re
 
 import pytest
 
@@ -61,21 +60,3 @@ def test_an_emitted_record_ignores_the_level_and_outlives_a_closed_stream(output
     assert output.getvalue().endswith(" INFO called rows=2\n")
     output.close()
     telemetry.logs.emit("audit", "called", {})
-
-
-@pytest.mark.parametrize("layout", ["standard", "json"])
-@pytest.mark.parametrize("text", ["plain", "100% %s %(a)d", "1970-01-01T00:00:00.000Z", AWKWARD], ids=ascii)
-async def test_a_form_gives_the_line_of_an_ordinary_record(output, layout, text):
-    telemetry.logs.setup("error", layout, output)
-    telemetry.logs.gather()
-    fields = {"name": text, "rows": ..., "reads": (text,), "ms": ...}
-    form = telemetry.logs.RecordForm("audit", "called", fields)
-    for rows, ms in ((0, 0.001), (10**12, 86400000.0)):
-        form.emit((rows, ms), None, False)
-        telemetry.logs.emit("audit", "called", fields | {"rows": rows, "ms": ms})
-    form.emit((1, 0.5), {"more": text}, False)
-    telemetry.logs.emit("audit", "called", fields | {"rows": 1, "ms": 0.5, "more": text})
-    telemetry.logs.write_gathered()
-    lines = [re.subn(r"20\d\d-[-\d]+T[:.\d]+Z", "", line) for line in output.getvalue().splitlines()]
-    assert [stamps for _, stamps in lines] == [1] * 6
-    assert lines[::2] == lines[1::2]

@@ -11,7 +11,7 @@ from toolbox_mcp.catalog.validate.checker import Checker
 from toolbox_mcp.catalog.validate.embeddings import EmbeddingModels
 from toolbox_mcp.catalog.validate.sources import SourceIndex
 from toolbox_mcp.plugin import Limits, Model
-from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.call import LimitsConfig
 
 _NO_TOOLSETS: frozenset[str] = frozenset()
 

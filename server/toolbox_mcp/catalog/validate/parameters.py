@@ -1,6 +1,7 @@
 """Checks declared parameters, by themselves and against each other, and the text that a model will read."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,7 @@ from toolbox_mcp.catalog.problems import FieldPath, Finding, InvalidDefinition, 
 from toolbox_mcp.catalog.types import declared_parameters
 from toolbox_mcp.plugin import BuildContext, Model, Parameter, ToolConfig
 from toolbox_mcp.plugin.parameters import Item
-from toolbox_mcp.plugin.values import default_fault, is_broken_pattern
-from toolbox_mcp.screening import suspicious_characters
+from toolbox_mcp.plugin.values import default_error, is_broken_pattern
 
 _TYPES_BY_FIELD = {
     "min_value": ("minValue", ("integer", "float")),
@@ -24,17 +24,25 @@ _PORTABLE_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _PORTABLE_PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
+# Control, format (zero-width, direction and tag characters), private-use, surrogate and line separators.
+_HIDDEN_CATEGORIES = {"Cc", "Cf", "Co", "Cs", "Zl", "Zp"}
+_BLANK_LETTERS = "\u034f\u115f\u1160\u2800\u3164\uffa0"
+_EMOJI_SELECTORS = "\ufe0e\ufe0f"
+# One joiner between two emoji, or between letters of a script such as Persian, is part of their spelling.
+_ORDINARY_JOINER = re.compile(r"(?<=[^\0-\x7f\u200c\u200d])[\u200c\u200d](?=[^\0-\x7f\u200c\u200d])")
+
+
 def check_declarations(
     body: Mapping[str, Any], config: Model, parameters: Sequence[Parameter], context: BuildContext
 ) -> None:
     """Raises InvalidDefinition."""
     _warn_of_hidden_text(body, (), context)
     paths = {}
-    faults: list[Finding] = []
+    errors: list[Finding] = []
     for path, written in declared_parameters(body, type(config)):
         paths[name := str(written.get("name"))] = path
         _warn_of_hidden_text(written, path, context)
-        faults += _empty_allowed_values(name, written, path)
+        errors += _empty_allowed_values(name, written, path)
         if "default" in written and written["default"] is None and written.get("required") is not False:
             advice = "write required: false to bind NULL when it is absent"
             context.warn(
@@ -45,12 +53,12 @@ def check_declarations(
             context.warn(f'parameter "{parameter.name}" {warning}', *paths.get(parameter.name, ()))
     if isinstance(config, ToolConfig):
         _warn_of_refused_names(config.name, parameters, paths, context)
-    faults += [
-        Finding(f'parameter "{parameter.name}" {fault}', paths.get(parameter.name, ()))
-        for parameter, fault in _faults(parameters)
+    errors += [
+        Finding(f'parameter "{parameter.name}" {error}', paths.get(parameter.name, ()))
+        for parameter, error in _errors(parameters)
     ]
-    if faults:
-        raise InvalidDefinition(*faults)
+    if errors:
+        raise InvalidDefinition(*errors)
 
 
 def _warn_of_refused_names(
@@ -79,6 +87,23 @@ def _warn_of_hidden_text(written: Mapping[str, Any], path: FieldPath, context: B
         _warn_of_hidden_text(items, (*path, "items"), context)
 
 
+def suspicious_characters(text: str) -> list[str]:
+    """Each invisible or control character once, as `U+200B ZERO WIDTH SPACE`."""
+    return [
+        f"U+{ord(character):04X} {unicodedata.name(character, 'control character')}"
+        for character in sorted(set(_ORDINARY_JOINER.sub("", text)) - {"\t", "\n", "\r"})
+        if _is_hidden(character)
+    ]
+
+
+def _is_hidden(character: str) -> bool:
+    return (
+        unicodedata.category(character) in _HIDDEN_CATEGORIES
+        or character in _BLANK_LETTERS
+        or ("VARIATION SELECTOR" in unicodedata.name(character, "") and character not in _EMOJI_SELECTORS)
+    )
+
+
 def _empty_allowed_values(name: str, written: Mapping[str, Any], path: FieldPath) -> Iterator[Finding]:
     if "allowedValues" in written and not written["allowedValues"]:
         yield Finding(
@@ -89,7 +114,7 @@ def _empty_allowed_values(name: str, written: Mapping[str, Any], path: FieldPath
         yield from _empty_allowed_values(name, items, (*path, "items"))
 
 
-def _faults(parameters: Sequence[Parameter]) -> Iterator[tuple[Parameter, str]]:
+def _errors(parameters: Sequence[Parameter]) -> Iterator[tuple[Parameter, str]]:
     names: set[str] = set()
     headers: set[str] = set()
     given = [
@@ -103,9 +128,9 @@ def _faults(parameters: Sequence[Parameter]) -> Iterator[tuple[Parameter, str]]:
             if parameter.header.lower() in headers:
                 yield parameter, "has the same header as another parameter"
             headers.add(parameter.header.lower())
-        found = [*_item_faults(parameter), *_origin_faults(parameter, given)]
-        for fault in found or _default_faults(parameter):
-            yield parameter, fault
+        found = [*_item_errors(parameter), *_origin_errors(parameter, given)]
+        for error in found or _default_errors(parameter):
+            yield parameter, error
 
 
 def _warnings(parameter: Parameter) -> Iterator[str]:
@@ -113,12 +138,12 @@ def _warnings(parameter: Parameter) -> Iterator[str]:
         if is_broken_pattern(entry):
             yield f'lists "{entry}", which is no valid RE2 pattern and so matches only itself'
     # Toolbox serves such a tool, and fails only the calls that leave the argument out.
-    is_sound = not any(_item_faults(parameter)) and not any(_default_faults(parameter))
-    if is_sound and (fault := default_fault(parameter, parameter)):
-        yield f"is required, because its default {fault}"
+    is_sound = not any(_item_errors(parameter)) and not any(_default_errors(parameter))
+    if is_sound and (error := default_error(parameter, parameter)):
+        yield f"is required, because its default {error}"
 
 
-def _item_faults(item: Item) -> Iterator[str]:
+def _item_errors(item: Item) -> Iterator[str]:
     for field in item.model_fields_set & _TYPES_BY_FIELD.keys():
         key, types = _TYPES_BY_FIELD[field]
         if item.type not in types:
@@ -130,7 +155,7 @@ def _item_faults(item: Item) -> Iterator[str]:
     for entry in filter(is_broken_pattern, item.excluded_values):
         yield f'excludes "{entry}", which is no valid RE2 pattern; {_pattern_advice(entry)}'
     if item.items:
-        yield from (f"has items, and each {fault}" for fault in _item_faults(item.items))
+        yield from (f"has items, and each {error}" for error in _item_errors(item.items))
 
 
 def _pattern_advice(entry: str) -> str:
@@ -140,7 +165,7 @@ def _pattern_advice(entry: str) -> str:
     return f"mend it, or write {literal}"
 
 
-def _origin_faults(parameter: Parameter, given: Collection[str]) -> Iterator[str]:
+def _origin_errors(parameter: Parameter, given: Collection[str]) -> Iterator[str]:
     origin = parameter.value_from_param
     if parameter.secure and (parameter.default is not None or not parameter.required):
         yield "is secure, so it can have neither a default nor required: false"
@@ -155,9 +180,9 @@ def _origin_faults(parameter: Parameter, given: Collection[str]) -> Iterator[str
         yield f'copies "{origin}", which is no parameter with a value of its own{suggestion(origin, given)}'
 
 
-def _default_faults(parameter: Parameter) -> Iterator[str]:
-    if parameter.default is not None and (fault := default_fault(parameter, _types_of(parameter))):
-        yield f"has a default that {fault}"
+def _default_errors(parameter: Parameter) -> Iterator[str]:
+    if parameter.default is not None and (error := default_error(parameter, _types_of(parameter))):
+        yield f"has a default that {error}"
 
 
 def _types_of(item: Item) -> Item:

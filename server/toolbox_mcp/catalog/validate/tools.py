@@ -16,7 +16,7 @@ from toolbox_mcp.catalog.validate.embeddings import embedding_natively
 from toolbox_mcp.catalog.validate.parameters import check_declarations
 from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
-from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
 from toolbox_mcp.templates import Template, TemplateError
 

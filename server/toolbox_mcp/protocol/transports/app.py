@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import METADATA_PATH
 from toolbox_mcp.access.resource import path_prefix
+from toolbox_mcp.protocol.context import ProtocolOptions
 from toolbox_mcp.protocol.dispatch import Dispatcher
 from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Response, RpcError
-from toolbox_mcp.protocol.options import ProtocolOptions
 from toolbox_mcp.protocol.replicas import ANSWER_PATH, TICKET_PATH
 from toolbox_mcp.protocol.transports import asgi
 from toolbox_mcp.protocol.transports.asgi import Receive, Scope, Send, json_reply, problem

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin.errors import ToolboxError
 
 _START_TIMEOUT = 60.0
@@ -72,6 +73,7 @@ class Child:
                 # A Ctrl-C at the terminal must not end the child before the server has drained its calls.
                 start_new_session=True,
             )
+        BUDGET.workers.add(process)
         child = cls(process, port, host)
         try:
             await child._wait_until_ready()

@@ -122,7 +122,7 @@ async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], c
 def comment_for(system: str, call: Call, traceparent: str | None) -> str:
     """The sqlcommenter prefix, which ties a line in a database's log to its caller, tool and trace."""
     tags = {
-        "caller": call.trail.caller[:_LONGEST_CALLER],
+        "caller": call.audit.caller[:_LONGEST_CALLER],
         "db.system.name": system,
         "server": f"toolbox-mcp/{__version__}",
         "tool.name": call.name,

@@ -16,7 +16,7 @@ from toolbox_mcp.plugin import (
     ToolError,
     ToolType,
 )
-from toolbox_mcp.plugin.limits import LimitsConfig
+from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.sql.database import Database, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError

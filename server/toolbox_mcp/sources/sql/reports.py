@@ -49,7 +49,7 @@ def _build(dialect: Dialect, path: Path, _config: ToolConfig, _context: BuildCon
     footprint: Footprint | None = None
 
     async def run(database: Database, call: Call) -> Rows:
-        call.trail.footprint = footprint
+        call.audit.footprint = footprint
         rows = await run_query(database, plan, report.values(call), call)
         if report.shape == "array":
             rows.items = [b"[%b]" % b",".join(rows.items)]

@@ -81,7 +81,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
     footprint = Footprint.of(*analysis.tables)
 
     def run(database: Database, call: Call) -> Any:
-        call.trail.footprint = footprint
+        call.audit.footprint = footprint
         return run_query(database, plan, [call.arguments[name] for name in names], call)
 
     async def verify(database: Database) -> Footprint:
@@ -299,15 +299,15 @@ async def analyze_for_call(
     sql: str, dialect: Dialect, call: Call, *, lists: Collection[int] = (), secret: bool = False
 ) -> Analysis:
     """Reads SQL of the caller's, and notes it and its tables for the audit record unless it is `secret`."""
-    trail = call.trail
-    noted = trail.audited and not secret
-    if trail.audited:
-        trail.statement, trail.footprint = sql if noted else None, Footprint(partial=True)
+    audit = call.audit
+    noted = audit.audited and not secret
+    if audit.audited:
+        audit.statement, audit.footprint = sql if noted else None, Footprint(partial=True)
     analyze = partial(dialect.analyze, sql, lists=lists, tables=noted)
     # Long SQL queues for a thread, and leaves the queue when its call is cancelled.
     analysis = analyze() if len(sql) <= _SLOW_ABOVE else await asyncio.wrap_future(_PARSER.submit(analyze))
     if noted:
-        trail.footprint = Footprint.of(*analysis.tables)
+        audit.footprint = Footprint.of(*analysis.tables)
     return analysis
 
 

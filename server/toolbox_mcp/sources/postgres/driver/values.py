@@ -17,7 +17,7 @@ import msgspec
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import ArgumentError, Limits, RowCollector, Rows, ToolError
-from toolbox_mcp.plugin.claims import find_claim
+from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.sources.postgres.config import ClaimSetting
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, as_utf8, read_rows
 from toolbox_mcp.sources.postgres.driver.wire import Reply
