@@ -10,8 +10,7 @@ import click
 from toolbox_mcp.facade.catalog import Document, Problem
 from toolbox_mcp.facade.files import YamlError, are_blank, file_problem, read_documents
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
-from toolbox_operator.importers.cautions import cautions
-from toolbox_operator.importers.conversion import Conversion
+from toolbox_operator.importers.conversion import Conversion, cautions
 from toolbox_operator.importers.openapi.definitions import METHODS, Choice, definitions
 from toolbox_operator.importers.openapi.description import Description, Unsupported
 from toolbox_operator.importers.secret_values import UnsetVariables

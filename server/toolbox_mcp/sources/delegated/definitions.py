@@ -11,8 +11,12 @@ from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows,
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.tools import Annotations
 from toolbox_mcp.secrets import leaves
-from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
-from toolbox_mcp.sources.delegated.documents import check_keys, is_altered
+from toolbox_mcp.sources.delegated.config import (
+    DelegatedSourceConfig,
+    DelegatedToolConfig,
+    check_keys,
+    is_altered,
+)
 from toolbox_mcp.sources.delegated.names import READ_ONLY_TYPES, SOURCE_TYPES
 from toolbox_mcp.sources.sql.variants import is_restricted
 from toolbox_mcp.templates import Template, TemplateError

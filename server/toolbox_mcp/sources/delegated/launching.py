@@ -10,8 +10,7 @@ from toolbox_mcp import reasons
 from toolbox_mcp.plugin import ConfigError, SourceContext, SourceError
 from toolbox_mcp.sources.delegated.binary import NOT_INSTALLED, find_binary
 from toolbox_mcp.sources.delegated.child import Child, StartFailure
-from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig
-from toolbox_mcp.sources.delegated.documents import child_config
+from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig, DelegatedToolConfig, child_config
 
 Tools = Sequence[DelegatedToolConfig]
 
