@@ -42,7 +42,7 @@ _LOGIN = re.compile(r"://([^\s:/]{0,256})(?::(\S{0,1024}))?@")
 _PAIR = re.compile(r"(?<![\w.-])([\w.-]+)=([^&;#\s{][^&;#\s]*)")
 _URL_PATH = re.compile(r"://[^/?#]*/([^?#]*)")
 # An API that was sent "Bearer abc" quotes only "abc".
-_AFTER_SCHEME = re.compile(r"[\w-]+ +(\S{8,})\s*")
+_AFTER_SCHEME = re.compile(r"[\w-]+ +(\S{4,})\s*")
 _IN_PROSE = re.compile(
     r"""(://[^\s/:@]{0,128}:)[^\s/@'"]{1,256}(?=@)"""
     r"""|((?:password|passphrase|pwd|secret|token|api_?key)(?:=|["']? ?[=:] ?["'])|Bearer )[\w./+-]{4,}""",

@@ -19,8 +19,8 @@ from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.footprint import Trail
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
-from toolbox_mcp.runtime.redaction import redacted
 from toolbox_mcp.screening import Blocked
+from toolbox_mcp.secrets import redacted
 from toolbox_mcp.sources.sql.database import QueryError
 from toolbox_mcp.telemetry.instruments import EXECUTION_DURATION
 from toolbox_mcp.templates import Template

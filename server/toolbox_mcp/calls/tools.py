@@ -14,7 +14,7 @@ from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ArgumentError, Content, Result, Rows, ToolError
-from toolbox_mcp.runtime.redaction import texts_in
+from toolbox_mcp.secrets import texts_in
 from toolbox_mcp.sources.sql.config import DescribedToolConfig
 
 

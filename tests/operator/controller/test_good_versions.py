@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.support.cluster_objects import tool, toolbox, toolset
+from tests.support.cluster_objects import custom, tool, toolbox, toolset
 from tests.support.rendering import as_objects, bodies, child, database, with_metadata
+from toolbox_mcp.catalog.rendered import input_of
 from toolbox_operator.controller.last_good import GoodVersions
 from toolbox_operator.controller.pods import ObjectReport, PodReport, ServerPod
 from toolbox_operator.controller.readiness import assess
@@ -18,6 +19,7 @@ GOOD, BAD_SYNTAX, BAD_COLUMN = "SELECT 1", "SELEC 1", "SELECT nope"
 class Operator:
     def __init__(self, **spec):
         self.toolbox = with_metadata(toolbox(**spec), uid="box")
+        self.source = database()
         self.versions, self.stored, self.generation = GoodVersions(), [], 0
 
     def apply(self, statement, uid="tool", **spec):
@@ -26,7 +28,7 @@ class Operator:
         return self.reconcile()
 
     def reconcile(self):
-        objects = as_objects([self.toolbox, database(), self.tool, toolset("desk", "film"), *self.stored])
+        objects = as_objects([self.toolbox, self.source, self.tool, toolset("desk", "film"), *self.stored])
         last_good = self.versions.for_rendering(objects, Environment())
         self.rendered = render_namespace(objects, Environment(last_good=last_good))
         (self.served,) = self.rendered.toolboxes
@@ -99,3 +101,17 @@ def test_without_the_setting_nothing_is_stored_or_kept():
     assert "lastGood" not in first
     operator.apply(BAD_SYNTAX)
     assert "Tool/film" not in bodies(operator.served)
+
+
+def test_a_last_good_version_gets_its_secret_header_from_the_secret():
+    operator, headers = Operator(keepLastGood=True), {"X-Api-Key": "canary"}
+    operator.source = custom("Source", "db", type="http", baseUrl="https://api.test")
+    request = {"type": "http", "method": "GET", "headers": headers}
+    operator.apply(None, path="films", **request)
+    assert operator.hear().ready
+    operator.versions = GoodVersions()
+
+    assert "canary" not in json.dumps(operator.apply(None, path="{{.open", **request))
+    reading = input_of(operator.served.package.catalog, operator.served.package.credentials)
+    [served] = (each for each in reading.documents if each.id == "Tool/film")
+    assert (served.body["path"], served.body["headers"]) == ("films", headers)

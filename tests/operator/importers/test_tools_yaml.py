@@ -127,6 +127,35 @@ def test_a_policy_follows_its_source_and_keeps_to_its_toolbox(tmp_path):
     }
 
 
+ALLOW_ONE = {
+    "kind": "accessPolicy",
+    "name": "yes",
+    "rules": [
+        {"effect": "allow", "subjects": [{"authenticated": False}], "targets": [{"tools": ["any_sql"]}]}
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [[deny(tools=["other_one"])], [ALLOW_ONE, {"kind": "settings", "access": "Policy"}]],
+    ids=["open", "closed"],
+)
+def test_the_manifests_admit_the_same_callers_and_writes_as_the_file(serve, tmp_path, rules):
+    any_sql = {
+        "kind": "tool",
+        "name": "any_sql",
+        "type": "sqlite-execute-sql",
+        "source": "db",
+        "description": "SQL.",
+    }
+    original = serve([MEMORY, any_sql, sqlite_tool("other_one"), *rules])
+    moved = Imported(original.config).preview(serve, tmp_path)
+    for server in original, moved:
+        assert list(server.tools()) == ["any_sql"]
+        assert server.rows("any_sql", sql="CREATE TABLE t AS SELECT 1 AS n; SELECT n FROM t") == [{"n": 1}]
+
+
 BY_CONDITION = deny() | {
     "rules": [{"effect": "deny", "targets": [{"tools": ["*"]}], "condition": 'target.source == "My_DB"'}]
 }
@@ -147,6 +176,7 @@ BY_CONDITION = deny() | {
         ([API, api_tool("t", "", "POST", requestBody='{"token": "canary-123"}')], [], "holds a credential"),
         ([PG | {"queryParams": {"sslrootcert": "ca.pem"}}], [], "in tls.ca"),
         ([MEMORY | {"name": "My_DB"}, BY_CONDITION], [], "My_DB gets another name"),
+        ([MEMORY, sqlite_tool("any_sql"), ALLOW_ONE], [], "access: Policy"),
         ([deny(tols=["a"])], [], "tols"),
         ([{"kind": "group", "name": "", "description": "All."}], [], "name the group"),
         ("# Nothing yet.", [], "define nothing"),

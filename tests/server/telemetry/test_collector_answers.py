@@ -106,7 +106,7 @@ def test_a_partial_success_is_logged_once_and_counted_and_not_retried(
         eventually(lambda count=count: dropped_spans() == before + count)
     telemetry.shutdown(timeout=60)
     assert len(receiver.spans) == 2
-    assert caplog.text.count("rejected 1 of the traces: too old for ***") == 1
+    assert caplog.text.count("rejected 1 of the traces: too old for [redacted]") == 1
 
 
 @pytest.mark.parametrize(

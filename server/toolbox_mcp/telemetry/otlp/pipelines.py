@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from toolbox_mcp.secrets import credentials_in, redacted
 from toolbox_mcp.telemetry.backlog import Backlog
 from toolbox_mcp.telemetry.config import Signal
 from toolbox_mcp.telemetry.instruments import DROPPED
@@ -110,10 +111,7 @@ class Pipeline:
             logger.warning("%s %s %s: %s", self._destination.url, what, self._signal, reason)
 
     def _quoted(self, reason: str) -> str:
-        for secret in filter(None, self._destination.headers.values()):
-            # A collector that was sent "Bearer abc" may quote only "abc".
-            reason = reason.replace(secret, "***").replace(secret.rpartition(" ")[2], "***")
-        return reason[:_LONGEST_REASON]
+        return redacted(reason, credentials_in({"headers": self._destination.headers}))[:_LONGEST_REASON]
 
     def _note_failure(self, error: Exception) -> None:
         if not self._retry_delay:
