@@ -15,12 +15,15 @@ from tests.support.server import BIN, run_command
 @pytest.fixture(scope="module")
 def served():
     number = [{"name": "n", "type": "integer", "description": "Any."}]
-    echo = {"type": "sqlite-sql", "source": "db", "description": "Echoes.", "statement": "SELECT ? AS n"}
+    twice_for_zero = (
+        "WITH given AS (SELECT ? AS n) SELECT n FROM given UNION ALL SELECT n FROM given WHERE n = 0"
+    )
+    echo = {"type": "sqlite-sql", "source": "db", "description": "Echoes.", "statement": twice_for_zero}
     with new_namespace() as namespace:
         namespace.apply(
             toolbox(),
             custom("Source", "db", type="sqlite", database=":memory:"),
-            custom("Tool", "echo", **echo, parameters=number),
+            custom("Tool", "echo", **echo, parameters=number, limits={"maxRows": 1}),
             toolset("travel", "echo", name="Travel_Desk", description="For trips."),
             toolset("broken", "echo", "absent"),
         )
@@ -58,6 +61,10 @@ def test_call_prints_exact_rows_or_fails_with_the_cause(served):
         failed = operator(served, "call", *arguments)
         assert (failed.returncode, failed.stdout) == (1, "")
         assert words in failed.stderr
+
+
+def test_call_has_a_status_of_its_own_for_a_cut_result(served):
+    assert operator(served, "call", "travel", "echo", '{"n": 0}').returncode == 3
 
 
 def test_connect_prints_a_config_whose_url_works(served):

@@ -34,7 +34,7 @@ class RequestPlan:
     headers: Mapping[str, str]
 
     def request(self, arguments: Mapping[str, Any]) -> Request:
-        _check_claims(self.tool, arguments)
+        _check_not_empty(self.tool, arguments)
         headers = {**self.headers, **_headers(self.tool.header_params, arguments)}
         try:
             url, body = self.url(arguments), self._body(arguments, headers.get("Content-Type"))
@@ -44,11 +44,6 @@ class RequestPlan:
 
     def url(self, arguments: Mapping[str, Any]) -> str:
         values = _values(self.tool.path_params, arguments)
-        for parameter in self.tool.path_params:
-            # An `if` or a `range` would print nothing for these, and so widen the request.
-            value = values[parameter.name]
-            if _is_needed(parameter) and (value == [] or (value == "" and self.tool.writes)):
-                raise ArgumentError(f'parameter "{parameter.name}" is part of the path, and cannot be empty')
         # With `default: ""`, the author of a read means the collection.
         allow_empty = not self.tool.writes and any(each.default == "" for each in self.tool.path_params)
         reference = join_url(self.parts(self.path, values), allow_empty=allow_empty)
@@ -114,14 +109,29 @@ def absence_advice(name: str | None) -> str:
 
 
 def _is_needed(parameter: Parameter) -> bool:
-    return parameter.required and parameter.default is None
+    """The author counts on a value."""
+    return parameter.required if parameter.default is None else not _is_blank(parameter.default)
 
 
-def _check_claims(tool: HttpToolConfig, arguments: Mapping[str, Any]) -> None:
-    """To many APIs an empty tenant means every tenant."""
+def _check_not_empty(tool: HttpToolConfig, arguments: Mapping[str, Any]) -> None:
+    """To many APIs an empty filter is no filter, and an empty tenant is every tenant."""
     for parameter in tool.all_params:
-        if parameter.auth_services and _is_blank(arguments.get(parameter.name)):
+        value = arguments.get(parameter.name)
+        if value is None or not _is_blank(value):
+            continue
+        if parameter.auth_services:
             raise ArgumentError(f'parameter "{parameter.name}" is filled from a claim, which is empty')
+        if _would_widen(tool, parameter, value):
+            raise ArgumentError(f'parameter "{parameter.name}" is in the path or query, and cannot be empty')
+
+
+def _would_widen(tool: HttpToolConfig, parameter: Parameter, blank: Any) -> bool:
+    if parameter not in tool.path_params + tool.query_params:
+        return False
+    if tool.method == "DELETE" and parameter.default is None:
+        return True
+    # A read may search for the empty string.
+    return _is_needed(parameter) and (tool.writes or parameter.secure or isinstance(blank, list))
 
 
 def _is_blank(value: Any) -> bool:
