@@ -49,6 +49,14 @@ class LogEntry(msgspec.Struct):
 WRITTEN: Backlog[LogEntry] = Backlog("logs")
 
 
+def _is_standard_error(stream: TextIO) -> bool:
+    """By its descriptor, since the command wraps `sys.stderr`."""
+    try:
+        return stream.fileno() == 2
+    except (AttributeError, OSError):
+        return False
+
+
 class _Output(logging.Handler):
     def __init__(self, stream: TextIO, layout: Callable[[LogEntry], str]) -> None:
         super().__init__()
@@ -57,9 +65,7 @@ class _Output(logging.Handler):
         self._writing = threading.RLock()
         self.gathers = False
         self.gathered: list[str] = []
-        self.stderr = (
-            LogStream(stream.fileno(), self._loss_notice) if stream and stream is sys.__stderr__ else None
-        )
+        self.stderr = LogStream(stream.fileno(), self._loss_notice) if _is_standard_error(stream) else None
         if self.stderr:
             atexit.register(self.stderr.drain, _PATIENCE)
             atexit.register(write_gathered)
@@ -175,7 +181,7 @@ def write_gathered() -> None:
 async def catches_up() -> bool:
     """Whether every record so far is written, or soon will be."""
     if _output and (stream := _output.stderr) and stream.is_behind:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = stream.moved_at + _PATIENCE  # Nobody waits for a log that has long been stuck.
         while stream.is_behind:
             if time.monotonic() > deadline:
                 return False
