@@ -52,6 +52,14 @@ def export_with(export: Callable[[LogEntry], None] | None) -> None:
     _export = export
 
 
+def _is_standard_error(stream: TextIO) -> bool:
+    """By its descriptor, since the command wraps `sys.stderr`."""
+    try:
+        return stream.fileno() == 2
+    except (AttributeError, OSError):
+        return False
+
+
 class _Output(logging.Handler):
     def __init__(self, stream: TextIO, layout: Callable[[LogEntry], str]) -> None:
         super().__init__()
@@ -60,9 +68,7 @@ class _Output(logging.Handler):
         self._writing = threading.RLock()
         self.gathers = False
         self.gathered: list[str] = []
-        self.stderr = (
-            LogStream(stream.fileno(), self._loss_notice) if stream and stream is sys.__stderr__ else None
-        )
+        self.stderr = LogStream(stream.fileno(), self._loss_notice) if _is_standard_error(stream) else None
         if self.stderr:
             atexit.register(self.stderr.drain, _PATIENCE)
             atexit.register(write_gathered)
