@@ -1,6 +1,7 @@
 """What a source type is and can do, answered from the server's one table."""
 
 import functools
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from toolbox_mcp.embeddings import OpenAIModelConfig as OpenAIModelConfig
 from toolbox_mcp.plugin import Parameter
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names
+from toolbox_mcp.sources.sql.dialect import Dialect as Dialect
 from toolbox_mcp.sources.sql.variants import is_restricted
 
 SQL_TYPES = native_names(lambda each: each.sql)
@@ -25,6 +27,12 @@ MANAGED_LOGIN_TYPES = native_names(lambda each: each.managed_logins)
 def built_in_types() -> list[str]:
     """Native and delegated."""
     return sorted({*SOURCE_TYPES, *NATIVE_SOURCES})
+
+
+def sql_dialect(source_type: str) -> Dialect:
+    """Of one of SQL_TYPES."""
+    dialect: Dialect = importlib.import_module(f"toolbox_mcp.sources.{source_type}.dialect").DIALECT
+    return dialect
 
 
 def is_native(source: Mapping[str, Any]) -> bool:

@@ -57,9 +57,8 @@ _TYPES = {
 
 @dataclass(frozen=True, slots=True)
 class SqlSpelling:
-    placeholder: str
-    """With `{}` for its number. One without a number binds a value for each use."""
-    quote: str
+    """What scaffolded SQL needs beyond the engine's `Dialect`."""
+
     as_text: str
     as_bytes: str
     """Sorts any value, and tells apart those that a collation holds equal."""
@@ -70,23 +69,15 @@ class SqlSpelling:
     assertion: str = "CAST(CASE WHEN {holds} THEN 'true' ELSE '{message}' END AS boolean)"
     """True, or an error that quotes the message. A SELECT has no plainer way to raise one."""
 
-    def quoted(self, *names: str) -> str:
-        mark = self.quote
-        return ".".join(mark + name.replace(mark, mark * 2) + mark for name in names if name)
 
-
-DIALECTS = {
+SPELLINGS = {
     "postgres": SqlSpelling(
-        "${}",
-        '"',
         "CAST({} AS text)",
         'CAST({} AS text) COLLATE "C"',
         _TYPES,
         {BASE64: "decode({value}, 'base64')"},
     ),
     "mysql": SqlSpelling(
-        "?",
-        "`",
         "CAST({} AS CHAR)",
         # A sort looks only at the start of a long value.
         "SHA2(CAST({} AS BINARY), 256)",
@@ -96,8 +87,6 @@ DIALECTS = {
         "LENGTH('{message}') * IF({holds}, 0, 1) + ~0 > 0",
     ),
     "sqlite": SqlSpelling(
-        "?{}",
-        '"',
         "CAST({} AS TEXT)",
         "quote({})",
         # SQLite's own rules of affinity, and then what the usual names are used for.
@@ -107,8 +96,6 @@ DIALECTS = {
         "json_extract('true', iif({holds}, '$', '{message}'))",
     ),
     "duckdb": SqlSpelling(
-        "${}",
-        '"',
         "CAST({} AS VARCHAR)",
         "encode(CAST({} AS VARCHAR))",
         _TYPES,
@@ -118,7 +105,7 @@ DIALECTS = {
 }
 
 
-def value_type(column: TableColumn, dialect: SqlSpelling) -> ValueType:
+def value_type(column: TableColumn, spelling: SqlSpelling) -> ValueType:
     name = (column.base or column.type).lower()
     if column.labels and not name.endswith("]"):
         return ValueType("string", column.labels[0], exact=True)
@@ -127,7 +114,7 @@ def value_type(column: TableColumn, dialect: SqlSpelling) -> ValueType:
             return replace(INTEGER, resumable=False)
         return NUMBER if decimal[1] and int(decimal[1]) <= _EXACT_DIGITS else DIGITS
     name = re.sub(r"\([\d, ]*\)", "", name)
-    return next((each for pattern, each in dialect.types.items() if re.fullmatch(pattern, name)), OTHER)
+    return next((each for pattern, each in spelling.types.items() if re.fullmatch(pattern, name)), OTHER)
 
 
 _SECRET_CODE = re.compile(r"\b(pin|cvv2?|cvc|[th]?otp|ssn|passcode)\b(?! code)")

@@ -11,7 +11,6 @@ from toolbox_mcp.facade.schema import SchemaError, Table
 from toolbox_operator.api.kinds import TOOL, TOOLSET
 from toolbox_operator.api.names import API_VERSION
 from toolbox_operator.api.objects import Metadata
-from toolbox_operator.importers.scaffold.columns import DIALECTS
 from toolbox_operator.importers.scaffold.tools import TableTools, identifier
 from toolbox_operator.importers.writing import slug, unused
 
@@ -62,7 +61,7 @@ def scaffold(
         taken.add(stem := unused(_stem(table)[: _LONGEST_NAME - len(prefix)], taken, "_"))
         if table not in chosen:
             continue
-        tools = TableTools(table, _label(table), DIALECTS[engine])
+        tools = TableTools(table, _label(table), engine)
         if tools.secrets:
             where = _listed([_label(table)])
             result.notes.append(f"left out of {where}, as likely secrets: {_listed(tools.secrets)}")

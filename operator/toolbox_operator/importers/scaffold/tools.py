@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolbox_mcp.facade.schema import Table, TableColumn
+from toolbox_mcp.facade.sources import Dialect, sql_dialect
 from toolbox_operator.importers.scaffold.columns import (
     HEX,
     OTHER,
-    SqlSpelling,
+    SPELLINGS,
     ValueType,
     looks_secret,
     value_type,
@@ -41,9 +42,9 @@ class _Field:
 class _Bindings:
     """A statement's parameters, which must be asked for in the order of its text."""
 
-    def __init__(self, dialect: SqlSpelling, reserved: Sequence[str]) -> None:
+    def __init__(self, dialect: Dialect, reserved: Sequence[str]) -> None:
         self.parameters: list[dict[str, Any]] = []
-        self._placeholder = dialect.placeholder
+        self._placeholder = dialect.numbered_placeholder
         self._taken = set(reserved)
 
     def free_name(self, wanted: str) -> str:
@@ -65,20 +66,21 @@ class _Bindings:
 class TableTools:
     """Their bodies lack only a name, a type and a source."""
 
-    def __init__(self, table: Table, label: str, dialect: SqlSpelling) -> None:
-        self._table, self._label, self._dialect = table, label, dialect
+    def __init__(self, table: Table, label: str, engine: str) -> None:
+        self._table, self._label = table, label
+        self._dialect, self._spelling = sql_dialect(engine), SPELLINGS[engine]
         self.secrets: list[str] = []
         self._fields: dict[str, _Field] = {}
         # A column whose own name will do never loses it to another.
         taken = {each.name for each in table.columns}
         for position, column in enumerate(table.columns, 1):
-            type = value_type(column, dialect)
+            type = value_type(column, self._spelling)
             if looks_secret(column, type):
                 self.secrets.append(column.name)
                 continue
             if (name := identifier(column.name, f"column_{position}")) != column.name:
                 taken.add(name := unused(name, taken, "_"))
-            self._fields[column.name] = _Field(column, type, dialect.quoted(column.name), name)
+            self._fields[column.name] = _Field(column, type, self._dialect.quote(column.name), name)
         referring = {name for key in table.foreign_keys for name in key.columns}
         self._searchable = {*table.indexed, *referring, *table.primary_key}
 
@@ -159,7 +161,7 @@ class TableTools:
             return [each.sql for each in key]
         fields = [*self._shown(self._table.primary_key), *self._fields.values()]
         natural = [each.sql for each in fields if each.type != OTHER]
-        ties = [self._dialect.as_bytes.format(each.sql) for each in fields if not each.type.exact]
+        ties = [self._spelling.as_bytes.format(each.sql) for each in fields if not each.type.exact]
         return list(dict.fromkeys([*natural, *ties]))
 
     def _cursor(self, field: _Field, bindings: _Bindings) -> dict[str, Any]:
@@ -181,21 +183,21 @@ class TableTools:
         holds = " AND ".join(
             f"({bindings.bind(cursor[0])} IS NULL) = ({bindings.bind(place)} IS NULL)" for place in cursor[1:]
         )
-        return self._dialect.assertion.format(holds=holds, message="set every after_ value or none")
+        return self._spelling.assertion.format(holds=holds, message="set every after_ value or none")
 
     def _equals(self, field: _Field, placeholder: str) -> str:
         column = field.column
         if field.type == OTHER:
-            return f"{self._dialect.as_text.format(field.sql)} = {placeholder}"
+            return f"{self._spelling.as_text.format(field.sql)} = {placeholder}"
         # PostgreSQL has no equality for a domain over an enum.
         left = f"CAST({field.sql} AS {column.base})" if column.labels and column.base else field.sql
         return f"{left} = {self._value(field, placeholder)}"
 
     def _value(self, field: _Field, placeholder: str) -> str:
         # In double precision, 0.1 is not what a FLOAT column holds for it.
-        if field.column.type.lower() == "float" and self._dialect.placeholder != "?{}":
+        if field.column.type.lower() == "float" and self._dialect.name != "sqlite":
             return f"CAST({placeholder} AS FLOAT)"
-        form = self._dialect.arguments.get(field.type, "{value}")
+        form = self._spelling.arguments.get(field.type, "{value}")
         return form.format(value=placeholder, type=field.column.type)
 
     def _parameter(self, field: _Field) -> dict[str, Any]:
@@ -226,7 +228,7 @@ class TableTools:
             else each.sql
             for name, each in self._fields.items()
         ]
-        table = self._dialect.quoted(self._table.schema, self._table.name)
+        table = self._dialect.quote(self._table.schema, self._table.name)
         statement = "\n".join([f"SELECT {', '.join(shown)}", f"FROM {table}", *clauses])
         return {
             "description": f"{summary} {_sentence(self._table.comment)}".rstrip(),

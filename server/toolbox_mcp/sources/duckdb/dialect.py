@@ -27,6 +27,7 @@ DIALECT = Dialect(
         "CALL": Kind.CALL,
     },
     placeholder="$1",
+    numbered_placeholder="${}",
     escapes=("single-quotes", "double-quotes"),
     default_schema="main",
     lists=ListSupport("column = ANY($1), or column <> ALL($1)", typed=True),

@@ -57,9 +57,9 @@ def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) ->
     )
 
 
-def names_in(sql: str) -> frozenset[str]:
+def names_in(sql: str) -> set[str]:
     """Whatever may be a name, in strings and comments too."""
-    return frozenset((*_NAME.findall(sql), *(name.replace("``", "`") for name in _QUOTED_NAME.findall(sql))))
+    return {*_NAME.findall(sql), *(name.replace("``", "`") for name in _QUOTED_NAME.findall(sql))}
 
 
 def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
@@ -157,7 +157,7 @@ def _with_writes(analysis: Analysis, sql: str, tokens: Tokens, spans: Sequence[r
     return replace(
         analysis,
         functions=tuple({*functions, *_CALLED.findall(sql)}),
-        mentions=Mentions(relations=names_in(sql), targets=frozenset(targets)),
+        mentions=Mentions(relations=tuple(names_in(sql)), targets=tuple(targets)),
         uncountable=irreversible or uncountable,
         irreversible=irreversible,
         row_counts=tuple(row_counts),

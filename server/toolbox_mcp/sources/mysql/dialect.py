@@ -31,6 +31,7 @@ DIALECT = Dialect(
         **dict.fromkeys(("CALL", "DO"), Kind.CALL),
     },
     placeholder="?",
+    numbered_placeholder="?",
     escapes=("backticks",),
     literal=_literal,
     default_schema="",

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 from zlib import crc32
@@ -167,7 +167,7 @@ async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) ->
     if counted and (function := await _stored_function(wire, plan)):
         return f"it calls the stored function {function}(), which may write"
     seen: set[str] = set()
-    names: Set[str] = {*statement.mentions.targets, *statement.functions} or names_in(plan.sql)
+    names = {*statement.mentions.targets, *statement.functions} or names_in(plan.sql)
     while names - seen:
         seen |= names
         if tables := await _named(wire, _TABLES, names):
@@ -183,7 +183,7 @@ async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) ->
 async def _stored_function(wire: MysqlWire, plan: ExecutionPlan) -> str | None:
     """One that the statement calls, by itself or through views."""
     called, seen = set(plan.analysis.functions), set[str]()
-    names: Set[str] = plan.analysis.mentions.relations or names_in(plan.sql)
+    names = set(plan.analysis.mentions.relations) or names_in(plan.sql)
     while names - seen:
         seen |= names
         names = {name for _, text in await _named(wire, _VIEWS, names) for name in names_in(text or "")}

@@ -139,17 +139,11 @@ def _judge(dialect: Dialect, sql: str, tree: str) -> Analysis:
         kind=kinds[0],
         placeholders=placeholders,
         functions=_names(_CALLED, tree) if command in ("", "Call") else (),
-        mentions=Mentions(
-            frozenset(routines),
-            frozenset(_names(_RELATIONS, tree)),
-            frozenset(_names(_TARGETS, tree) if changes else ()),
-        ),
+        mentions=Mentions(routines, _names(_RELATIONS, tree), _names(_TARGETS, tree) if changes else ()),
         writes=escape or _write(changes, tree, suspects),
         changes_session=escape is not None,
         autocommits=command == "Do" and _may_commit(sql),
-        # COMMIT PREPARED is complete in itself. A lock would end with the call.
-        controls_transaction=command == "Lock"
-        or (command == "Transaction" and "prepared" not in sql.lower().split()),
+        controls_transaction=_controls_transaction(command, sql),
     )
     if not analysis.writes:
         return analysis
@@ -192,6 +186,11 @@ def _write(changes: Sequence[str], tree: str, functions: Sequence[str]) -> str |
     if changes:
         return f"it contains {changes[0].upper()}"
     return _calls(functions) or ("it locks rows" if '"lockingClause":' in tree else None)
+
+
+def _controls_transaction(command: str, sql: str) -> bool:
+    """BEGIN and its like, and LOCK, which would end with the call. COMMIT PREPARED is complete in itself."""
+    return command == "Lock" or (command == "Transaction" and "prepared" not in sql.lower().split())
 
 
 def _may_commit(code: str) -> bool:

@@ -32,6 +32,7 @@ DIALECT = Dialect(
         **dict.fromkeys(("Call", "Do"), Kind.CALL),
     },
     placeholder="$1",
+    numbered_placeholder="${}",
     escapes=("double-quotes", "single-quotes"),
     literal=_literal,
     folds_case=True,

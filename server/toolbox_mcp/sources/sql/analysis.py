@@ -1,6 +1,6 @@
 """What can be told of SQL without a database. It is read once, and every later rule asks the result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -46,10 +46,10 @@ class Tables(NamedTuple):
 class Mentions(NamedTuple):
     """Names for a guard to look up in the database. Unlike `Tables`, they err towards holding too many."""
 
-    routines: frozenset[str] = frozenset()
+    routines: Collection[str] = ()
     """Whatever may be a function or an operator."""
-    relations: frozenset[str] = frozenset()
-    targets: frozenset[str] = frozenset()
+    relations: Collection[str] = ()
+    targets: Collection[str] = ()
     """Whatever may be a table whose rows it changes."""
 
 

@@ -26,6 +26,8 @@ class Dialect:
     """By a statement's first word, or by the parser's name for it."""
     placeholder: str
     """How a bound value is written, for messages: `$1` or `?`."""
+    numbered_placeholder: str
+    """With `{}` for the number. Where there is none, each use binds a value of its own."""
     escapes: Collection[str]
     """The values of a parameter's `escape` that make a string harmless."""
     literal: Callable[[str], str] = quoted

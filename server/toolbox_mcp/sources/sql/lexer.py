@@ -50,10 +50,8 @@ class Tokens(NamedTuple):
 
     def pieces(self, span: range) -> list[str]:
         """Each of these tokens, and then the gap after it."""
-        pairs = zip(
-            self.texts[span.start : span.stop], self.gaps[span.start + 1 : span.stop + 1], strict=True
-        )
-        return list(chain.from_iterable(pairs))
+        texts, gaps = self.texts[span.start : span.stop], self.gaps[span.start + 1 : span.stop + 1]
+        return list(chain.from_iterable(zip(texts, gaps, strict=True)))
 
     def statements(self) -> list[range]:
         """What lies between semicolons, which may be nothing."""
@@ -79,10 +77,8 @@ def tokenize(sql: str, syntax: Syntax) -> Tokens:
     count = texts.index("")  # The end of the SQL.
     texts, gaps = texts[:count], gaps[: count + 1]
     words = list(map(str.upper, texts))
-    marks = (
-        set(filter(patterns.placeholder.fullmatch, set(words))) if patterns.placeholder.search(sql) else ()
-    )
-    return Tokens(texts, words, gaps, dict(_numbered(words, marks)), unclosed)
+    placeholders = dict(_numbered(words, patterns.placeholder)) if patterns.placeholder.search(sql) else {}
+    return Tokens(texts, words, gaps, placeholders, unclosed)
 
 
 def places_of(words: Sequence[str], wanted: Collection[str]) -> list[int]:
@@ -164,10 +160,10 @@ def _end_of(opener: str, sql: str, start: int) -> int | None:
     return None
 
 
-def _numbered(words: Sequence[str], marks: Collection[str]) -> Iterator[tuple[int, int | None]]:
+def _numbered(words: Sequence[str], placeholder: re.Pattern[str]) -> Iterator[tuple[int, int | None]]:
     """A bare ? takes the number after the highest so far in its statement."""
     highest = 0
-    for at in places_of(words, {";", *marks}) if marks else ():
+    for at in places_of(words, {";", *filter(placeholder.fullmatch, set(words))}):
         if words[at] == ";":
             highest = 0
         elif _POSITIONAL.fullmatch(words[at]):

@@ -121,7 +121,7 @@ class _Scan:
         elif words[at + 1] == ":":  # DuckDB's alias before the name.
             self._wanted = found
             return at + 1
-        elif found is self._writes or not (self._defined.get(name) or words[at] == "DUAL"):
+        elif found is self._writes or len(parts) > 1 or not (self._defined.get(name) or words[at] == "DUAL"):
             found.add(TableName(".".join(parts[:-1]), parts[-1]))
         return at
 

@@ -22,6 +22,7 @@ DIALECT = Dialect(
         **dict.fromkeys(("INSERT", "REPLACE", "UPDATE", "DELETE"), Kind.ROW_WRITE),
     },
     placeholder="?",
+    numbered_placeholder="?{}",
     escapes=("single-quotes", "double-quotes", "backticks"),
     default_schema="main",
     lists=ListSupport(

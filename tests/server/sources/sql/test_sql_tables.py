@@ -37,6 +37,7 @@ EVERYWHERE = [
 ]
 PARTICULAR = [
     ("postgres", "WITH gone AS (DELETE FROM A RETURNING *) SELECT * FROM gone", "", "a"),
+    ("mysql", "WITH `s.a` AS (SELECT 1) SELECT * FROM `s`.`a`, s.2024_b", "s.2024_b s.a", ""),
     ("postgres", "COPY a TO '/x'", "a", ""),
     ("mysql", r"SELECT 'it\'s FROM x' /*!50000 FROM `a` */ # FROM y", "a", ""),
     ("mysql", "SELECT 1 FROM a USE INDEX FOR ORDER BY (i), b STRAIGHT_JOIN c", "a b c", ""),
