@@ -36,7 +36,7 @@ from toolbox_mcp.protocol.sessions import McpSession, declares
 from toolbox_mcp.protocol.versions import APPS_EXTENSION, TOOLBOX_EXTENSION, WEB_UI_EXTENSION, Version
 from toolbox_mcp.runtime import Runtime, Snapshot
 from toolbox_mcp.telemetry import RequestSpan
-from toolbox_mcp.telemetry.activities import TransportName
+from toolbox_mcp.telemetry.spans import TransportName
 
 MAX_CONCURRENT_REQUESTS = 256
 """On one stdio or SSE connection. Over streamable HTTP, each request has a connection of its own."""

@@ -18,8 +18,7 @@ from toolbox_mcp import telemetry
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.protocol.context import ProtocolOptions
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
-from toolbox_mcp.serving.garbage import collect_sparingly
-from toolbox_mcp.serving.memory import ASSUMED_LIMIT, container_limit, watch_workers
+from toolbox_mcp.serving.memory import ASSUMED_LIMIT, collect_sparingly, container_limit, watch_workers
 from toolbox_mcp.serving.reloading import Origin, read_whole, reload
 from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS, Watch
 

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import weakref
 
-from toolbox_mcp.serving import garbage
+from toolbox_mcp.serving import memory
 
 
 class Knot:
@@ -13,9 +13,9 @@ class Knot:
 
 
 async def test_an_old_cycle_outlives_much_allocation_and_is_then_collected(monkeypatch):
-    monkeypatch.setattr(garbage, "FULL_COLLECTION_SECONDS", 0)
+    monkeypatch.setattr(memory, "FULL_COLLECTION_SECONDS", 0)
     usual = gc.get_threshold()
-    collecting = asyncio.create_task(garbage.collect_sparingly())
+    collecting = asyncio.create_task(memory.collect_sparingly())
     await asyncio.sleep(0)
     knot = Knot()
     gc.collect()

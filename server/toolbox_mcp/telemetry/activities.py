@@ -1,3 +1,0 @@
-from toolbox_mcp.telemetry.spans import TransportName
-
-__all__ = ["TransportName"]
