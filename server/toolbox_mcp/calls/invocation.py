@@ -116,12 +116,12 @@ class Invocation(Struct):
             outcomes.add_notice(error, stored)
         if self.source and isinstance(error, ToolError) and error.suggests_drift:
             self.snapshot.sources[self.source].suspect(self._target.name)
-        config, footprint = self.snapshot.catalog.settings.audit, self._details.footprint
+        config, info = self.snapshot.catalog.settings.audit, self._details.statement_info
         details = {
             "source": self.source,
-            "reads": footprint and footprint.reads,
-            "writes": footprint and footprint.writes,
-            "tables_incomplete": True if footprint and footprint.partial else None,
+            "reads": info and info.reads,
+            "writes": info and info.writes,
+            "tables_incomplete": True if info and info.partial else None,
             "decision": decision,
             "rule": rule,
             "outcome": outcome,

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp.plugin import Rows, ToolError
-from toolbox_mcp.plugin.footprint import Column, JsonType
+from toolbox_mcp.plugin.call import Column, JsonType
 from toolbox_mcp.sources.sql.row_format import distinct_names
 
 _NOT_FINITE = "NaN|-?Infinity"

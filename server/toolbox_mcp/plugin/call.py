@@ -1,13 +1,12 @@
 """What a running tool is given: its arguments, claims, limits and client."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import Field
 
 from toolbox_mcp.plugin.errors import ToolError
-from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import ByteSize, Duration, Model
 from toolbox_mcp.plugin.writes import Write
 
@@ -86,13 +85,48 @@ class Embedder(Protocol):
         """A vector for each text, in order. Raises SourceError."""
 
 
+JsonType = Literal["integer", "number", "string", "boolean", "array", "object", "any"]
+"""Each may also be null, and a number may be the text NaN or Infinity."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    """In the database's words."""
+    json: JsonType = "any"
+
+
+@dataclass(frozen=True, slots=True)
+class StatementInfo:
+    """What a tool's SQL names and returns, for its status and the audit log.
+
+    A tool's `verify` may return this. It is no part of the public interface.
+    """
+
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+    """Empty if it returns none, or they cannot be known without running it."""
+    partial: bool = False
+    """The SQL could not be read, or runs code, so it may touch other tables."""
+    reads_files: bool = False
+    """No fingerprint covers those, so the tool is checked in every round."""
+    placeholders: tuple[Column, ...] = ()
+    """Where the database gives them types."""
+
+    @classmethod
+    def of(cls, reads: Iterable[object], writes: Iterable[object], partial: bool = False) -> Self:
+        """From tables that print as their names."""
+        return cls(tuple(sorted(set(map(str, reads)))), tuple(sorted(set(map(str, writes)))), partial=partial)
+
+
 @dataclass(slots=True)
 class AuditDetails:
     """What a SQL tool adds to its call's audit record. This is no part of the public interface."""
 
     caller: str = ""
     audited: bool = False
-    footprint: Footprint | None = None
+    statement_info: StatementInfo | None = None
     statement: str | None = None
     """SQL that the caller wrote, or chose a part of."""
 

@@ -26,6 +26,10 @@ class ArgumentError(ToolError):
     """The caller's arguments are at fault."""
 
 
+class Inconclusive(ToolError):
+    """A check met a lock or a full pool. That says nothing of the tool, so it is tried again."""
+
+
 class SourceError(ToolError):
     """The backend cannot be used.
 

@@ -7,9 +7,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from toolbox_mcp.plugin.call import Call, LimitsConfig
+from toolbox_mcp.plugin.call import Call, LimitsConfig, StatementInfo
 from toolbox_mcp.plugin.errors import ConfigError
-from toolbox_mcp.plugin.footprint import Footprint
 from toolbox_mcp.plugin.model import Model, Text
 from toolbox_mcp.plugin.parameters import Parameter
 from toolbox_mcp.plugin.results import Result, ResultFormat
@@ -79,7 +78,7 @@ class Tool:
     """Used when the definition gives none."""
     annotations: Annotations | None = None
     """Used when the definition gives none. By default they follow from `read_only`."""
-    verify: Callable[[Any], Awaitable["Tool | Footprint | None"]] | None = None
+    verify: Callable[[Any], Awaitable["Tool | StatementInfo | None"]] | None = None
     """Checks the tool against a source that is up, without running it. Raises ToolError if it would fail.
     It may return a tool to serve in this one's place."""
     provisional: bool = False

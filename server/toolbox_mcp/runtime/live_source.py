@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from toolbox_mcp import reasons, telemetry
 from toolbox_mcp.catalog.model import SourceEntry
 from toolbox_mcp.plugin import Source, SourceContext, SourceError, Tool, ToolError
-from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
+from toolbox_mcp.plugin.call import StatementInfo
+from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.secrets import credentials_in, redacted
 
@@ -40,7 +41,7 @@ class Verification:
     tool: Tool
     final: Tool | None = None
     fault: str = ""
-    footprint: Footprint | None = None
+    statement_info: StatementInfo | None = None
     """As of the last check that the tool passed."""
     conclusive: bool = True
     """False when the fault is only that a lock or a full pool kept the check from an answer."""
@@ -61,7 +62,9 @@ async def verify_tool(tool: Tool, source: Source, secrets: Sequence[str] = ()) -
     except TimeoutError:
         fault = f"checking it took over {CHECK_TIMEOUT:g} s; is a table locked?"
         return Verification(tool, fault=fault, conclusive=False)
-    return Verification(tool, footprint=found) if isinstance(found, Footprint) else Verification(tool, found)
+    if isinstance(found, StatementInfo):
+        return Verification(tool, statement_info=found)
+    return Verification(tool, found)
 
 
 class LiveSource:
@@ -217,7 +220,7 @@ class LiveSource:
             unwatched = source.fingerprint is None or source.reads_files
         for name, each in self.verifications.items():
             if before != self.fingerprint or (
-                unwatched if each.fault else each.footprint and each.footprint.reads_files
+                unwatched if each.fault else each.statement_info and each.statement_info.reads_files
             ):
                 self._stale[name] = None
 

@@ -64,11 +64,12 @@ class Snapshot:
 
 
 def row_types_of(entry: ToolEntry, verification: Verification, catalog: Catalog) -> RowTypes | None:
-    if not (entry.config.structured_content and verification.footprint and verification.footprint.columns):
+    info = verification.statement_info
+    if not (entry.config.structured_content and info and info.columns):
         return None
     rules = catalog.settings.screening
     screened = any("results" in rule.apply_to and entry.target.is_among(rule.targets) for rule in rules)
-    return RowTypes(verification.footprint.columns, screened)
+    return RowTypes(info.columns, screened)
 
 
 def with_final_tools(catalog: Catalog, verifications: Mapping[str, Verification]) -> Catalog:

@@ -103,8 +103,8 @@ def _add_source_health(status: DefinitionStatus, live: LiveSource) -> None:
 
 
 def _add_tool_health(status: DefinitionStatus, name: str, live: LiveSource) -> None:
-    if (verification := live.verifications.get(name)) and verification.footprint:
-        found = verification.footprint
+    if (verification := live.verifications.get(name)) and verification.statement_info:
+        found = verification.statement_info
         columns = [ColumnStatus(each.name, each.type) for each in found.columns]
         status.touches = StatementStatus(found.reads, found.writes, columns)
     if live.failure:

@@ -97,7 +97,7 @@ def _details(entry: ToolEntry, snapshot: Snapshot, for_author: bool) -> dict[str
         }
         for test in entry.config.tests
     ]
-    return {"name": entry.name, "footprint": verification and verification.footprint, "tests": tests}
+    return {"name": entry.name, "statementInfo": verification and verification.statement_info, "tests": tests}
 
 
 def _reports(snapshot: Snapshot, changes: int, for_author: bool) -> _Reports:

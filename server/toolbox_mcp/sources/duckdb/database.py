@@ -25,7 +25,7 @@ from toolbox_mcp.plugin import (
     ToolType,
     Write,
 )
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.dialect import DIALECT
@@ -125,7 +125,7 @@ class DuckdbDatabase(EmbeddedDatabase):
             raise SourceError(_MISSING)
         return await super()._request(request, limits, write)
 
-    async def verify(self, plan: ExecutionPlan) -> Footprint:
+    async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         found = await super().verify(plan)
         return replace(found, reads_files=any(map(_FILE.search, found.reads)))
 

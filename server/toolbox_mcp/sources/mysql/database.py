@@ -12,7 +12,8 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, ToolError
-from toolbox_mcp.plugin.footprint import Footprint, Inconclusive
+from toolbox_mcp.plugin.call import StatementInfo
+from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
@@ -108,7 +109,7 @@ class MysqlDatabase(Database):
             return plan.with_mode(Mode.TRANSACTION)  # A read-only session would change the answer.
         return plan
 
-    async def verify(self, plan: ExecutionPlan) -> Footprint:
+    async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         named = self._watch.note(plan.analysis.tables)
         if not (plan.read_only or plan.limits):
             plan = plan.with_mode(Mode.AUTOCOMMIT)  # A function in it may write, so it gets no guard.
@@ -123,7 +124,7 @@ class MysqlDatabase(Database):
             if error.code in _INCONCLUSIVE:
                 raise Inconclusive("it could not be checked in time; is a table locked?") from None
             raise
-        return self._watch.footprint(named, prepared)
+        return self._watch.describe(named, prepared)
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()

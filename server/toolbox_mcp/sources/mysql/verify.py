@@ -9,7 +9,7 @@ from zlib import crc32
 
 from asyncmy.constants import FIELD_TYPE as TYPE
 
-from toolbox_mcp.plugin.footprint import Column, Footprint, JsonType
+from toolbox_mcp.plugin.call import Column, JsonType, StatementInfo
 from toolbox_mcp.sources.mysql.analysis import names_in
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import show_grants
@@ -107,7 +107,7 @@ class SchemaWatch:
             self.grants = await show_grants(wire)
         self._sums, self._read_at, self._grants_are_next = sums, time.monotonic(), not grants_now
 
-    def footprint(self, named: Footprint, prepared: Prepared | None) -> Footprint:
+    def describe(self, named: StatementInfo, prepared: Prepared | None) -> StatementInfo:
         """Raises QueryError for a right that the server checks only when the statement runs."""
         guarded = [name for name in named.reads if name.lower().startswith("information_schema.innodb_")]
         if guarded and self._sums and not self.grants.has_global("PROCESS"):
@@ -123,12 +123,12 @@ class SchemaWatch:
         )
         return replace(named, columns=tuple(columns))
 
-    def note(self, tables: Tables) -> Footprint:
+    def note(self, tables: Tables) -> StatementInfo:
         """The statement's tables, whose databases are watched from now on."""
         tables = tables.qualified(lambda _: self._database)
         schemas = {each.schema for each in tables.reads | tables.writes if each.schema}
         self._schemas |= {name for name in schemas if name.lower() not in _SYSTEM_SCHEMAS}
-        return Footprint.of(*tables)
+        return StatementInfo.of(*tables)
 
     def _query(self) -> str:
         if all(re.fullmatch(r"[\w$-]+", name, re.ASCII) for name in self._schemas):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.postgres.config import PostgresConfig, read_options
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error
@@ -152,12 +152,12 @@ class PostgresDatabase(Database):
             for value, delimiter in zip(values, chain(delimiters, repeat(None)), strict=False)
         ]
 
-    async def verify(self, plan: ExecutionPlan) -> Footprint:
+    async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         async with self._borrow() as connection:
-            footprint = await self._verifier.verify(connection, plan)
+            info = await self._verifier.verify(connection, plan)
             if plan.limits:
                 await self._tighten(connection, plan)
-            return footprint
+            return info
 
     def without_guesses(self, message: str) -> str:
         return re.sub(r"\nHINT: Perhaps you meant to reference the column .*", "", message)

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive, JsonType
+from toolbox_mcp.plugin.call import Column, JsonType, StatementInfo
+from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
@@ -141,7 +142,7 @@ class Verifier:
         self._answers: dict[tuple[bytes | str | None, ...], list[Fields]] = {}
         self._bodies: dict[str, tuple[Mapping[str, str] | None, Sequence[str]]] = {}
 
-    async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> Footprint:
+    async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> StatementInfo:
         batch = messages.parse(connection.encode(plan.sql)) + messages.DESCRIBE_STATEMENT
         described = await self._dry_run(connection, batch, 0, b"")
         if described.error:
@@ -259,11 +260,11 @@ class Verifier:
         }
         return [found.get(each, ("unknown", 0, False)) for each in wanted]
 
-    async def _tables(self, connection: PostgresConnection, tables: Tables) -> Footprint:
+    async def _tables(self, connection: PostgresConnection, tables: Tables) -> StatementInfo:
         bare = sorted({table for schema, table in tables.reads | tables.writes if not schema})
         rows = await self._ask(connection, _SCHEMAS, bare) if bare else ()
         schemas = {as_str(table): as_str(schema) for table, schema in rows}
-        return Footprint.of(*tables.qualified(lambda name: schemas.get(name, "")))
+        return StatementInfo.of(*tables.qualified(lambda name: schemas.get(name, "")))
 
     async def _ask(self, connection: PostgresConnection, sql: str, *lists: Sequence[object]) -> list[Fields]:
         values: Fields = [as_array(each) for each in lists]

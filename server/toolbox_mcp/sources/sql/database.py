@@ -11,8 +11,7 @@ from urllib.parse import quote
 
 from toolbox_mcp import __version__, telemetry
 from toolbox_mcp.plugin import Call, Limits, Rows
-from toolbox_mcp.plugin.call import SilentClient
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.call import SilentClient, StatementInfo
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
@@ -50,7 +49,7 @@ class Database(WatchedSource):
         """
 
     @abstractmethod
-    async def verify(self, plan: ExecutionPlan) -> Footprint:
+    async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         """Raise ToolError if the database would refuse the plan, or Inconclusive. Nothing is run."""
 
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:

@@ -22,7 +22,8 @@ from typing import Any
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
-from toolbox_mcp.plugin.footprint import Column, Footprint, Inconclusive
+from toolbox_mcp.plugin.call import Column, StatementInfo
+from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
@@ -236,7 +237,7 @@ class EmbeddedDatabase(Database):
         request = Request("execute", plan.sql, steps, plan.limits, bound, plan.read_only, plan.caller_written)
         return await self._request(request, call.limits, call.write)
 
-    async def verify(self, plan: ExecutionPlan) -> Footprint:
+    async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         request = Request("verify", plan.sql, plan.analysis.steps, plan.limits)
         try:
             columns: Sequence[Any] = (await self._request(request, Limits(), Write())).columns
@@ -244,7 +245,7 @@ class EmbeddedDatabase(Database):
             if error.code.startswith(self._engine.busy):
                 raise Inconclusive(f"it could not be checked: {error}") from None
             raise
-        return replace(Footprint.of(*plan.analysis.tables), columns=tuple(map(Column._make, columns)))
+        return replace(StatementInfo.of(*plan.analysis.tables), columns=tuple(map(Column._make, columns)))
 
     async def close(self) -> None:
         self._closed = True

@@ -9,7 +9,7 @@ from contextvars import Context, ContextVar
 from typing import Generic, Protocol, TypeVar
 
 from toolbox_mcp.plugin import ToolError
-from toolbox_mcp.plugin.footprint import Inconclusive
+from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.sources.sql.config import PoolConfig
 
 # A firewall or a failover can leave a connection silent, and a call that was sent on it cannot be repeated.

@@ -10,7 +10,7 @@ import yaml
 from pydantic import Field
 
 from toolbox_mcp.plugin import BuildContext, Call, Model, Parameter, Rows, Tool, ToolConfig, ToolType
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql.database import Database, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.plan import own_read
@@ -46,18 +46,18 @@ def report_tool_types(dialect: Dialect, folder: Path) -> dict[str, ToolType[Any]
 def _build(dialect: Dialect, path: Path, _config: ToolConfig, _context: BuildContext) -> Tool:
     report = read_report(path)
     plan = own_read(report.statement, dialect.analyze(report.statement))
-    footprint: Footprint | None = None
+    info: StatementInfo | None = None
 
     async def run(database: Database, call: Call) -> Rows:
-        call.audit.footprint = footprint
+        call.audit.statement_info = info
         rows = await run_query(database, plan, report.values(call), call)
         if report.shape == "array":
             rows.items = [b"[%b]" % b",".join(rows.items)]
         return rows
 
-    async def verify(database: Database) -> Footprint:
-        nonlocal footprint
-        footprint = await database.verify(plan)
-        return replace(footprint, columns=()) if report.shape == "array" else footprint
+    async def verify(database: Database) -> StatementInfo:
+        nonlocal info
+        info = await database.verify(plan)
+        return replace(info, columns=()) if report.shape == "array" else info
 
     return Tool(run, report.parameters, read_only=True, description=report.description, verify=verify)

@@ -13,7 +13,7 @@ from weakref import WeakSet
 import msgspec
 
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql.analysis import Analysis, ListUse
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.sources.sql.database import Database, run_own_query, run_query
@@ -78,18 +78,18 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
     names = _bound_names(plan, dialect, config, context)
 
     verified: WeakSet[Database] = WeakSet()
-    footprint = Footprint.of(*analysis.tables)
+    info = StatementInfo.of(*analysis.tables)
 
     def run(database: Database, call: Call) -> Any:
-        call.audit.footprint = footprint
+        call.audit.statement_info = info
         return run_query(database, plan, [call.arguments[name] for name in names], call)
 
-    async def verify(database: Database) -> Footprint:
-        nonlocal footprint
+    async def verify(database: Database) -> StatementInfo:
+        nonlocal info
         verified.discard(database)
-        footprint = await _verify(database, plan, dialect, config.parameters)
+        info = await _verify(database, plan, dialect, config.parameters)
         verified.add(database)
-        return footprint
+        return info
 
     async def run_once_verified(database: Database, call: Call) -> Any:
         if database not in verified:
@@ -103,16 +103,16 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
 
 async def _verify(
     database: Database, plan: ExecutionPlan, dialect: Dialect, parameters: Sequence[Parameter]
-) -> Footprint:
+) -> StatementInfo:
     """Raises ToolError for whatever would refuse every call of the statement."""
-    footprint = await database.verify(plan)
-    for parameter, slot in zip(parameters, footprint.placeholders, strict=False):
+    info = await database.verify(plan)
+    for parameter, slot in zip(parameters, info.placeholders, strict=False):
         is_always_sent = parameter.required or parameter.default is not None
         if is_always_sent and slot.json in _NEVER_TAKEN_BY.get(parameter.type, ()):
             message = f"{slot.name} takes {slot.type}, but {parameter.name} has type: {parameter.type}"
             raise QueryError(message, "WrongType")
     await _check_list_types(database, plan, dialect, parameters)
-    return footprint
+    return info
 
 
 def _list_numbers(parameters: Sequence[Parameter]) -> set[int]:
@@ -208,8 +208,8 @@ def _templated_tool(
     most_rows = context.max_affected_rows
     choices = [known_values(each, config.statement) for each in config.template_parameters]
 
-    async def verify(database: Database) -> Footprint:
-        async def check(values: Mapping[str, Any]) -> Footprint:
+    async def verify(database: Database) -> StatementInfo:
+        async def check(values: Mapping[str, Any]) -> StatementInfo:
             sql = template.render(values)
             analysis = dialect.analyze(sql, lists=lists)
             plan = make_plan(sql, analysis, source, most_rows, caller_written=True)
@@ -302,12 +302,12 @@ async def analyze_for_call(
     audit = call.audit
     noted = audit.audited and not secret
     if audit.audited:
-        audit.statement, audit.footprint = sql if noted else None, Footprint(partial=True)
+        audit.statement, audit.statement_info = sql if noted else None, StatementInfo(partial=True)
     analyze = partial(dialect.analyze, sql, lists=lists, tables=noted)
     # Long SQL queues for a thread, and leaves the queue when its call is cancelled.
     analysis = analyze() if len(sql) <= _SLOW_ABOVE else await asyncio.wrap_future(_PARSER.submit(analyze))
     if noted:
-        audit.footprint = Footprint.of(*analysis.tables)
+        audit.statement_info = StatementInfo.of(*analysis.tables)
     return analysis
 
 

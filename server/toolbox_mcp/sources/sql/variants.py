@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from toolbox_mcp.plugin import Parameter, ToolError
-from toolbox_mcp.plugin.footprint import Footprint
+from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.values import choices_of, escaped
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError
@@ -18,7 +18,7 @@ from toolbox_mcp.templates import TemplateError
 
 MOST_VARIANTS = 64
 
-Check = Callable[[Mapping[str, Any]], Awaitable[Footprint]]
+Check = Callable[[Mapping[str, Any]], Awaitable[StatementInfo]]
 _Variant = tuple[int, ...]
 """An index into each parameter's values."""
 
@@ -72,20 +72,22 @@ def known_values(parameter: Parameter, statement: str) -> Choices | None:
     return None
 
 
-async def verify_variants(choices: Sequence[Choices], check: Check) -> Footprint:
+async def verify_variants(choices: Sequence[Choices], check: Check) -> StatementInfo:
     """Raises ToolError for a value that works with no values of the other parameters.
 
     One failing pair is no fault: a list of tables beside a list of columns is bound to have some.
     """
-    outcomes: dict[_Variant, Footprint | Exception] = {}
+    outcomes: dict[_Variant, StatementInfo | Exception] = {}
 
-    async def outcome(variant: _Variant) -> Footprint | Exception:
+    async def outcome(variant: _Variant) -> StatementInfo | Exception:
         if variant not in outcomes:
             values = {each.name: each.values[at] for each, at in zip(choices, variant, strict=True)}
             try:
                 outcomes[variant] = await check(values)
             except (QueryError, StatementError, TemplateError) as error:
-                outcomes[variant] = Footprint(partial=True) if guessed and _may_be_a_value(error) else error
+                outcomes[variant] = (
+                    StatementInfo(partial=True) if guessed and _may_be_a_value(error) else error
+                )
         return outcomes[variant]
 
     guessed = any(each.guessed for each in choices)
@@ -97,12 +99,12 @@ async def verify_variants(choices: Sequence[Choices], check: Check) -> Footprint
     for place, each in enumerate(choices):
         for at, value in enumerate(each.values):
             for variant in _holding(ranges, place, at):
-                if isinstance(found := await outcome(variant), Footprint):
+                if isinstance(found := await outcome(variant), StatementInfo):
                     break
             else:
                 raise ToolError(f"with {each.name} = {value}: {found}" if len(outcomes) > 1 else str(found))
-    sound = [each for each in outcomes.values() if isinstance(each, Footprint)]
-    whole = Footprint.of(
+    sound = [each for each in outcomes.values() if isinstance(each, StatementInfo)]
+    whole = StatementInfo.of(
         (name for each in sound for name in each.reads), (name for each in sound for name in each.writes)
     )
     fixed = exhaustive and all(each.complete for each in choices) and len({it.columns for it in sound}) == 1

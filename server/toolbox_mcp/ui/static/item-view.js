@@ -11,7 +11,7 @@ import { problemNotices, problemsOf } from "./problems.js";
 import { promptResult, resourceResult, toolResult } from "./results.js";
 import { href } from "./route.js";
 import { runner } from "./runner.js";
-import { footprintCard, testsView } from "./tool-details.js";
+import { statementCard, testsView } from "./tool-details.js";
 
 const VARIABLE = /\{\+?(\w+)\}/g;
 const USES = { tool: useTool, prompt: usePrompt, resource: useResource, resourceTemplate: useResource };
@@ -33,7 +33,7 @@ export function itemView(toolset, item) {
 
 function newView(toolset, { kind, name }, drafts) {
   const [badges, about, notices] = [h("span.row"), h("div.stack.tight"), h("div.stack.tight")];
-  const [footprint, source] = [h("section.stack.tight"), h("pre.card")];
+  const [statementInfo, source] = [h("section.stack.tight"), h("pre.card")];
   const folded = h("details", {}, h("summary", {}, "Definition"), source);
   const [form, tests] = [runner(), testsView(name)];
   const element = h(
@@ -43,7 +43,7 @@ function newView(toolset, { kind, name }, drafts) {
     h("div.stack.tight", {}, h("div.row", {}, h("h1", {}, name), badges), about),
     notices,
     form.elements,
-    footprint,
+    statementInfo,
     tests.element,
     folded,
   );
@@ -71,7 +71,7 @@ function newView(toolset, { kind, name }, drafts) {
     fill(notices, noticesOf(item, problemsOf(item, health.problems)));
     if (definition && health.tool?.name !== name) return;
     const details = definition && kind === "tool" ? health.tool : {};
-    fill(footprint, details.footprint && footprintCard(details.footprint));
+    fill(statementInfo, details.statementInfo && statementCard(details.statementInfo));
     tests.update(details.tests ?? [], Boolean(health.preview), version);
   }
   return { element, update, redraw: form.redraw };

@@ -6,7 +6,7 @@ import { fetchJson } from "./mcp.js";
 
 const TONES = { passed: "ready", failed: "failed", skipped: "warning" };
 
-export function footprintCard({ reads, writes, columns, partial }) {
+export function statementCard({ reads, writes, columns, partial }) {
   const line = (label, entries) => entries.length > 0 && [h("dt.muted", {}, label), h("dd.row", {}, entries)];
   const names = (tables) => tables.map((name) => h("code", {}, name));
   const column = ([name, type]) => h("code", {}, name, type && h("span.muted", {}, ` ${type}`));
