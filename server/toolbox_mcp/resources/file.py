@@ -5,7 +5,6 @@ import codecs
 import os
 import re
 import stat
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, Sandbox, ToolError
 from toolbox_mcp.resources.config import FileResourceConfig, template_variables
 from toolbox_mcp.secrets import is_private_file, sets_password
+from toolbox_mcp.writers import hold_off_writers
 
 _MEDIA_TYPES = {
     ".csv": "text/csv",
@@ -31,8 +31,9 @@ _EXTENSIONS = f"only files that end in {', '.join(_MEDIA_TYPES)} are served"
 _PRIVATE = "configuration and credential files are never served"
 # A second spelling of a path would get past the template's own folder, and past a policy on the path.
 _DETOUR = re.compile(r"(^|/)\.(\.|/|$)|/(/|$)")
-_SETTLE_SECONDS = 0.5
-_MOST_WAITS = 2
+_BETWEEN_READS = 0.05
+_MOST_READS = 100
+_UNFINISHED = "[The file is still being written, so this may be only its start]"
 
 
 def build_file(config: FileResourceConfig, context: BuildContext) -> Resource:
@@ -55,7 +56,7 @@ def build_file(config: FileResourceConfig, context: BuildContext) -> Resource:
     size = min(real.stat().st_size, config.max_size) if os.path.isfile(real) else None
 
     async def read(source: None, call: Call) -> str:
-        text = await _read_settled(lambda: sandbox.resolve(path), config.max_size)
+        text = await _read_whole(lambda: sandbox.resolve(path), config.max_size)
         if is_private_file(Path(path), text):
             raise ToolError(_PRIVATE)
         return text
@@ -87,7 +88,7 @@ def _file_template(config: FileResourceConfig, uri_template: str, context: Build
         if _DETOUR.search(before[-1:] + call.arguments["path"]):
             raise ToolError("the path cannot have a ., .. or empty segment")
         path = f"{before}{call.arguments['path']}{after}"
-        text = await _read_settled(lambda: _locate(path, folders, sandbox), config.max_size)
+        text = await _read_whole(lambda: _locate(path, folders, sandbox), config.max_size)
         # The author has not looked at this file, so one that merely sets a password is withheld too.
         real = sandbox.resolve(path)
         if is_private_file(real, text) or sets_password(real, text):
@@ -116,20 +117,22 @@ def _locate(path: str, folders: Sequence[Path], sandbox: Sandbox) -> Path:
     raise ToolError("the path is outside the folders that this resource may read")
 
 
-async def _read_settled(locate: Callable[[], Path], max_size: int) -> str:
-    """A file that was just written may be half of one. A log never settles, so the wait has an end."""
-    data, details = await asyncio.to_thread(_read, locate, max_size)
-    for _ in range(_MOST_WAITS):
-        age = time.time() - details.st_mtime
-        was_renamed = details.st_ctime_ns > details.st_mtime_ns
-        if was_renamed or not 0 <= age < _SETTLE_SECONDS:
+async def _read_whole(locate: Callable[[], Path], max_size: int) -> str:
+    """Waits for a writer to close the file. A log is never closed, so the wait ends, and the text says so."""
+    for _ in range(_MOST_READS):
+        data, size, is_being_written = await asyncio.to_thread(_read, locate, max_size)
+        if not is_being_written:
             break
-        await asyncio.sleep(_SETTLE_SECONDS - age)
-        data, details = await asyncio.to_thread(_read, locate, max_size)
-    return _text(data, is_whole=details.st_size <= len(data))
+        await asyncio.sleep(_BETWEEN_READS)
+    is_cut = size > len(data)
+    text = _text(data, is_whole=not (is_cut or is_being_written))
+    if is_cut:
+        return f"{text}\n\n[Truncated at the limit of {len(data)} bytes]"
+    return f"{text}\n\n{_UNFINISHED}" if is_being_written else text
 
 
-def _read(locate: Callable[[], Path], max_size: int) -> tuple[bytes, os.stat_result]:
+def _read(locate: Callable[[], Path], max_size: int) -> tuple[bytes, int, bool]:
+    """The start of the file, its size, and whether it is being written."""
     try:
         # Without O_NONBLOCK, opening a named pipe would hold this thread for ever.
         descriptor = os.open(locate(), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -144,7 +147,11 @@ def _read(locate: Callable[[], Path], max_size: int) -> tuple[bytes, os.stat_res
         os.close(descriptor)
         raise FileNotFoundError
     with open(descriptor, "rb") as file:
-        return file.read(min(max_size, BUDGET.most_bytes + 1, details.st_size)), os.fstat(descriptor)
+        has_writer = hold_off_writers(descriptor) is False
+        data = file.read(min(max_size, BUDGET.most_bytes + 1, details.st_size))
+        after = os.fstat(descriptor)
+    has_changed = (after.st_size, after.st_mtime_ns) != (details.st_size, details.st_mtime_ns)
+    return data, details.st_size, has_writer or has_changed
 
 
 def _text(data: bytes, is_whole: bool) -> str:
@@ -154,4 +161,4 @@ def _text(data: bytes, is_whole: bool) -> str:
         text = None
     if text is None or "\0" in text:
         raise ToolError("the file is not UTF-8 text")
-    return text if is_whole else f"{text}\n\n[Truncated at the limit of {len(data)} bytes]"
+    return text

@@ -1,6 +1,7 @@
 import asyncio
 
 from toolbox_mcp.plugin import BuildContext, Sandbox
+from toolbox_mcp.resources import file
 from toolbox_mcp.resources.config import FileResourceConfig
 from toolbox_mcp.resources.file import build_file
 
@@ -12,20 +13,27 @@ def reading(path):
     )
 
 
-async def test_a_file_that_is_being_rewritten_is_served_whole(tmp_path):
-    (path := tmp_path / "rules.md").write_text("Refund everyone")
-    read = reading(path)
-    await asyncio.sleep(0.1)
-    path.write_text("Refund everyone who has a receipt")
-    assert await read == "Refund everyone who has a receipt"
+async def test_a_file_is_served_once_its_writer_has_closed_it(tmp_path, monkeypatch):
+    path, look = tmp_path / "rules.md", file.hold_off_writers
+
+    def look_and_then_finish(descriptor):
+        answer = look(descriptor)
+        if not writer.closed:
+            writer.write(" who has a receipt")
+            writer.close()
+        return answer
+
+    monkeypatch.setattr(file, "hold_off_writers", look_and_then_finish)
+    with path.open("w") as writer:
+        print("Refund everyone", end="", file=writer, flush=True)
+        assert await reading(path) == "Refund everyone who has a receipt"
 
 
-async def test_a_file_that_never_settles_is_served_as_it_is(tmp_path):
-    (path := tmp_path / "log.txt").write_text("line\n")
-    read = reading(path)
-    async with asyncio.timeout(20):
-        with path.open("a", buffering=1) as log:
-            while not read.done():
-                log.write("line\n")
-                await asyncio.sleep(0.05)
-    assert read.result().startswith("line\n")
+async def test_a_file_that_is_never_closed_is_served_with_a_note(tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "_MOST_READS", 2)
+    with (path := tmp_path / "log.txt").open("w") as log:
+        print("line", file=log, flush=True)
+        assert (
+            await reading(path)
+            == "line\n\n\n[The file is still being written, so this may be only its start]"
+        )
