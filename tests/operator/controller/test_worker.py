@@ -176,3 +176,15 @@ async def test_turning_autoscaling_on_stops_no_pod(cluster, before, handed_over)
         ("toolbox-operator-handover", handed_over),
         ("toolbox-operator", None),
     ]
+
+
+async def test_a_toolbox_stays_closed_when_its_policy_and_it_are_deleted_while_no_operator_runs(cluster):
+    for manifest in (toolbox(), custom("AccessPolicy", "p", rules=[{"effect": "deny"}])):
+        cluster.store(manifest)
+    await new_reconciler(cluster).reconcile()
+    del cluster.objects["AccessPolicy/p"], cluster.objects["Toolbox/default"]
+    cluster.store(toolbox("again"))
+
+    [again] = (await new_reconciler(cluster).reconcile()).rendered.toolboxes
+
+    assert (again.details["access"], again.problem.reason) == ("Policy", "NobodyAllowed")

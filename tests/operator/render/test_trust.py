@@ -424,3 +424,72 @@ def test_a_toolbox_leaves_the_cluster_only_with_authentication_or_explicit_conse
     } == {exposed}
     assert ("admin" in [port["name"] for port in service["ports"]]) != exposed
     assert (rendered.problem and rendered.problem.reason) == (None if exposed else "Unauthenticated")
+
+
+@pytest.mark.parametrize(
+    ("fields", "others", "access"),
+    [
+        ({}, [], "Open"),
+        ({}, [custom("AccessPolicy", "p", dryRun=True, rules=[ALLOW_EVERYONE])], "Open"),
+        ({}, [custom("AccessPolicy", "p", toolboxes=["typo"], rules=[ALLOW_EVERYONE])], "Policy"),
+        ({}, [custom("AuthService", "id", **OIDC)], "Policy"),
+        ({"service": {"type": "NodePort"}, "allowUnauthenticated": True}, [], "Policy"),
+        ({"access": "Open"}, [custom("AuthService", "id", **OIDC)], "Open"),
+    ],
+)
+def test_access_left_out_is_policy_once_a_toolbox_is_exposed_or_guarded(fields, others, access):
+    rendered = render(toolbox(**fields), *others)
+
+    assert bodies(rendered)["Toolbox/default"].get("access", "Open") == rendered.details["access"] == access
+    assert (rendered.problem and rendered.problem.reason) == (None if access == "Open" else "NobodyAllowed")
+
+
+@pytest.mark.parametrize(
+    ("access", "rule"),
+    [("Open", ALLOW_EVERYONE), ("Policy", {"effect": "allow"})],
+    ids=["open", "no subjects"],
+)
+def test_a_policy_that_only_the_operator_refuses_is_invalid_on_the_pods_too(access, rule):
+    rendered = render(toolbox(access=access), custom("AccessPolicy", "p", rules=[rule]))
+
+    assert reason(rendered, "AccessPolicy/p") == "Invalid"
+    assert broken_on_the_server(rendered) == {("accessPolicy", "p")}
+
+
+def test_a_blank_restriction_that_kubectl_dropped_is_found_in_its_annotation():
+    applied = json.dumps({"spec": {"authRequired": None, "title": None}}, separators=(",", ":"))
+    annotations = {"kubectl.kubernetes.io/last-applied-configuration": applied}
+    blank, mended = constant_tool("blank", 1), constant_tool("mended", 2, authRequired=[])
+
+    rendered = render(database(), *(with_metadata(each, annotations=annotations) for each in (blank, mended)))
+
+    assert rendered.entries["Tool/blank"].problem.message.startswith("authRequired is blank")
+    assert {"Tool/blank", "Tool/mended"} & set(bodies(rendered)) == {"Tool/mended"}
+
+
+@pytest.mark.parametrize(("fields", "read_only"), [({}, {"free", "pasted"}), ({"readOnly": False}, set())])
+def test_only_sql_that_a_caller_writes_is_read_only_by_default(fields, read_only):
+    def templated(name, **rules):
+        table = {"name": "table", "type": "string", "description": "A table.", **rules}
+        return tool(name, "DELETE FROM {{.table}}", templateParameters=[table])
+
+    rendered = render(
+        database(**fields),
+        custom("Tool", "free", type="postgres-execute-sql", source="db", description="Runs SQL."),
+        templated("pasted"),
+        templated("listed", allowedValues=["carts"]),
+        tool("fixed", "DELETE FROM carts"),
+    )
+
+    tools = rendered.checked.tools
+    assert (len(tools), {name for name in tools if tools[name].target.read_only}) == (4, read_only)
+
+
+def test_a_delegated_tool_that_runs_a_callers_sql_waits_for_its_source_to_say_whether_it_may_write():
+    def problem(**fields):
+        store = custom("Source", "db", type="mssql", config={"host": "db.test"}, **fields)
+        free = custom("Tool", "free", type="mssql-execute-sql", source="db", description="Runs SQL.")
+        return render(toolbox(delegatedTypes=["mssql"]), store, free).entries["Tool/free"].problem
+
+    assert "set readOnly: false on Source db" in problem().message
+    assert problem(readOnly=False) is None

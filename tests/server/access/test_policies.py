@@ -155,6 +155,14 @@ def test_a_deny_rule_reaches_inside_a_claim_whose_name_has_a_dot():
     assert (status(guard, pod), status(guard, other)) == (403, 200)
 
 
+def test_another_services_token_gets_round_a_deny_rule_only_where_a_rule_lets_that_service_in():
+    deny = {**DENY, "subjects": [{"authService": "corp", "groups": ["interns"]}]}
+    for allowed, expected in ({"authenticated": True}, 403), ({"serviceAccounts": ["travel/*"]}, 200):
+        guard = guard_of(deny, {**ALLOW, "subjects": [allowed]})
+        assert (status(guard, POD), guard.visible(POD, SEARCH)) == (expected, expected == 200)
+    assert (status(guard_of(deny), POD), status(guard_of(deny), ALICE)) == (403, 200)
+
+
 def test_a_condition_reads_the_token_that_matched_the_subject():
     boaster = Caller([Identity("anyone", {"level": 9}), *ALICE.identities])
     guard = guard_of({**ALLOW, "subjects": [{"authService": "corp"}], "condition": "claims.level > 5"})

@@ -66,3 +66,10 @@ async def test_past_the_bound_newcomers_share_a_count_and_nobody_is_reset(clock,
     assert [await status(guard, caller) for caller in (*crowd, crowd[0])] == [200, 200, 200, 429, 429, 429]
     clock.passed += 60
     assert [await status(guard, caller) for caller in crowd[3:]] == [200, 200]
+
+
+@pytest.mark.parametrize("subject", [{"groups": ["staff"]}, {"authService": "gone"}])
+async def test_a_limit_counts_a_caller_that_it_cannot_rule_out(clock, subject):
+    guard = limited({"requests": 1, "subjects": [subject]})
+    silent = Caller([Identity("corp", {}, "eve")])
+    assert [await status(guard, silent), await status(guard, silent)] == [200, 429]

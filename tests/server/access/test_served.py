@@ -67,6 +67,28 @@ def test_each_caller_sees_and_calls_only_their_own_tools(server, issuer):
             assert call(server, name, bearer(token)).status_code == (200 if name == allowed else 403)
 
 
+def test_a_deny_rule_holds_for_a_caller_who_leaves_out_the_token_or_the_claim(server, issuer):
+    rule = {**DENY_ECHO, "subjects": [{"groups": ["interns"]}]}
+    server.rewrite([MEMORY, ECHO, {**service(issuer), "mcpEnabled": False}, policy("p", rule)])
+
+    def answer(**claims):
+        return call(server, "echo", {"corp_token": issuer.token(**claims)})
+
+    assert [answer(groups=groups).status_code for groups in (["interns"], ["staff"], [])] == [403, 200, 200]
+    assert (answer().status_code, call(server, "echo").status_code) == (403, 401)
+    assert "without the claim" in answer().text
+    assert "without a token" in call(server, "echo").text
+
+
+@pytest.mark.parametrize(
+    ("verified", "counts"), [(True, True), ("true", True), (False, False), ("false", False)]
+)
+def test_an_unverified_email_counts_as_missing(server, issuer, verified, counts):
+    server.rewrite([MEMORY, sqlite_tool("mine", "SELECT ? AS email", claim("email")), service(issuer)])
+    reply = call(server, "mine", bearer(issuer.token(email="ann@example.com", email_verified=verified)))
+    assert ("ann@example.com" in reply.text, "which the token lacks" in reply.text) == (counts, not counts)
+
+
 def test_a_condition_sees_the_value_that_will_run_wherever_it_came_from(server):
     rule = {**DENY_ECHO, "condition": "arguments.value == 'hello'"}
     server.rewrite([MEMORY, ECHO, policy("p", rule)])

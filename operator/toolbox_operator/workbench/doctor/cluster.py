@@ -22,6 +22,7 @@ Json = Mapping[str, Any]
 _MOST_OF_A_REASON = 5
 _CAUSED_BY_ANOTHER = "Mend the object that it depends on, which is listed too."
 _NEXT_STEPS = {
+    readiness.NOBODY_ALLOWED: "Apply an AccessPolicy with an allow rule for the callers that you expect.",
     readiness.SOURCE_NOT_READY: _CAUSED_BY_ANOTHER,
     readiness.TOOLBOX_NOT_READY: _CAUSED_BY_ANOTHER,
     readiness.MEMBERS_NOT_READY: "Mend or remove the members that it names.",

@@ -89,7 +89,7 @@ class _Client:
             step = f"If the agent's token shows no more, see {', '.join(self._policies)} and the audit log."
             return Diagnosis("warning", subject, f"lists {listed} to a caller with no token", step)
         if not tools:
-            step = "See what is said of its Tools. With access: Policy, add an AccessPolicy."
+            step = "See what is said of its Toolbox and its Tools."
             return Diagnosis("warning", subject, "lists no tool", step)
         return Diagnosis("ok", subject, f"{url} lists {tools} tool{'s' * (tools > 1)} with no token")
 

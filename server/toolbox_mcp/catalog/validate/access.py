@@ -135,8 +135,9 @@ def _unverified(
     key: str, rules: Sequence[Scoped], services: Sequence[AuthServiceConfig]
 ) -> Iterator[Finding]:
     for position, rule in enumerate(rules):
-        if is_blind(rule, services):
-            allows = isinstance(rule, AccessRule) and rule.effect == "allow"
+        allows = isinstance(rule, AccessRule) and rule.effect == "allow"
+        admits_anonymous = allows and any(each.authenticated is False for each in rule.subjects or ())
+        if is_blind(rule, services) and not admits_anonymous:
             effect = "which allows nobody" if allows else "so it applies to everyone"
             message = f"{key}[{position}] has a subject that no auth service verifies, {effect}"
             yield Finding(message, (key, position, "subjects"), severity="warning")
