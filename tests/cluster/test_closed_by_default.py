@@ -133,8 +133,9 @@ def test_a_blank_key_in_an_allow_rule_allows_nobody(served, key, flags):
     served.delete("accesspolicy/blank")
 
 
-def test_deleting_all_toolboxes_leaves_the_other_kinds(served):
-    served.kubectl("delete", "toolbox", "--all")
+def test_deleting_all_toolboxes_leaves_the_other_kinds(served, tmp_path):
+    # kubectl caches the categories of whichever release it met first.
+    served.kubectl(f"--cache-dir={tmp_path}", "delete", "toolbox", "--all")
     kinds = {each["kind"] for each in served.list("toolbox-operator")}
     assert kinds >= {"Source", "Tool", "Toolset"}
     assert "Toolbox" not in kinds

@@ -108,7 +108,7 @@ class NamespaceAccess:
             "it refuses every call, because the namespace has lost its AuthService with mcpEnabled; "
             "add one, or set allowUnauthenticated: true"
         )
-        body = {"name": "toolbox:sign-in", "rules": [{"effect": "deny"}]}
+        body = {"name": "toolbox:sign-in", "rules": [{"name": "no-auth-service", "effect": "deny"}]}
         problem = Readiness(UNAUTHENTICATED, message)
         return [CatalogEntry(f"{toolbox.id}#sign-in", "accessPolicy", toolbox, body, problem=problem)]
 
@@ -118,7 +118,8 @@ class NamespaceAccess:
         if any(rule.get("targets") for rule in rules_in([entry])):
             self._targets = self._targets or _target_resolver(self._contents, self._earlier)
             body, absent = self._targets.resolve(body, *RULE_LISTS)
-            entry = replace(entry, warnings=tuple(each.message for each in absent if not each.restricts))
+            harmless = (each.message for each in absent if not each.restricts)
+            entry = replace(entry, warnings=(*entry.warnings, *harmless))
             if (faults := [each for each in absent if each.restricts]) and not entry.problem:
                 message = "; ".join(each.message for each in faults[:5])
                 entry = replace(entry, problem=Readiness(MISSING_REFERENCE, message, faults[0].path))

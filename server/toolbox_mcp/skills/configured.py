@@ -24,7 +24,7 @@ from toolbox_mcp.sources.registry import NATIVE_SOURCES
 logger = logging.getLogger(__name__)
 
 _GROUP_KINDS = ("toolset", "group")
-_ALWAYS_CARRIED = ("settings", "accessPolicy", "authService", "embeddingModel")
+_ALWAYS_CARRIED = ("authService", "embeddingModel")
 _SCHEMA_KEYS = {"description": "description", "default": "default", "allowedValues": "enum"}
 
 
@@ -108,17 +108,40 @@ class Configuration:
         sources = {self._catalog.tools[name].config.source for name in tools}
         for (kind, name), document in reversed(self._written.items()):
             body = document.body
-            if kind in _ALWAYS_CARRIED:
+            if kind in ("settings", "accessPolicy"):
+                narrowed = self._narrowed(document, tools)
+                if narrowed.get("rules") != []:
+                    yield replace(document, body=narrowed)
+            elif kind in _ALWAYS_CARRIED:
                 yield document
             elif kind == "source" and name in sources:
                 yield replace(document, body=self._anchored(body))
             elif kind == "tool" and name in tools:
                 yield replace(document, body={key: value for key, value in body.items() if key != "ui"})
             elif kind in _GROUP_KINDS and name:
-                # Policies and rate limits may name a toolset.
+                # A rule's condition may read a tool's toolsets.
                 members = [tool for tool in body.get("tools") or () if tool in tools]
                 if members or self._catalog.access.policies:
                     yield replace(document, kind="toolset", body={"name": name, "tools": members})
+
+    def _narrowed(self, document: Document, tools: Collection[str]) -> Mapping[str, Any]:
+        """Its rules with the carried tools as targets, since a target that names nothing is an error."""
+        catalog, body = self._catalog, dict(document.body)
+        lists: dict[str, Sequence[Any]] = {
+            "rules": [
+                rule for each in catalog.access.policies if each.name == document.name for rule in each.rules
+            ],
+            "rateLimits": catalog.settings.rate_limits,
+            "screening": catalog.settings.screening,
+        }
+        for key in lists.keys() & body.keys():
+            kept = []
+            for written, rule in zip(body[key], lists[key], strict=True):
+                covered = sorted(name for name in tools if catalog.tools[name].target.is_among(rule.targets))
+                if covered:
+                    kept.append(written | {"targets": [{"tools": covered}]} if rule.targets else written)
+            body[key] = kept
+        return body
 
     def _anchored(self, source: Mapping[str, Any]) -> Mapping[str, Any]:
         """Scripts run in any folder, so a database's file is named by its whole path."""

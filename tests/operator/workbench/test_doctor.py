@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import oidc
 from tests.support.definitions import MEMORY, sqlite_tool
-from tests.support.guarded import ALLOW_EVERYONE
+from tests.support.guarded import ALLOW_EVERYONE, settings
 from tests.support.server import run_command
 from toolbox_mcp import __version__
 from toolbox_operator.api.crds import crd_of
@@ -135,7 +135,7 @@ async def test_a_policy_that_hides_a_member_is_named(serve):
     rules = [{**ALLOW_EVERYONE, "targets": [{"tools": ["one"]}]}]
     desk = {"kind": "toolset", "name": "desk", "tools": ["one", "two"]}
     policy = {"kind": "accessPolicy", "name": "few", "rules": rules}
-    server = serve([MEMORY, sqlite_tool("one"), sqlite_tool("two"), desk, policy])
+    server = serve([MEMORY, sqlite_tool("one"), sqlite_tool("two"), desk, policy, settings(access="Policy")])
     served = {"tools": 2, "servedBy": [{"toolbox": "default", "url": "http://tools.test/mcp/desk"}]}
     objects = [an("Toolset", "desk", status=served), an("AccessPolicy", "few")]
     report = said(await routes.examine(an("Toolbox"), endpoints_of(objects), server.port, None, objects))

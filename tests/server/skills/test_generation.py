@@ -134,6 +134,20 @@ def test_a_policy_about_a_toolset_still_holds_in_the_skill(generate, skills):
     assert "access policy" in run_script(skill, "echo", {"n": 2, "text": ""}).stderr
 
 
+def test_a_rule_about_a_tool_that_the_skill_leaves_out_refuses_nothing_in_it(generate, skills):
+    targets = [{"tools": ["wipe"]}]
+    config = [
+        MEMORY,
+        ECHO,
+        sqlite_tool("wipe"),
+        {"kind": "toolset", "name": "public", "tools": ["echo"]},
+        {"kind": "accessPolicy", "name": "safe", "rules": [{"effect": "deny", "targets": targets}]},
+        {"kind": "settings", "screening": [{"maskColumns": ["n"], "targets": targets}]},
+    ]
+    skill = skills(generate(config, "--toolset", "public"))["public"]
+    assert json.loads(run_script(skill, "echo", {"n": 1, "text": ""}).stdout) == [{"n": 1, "text": ""}]
+
+
 def test_npx_mode_gives_googles_binary_a_command_and_a_file_that_it_accepts(generate, skills, tmp_path):
     """A stand-in for npx starts the same release from its Python package."""
     npx = tmp_path / "npx"

@@ -9,6 +9,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -37,7 +38,7 @@ class Reference(NamedTuple):
         return f'the {self.field.removesuffix("s")} "{self.name}"'
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Member:
     """A tool, prompt or resource. `aliases` are its other names: its toolsets', or its object's."""
 
@@ -46,11 +47,11 @@ class Member:
     body: Mapping[str, Any]
     aliases: Collection[Reference] = ()
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.field}/{self.name}"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Stays the same when it is renamed."""
         work = sorted((str(key), repr(value)) for key, value in self.body.items() if key not in _WORDING)
@@ -86,7 +87,10 @@ class TargetResolver:
         self._sources = sources
         self._listed = listed
         self._earlier = history
+        self._newcomers = {each.id for each in self._members}.difference(history.members)
         self._matched: dict[str, list[str]] = {}
+        # Many rules make the same reference.
+        self._exists = cache(self._find)
         self._named: dict[Reference, list[Member]] = defaultdict(list)
         for each in self._members:
             source = Reference("sources", str(as_text(each.body.get("source"))))
@@ -112,14 +116,17 @@ class TargetResolver:
         if not (isinstance(rule, dict) and isinstance(targets := rule.get("targets"), list)):
             return rule
         restricts = enforced and rule.get("effect") != "allow"
-        added = []
+        added: list[dict[str, Any]] = []
         for selector in (each for each in targets if isinstance(each, dict)):
-            lost = [each for each in self._references(selector, restricts) if not self._find(each, restricts)]
+            lost = [
+                each for each in self._references(selector, restricts) if not self._exists(each, restricts)
+            ]
+            doubted = {each.field if _is_written(each, selector) else "toolsets" for each in lost}
             # Where nothing is served, nothing can slip past. The tools may be declared elsewhere.
             for reference in lost if self._members else ():
                 message = f"{path[0]}[{path[1]}] targets {self._describe(reference, selector)}"
                 if restricts:
-                    added += self._stand_in(selector, reference, lost)
+                    added += [e for e in self._stand_in(selector, reference, doubted) if e not in added]
                     message += self._consequence(reference)
                 absent.append(AbsentTarget((*path, "targets"), message, restricts))
         return {**rule, "targets": [*targets, *added]} if added else rule
@@ -144,8 +151,7 @@ class TargetResolver:
             fingerprints = {each.fingerprint for each in found if reference.field in MEMBER_FIELDS}
             self._matched[key] = sorted({each.id for each in found} | fingerprints)
         elif remember and key in self._earlier.matched:
-            newcomers = {each.id for each in self._members}.difference(self._earlier.members)
-            self._matched[key] = sorted(newcomers.union(self._earlier.matched[key]))
+            self._matched[key] = sorted(self._newcomers.union(self._earlier.matched[key]))
         return exists
 
     def _labelled(self, reference: Reference) -> list[Member]:
@@ -165,14 +171,14 @@ class TargetResolver:
         return [each for each in self._members if each.id in marks or each.fingerprint in marks]
 
     def _stand_in(
-        self, selector: Mapping[str, Any], reference: Reference, lost: Sequence[Reference]
+        self, selector: Mapping[str, Any], reference: Reference, doubted: Collection[str]
     ) -> list[dict[str, Any]]:
+        """A selector for what the reference may mean, without the `doubted` fields; or none."""
         is_name = reference.field in MEMBER_FIELDS
         fields = [reference.field] if is_name else MEMBER_FIELDS
         names: dict[str, list[str]] = {field: ["*"] for field in fields}
         if (suspects := self._suspects(reference)) is not None:
             names = {field: sorted({e.name for e in suspects if e.field == field}) for field in fields}
-        doubted = {each.field if _is_written(each, selector) else "toolsets" for each in lost}
         kept = {key: value for key, value in selector.items() if key not in (*doubted, *MEMBER_FIELDS)}
         names = {field: listed for field, listed in names.items() if listed}
         return [kept | names] if names else []
@@ -189,7 +195,7 @@ class TargetResolver:
 
     def _consequence(self, reference: Reference) -> str:
         covered = f"all {reference.field}" if reference.field in MEMBER_FIELDS else "everything"
-        if self._suspects(reference) is not None:
+        if "/".join(reference) in self._matched:
             covered = "what that used to match, and whatever has been added or renamed since"
         return f" (correct or remove it; until then the rule covers {covered})"
 
