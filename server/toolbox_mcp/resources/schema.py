@@ -37,7 +37,7 @@ def build_schema(config: SchemaResourceConfig, context: BuildContext) -> Resourc
 async def _read(database: Database, call: Call) -> str:
     collector = RowCollector(call.limits)
     tables = await database.read_tables(call, count_rows=False)
-    for item in await map_in_turns(partial(_describe, database.default_schema), tables):
+    for item in await map_in_turns(partial(_describe, database.implied_schema), tables):
         if not (collector.add(item) or await collector.add_when_free(item)):
             break
     document: dict[str, object] = {"tables": [msgspec.Raw(item) for item in collector.rows.items]}
@@ -46,10 +46,10 @@ async def _read(database: Database, call: Call) -> str:
     return msgspec.json.encode(document).decode()
 
 
-def _describe(default_schema: str, table: Table) -> bytes:
+def _describe(implied_schema: str, table: Table) -> bytes:
     columns = [_Column(it.name, it.type, it.nullable, it.comment, it.labels) for it in table.columns]
     described = {
-        "schema_name": table.schema or default_schema,
+        "schema_name": table.schema or implied_schema,
         "table_name": table.name,
         "kind": table.kind,
         "comment": table.comment,

@@ -67,7 +67,7 @@ class MysqlDatabase(Database):
         super().__init__(labels, config.comments_statements(context))
         self._config = config
         self._options = read_options(config)
-        self.default_schema = self._options.database
+        self.implied_schema = self._options.database
         self._tls = tls_context(self._options.tls)
         self._program = context.user_agent
         self._pool = Pool(self._connect, config.pool, MysqlSession.ping)

@@ -28,7 +28,7 @@ class Database(WatchedSource):
 
     tables_query: ExecutionPlan
     """The engine's tables.sql."""
-    default_schema = ""
+    implied_schema = ""
     """What the engine calls the schema that is empty in a `Table`."""
     unknown_table: re.Pattern[str]
     unknown_column: re.Pattern[str]

@@ -87,7 +87,7 @@ def check_location(config: SqliteConfig, context: BuildContext) -> None:
 
 class SqliteDatabase(EmbeddedDatabase):
     tables_query = own_read(_TABLES, DIALECT.analyze(_TABLES))
-    default_schema = "main"
+    implied_schema = "main"
     unknown_table = re.compile(r"no such table: (.+?) \(SQLITE")
     unknown_column = re.compile(r"no such column: (.+?)(?: - | \(SQLITE)")
 

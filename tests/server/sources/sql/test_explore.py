@@ -30,7 +30,17 @@ def server(postgres, mysql, tmp_path_factory, serve_module):
     ]
     roomy = tools[1] | {"name": "roomy.query", "limits": {"maxRows": 1000}}
     settings = {"kind": "settings", "screening": [{"maskColumns": ["secret"]}]}
-    return serve_module([*sources, *tools, roomy, *(sql_tool(each, each) for each in ENGINES), settings])
+    schemas = [
+        {"kind": "resource", "type": "schema", "name": name, "source": name, "uri": f"schema://{name}"}
+        for name in (source["name"] for source in sources)
+    ]
+    tools += [roomy, *(sql_tool(each, each) for each in ENGINES)]
+    return serve_module([*sources, *tools, *schemas, settings])
+
+
+def schema_of(server, source):
+    [content] = server.rpc("resources/read", {"uri": f"schema://{source}"})["result"]["contents"]
+    return json.loads(content["text"])
 
 
 def search(server, source, **arguments):
@@ -164,11 +174,28 @@ def test_an_unknown_name_gets_the_nearest(server, engine):
 @pytest.mark.parametrize("source", ["limited-postgres", "limited-mysql"])
 def test_no_answer_names_what_the_login_may_not_read(server, source):
     answers = [search(server, source), search(server, source, query="salary vault combination")]
+    answers.append(schema_of(server, source))
     answers += [
         server.error(f"{source}.query", sql=f"SELECT {each}") for each in ("salry FROM author", "1 FROM valt")
     ]
     assert not any(name in json.dumps(answers) for name in ("salary", "vault", "combination"))
     assert "book" in server.error(f"{source}.query", sql="SELECT 1 FROM books").partition("HINT")[2]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_schema_resource_has_one_form_on_every_engine(server, engine):
+    tables = {each["table_name"]: each for each in schema_of(server, engine)["tables"]}
+    assert tables["author"]["schema_name"]
+    assert tables["author"]["keys"] == ["PRIMARY KEY (id)", "UNIQUE (pen_name)"]
+    assert tables["shelf"]["keys"] == ["FOREIGN KEY (locked_in) REFERENCES vault(id)"]
+    assert tables["book"]["columns"][2].get("labels") == (
+        None if engine == "sqlite" else ["glad", "it's sad"]
+    )
+
+
+def test_the_schema_resource_is_cut_at_its_sources_limit(server):
+    schema = schema_of(server, "strict")
+    assert (len(schema["tables"]), schema["truncated"]) == (5, "cut at the limit of 5 rows")
 
 
 def test_a_large_schema_is_held_to_the_budget_and_says_what_is_left_out(serve, tmp_path):
