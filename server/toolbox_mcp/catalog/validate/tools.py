@@ -18,6 +18,7 @@ from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
 from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
+from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.templates import Template, TemplateError
 
 READ_ONLY_SQL = "readOnlySql"
@@ -93,8 +94,7 @@ def check_tool(
 
 
 def _claim_services(source: SourceConfig | None) -> set[str | None]:
-    """Whose claims the source passes to its database. None stands for a setting that does not say."""
-    return {each.auth_service for each in getattr(source, "claim_settings", ())}
+    return source.claim_services if isinstance(source, SqlSourceConfig) else set()
 
 
 def _claim_faults(source: SourceConfig, tool: ToolConfig, services: Collection[str]) -> Iterator[Finding]:

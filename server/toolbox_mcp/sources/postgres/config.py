@@ -81,8 +81,8 @@ class PostgresConfig(SqlSourceConfig):
     )
 
     @property
-    def carries_identity(self) -> bool:
-        return bool(self.claim_settings)
+    def claim_services(self) -> set[str | None]:
+        return {each.auth_service for each in self.claim_settings}
 
 
 @dataclass(frozen=True, slots=True)

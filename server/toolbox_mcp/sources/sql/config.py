@@ -64,9 +64,14 @@ class SqlSourceConfig(SourceConfig):
     pool: PoolConfig = Field(default_factory=PoolConfig, description="The connection pool.")
 
     @property
+    def claim_services(self) -> set[str | None]:
+        """Whose claims the source passes to its database. None stands for a setting that does not say."""
+        return set()
+
+    @property
     def carries_identity(self) -> bool:
         """Whether the session holds the caller's claims, which SQL of the caller's own could forge."""
-        return False
+        return bool(self.claim_services)
 
     def comments_statements(self, context: SourceContext) -> bool:
         return context.sql_commenter if self.sql_commenter is None else self.sql_commenter

@@ -69,7 +69,7 @@ def make_plan(
         raise StatementError(analysis.syntax_error)
     if source.read_only and analysis.writes:
         raise StatementError(f"the source is read-only, and the statement is refused: {analysis.writes}")
-    if source.carries_identity and analysis.changes_session:
+    if analysis.changes_session and source.carries_identity:
         raise StatementError(
             "the source passes the caller's identity to the database, and the statement could change it: "
             f"{analysis.writes}"
