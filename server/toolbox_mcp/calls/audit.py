@@ -38,21 +38,12 @@ def record(
     )
 
 
-async def require_log() -> None:
-    """Raises AccessDenied while records cannot be written."""
-    if not await catches_up():
-        raise _no_log("call")
-
-
-async def write_refusal(config: AuditConfig) -> AccessDenied | None:
-    """What to raise in place of a write, while its record could not be written."""
-    return _no_log("write") if config.enabled and not await catches_up() else None
-
-
-def _no_log(refused: str) -> AccessDenied:
-    message = (
-        f"the server cannot write its audit log (standard error), so it runs no {refused}; try again soon"
-    )
+async def refusal_without_log(config: AuditConfig) -> AccessDenied | None:
+    """What to raise in place of a call, while its record could not be written."""
+    if not config.enabled or await catches_up():
+        return None
+    refused = "call" if config.required else "write"
+    message = f"the server cannot write its audit log (standard error), so it runs no {refused}; try again"
     return AccessDenied(503, message, "audit/required", {"Retry-After": "5"})
 
 

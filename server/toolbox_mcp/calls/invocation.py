@@ -167,13 +167,14 @@ class Invocation(Struct):
     async def screened(self, bound: dict[str, Any], trusted: Collection[str] = ()) -> dict[str, Any]:
         """The `trusted` ones reach neither a scanner nor the audit record."""
         snapshot, caller = self.snapshot, self.caller
-        if snapshot.catalog.settings.audit.required:
-            await audit.require_log()
+        config = snapshot.catalog.settings.audit
+        if config.required and (refusal := await audit.refusal_without_log(config)):
+            raise refusal
         plain = {name: value for name, value in bound.items() if name not in trusted} if trusted else bound
         if snapshot.screen:
             plain = dict(await snapshot.screen.arguments(self._target, caller, plain))
             bound = bound | plain
-        if snapshot.catalog.settings.audit.arguments:
+        if config.arguments:
             self._arguments = audit.recorded_arguments(plain)
         return bound
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from toolbox_mcp.access.confirmations import CANNOT_ASK, Unconfirmed
 from toolbox_mcp.access.policies import OPEN
-from toolbox_mcp.calls.audit import write_refusal
+from toolbox_mcp.calls.audit import refusal_without_log
 from toolbox_mcp.calls.invocation import InvalidParams, Invocation
 from toolbox_mcp.calls.outcomes import runner, size_of
 from toolbox_mcp.calls.unknown_arguments import check_unknown_in_url
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.validate.tools import is_http_get
-from toolbox_mcp.plugin import ArgumentError, Content, Result, Rows, ToolError
+from toolbox_mcp.plugin import ArgumentError, Result, Rows, ToolError
 from toolbox_mcp.secrets import texts_in
 from toolbox_mcp.sources.sql.config import DescribedToolConfig
 
@@ -68,14 +68,15 @@ async def call_tool(
                 await entry.row_types.check(result)
         else:
             invocation.failed = result.is_error
-            _check_size(result, entry.limits.max_bytes)
+            if size_of(result) > entry.limits.max_bytes:
+                raise ToolError(f"the result is larger than the limit of {entry.limits.max_bytes} bytes")
         if screen := invocation.snapshot.screen:
             return await screen.result(entry.target, invocation.caller, result)
         return result
 
 
 async def _require_log_for_write(invocation: Invocation, entry: ToolEntry) -> None:
-    refusal = await write_refusal(invocation.snapshot.catalog.settings.audit)
+    refusal = await refusal_without_log(invocation.snapshot.catalog.settings.audit)
     if refusal is None:
         return
     if isinstance(entry.config, DescribedToolConfig):
@@ -125,8 +126,3 @@ def _check_secure(
             and name not in from_url
         ):
             raise InvalidParams(f'secure parameter "{name}" is required in secureArguments')
-
-
-def _check_size(content: Content, max_bytes: int) -> None:
-    if size_of(content) > max_bytes:
-        raise ToolError(f"the result is larger than the limit of {max_bytes} bytes")

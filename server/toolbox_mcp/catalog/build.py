@@ -5,8 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from toolbox_mcp import reasons
-from toolbox_mcp.catalog.kinds import KIND_BY_SECTION, MEMBER_SECTIONS, canonical_kind
-from toolbox_mcp.catalog.model import Catalog, Document, PromptEntry, ResourceEntry, ToolEntry
+from toolbox_mcp.catalog.model import (
+    KIND_BY_SECTION,
+    MEMBER_SECTIONS,
+    Catalog,
+    Document,
+    PromptEntry,
+    ResourceEntry,
+    ToolEntry,
+    canonical_kind,
+)
 from toolbox_mcp.catalog.problems import Finding
 from toolbox_mcp.catalog.validate.access import check_access, warn_of_weak_masks
 from toolbox_mcp.catalog.validate.checker import Checker

@@ -7,10 +7,9 @@ from typing import Any
 from toolbox_mcp import reasons
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.discovery import estimated_tokens
-from toolbox_mcp.catalog.kinds import KINDS, MEMBER_SECTIONS, RESTRICTING_KINDS
 from toolbox_mcp.catalog.last_good import may_stand_in
 from toolbox_mcp.catalog.load.yaml import MAX_DEPTH
-from toolbox_mcp.catalog.model import Catalog, Document
+from toolbox_mcp.catalog.model import KINDS, MEMBER_SECTIONS, RESTRICTING_KINDS, Catalog, Document
 from toolbox_mcp.catalog.problems import (
     FieldPath,
     Finding,

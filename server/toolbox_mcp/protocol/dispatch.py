@@ -9,6 +9,7 @@ from toolbox_mcp import calls
 from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller
 from toolbox_mcp.budget import BUDGET, SMALL_REQUEST, SMALL_RESULT
 from toolbox_mcp.catalog.model import Group
+from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.protocol import jsonrpc
 from toolbox_mcp.protocol.cancellation import SHUTTING_DOWN, CancelScope, InFlight
 from toolbox_mcp.protocol.context import (
@@ -231,6 +232,10 @@ async def identify(snapshot: Snapshot, context: RequestContext) -> Caller:
 def _as_rpc_error(error: Exception, request: McpRequest) -> RpcError:
     if isinstance(error, AccessDenied):
         error = RpcError(INVALID_REQUEST, error.message, None, error.status, error.headers)
+    elif isinstance(error, calls.NotFound | calls.InvalidParams):
+        error = RpcError(jsonrpc.INVALID_PARAMS, str(error))
+    elif isinstance(error, ToolError):  # Of a prompt or a resource. A tool's is a result.
+        error = RpcError(jsonrpc.INTERNAL_ERROR, str(error))
     elif not isinstance(error, RpcError):
         error = internal_error(error, bool(getattr(request.params, "secure_arguments", None)))
     request.span.fail(error.code)

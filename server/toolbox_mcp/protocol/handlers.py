@@ -15,7 +15,7 @@ from toolbox_mcp.plugin.model import as_text
 from toolbox_mcp.protocol import listings, subscriptions
 from toolbox_mcp.protocol.confirmation import CHANGED, Confirmation
 from toolbox_mcp.protocol.context import McpRequest
-from toolbox_mcp.protocol.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, RpcError, encode, shorten
+from toolbox_mcp.protocol.jsonrpc import INVALID_PARAMS, RpcError, encode, shorten
 from toolbox_mcp.protocol.listings import cache_hints, describe_app, present
 from toolbox_mcp.protocol.negotiation import check_header, check_parameter, mirrored_parameters
 from toolbox_mcp.protocol.params import (
@@ -79,8 +79,6 @@ async def call_tool(request: McpRequest) -> RpcResult:
             params.arguments or {},
             params.secure_arguments or {},
         )
-    except (calls.NotFound, calls.InvalidParams) as error:
-        raise RpcError(INVALID_PARAMS, str(error)) from None
     except ToolError as error:
         request.span.fail("tool_error")
         return error_result(str(error))
@@ -132,12 +130,7 @@ async def get_prompt(request: McpRequest) -> RpcResult:
     if entry:
         request.span.target = entry.name
     _resume(request, params.name)
-    try:
-        messages = await calls.get_prompt(request.invocation(), params.name, params.arguments or {})
-    except (calls.NotFound, calls.InvalidParams) as error:
-        raise RpcError(INVALID_PARAMS, str(error)) from None
-    except ToolError as error:
-        raise RpcError(INTERNAL_ERROR, str(error)) from None
+    messages = await calls.get_prompt(request.invocation(), params.name, params.arguments or {})
     carried = [{**message, "content": block_for(request.version, message["content"])} for message in messages]
     return RpcResult.of({**present(description=entry and entry.config.description), "messages": carried})
 
@@ -149,10 +142,6 @@ async def read_resource(request: McpRequest) -> RpcResult:
         entry, body = await calls.read_resource(request.invocation(), params.uri)
     except calls.NotFound as error:
         raise RpcError(request.version.resource_not_found, str(error), {"uri": shorten(params.uri)}) from None
-    except calls.InvalidParams as error:
-        raise RpcError(INVALID_PARAMS, str(error)) from None
-    except ToolError as error:
-        raise RpcError(INTERNAL_ERROR, str(error)) from None
     app = describe_app(entry.config) if entry.config.ui else None
     content = {
         "uri": params.uri,

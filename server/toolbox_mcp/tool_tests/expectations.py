@@ -10,7 +10,7 @@ import msgspec
 
 from toolbox_mcp.catalog.load.yaml import typed_scalar
 from toolbox_mcp.plugin import Content, Result
-from toolbox_mcp.plugin.tool_tests import Expectation
+from toolbox_mcp.plugin.tools import Expectation
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,9})?")

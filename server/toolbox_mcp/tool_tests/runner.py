@@ -16,7 +16,7 @@ from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ToolError, Write
 from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.errors import ToolboxError
-from toolbox_mcp.plugin.tool_tests import ToolTest
+from toolbox_mcp.plugin.tools import ToolTest
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.status import statuses
 from toolbox_mcp.sources.sql.errors import QueryError

@@ -3,7 +3,7 @@ import pytest
 from toolbox_mcp.catalog.load.yaml import parse_yaml
 from toolbox_mcp.catalog.problems import InvalidDefinition, parse
 from toolbox_mcp.plugin import Content, Rows
-from toolbox_mcp.plugin.tool_tests import Expectation
+from toolbox_mcp.plugin.tools import Expectation
 from toolbox_mcp.tool_tests.expectations import Answer, compare
 
 

@@ -10,10 +10,9 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from toolbox_mcp.catalog.kinds import KIND_BY_SECTION, KINDS, canonical_kind
 from toolbox_mcp.catalog.load import variables
 from toolbox_mcp.catalog.load.yaml import Parsed, YamlError, parse_yaml
-from toolbox_mcp.catalog.model import Document
+from toolbox_mcp.catalog.model import KIND_BY_SECTION, KINDS, Document, canonical_kind
 from toolbox_mcp.catalog.problems import (
     Finding,
     Lines,

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from toolbox_mcp.catalog.kinds import canonical_kind
 from toolbox_mcp.catalog.load import variables
 from toolbox_mcp.catalog.load.documents import UNREADABLE, masked_documents
 from toolbox_mcp.catalog.load.guards import TypeGuards, secret_references
 from toolbox_mcp.catalog.load.yaml import YamlError, read_text
-from toolbox_mcp.catalog.model import Document
+from toolbox_mcp.catalog.model import Document, canonical_kind
 from toolbox_mcp.catalog.problems import Finding, Problem, UnreadableCatalog, dotted, file_problem, suggestion
 from toolbox_mcp.plugin import Sandbox
 from toolbox_mcp.plugin.model import as_text

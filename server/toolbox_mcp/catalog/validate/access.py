@@ -16,8 +16,15 @@ from toolbox_mcp.access.config import (
 )
 from toolbox_mcp.access.policies import is_blind
 from toolbox_mcp.catalog.config import Settings
-from toolbox_mcp.catalog.kinds import KIND_BY_SECTION, KINDS, MEMBER_SECTIONS, RESTRICTING_KINDS
-from toolbox_mcp.catalog.model import AccessRules, Document, ToolEntry
+from toolbox_mcp.catalog.model import (
+    KIND_BY_SECTION,
+    KINDS,
+    MEMBER_SECTIONS,
+    RESTRICTING_KINDS,
+    AccessRules,
+    Document,
+    ToolEntry,
+)
 from toolbox_mcp.catalog.problems import FieldPath, Finding, dotted, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import Checker, type_name
 from toolbox_mcp.catalog.validate.groups import memberships

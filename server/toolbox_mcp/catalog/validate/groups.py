@@ -6,8 +6,7 @@ from typing import Any
 from toolbox_mcp import reasons
 from toolbox_mcp.catalog.config import GroupConfig
 from toolbox_mcp.catalog.discovery import CALL_TOOL, FIND_TOOLS
-from toolbox_mcp.catalog.kinds import KIND_BY_SECTION, MEMBER_SECTIONS
-from toolbox_mcp.catalog.model import Document, Group, ToolEntry
+from toolbox_mcp.catalog.model import KIND_BY_SECTION, MEMBER_SECTIONS, Document, Group, ToolEntry
 from toolbox_mcp.catalog.problems import Finding, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import Checker
 from toolbox_mcp.plugin import BuildContext, ConfigError
