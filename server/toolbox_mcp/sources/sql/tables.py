@@ -1,7 +1,7 @@
 """The tables that SQL names, found in one pass over its tokens. For engines that lend us no parser.
 
-This explains a statement and guards nothing. It takes linear time and accepts any text, which a general
-parser does not, and callers choose the text.
+It takes linear time and accepts any text, which a general parser does not, and callers choose the text.
+A caller can hide a table from it, so it guards only what the server has printed, such as a view's definition.
 """
 
 from dataclasses import dataclass, field

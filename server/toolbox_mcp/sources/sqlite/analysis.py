@@ -57,7 +57,8 @@ def _statements(tokens: Tokens) -> Iterator[range]:
 
 
 def _step(tokens: Tokens, span: range) -> Step:
-    numbers = {at: tokens.placeholders[at] or 0 for at in span if at in tokens.placeholders}
+    places = [at for at in span if at in tokens.placeholders] if tokens.placeholders else ()
+    numbers = {at: tokens.placeholders[at] or 0 for at in places}
     pieces = tokens.pieces(span)
     for at, number in numbers.items():
         if tokens.texts[at].startswith("$"):  # SQLite would number $2 by where it first appears.

@@ -218,6 +218,30 @@ def test_the_database_agrees_on_each_statements_kind_placeholders_and_tables(jud
     }
 
 
+VIEWS = [
+    "SELECT a.x FROM a STRAIGHT_JOIN b ON CASE WHEN a.x THEN 1 END STRAIGHT_JOIN c",
+    "SELECT a.x FROM a LEFT JOIN (b, c) ON a.x = b.x",
+    "SELECT trim(BOTH 'o' FROM (SELECT y FROM c)) AS t, substring(y FROM (SELECT x FROM b)) AS s FROM a",
+    "SELECT convert(y USING latin1) AS t FROM a ORDER BY (SELECT x FROM b), (SELECT x FROM c)",
+    "WITH q AS (SELECT x FROM a) SELECT y FROM q, c WHERE 1 IN (WITH q AS (SELECT x FROM b) SELECT x FROM q)",
+    "SELECT v FROM json_table('[]', '$[*]' COLUMNS (v int PATH '$')) AS j STRAIGHT_JOIN a, b, c",
+    "SELECT 'it''s \\\\' AS s FROM a AS `from` WHERE y = '`' AND x IN (SELECT b.x FROM b, c) AND y <> '\"'",
+    "(SELECT x FROM a LIMIT 1) UNION SELECT x FROM b UNION SELECT 1 FROM DUAL WHERE EXISTS (SELECT 1 FROM c)",
+]
+
+
+def test_every_table_of_a_view_is_found_in_what_mysql_prints_for_it(mysql):
+    """A managed login is kept from a view by the tables that it reads."""
+    tables = [f"CREATE TABLE {name} (x int, y text)" for name in "abc"]
+    views = [f"CREATE VIEW v{number} AS {sql}" for number, sql in enumerate(VIEWS)]
+    database = mysql.create_database("; ".join([*tables, *views]))
+    printed = mysql.sql(
+        f"SELECT view_definition FROM information_schema.views WHERE table_schema = '{database}'"
+    )
+    expected = ({(database, name) for name in "abc"}, set(), False)
+    assert [DIALECTS["mysql"].analyze(sql).tables for (sql,) in printed] == [expected] * len(VIEWS)
+
+
 def disguised(sql, engine, chance):
     """The same statement, with other gaps between its words, names in quotes, and keywords in any case."""
     pieces = []
