@@ -400,9 +400,9 @@ spec:
                     type: integer
                     minimum: 1
               access:
-                description: 'When no rule matches, Policy refuses. So does Open if an allow rule exists. Default:
-                  Open until the Toolbox is exposed or its namespace has an AuthService or AccessPolicy, and Policy
-                  from then on.'
+                description: 'Open allows what no rule matches, and Policy refuses it. Allow rules need Policy.
+                  Default: Open until the Toolbox is exposed or its namespace has an AuthService or AccessPolicy,
+                  and Policy from then on.'
                 type: string
                 enum:
                 - Open

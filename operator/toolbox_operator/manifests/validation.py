@@ -84,7 +84,9 @@ def _faults(rendered: RenderedNamespace) -> Iterator[tuple[str, Readiness, Sever
     """By object id. A Source's fault is reported once, and not again for each of its Tools."""
     for toolbox in rendered.toolboxes:
         if toolbox.problem:
-            yield toolbox.target.id, toolbox.problem, "error"
+            # Whoever wrote `access: Policy` may keep the policies in other files.
+            is_meant = toolbox.problem.reason == NOBODY_ALLOWED and "access" in toolbox.target.spec
+            yield toolbox.target.id, toolbox.problem, "warning" if is_meant else "error"
         for text in toolbox.details.get("warnings", ()):
             yield toolbox.target.id, Readiness(SERVING, text), "warning"
         for entry in toolbox.entries.values():

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolbox_mcp.facade.catalog import RULE_LISTS, Member, Reference, TargetResolver
+from toolbox_mcp.facade.models import OR_UNKNOWN
 from toolbox_operator.api.access import AuthServiceSpec, PolicyScope
 from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, MEMBER_KINDS, SOURCE, TOOLBOX, TOOLSET
 from toolbox_operator.api.objects import Object
@@ -130,6 +131,8 @@ class NamespaceAccess:
     def _render_policy(self, policy: Object) -> CatalogEntry:
         """The server judges the rules itself, and when they are faulty refuses only what they target."""
         body = _without(policy, "toolboxes") | {"name": policy.name}
+        if isinstance(rules := body.get("rules"), list):
+            body["rules"] = [self._marked(rule) for rule in rules]
         entry = self.with_targets(CatalogEntry(policy.id, "accessPolicy", policy, body))
         if blank := blank_restriction(policy):
             return entry.mark_invalid(blank)
@@ -144,6 +147,16 @@ class NamespaceAccess:
             )
             return replace(entry, problem=Readiness(MISSING_REFERENCE, message, ("toolboxes",)))
         return entry
+
+    def _marked(self, rule: Any) -> Any:
+        """A deny rule that a caller could try to escape by showing less; see OR_UNKNOWN."""
+        if not (isinstance(rule, dict) and rule.get("effect") == "deny"):
+            return rule
+        subjects = [each for each in _maps_in(rule.get("subjects")) if each.get("authenticated") is not False]
+        if not any("groups" in each or "claims" in each or not self._asks_for_token for each in subjects):
+            return rule
+        marked = [each | {OR_UNKNOWN: True} if each in subjects else each for each in rule["subjects"]]
+        return rule | {"subjects": marked}
 
     def _absent(self, toolboxes: Sequence[str]) -> list[str]:
         return [name for name in toolboxes if f"{TOOLBOX.name}/{name}" not in self._contents.objects]

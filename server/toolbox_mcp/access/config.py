@@ -159,6 +159,11 @@ class _Selector(Restriction):
         return self
 
 
+OR_UNKNOWN = "orUnknown"
+"""The operator marks a deny rule's subject with this. A 0.1 server would let in a caller who lacks the token
+or claim, but it refuses the policy's targets when it meets a field that it does not know."""
+
+
 class Subject(_Selector):
     """Callers. One token must satisfy every field that is set."""
 
@@ -175,6 +180,13 @@ class Subject(_Selector):
     service_accounts: tuple[Annotated[str, Field(pattern=r"^[a-z0-9-]+/([a-z0-9.-]+|\*)$")], ...] | None = (
         Field(None, min_length=1, description="The caller is one of these: namespace/name or namespace/*.")
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_mark(cls, fields: Any) -> Any:
+        return (
+            {key: fields[key] for key in fields if key != OR_UNKNOWN} if isinstance(fields, dict) else fields
+        )
 
     @model_validator(mode="after")
     def _check_anonymous(self) -> Self:

@@ -27,7 +27,8 @@ class Settings(Model):
     )
     limits: LimitsConfig | None = Field(None, description="Caps on the limits of every source and tool.")
     access: Literal["Open", "Policy"] = Field(
-        "Open", description="When no rule matches, Policy refuses. So does Open if an allow rule exists."
+        "Open",
+        description="Open allows what no rule matches, and Policy refuses it. Allow rules need Policy.",
     )
     rate_limits: tuple[RateLimitConfig, ...] = Field((), description="Limits on how often calls are made.")
     shared_state: SharedStateConfig | None = Field(

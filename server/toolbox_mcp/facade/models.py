@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from toolbox_mcp import prompts, resources
 from toolbox_mcp.access.config import (
     AUTH_SERVICE_TYPES,
+    OR_UNKNOWN,
     AccessPolicyConfig,
     AuthServiceConfig,
     SharedStateConfig,
@@ -20,6 +21,7 @@ from toolbox_mcp.telemetry.config import OtlpConfig, TelemetryConfig
 
 __all__ = [
     "AUTH_SERVICE_TYPES",
+    "OR_UNKNOWN",
     "PROMPT_TYPES",
     "RESOURCE_TYPES",
     "SOURCE_TYPES",

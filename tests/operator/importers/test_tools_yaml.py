@@ -203,3 +203,16 @@ def test_a_real_file_validates_unless_it_writes_a_bound_parameter_into_its_sql(p
     errors = [each["message"] for each in json.loads(done.stdout)["problems"] if each["severity"] == "error"]
     misuses = [each for each in errors if "move it to templateParameters" in each]
     assert (done.returncode, len(misuses)) == ((1, 2) if path.name == "19.yaml" else (0, 0)), errors
+
+
+def test_what_a_file_leaves_open_is_written_out_since_objects_would_close_it(tmp_path):
+    free = {
+        "kind": "tool",
+        "name": "ask",
+        "type": "sqlite-execute-sql",
+        "source": "db",
+        "description": "SQL.",
+    }
+    google = {"kind": "authService", "name": "google", "type": "google", "clientId": "app"}
+    moved = imported(tmp_path, [MEMORY, free, google], "--name", "shop")
+    assert (moved.spec("Source/db")["readOnly"], moved.spec("Toolbox/shop")["access"]) == (False, "Open")

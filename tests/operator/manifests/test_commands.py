@@ -7,6 +7,9 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from tests.support.catalogs import catalog_of, messages
+from tests.support.definitions import MEMORY, sqlite_tool
+from tests.support.guarded import policy, settings
 from toolbox_operator.cli import main
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -212,3 +215,17 @@ def test_a_mask_on_a_source_with_caller_written_sql_draws_a_warning():
     [problem] = (each for each in problems(f"{text}---\n{free}") if each["object"] == "Toolbox/x")
     assert problem["severity"] == "warning"
     assert 'a caller of "ask" can read them under an alias' in problem["message"]
+
+
+@pytest.mark.parametrize(
+    "rule", ["{effect: allow}", "{effect: deny, targets: [{tools: [fnid]}]}"], ids=["no subjects", "typo"]
+)
+def test_a_refused_rule_gets_the_same_message_as_an_object_and_in_a_file(rule):
+    rules = f"[{rule}, {{effect: allow, subjects: [{{authenticated: false}}]}}]"
+    text = (
+        f"{SOURCE}---\n{TOOL}---\n{HEAD}kind: AccessPolicy\nmetadata: {{name: p}}\nspec: {{rules: {rules}}}"
+    )
+    in_file = policy("p", *yaml.safe_load(rules))
+    [message] = messages(catalog_of(MEMORY, sqlite_tool("find"), settings(access="Policy"), in_file))
+    [problem] = problems(text)
+    assert (problem["severity"], problem["message"].startswith(message)) == ("error", True)

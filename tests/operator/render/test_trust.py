@@ -493,3 +493,14 @@ def test_a_delegated_tool_that_runs_a_callers_sql_waits_for_its_source_to_say_wh
 
     assert "set readOnly: false on Source db" in problem().message
     assert problem(readOnly=False) is None
+
+
+def test_only_a_deny_rule_that_an_older_pod_would_read_too_loosely_gets_a_field_that_it_does_not_know():
+    subjects = [{"groups": ["interns"]}], [{"authenticated": True}], [{"authenticated": False}]
+    rules = [{"effect": "deny", "subjects": each} for each in subjects]
+    policy = custom("AccessPolicy", "p", rules=[*rules, {**rules[0], "effect": "allow"}])
+
+    rendered = render(policy, custom("AuthService", "id", **OIDC, mcpEnabled=True))
+
+    marked = ["orUnknown" in rule["subjects"][0] for rule in bodies(rendered)["AccessPolicy/p"]["rules"]]
+    assert (marked, broken_on_the_server(rendered)) == ([True, False, False, False], set())

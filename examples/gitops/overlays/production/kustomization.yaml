@@ -3,10 +3,15 @@ kind: Kustomization
 namespace: support
 resources:
   - ../../base
+  - access.yaml
 patches:
   - target: {kind: Source, name: bookings}
     patch: |
       - {op: replace, path: /spec/host, value: bookings-replica.databases.svc}
+  # Closed from the start, whichever object is applied first.
+  - target: {kind: Toolbox}
+    patch: |
+      - {op: add, path: /spec/access, value: Policy}
   # A pod is one process, so it can use one core. This adds pods above 600m each.
   - target: {kind: Toolbox}
     patch: |
