@@ -138,7 +138,7 @@ async def test_the_recipe_accepts_its_providers_tokens_and_no_others(name, monke
         [identity] = (await identify(claims)).identities
         assert (identity.subject, identity.groups) == (
             "alice",
-            {"staff"} if "staff" in str(claims) else set(),
+            {"staff"} if "staff" in str(claims) else None,
         )
     for claims in bad:
         with pytest.raises(AccessDenied) as refused:

@@ -73,7 +73,7 @@ def manifests(**spelling):
     rule = {"effect": "deny", "subjects": [{"serviceAccounts": ["shop/bob"]}], "targets": [{"tools": ["me"]}]}
     return config_text(
         [
-            toolbox(),
+            toolbox(access="Open"),
             custom("Source", "db", type="sqlite", database=":memory:"),
             custom("AuthService", "pods", type="kubernetes"),
             custom("AccessPolicy", "no-bob", rules=[rule]),
