@@ -99,7 +99,7 @@ class SourceSpec(borrowed(SourceConfig, SOURCE_TYPES, without=("name", "password
 
     read_only: bool | None = Field(
         None,
-        description="True refuses every write, and false allows all. "
+        description="Refuse every write, or with false allow all. "
         "By default, fixed statements may write and SQL that a caller writes may not.",
     )
     credentials: Credentials | None = Field(None, description="The user and password.")

@@ -70,7 +70,7 @@ spec:
                 description: The source type, such as postgres.
                 type: string
               readOnly:
-                description: True refuses every write, and false allows all. By default, fixed statements may write
+                description: Refuse every write, or with false allow all. By default, fixed statements may write
                   and SQL that a caller writes may not.
                 type: boolean
               limits:
