@@ -1,17 +1,20 @@
 """A login that the operator creates, on real pods."""
 
 import base64
+import json
 import os
 import subprocess
 
 import pytest
 
-from tests.support.cluster import new_namespace
+from tests.support.cluster import kubectl, new_namespace
+from tests.support.cluster_database import NodePostgres
 from tests.support.cluster_faults import kill_operator
 from tests.support.cluster_objects import secret, source, tool, toolbox
-from tests.support.cluster_operator import leader
+from tests.support.cluster_operator import RELEASE, SYSTEM, install, leader, release
 from tests.support.cluster_traffic import rows, steady_traffic
 from tests.support.programs import program
+from tests.support.rendering import with_metadata
 from tests.support.waiting import eventually
 
 RECORD = "secret/toolbox-login.db"
@@ -27,17 +30,21 @@ def database(node_postgres):
 
 @pytest.fixture(scope="module")
 def namespace(database):
-    address = {"host": database.host, "port": str(database.port), "dbname": database.name}
     with new_namespace() as namespace:
         namespace.apply(
             toolbox(replicas=2),
-            secret("admin", "admin", username=database.user, password=database.password, **address),
+            admin_secret(database),
             managed_source(database),
             tool("who", "SELECT current_user AS login, id FROM hotels"),
         )
         namespace.wait_ready("tool/who")
         namespace.wait_ready("toolbox/default")
         yield namespace
+
+
+def admin_secret(database, name="admin"):
+    address = {"host": database.host, "port": str(database.port), "dbname": database.name}
+    return secret(name, "admin", username=database.user, password=database.password, **address)
 
 
 def managed_source(database, name="db", **fields):
@@ -53,6 +60,10 @@ def psql(database, login, *statements):
     command = [program("psql"), "-qAtX", *address, *(f"--command={each}" for each in statements)]
     environment = os.environ | {"PGPASSWORD": login["password"]}
     return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def can_log_in(database, login):
+    return psql(database, login, "SELECT 1").returncode == 0
 
 
 def ask_to_rotate(namespace, token):
@@ -131,3 +142,69 @@ def test_deleting_a_source_with_the_drop_policy_drops_its_roles(namespace, datab
     assert database.server.sql(roles) == "3"
     namespace.delete("source/brief")
     eventually(lambda: database.server.sql(roles) == "0", timeout=60, interval=0.3)
+
+
+@pytest.fixture(scope="module")
+def elsewhere():
+    """A database on another server."""
+    with NodePostgres() as server:
+        database = server.new_database()
+        server.sql(f"ALTER ROLE {database.user} CREATEROLE")
+        yield database
+
+
+def test_a_login_reaches_no_pod_until_the_admin_secret_lists_its_address(namespace, database, elsewhere):
+    address = f"{elsewhere.host}:{elsewhere.port}"
+    astray = managed_source(database, "astray")
+    astray["spec"]["port"] = elsewhere.port
+    namespace.apply(astray)
+    namespace.wait_unready("source/astray", f"add {address} to its annotation toolbox-operator.dev/hosts")
+    assert namespace.get("source/astray")["spec"]["port"] == elsewhere.port
+    assert "tb_astray" not in record(namespace, "secret/toolbox-default")["credentials.json"]
+
+    namespace.kubectl("annotate", "secret/admin", f"toolbox-operator.dev/hosts={address}")
+    # That server has no such role, so this shows that the pods have tried it.
+    namespace.wait_unready("source/astray", "LoginFailed")
+    namespace.delete("source/astray")
+    namespace.kubectl("annotate", "secret/admin", "toolbox-operator.dev/hosts-")
+
+
+def test_repointing_or_deleting_the_admin_secret_disables_the_login(namespace, database, elsewhere):
+    def move_to(place):
+        namespace.apply(
+            admin_secret(place, "moving"), managed_source(place, "moving", adminSecretRef={"name": "moving"})
+        )
+
+    move_to(database)
+    namespace.wait_ready("source/moving")
+    login = record(namespace, "secret/toolbox-login.moving")
+    assert can_log_in(database, login)
+    move_to(elsewhere)
+    eventually(lambda: can_log_in(elsewhere, login), interval=0.3)
+    assert not can_log_in(database, login)
+    namespace.delete("secret/moving")
+    eventually(lambda: not can_log_in(elsewhere, login), interval=0.3)
+
+
+def test_a_source_keeps_its_roles_when_the_operator_is_installed_again(namespace, database):
+    name = "secret/toolbox-login.kept"
+    values = json.loads(release("get", "values", RELEASE, "--output=json"))
+    with new_namespace() as databases:
+        shared = {"toolbox-operator.dev/namespaces": namespace.name}
+        databases.apply(with_metadata(admin_secret(database), annotations=shared))
+        reference = {"name": "admin", "namespace": databases.name}
+        namespace.apply(managed_source(database, "kept", adminSecretRef=reference))
+        namespace.wait_ready("source/kept")
+        before = record(namespace, name)
+        try:
+            release("uninstall", RELEASE)
+            kubectl("delete", "namespace", SYSTEM.name)
+        finally:
+            install(values, "--create-namespace")
+
+        namespace.kubectl("annotate", "source/kept", "toolbox-operator.dev/rotate=1")
+        eventually(
+            lambda: record(namespace, name)["password"] != before["password"], timeout=90, interval=0.3
+        )
+        assert record(namespace, name)["group"] == before["group"]
+        assert database.server.sql("SELECT count(*) FROM pg_roles WHERE rolname LIKE 'tb_kept%'") == "3"

@@ -29,6 +29,7 @@ SHARED_STATE_DOWN = reasons.SHARED_STATE_DOWN
 ADMIN_REFUSED = "AdminRefused"
 GRANT_FAILED = "GrantFailed"
 ROLE_CONFLICT = "RoleConflict"
+EXCESS_RIGHTS = "ExcessRights"
 COLUMN_EXPOSED = "ColumnExposed"
 """A server pod may report further reasons, which are passed on as they are."""
 

@@ -59,6 +59,7 @@ _GRANT_ANNOTATIONS: Mapping[str, Sequence[Any]] = {
     names.EXCLUDE_ANNOTATION: [],
     names.WRITABLE_ANNOTATION: [],
     names.NAMESPACES_ANNOTATION: [],
+    names.HOSTS_ANNOTATION: [],
 }
 """With what holds when the annotation is absent."""
 

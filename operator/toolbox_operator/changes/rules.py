@@ -206,6 +206,7 @@ _SECRET: Table = {
     names.EXCLUDE_ANNOTATION: listing(
         BREAKING, WIDENING, "no managed login may read {} now", "managed logins may now be granted {}"
     ),
+    names.HOSTS_ANNOTATION: listing(WIDENING, BREAKING),
     names.PASSWORD_FORMAT_ANNOTATION: HARMLESS,
     "label": EITHER,
     "data.*": lambda name, old, new: unshown(BREAKING if new is None else COMPATIBLE)(name, old, new),

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,9 +12,11 @@ from toolbox_operator.api import names
 from toolbox_operator.api.kinds import SECRET, SOURCE
 from toolbox_operator.api.objects import Object, secret_data
 from toolbox_operator.api.readiness import (
+    ADMIN_REFUSED,
     APPLY_FAILED,
     CONFLICT,
     LOGIN_FAILED,
+    TLS_FAILED,
     UNREACHABLE,
     NotReady,
     Readiness,
@@ -28,9 +31,9 @@ from toolbox_operator.render.secrets import SecretResolver, is_login_record
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 60
-_RETIRE_ATTEMPTS = 10
+_CLEAN_UP_ATTEMPTS = 10
 
-_Withdrawal = Literal["revoke", "retire"]
+_Withdrawal = Literal["disable", "revoke", "retire"]
 
 
 async def shared_secrets(cluster: Cluster, references: Iterable[str]) -> dict[str, Object]:
@@ -81,11 +84,24 @@ class SecretStore:
 
 
 @dataclass(slots=True)
+class _FormerServer:
+    """A server that the admin Secret named before, where the login is still to be disabled."""
+
+    admin: AdminLogin
+    record: Object
+    attempts: int = 0
+
+
+@dataclass(slots=True)
 class _LoginTask:
     request: LoginRequest | None = None
     """None while the Source is gone, or is refused."""
     withdrawal: _Withdrawal | None = None
     in_use: frozenset[str] | None = None
+    admin: AdminLogin | None = None
+    """The last that could connect. It is all there is to disable the login with once its Secret is gone."""
+    former_servers: dict[str, _FormerServer] = field(default_factory=dict)
+    """By address."""
     failures: int = 0
     trigger: Trigger = field(default_factory=Trigger)
 
@@ -105,8 +121,8 @@ class LoginTasks:
         self._tasks = tasks
         self._on_change = on_change
         self._jobs: dict[str, _LoginTask] = {}
-        self._borrowed: dict[str, Object] = {}
-        """Records made with a shared admin Secret, by Source. Deleting one must not save its login."""
+        self._records: dict[str, Object] = {}
+        """As last used, by Source. Deleting or changing a record must not save its login."""
         self.failures: dict[str, Readiness] = {}
         """By the Source's id."""
 
@@ -114,15 +130,14 @@ class LoginTasks:
         sources = self._inventory[SOURCE]
         managed = {name for name, each in sources.items() if "managed" in each.spec.get("credentials", {})}
         records = filter(is_login_record, self._inventory.of(SECRET))
-        recorded = {each.name.removeprefix(names.LOGIN_SECRET_PREFIX): each for each in records}
-        recorded |= self._borrowed
-        # An author may know the password, so leaving the Source out of the catalog is not enough.
-        withdrawals: dict[str, _Withdrawal] = {
-            source: "revoke" if source in managed else "retire"
-            for source, record in recorded.items()
-            if source not in requests
-            and (source in disallowed or source not in managed or self._is_strict(record))
-        }
+        recorded = {each.name.removeprefix(names.LOGIN_SECRET_PREFIX) for each in records}
+        # Someone may know the password, so leaving the Source out of the catalog is not enough.
+        withdrawals: dict[str, _Withdrawal] = {}
+        for source in {*recorded, *self._records} - requests.keys():
+            if source not in managed:
+                withdrawals[source] = "retire"
+            else:
+                withdrawals[source] = "revoke" if source in disallowed else "disable"
         for source in {*requests, *withdrawals, *self._jobs}:
             if source not in self._jobs:
                 self._jobs[source] = _LoginTask()
@@ -139,82 +154,109 @@ class LoginTasks:
                 job.trigger.fire()
 
     async def _run(self, source: str, job: _LoginTask) -> None:
-        delay = 0.0
+        delay: float | None = 0.0
+        failure = None
         while job.request or job.withdrawal:
             await job.trigger.sleep(delay)
-            failure = None
+            previous, failure = failure, None
             try:
                 async with asyncio.timeout(_TIMEOUT_SECONDS):
                     delay = await self._step(source, job)
                 job.failures = 0
             except Exception as error:
                 failure = _failure(error)
-                logger.warning(
-                    "%s: the login of Source %s: %s", self._inventory.namespace, source, failure.message
-                )
+                if failure != previous:
+                    self._warn(source, failure.message)
                 job.failures += 1
                 delay = backoff(job.failures + 1, at_most=30)
             self._report(source, failure if job.request else None)
         del self._jobs[source]
 
-    async def _step(self, source: str, job: _LoginTask) -> float:
-        record = await self._cluster.get(
+    async def _step(self, source: str, job: _LoginTask) -> float | None:
+        """Returns the seconds until the next step is due, if one is."""
+        stored = await self._cluster.get(
             SECRET, self._inventory.namespace, names.LOGIN_SECRET_PREFIX + source
         )
-        if not job.request:
-            record = self._borrowed.get(source, record)
-        if record and record.labels.get(names.MANAGED_BY_LABEL) != names.OPERATOR:
-            raise NotReady(CONFLICT, f"Secret {record.name} exists and is not the operator's; delete it")
-        if job.request:
-            return await self._reconcile(job.request, record, job.in_use)
-        if job.withdrawal == "revoke" and record:
-            return await logins.revoke(self._content(source, record), await self._admin_of(record))
-        if job.withdrawal == "retire" and record:
-            if job.failures < _RETIRE_ATTEMPTS:
-                await logins.retire(self._content(source, record), await self._admin_of(record))
-            self._borrowed.pop(source, None)
-            await self._cluster.delete(SECRET, record)
+        if stored and not is_login_record(stored):
+            if job.request:
+                raise NotReady(CONFLICT, f"Secret {stored.name} exists and is not the operator's; delete it")
+            stored = None
+        record = self._records.get(source, stored)
+        if request := job.request:
+            if record:
+                await self._leave_former_servers(source, job, record, request.admin)
+            return await self._reconcile(job, request, stored)
+        if record and job.withdrawal != "retire":
+            return await self._withdraw(source, job, record)
+        if record and job.failures < _CLEAN_UP_ATTEMPTS:
+            await self._withdraw(source, job, record)
+        self._records.pop(source, None)
+        if stored:
+            await self._cluster.delete(SECRET, stored)
         job.withdrawal = None
         return 0.0
 
-    async def _reconcile(
-        self, request: LoginRequest, record: Object | None, in_use: frozenset[str] | None
-    ) -> float:
-        source = request.source
-        earlier = self._borrowed.get(source, record)
-        if earlier and "/" in _admin_secret(earlier) and _admin_secret(earlier) != request.admin_secret:
-            await self._leave(source, earlier, request.admin)
-        data = self._content(source, record, request.admin_secret) if record else {}
-        store = SecretStore(self._cluster, request, record, data)
+    async def _reconcile(self, job: _LoginTask, request: LoginRequest, record: Object | None) -> float:
+        store = SecretStore(self._cluster, request, record, _content(record) if record else {})
+        if record and _admin_secret(record) != request.admin_secret:
+            await store.save(store.data)
+        earlier_admin, job.admin = job.admin, request.admin
         try:
-            if record and _admin_secret(record) != request.admin_secret:
-                await store.save(data)
-            return await logins.reconcile(request, store, in_use)
+            return await logins.reconcile(request, store, job.in_use)
+        except logins.LoginError as error:
+            if error.readiness.reason in (UNREACHABLE, TLS_FAILED, ADMIN_REFUSED):
+                job.admin = earlier_admin
+            raise
         finally:
-            self._borrowed.pop(source, None)
-            if store.secret and "/" in _admin_secret(store.secret):
-                self._borrowed[source] = store.secret
+            if store.secret:
+                self._records[request.source] = store.secret
 
-    async def _leave(self, source: str, record: Object, successor: AdminLogin) -> None:
-        """A Source that turns from a shared admin Secret to another server keeps no login on the first."""
+    async def _withdraw(self, source: str, job: _LoginTask, record: Object) -> float | None:
+        actions = {"disable": logins.disable, "revoke": logins.revoke, "retire": logins.retire}
+        withdraw, owner = actions[job.withdrawal or "disable"], self._owner(source, record)
         try:
             admin = await self._admin_of(record)
         except NotReady:
-            return
-        if (admin.host, admin.port) != (successor.host, successor.port):
-            await logins.retire(self._content(source, record), admin)
+            if not job.admin:
+                raise
+            # Whoever took the Secret away would not expect it to be used again every minute.
+            await withdraw(_content(record), job.admin, owner)
+            return None
+        await self._leave_former_servers(source, job, record, admin)
+        await withdraw(_content(record), admin, owner)
+        return logins.REGRANT_SECONDS
 
-    def _is_strict(self, record: Object) -> bool:
-        """Whether an admin counts on the grants being kept up, which a broken Source would prevent."""
-        own = self._inventory[SECRET].get(_admin_secret(record))
-        return names.EXCLUDE_ANNOTATION in own.metadata.annotations if own else "/" in _admin_secret(record)
+    async def _leave_former_servers(
+        self, source: str, job: _LoginTask, record: Object, admin: AdminLogin
+    ) -> None:
+        """This comes first, so that the login is restored if both addresses turn out to be one server."""
+        if not job.admin:
+            # The Source may have turned to another admin Secret while the operator was down.
+            with suppress(NotReady):
+                if (recorded := await self._admin_of(record)).address != admin.address:
+                    job.admin = recorded
+        if job.admin and job.admin.address != admin.address:
+            job.former_servers.setdefault(job.admin.address, _FormerServer(job.admin, record))
+            job.admin = None
+        job.former_servers.pop(admin.address, None)
+        for address, former in list(job.former_servers.items()):
+            former.attempts += 1
+            if former.attempts >= _CLEAN_UP_ATTEMPTS:
+                del job.former_servers[address]
+            try:
+                await logins.disable(
+                    _content(former.record), former.admin, self._owner(source, former.record)
+                )
+                job.former_servers.pop(address, None)
+            except logins.LoginError as error:
+                # That server may be gone for good, which must not keep the Source from its new one.
+                self._warn(source, f"it stays enabled at {address} until it expires: {error}")
 
-    def _content(self, source: str, record: Object, admin_secret: str = "") -> dict[str, str]:
-        data = {key: record.text(key) for key in record.data}
-        if "/" in (admin_secret or _admin_secret(record)):
-            # Whoever can write Secrets here must not turn another namespace's admin on someone else's roles.
-            data["group"] = logins.Roles.named(self._cluster_id, self._inventory.namespace, source).group
-        return data
+    def _owner(self, source: str, record: Object) -> logins.Owner | None:
+        """For a record that another namespace's admin would act on, which is not trusted."""
+        if "/" not in _admin_secret(record):
+            return None
+        return logins.Owner(self._cluster_id, self._inventory.namespace, source)
 
     async def _admin_of(self, record: Object) -> AdminLogin:
         reference = _admin_secret(record)
@@ -223,12 +265,19 @@ class LoginTasks:
         shared = await shared_secrets(self._cluster, [reference])
         return admin_login(SecretResolver(shared.values()), reference.partition("/")[2])
 
+    def _warn(self, source: str, message: str) -> None:
+        logger.warning("%s: the login of Source %s: %s", self._inventory.namespace, source, message)
+
     def _report(self, source: str, failure: Readiness | None) -> None:
         id = f"{SOURCE.name}/{source}"
         if self.failures.get(id) != failure:
             others = {other: readiness for other, readiness in self.failures.items() if other != id}
             self.failures = others | ({id: failure} if failure else {})
             self._on_change()
+
+
+def _content(record: Object) -> dict[str, str]:
+    return {key: record.text(key) for key in record.data}
 
 
 def _admin_secret(record: Object) -> str:

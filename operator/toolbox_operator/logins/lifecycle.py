@@ -4,18 +4,27 @@ A password is saved before it is set, set only on the login that no pod uses, an
 once it works. Whatever step comes last, the record names a login that works and says how to go on.
 """
 
+import asyncio
 import json
 import logging
 import math
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from toolbox_operator.api.readiness import COLUMN_EXPOSED, GRANT_FAILED, LOGIN_FAILED
+from toolbox_operator.api.names import LOGIN_SECRET_PREFIX
+from toolbox_operator.api.readiness import COLUMN_EXPOSED, EXCESS_RIGHTS, GRANT_FAILED, ROLE_CONFLICT
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.record import Record, Store
-from toolbox_operator.logins.roles import Administration, LoginError, Roles, new_password
+from toolbox_operator.logins.roles import (
+    Administration,
+    LoginError,
+    Owner,
+    Roles,
+    login_refused,
+    new_password,
+)
 from toolbox_operator.render.managed import AdminLogin, LoginRequest
 
 logger = logging.getLogger(__name__)
@@ -23,6 +32,7 @@ logger = logging.getLogger(__name__)
 REGRANT_SECONDS = 60.0
 # A pod that is shutting down no longer reports its login, but may still be finishing calls with it.
 PREVIOUS_LOGIN_SECONDS = 120.0
+REPLICA_SECONDS = 5.0
 _MOST_PROBLEMS_SHOWN = 5
 _MOST_WITHHELD_SHOWN = 200
 _SESSIONS_OPEN, _SESSIONS_ENDED = "open", "ended"
@@ -35,65 +45,106 @@ async def reconcile(request: LoginRequest, store: Store, in_use: frozenset[str] 
     """
     record = await _updated_record(request, store)
     async with _administer(record, request.admin) as database:
-        await database.create_roles()
+        await database.create_roles(Owner.of(request).mark)
         granted = await database.grant_only(request.access, json.loads(record.marks or "{}"))
         if (noted := _noting(granted, record, request)) != record:
             record = await _save(store, noted)
-        if granted.exposures:
-            await _shut_out(database)
-            advice = "the login is disabled until that is revoked"
-            raise LoginError(COLUMN_EXPOSED, f"exclude cannot hold: {_summary(granted.exposures)}; {advice}")
-        await _repair(database, record)
+        if fault := _reason_to_disable(granted):
+            await _shut_out(database, request.admin)
+            raise fault
+        await database.renew()
+        await _repair(database, request.admin, record)
         if record.outdated == _SESSIONS_OPEN and record.engine == "mysql":
             # They keep rights that were revoked.
-            await database.end_sessions(record.username, record.password)
+            await _end_sessions(database, request.admin, record.username, record.password)
             record = await _save(store, replace(record, outdated=_SESSIONS_ENDED))
         settled = in_use is not None and in_use <= {record.username}
         if not record.next_username and (not record.username or (settled and _due(record, request))):
             record = await _save(store, _begin_rotation(record, request, in_use))
         if record.next_username:
-            record = await _save(store, await _finish_rotation(database, record))
+            record = await _save(store, await _finish_rotation(database, request.admin, record))
         elif settled and _age(record) >= PREVIOUS_LOGIN_SECONDS:
             for login, enabled in (await database.logins()).items():
                 if enabled and login != record.username:
-                    await database.disable(login)
+                    await _disable(database, request.admin, login)
     _report(granted.problems)
     until_rotation = (request.rotate_every or math.inf) - _age(record)
     return min(REGRANT_SECONDS, until_rotation) if until_rotation > 0 else REGRANT_SECONDS
 
 
-async def revoke(record: Mapping[str, str], admin: AdminLogin) -> float:
-    """Take the login from a Source that asks for too much. Returns the seconds until the next run."""
-    known = Record.read(record)
-    async with _administer(known, admin) as database:
+async def disable(record: Mapping[str, str], admin: AdminLogin, owner: Owner | None = None) -> None:
+    """Disable the logins and keep their grants. With `owner`, the record is not trusted to name the roles."""
+    async with _administer(await _read(record, admin, owner), admin) as database:
+        await _shut_out(database, admin)
+
+
+async def revoke(record: Mapping[str, str], admin: AdminLogin, owner: Owner | None = None) -> None:
+    """Take the logins and their grants from a Source that asks for too much."""
+    async with _administer(await _read(record, admin, owner), admin) as database:
         try:
-            await _shut_out(database)
+            await _shut_out(database, admin)
         finally:
             _report(await database.revoke_all())
-    return REGRANT_SECONDS
 
 
-async def retire(record: Mapping[str, str], admin: AdminLogin) -> None:
+async def retire(record: Mapping[str, str], admin: AdminLogin, owner: Owner | None = None) -> None:
     """Disable the logins of a Source that is gone, and drop its roles if its deletion policy says so."""
-    known = Record.read(record)
+    known = await _read(record, admin, owner)
     if not known.group:
         return
     async with _administer(known, admin) as database:
-        await _shut_out(database)
+        await _shut_out(database, admin)
         if known.deletion_policy == "Drop":
             await database.drop_roles()
 
 
-async def _shut_out(database: Administration) -> None:
-    """Disable both logins and end their sessions. `_repair` undoes it."""
+async def _shut_out(database: Administration, admin: AdminLogin) -> None:
+    """Disable both logins, whatever goes wrong with one. `_repair` undoes it."""
     logins = await database.logins()
     if any(logins.values()):
-        for login in logins:
+        async with AsyncExitStack() as steps:
+            for login in logins:
+                steps.push_async_callback(_disable, database, admin, login)
+
+
+async def _disable(database: Administration, admin: AdminLogin, login: str) -> None:
+    await database.disable(login)
+    if admin.other_hosts:
+        try:
             await database.enable(login, password := new_password())
-            try:
-                await database.end_sessions(login, password)
-            finally:
-                await database.disable(login)
+            await _end_sessions(database, admin, login, password)
+        finally:
+            await database.disable(login)
+
+
+async def _end_sessions(database: Administration, admin: AdminLogin, login: str, password: str) -> None:
+    """A replica has sessions of its own, and takes a moment to learn of a new password."""
+
+    async def end_at(host: str, port: int) -> None:
+        cause = "it gave no answer"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REPLICA_SECONDS):
+                while True:
+                    try:
+                        await database.end_sessions_at(host, port, login, password)
+                        return
+                    except LoginError as error:
+                        cause = str(error)
+                    await asyncio.sleep(REPLICA_SECONDS / 20)
+        logger.warning("Sessions of %s at %s:%s could not be ended: %s", login, host, port, cause)
+
+    await database.end_sessions(login, password)
+    await asyncio.gather(*(end_at(*each) for each in admin.other_hosts))
+
+
+def _reason_to_disable(granted: Granted) -> LoginError | None:
+    if granted.exposures:
+        advice = "the login is disabled until that is revoked"
+        return LoginError(COLUMN_EXPOSED, f"exclude cannot hold: {_summary(granted.exposures)}; {advice}")
+    if granted.excess:
+        cause = "the login has rights that the Source does not list, and is disabled until an admin does this"
+        return LoginError(EXCESS_RIGHTS, f"{cause}: {_summary(granted.excess)}")
+    return None
 
 
 def _noting(granted: Granted, record: Record, request: LoginRequest) -> Record:
@@ -104,7 +155,7 @@ def _noting(granted: Granted, record: Record, request: LoginRequest) -> Record:
         record,
         marks=json.dumps(granted.plan.marks, sort_keys=True) if granted.plan.marks else "",
         withheld=json.dumps(withheld) if withheld else "",
-        enforced="" if granted.exposures else request.access.exclusions_digest,
+        enforced="" if granted.exposures or granted.excess else request.access.exclusions_digest,
         outdated=_SESSIONS_OPEN if granted.outdates_sessions and record.username else record.outdated,
     )
 
@@ -132,19 +183,56 @@ def _administer(record: Record, admin: AdminLogin) -> AbstractAsyncContextManage
 
 async def _updated_record(request: LoginRequest, store: Store) -> Record:
     """Saved before any role is created, so that `retire` can find every role."""
-    fresh = Record(request.engine, request.database, Roles.of(request).group, request.deletion_policy)
-    known = Record.read(store.data)
-    if known.username and known.engine != request.engine:
+    owner, stored = Owner.of(request), Record.read(store.data)
+    is_shared = "/" in request.admin_secret
+    if stored.username and stored.engine != request.engine:
         # Unless the admin Secret has moved along, the login is still there, and a new record would forget it.
         with suppress(LoginError):
-            await revoke(store.data, request.admin)
-    if known.engine != request.engine or not known.group:
-        return await _save(store, fresh)
+            await revoke(store.data, request.admin, owner if is_shared else None)
+    known = stored
+    if stored.engine != request.engine:
+        known = Record(request.engine, request.database, "", request.deletion_policy)
+    if is_shared or not known.group:
+        known = await _with_own_roles(known, request.admin, owner)
     if known.database != request.database:
         async with _administer(known, request.admin) as former:
             await former.revoke_all()
     updated = replace(known, database=request.database, deletion_policy=request.deletion_policy)
-    return known if updated == known else await _save(store, updated)
+    return stored if updated == stored else await _save(store, updated)
+
+
+async def _read(data: Mapping[str, str], admin: AdminLogin, owner: Owner | None) -> Record:
+    record = Record.read(data)
+    return await _with_own_roles(record, admin, owner) if owner else record
+
+
+async def _with_own_roles(record: Record, admin: AdminLogin, owner: Owner) -> Record:
+    """Whoever can write a record must not turn another namespace's admin on someone else's roles."""
+    async with _administer(record, admin) as database:
+        group = await _own_group(database, record, owner)
+    return Record.read(record.data() | {"group": group})
+
+
+async def _own_group(database: Administration, record: Record, owner: Owner) -> str:
+    """Installing the operator again changes the cluster id. The password then shows whose the roles are."""
+    marks, new_group = await database.owners(), owner.new_roles.group
+    if own := [group for group, mark in marks.items() if mark == owner.mark]:
+        return record.group if record.group in own else min(own)
+    if record.group == new_group or record.group not in marks:
+        return new_group
+    if not owner.may_have_made(record.group, marks[record.group]):
+        return new_group
+    if record.username and not await database.refusal(record.username, record.password):
+        await database.create_roles(owner.mark)
+        return record.group
+    if new_group in marks:
+        return new_group
+    raise LoginError(
+        ROLE_CONFLICT,
+        f"the role {record.group} was made under another cluster id, and its login does not work; "
+        f"to keep it, an admin runs: {await database.statement_to_mark(owner.mark)}; "
+        f"for new roles, delete the Secret {LOGIN_SECRET_PREFIX}{owner.source}",
+    )
 
 
 async def _save(store: Store, record: Record) -> Record:
@@ -152,16 +240,17 @@ async def _save(store: Store, record: Record) -> Record:
     return record
 
 
-async def _repair(database: Administration, record: Record) -> None:
+async def _repair(database: Administration, admin: AdminLogin, record: Record) -> None:
     """A restored backup, or a hand in the database, may have changed or removed the current login."""
     if record.username and await database.refusal(record.username, record.password):
         await _enable(database, record.username, record.password)
+        await _end_sessions(database, admin, record.username, record.password)
 
 
 async def _enable(database: Administration, login: str, password: str) -> None:
     await database.enable(login, password)
     if refusal := await database.refusal(login, password):
-        raise LoginError(LOGIN_FAILED, f"the database refuses the managed login {login}: {refusal}")
+        raise login_refused(login, refusal)
 
 
 def _age(record: Record) -> float:
@@ -191,8 +280,11 @@ def _begin_rotation(record: Record, request: LoginRequest, in_use: frozenset[str
     )
 
 
-async def _finish_rotation(database: Administration, record: Record) -> Record:
+async def _finish_rotation(database: Administration, admin: AdminLogin, record: Record) -> Record:
+    # An old session must not be there to hold up the change, or to undo it.
+    await database.disable(record.next_username)
     await _enable(database, record.next_username, record.next_password)
+    await _end_sessions(database, admin, record.next_username, record.next_password)
     logger.info("Managed login %s has a new password", record.next_username)
     return replace(
         record,

@@ -28,6 +28,14 @@ class Relation:
     """Columns that are checked together, so that the error from writing one tells of the others."""
 
 
+INTERNAL_TABLE = "is an internal table, which may hold a copy of any other"
+
+
+def is_internal_schema(name: str, access: Access) -> bool:
+    """By custom such a name begins with an underscore. One that the Source names is the user's own."""
+    return name.startswith("_") and name not in access.named_schemas
+
+
 class Link(NamedTuple):
     origin: QualifiedName
     target: QualifiedName
@@ -78,10 +86,10 @@ def plan_grants(access: Access, schema: Schema, marks: Marks) -> GrantPlan:
     ]
     readable = {*access.tables, *(name for name in schema.tables if name[0] in access.schemas)}
     for name in readable & schema.tables.keys():
-        plan.privileges.update(_reads(plan, name, schema.tables[name]))
+        plan.privileges.update(_reads(plan, access, name, schema.tables[name]))
     for write in access.write:
         if write.table in schema.tables:
-            plan.privileges.update(_writes(plan, write, schema))
+            plan.privileges.update(_writes(plan, access, write, schema))
     plan.withheld = {
         column: reason
         for column, reason in plan.hidden.items()
@@ -136,25 +144,31 @@ def _follow_links(hidden: dict[QualifiedName, str], links: Iterable[Link]) -> No
                 waiting.append(target)
 
 
-def _reads(plan: GrantPlan, name: TableName, table: Relation) -> list[Privilege]:
+def _may_grow(access: Access, table: Relation) -> bool:
+    """A view can be replaced by one with an excluded column, which a grant on all of it would cover."""
+    return table.is_view and bool(access.exclude)
+
+
+def _reads(plan: GrantPlan, access: Access, name: TableName, table: Relation) -> list[Privilege]:
     whole = QualifiedName(*name)
     if whole in plan.hidden:
         return []
     allowed = [column for each in table.columns if (column := QualifiedName(*name, each)) not in plan.hidden]
-    return [Privilege("SELECT", on) for on in (allowed if len(allowed) < len(table.columns) else [whole])]
+    by_column = len(allowed) < len(table.columns) or _may_grow(access, table)
+    return [Privilege("SELECT", on) for on in (allowed if by_column else [whole])]
 
 
-def _writes(plan: GrantPlan, write: WriteGrant, schema: Schema) -> Iterator[Privilege]:
+def _writes(plan: GrantPlan, access: Access, write: WriteGrant, schema: Schema) -> Iterator[Privilege]:
     whole, table = QualifiedName(*write.table), schema.tables[write.table]
     guarded = {column[:2] for column in plan.hidden}
     under_view = table.is_view and any(
         to == whole and origin[:2] in guarded for origin, to, _ in schema.links
     )
-    if reason := plan.hidden.get(whole, "is a view of a table with a withheld column" * under_view):
+    if reason := plan.hidden.get(whole, "is a view of a table with a withheld column" if under_view else ""):
         plan.problems.append(f"write: {whole} {reason}")
         return
     for action in write.privileges:
-        if action == "DELETE" or not (write.columns or write.table in guarded):
+        if action == "DELETE" or not (write.columns or write.table in guarded or _may_grow(access, table)):
             yield Privilege(action, whole)
             continue
         for name in write.columns or table.columns:

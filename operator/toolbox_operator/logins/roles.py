@@ -6,10 +6,13 @@ import secrets
 from dataclasses import dataclass
 from typing import Protocol
 
-from toolbox_operator.api.readiness import ROLE_CONFLICT, NotReady
+from toolbox_operator.api.readiness import LOGIN_FAILED, ROLE_CONFLICT, NotReady
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.plan import Marks
 from toolbox_operator.render.managed import Access, LoginRequest
+
+LIFETIME_DAYS = 30
+"""How long a login works unless it is renewed: longer than any outage of the operator should last."""
 
 
 class LoginError(NotReady):
@@ -24,14 +27,7 @@ class Roles:
 
     @classmethod
     def of(cls, request: LoginRequest) -> "Roles":
-        return cls.named(request.cluster, request.namespace, request.source)
-
-    @classmethod
-    def named(cls, cluster: str, namespace: str, source: str) -> "Roles":
-        """The same for a recreated Source, and within MySQL's limit of 32 characters."""
-        identity = f"{cluster}/{namespace}/{source}"
-        hint = re.sub("[^a-z0-9]", "", source)[:10]
-        return cls(f"tb_{hint}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}")
+        return Owner.of(request).new_roles
 
     @property
     def logins(self) -> tuple[str, str]:
@@ -40,6 +36,44 @@ class Roles:
     def other(self, login: str) -> str:
         first, second = self.logins
         return second if login == first else first
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    """The Source that roles belong to. The database keeps its mark, where no author can change it."""
+
+    cluster: str
+    namespace: str
+    source: str
+
+    @classmethod
+    def of(cls, request: LoginRequest) -> "Owner":
+        return cls(request.cluster, request.namespace, request.source)
+
+    @property
+    def new_roles(self) -> Roles:
+        """The names are within MySQL's limit of 32 characters."""
+        return Roles(self._prefix + _digest(f"{self.cluster}/{self.namespace}/{self.source}"))
+
+    @property
+    def mark(self) -> str:
+        return f"{self._place}.{_digest(self.cluster)}"
+
+    def may_have_made(self, group: str, mark: str) -> bool:
+        """Under any cluster id. Roles have no mark until an operator that writes one has seen them."""
+        return mark.startswith(self._place) if mark else group.startswith(self._prefix)
+
+    @property
+    def _prefix(self) -> str:
+        return f"tb_{re.sub('[^a-z0-9]', '', self.source)[:10]}_"
+
+    @property
+    def _place(self) -> str:
+        return _digest(f"{self.namespace}/{self.source}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def new_password() -> str:
@@ -54,11 +88,21 @@ def foreign_role(name: str) -> LoginError:
     )
 
 
+def login_refused(login: str, objection: str) -> LoginError:
+    return LoginError(LOGIN_FAILED, f"the database refuses the managed login {login}: {objection}")
+
+
 class Administration(Protocol):
     """The admin's connection, acting on one Source's roles. Every step can be repeated."""
 
-    async def create_roles(self) -> None:
-        """Create and mark those that are missing, with logins disabled."""
+    async def owners(self) -> dict[str, str]:
+        """The owner's mark on each of the operator's groups, of any Source. Empty if it has none."""
+
+    async def statement_to_mark(self, mark: str) -> str:
+        """What an admin can run to hand the roles to the owner with this mark."""
+
+    async def create_roles(self, mark: str) -> None:
+        """Create those that are missing, with logins disabled, and mark them as this owner's."""
 
     async def grant_only(self, access: Access, marks: Marks) -> Granted:
         """Grant this and revoke all else."""
@@ -67,16 +111,24 @@ class Administration(Protocol):
         """Returns what could not be done."""
 
     async def logins(self) -> dict[str, bool]:
-        """Whether each login that exists may log in. Raises LoginError if one is not the operator's."""
+        """Whether each login that exists may be in use. Raises LoginError if one is not the operator's."""
 
-    async def enable(self, login: str, password: str) -> None: ...
+    async def enable(self, login: str, password: str) -> None:
+        """For LIFETIME_DAYS."""
 
-    async def disable(self, login: str) -> None: ...
+    async def renew(self) -> None:
+        """Give enabled logins their whole lifetime again, once a day of it has passed."""
+
+    async def disable(self, login: str) -> None:
+        """Its sessions end too."""
 
     async def refusal(self, login: str, password: str) -> str:
         """Try to log in. Returns the server's objection, or nothing."""
 
     async def end_sessions(self, login: str, password: str) -> None:
-        """As the login itself, which needs no right of the admin's. Does nothing if it cannot log in."""
+        """`password` is the login's present one."""
+
+    async def end_sessions_at(self, host: str, port: int, login: str, password: str) -> None:
+        """As the login itself, since no other host is sent the admin's password. Raises LoginError."""
 
     async def drop_roles(self) -> None: ...

@@ -13,7 +13,7 @@ from toolbox_mcp.facade.catalog import FieldPath, Finding, InvalidDefinition, Pr
 from toolbox_mcp.facade.files import Lines
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN, Schema, spec_schema
-from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, OWN_KIND_BY_NAME, TOOLBOX
+from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, OWN_KIND_BY_NAME, SECRET, TOOLBOX
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import NOBODY_ALLOWED, NOT_SELECTED, SERVING, SOURCE_NOT_READY, Readiness
 from toolbox_operator.manifests.reading import Manifest
@@ -41,6 +41,9 @@ def by_namespace(manifests: Iterable[Manifest]) -> Mapping[str, list[Manifest]]:
 
 def validate(manifests: Sequence[Manifest], environment: Environment) -> list[Problem]:
     """Every problem, in file order."""
+    secrets = (each.target for each in manifests if each.target.kind == SECRET.name)
+    shared = {f"{each.metadata.namespace}/{each.name}": each for each in secrets}
+    environment = replace(environment, shared_secrets=shared)
     found = (
         problem for group in by_namespace(manifests).values() for problem in _problems(group, environment)
     )

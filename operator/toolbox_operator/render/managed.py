@@ -13,6 +13,8 @@ from toolbox_operator.api.source import ManagedLogin
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.secrets import FOR_LOGINS, SecretResolver, text_of
 
+_DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306}
+
 TableName = tuple[str, str]
 """A schema (on MySQL, a database) and a table in it."""
 
@@ -70,6 +72,12 @@ class AdminLogin:
     """PEM text, from the key `ca.crt`."""
     sends_passwords: bool = False
     """The server refuses a password that is already hashed."""
+    other_hosts: tuple[tuple[str, int], ...] = ()
+    """Replicas and poolers, with their ports. They may be sent a managed login, and never the admin's."""
+
+    @property
+    def address(self) -> str:
+        return _address(self.host, self.port)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +129,7 @@ def login_request(
     else:
         secret = _admin_secret(resolver, reference)
     admin = _login_in(secret)
+    _check_address(secret, body)
     database = body.get("database")
     if not database or not isinstance(database, str):
         raise NotReady(INVALID, "database is required with credentials.managed", "database")
@@ -158,6 +167,51 @@ def login_request(
         rotate_token=source.metadata.annotations.get(names.ROTATE_ANNOTATION, ""),
         deletion_policy=managed.deletion_policy,
     )
+
+
+def check_offline(
+    source: Object, body: Mapping[str, Any], resolver: SecretResolver, environment: Environment
+) -> None:
+    """What files can tell. They may lack the admin Secret, or hold it with only some of its keys."""
+    reference = admin_secret_of(source)
+    if "/" in reference:
+        secret = environment.shared_secrets.get(reference)
+    else:
+        secret = resolver.find(reference, FOR_LOGINS)
+    from_secrets = {each["path"] for each in source.spec.get("configFrom", ())}
+    if secret and {"host", "port"} <= secret.data.keys() and not {"host", "port"} & from_secrets:
+        _check_address(secret, body)
+
+
+def _check_address(secret: Object, body: Mapping[str, Any]) -> None:
+    """Whoever runs the server that pods connect to can learn the login's password."""
+    if not body.get("host"):
+        raise NotReady(INVALID, "host is required with credentials.managed", "host")
+    own = text_of(secret, "host").strip(), _port_in(secret)
+    allowed = {_address(*each) for each in (own, *_other_hosts(secret))}
+    address = _address(str(body["host"]), str(body.get("port", _DEFAULT_PORTS[body["type"]])).strip())
+    if address not in allowed:
+        raise NotReady(
+            NOT_ALLOWED,
+            f"Secret {secret.name} does not allow its logins to be sent to {address}; set host and port to "
+            f"the Secret's own, or have an admin add {address} to its annotation {names.HOSTS_ANNOTATION}",
+            "host",
+        )
+
+
+def _other_hosts(secret: Object) -> tuple[tuple[str, int], ...]:
+    hosts = []
+    for entry in sorted(listed_in(secret, names.HOSTS_ANNOTATION)):
+        match = re.fullmatch(r"([\w.-]+|\[[\w.:%]+\])(?::([0-9]{1,5}))?", entry, re.ASCII)
+        if not match or int(match[2] or 0) > 65535:
+            place = f"{entry} in the annotation {names.HOSTS_ANNOTATION} of Secret {secret.name}"
+            raise NotReady(MISSING_SECRET, f"{place} is not a host, host:port or [IPv6 address]:port")
+        hosts.append((match[1].strip("[]"), int(match[2] or _port_in(secret))))
+    return tuple(hosts)
+
+
+def _address(host: str, port: int | str) -> str:
+    return f"[{host.lower()}]:{port}" if ":" in host else f"{host.lower()}:{port}"
 
 
 def _admin_secret(resolver: SecretResolver, name: str) -> Object:
@@ -200,19 +254,24 @@ def _login_in(secret: Object) -> AdminLogin:
     if password_format not in ("hashed", "plain"):
         place = f"the annotation {names.PASSWORD_FORMAT_ANNOTATION} of Secret {secret.name}"
         raise NotReady(MISSING_SECRET, f"{place} is neither hashed nor plain")
-    port = text_of(secret, "port").strip()
-    if not (port.isascii() and port.isdigit() and len(port) <= 5):
-        raise NotReady(MISSING_SECRET, f"the key port of Secret {secret.name} is not a port number")
     return AdminLogin(
         host=text_of(secret, "host").strip(),
-        port=int(port),
+        port=_port_in(secret),
         dbname=text_of(secret, "dbname").strip(),
         username=text_of(secret, "username"),
         password=text_of(secret, "password"),
         sslmode=text_of(secret, "sslmode").strip() if "sslmode" in secret.data else None,
         ca=text_of(secret, "ca.crt") if "ca.crt" in secret.data else None,
         sends_passwords=password_format == "plain",
+        other_hosts=_other_hosts(secret),
     )
+
+
+def _port_in(secret: Object) -> int:
+    port = text_of(secret, "port").strip()
+    if not (port.isascii() and port.isdigit() and len(port) <= 5):
+        raise NotReady(MISSING_SECRET, f"the key port of Secret {secret.name} is not a port number")
+    return int(port)
 
 
 def _qualified(table: str, default_schema: str) -> TableName:

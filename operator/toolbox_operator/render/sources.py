@@ -13,10 +13,9 @@ from toolbox_operator.api.readiness import INVALID, PENDING, NotReady, Readiness
 from toolbox_operator.api.source import LoginRef, SourceSpec, SourceTls
 from toolbox_operator.render.entries import CatalogEntry, body_of, parse_spec
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.managed import LoginRequest, admin_secret_of, login_request
+from toolbox_operator.render.managed import LoginRequest, check_offline, login_request
 from toolbox_operator.render.secrets import (
     FOR_AUTHORS,
-    FOR_LOGINS,
     SecretResolver,
     credential,
     from_secrets,
@@ -80,8 +79,8 @@ def _render(
             if awaited := _awaited(request, kept):
                 entry = CatalogEntry(source.id, "source", source).left_out(Readiness(PENDING, awaited))
                 return RenderedSource(entry, [], request)
-        elif "/" not in (admin_secret := admin_secret_of(source)):
-            resolver.find(admin_secret, FOR_LOGINS)
+        else:
+            check_offline(source, body, resolver, environment)
         values += credential(("user",), kept.get("username")) + credential(
             ("password",), kept.get("password")
         )

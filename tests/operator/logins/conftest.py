@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from contextlib import asynccontextmanager, suppress
 from dataclasses import fields, replace
 
@@ -82,8 +83,8 @@ class Site:
     def grantee(self):
         return self.store.data["group" if self.request.engine == "postgres" else "username"]
 
-    def wait_until_no_session_is_open(self):
-        eventually(lambda: not self.sessions(self.login[0]))
+    def wait_until_no_session_is_open(self, login=None):
+        eventually(lambda: not self.sessions((login or self.login)[0]))
 
     async def can_read(self, table="hotels", schema=None, login=None):
         return await self.can(f"SELECT * FROM {schema or self.main}.{table}", login)
@@ -112,6 +113,12 @@ class PostgresSite(Site):
 
     def sessions(self, user):
         return self.sql(f"SELECT pid FROM pg_stat_activity WHERE usename = '{user}'")
+
+    def pass_days(self, user, days):
+        until = self.sql(
+            f"SELECT rolvaliduntil - interval '{days} days' FROM pg_roles WHERE rolname = '{user}'"
+        )
+        self.sql(f"ALTER ROLE {user} VALID UNTIL '{until}'")
 
     def roles(self, group):
         return self.server.sql(f"SELECT rolname FROM pg_roles WHERE rolname LIKE '{group}%'").split()
@@ -148,6 +155,9 @@ class MysqlSite(Site):
         self.main, self.other = f"site_{number}", f"sitex{number}"
         admin = f"admin_{number}"
         super().__init__(server, "mysql", self.main, admin)
+        if not server.mariadb:
+            # MySQL asks for the password itself, and this server has no TLS.
+            self.request = replace(self.request, admin=replace(self.request.admin, sslmode="disable"))
         self.sql(
             f"CREATE DATABASE {self.main}; CREATE DATABASE {self.other};"
             f"{TABLES.format(self.main, self.other)}"
@@ -166,6 +176,16 @@ class MysqlSite(Site):
 
     def sessions(self, user):
         return self.sql(f"SELECT id FROM information_schema.processlist WHERE user = '{user}'")
+
+    def pass_days(self, user, days):
+        if self.server.mariadb:
+            key = "priv, '$.password_last_changed'"
+            change = (
+                f"global_priv SET priv = json_set({key}, cast(json_value({key}) AS SIGNED) - {days * 86400})"
+            )
+        else:
+            change = f"user SET password_last_changed = password_last_changed - INTERVAL {days} DAY"
+        self.sql(f"UPDATE mysql.{change} WHERE user = '{user}'; FLUSH PRIVILEGES")
 
     def roles(self, group):
         return [user for (user,) in self.sql(f"SELECT user FROM mysql.user WHERE user LIKE '{group}%'")]
@@ -193,7 +213,7 @@ class MysqlSite(Site):
             async with self.session(login) as run:
                 await run(sql)
         except asyncmy.errors.OperationalError as error:
-            assert "denied" in str(error) or "No database selected" in str(error)
+            assert re.search("denied|No database selected|expired|must SET PASSWORD", str(error))
             return False
         return True
 

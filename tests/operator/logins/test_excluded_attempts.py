@@ -99,7 +99,7 @@ async def test_no_attempt_works_with_the_login_but_those_that_the_manual_names(t
 
 @pytest.fixture(scope="module")
 def server(trial, serve_module):
-    settings = {"queryParams": {"multiStatements": "true"}} if trial.engine == "mysql" else {}
+    settings = {"queryParams": {"multiStatements": "true", "tls": "false"}} if trial.engine == "mysql" else {}
     return serve_module([*trial.source("open", **settings), *trial.source("guarded", **settings)])
 
 

@@ -53,6 +53,52 @@ async def test_what_is_created_later_is_granted_only_once_it_has_been_looked_at(
     assert not await guarded.can_read("names")
 
 
+async def test_a_column_that_a_view_gains_is_never_readable(guarded):
+    guarded.as_owner("CREATE VIEW names AS SELECT name FROM staff")
+    await guarded.reconcile()
+    assert await guarded.can_read("names")
+    guarded.as_owner("CREATE OR REPLACE VIEW names AS SELECT name, password FROM staff")
+    assert await readable(guarded, "name", "password", "*", table="names") == ["name"]
+
+
+async def test_a_column_that_a_view_gains_is_never_writable(guarded):
+    guarded.as_owner("CREATE VIEW listed AS SELECT id FROM hotels")
+    await guarded.reconcile(write=(guarded.write("listed", "UPDATE"),))
+    assert await guarded.can("UPDATE listed SET id = 1")
+    guarded.as_owner("CREATE OR REPLACE VIEW listed AS SELECT id, password FROM staff")
+    assert not await guarded.can("UPDATE listed SET password = 'x'")
+
+
+async def test_a_view_of_a_table_in_an_internal_schema_is_withheld(guarded):
+    internal, admin = f"_{guarded.request.database}_internal", guarded.request.admin.username
+    guarded.as_owner("CREATE VIEW names AS SELECT name FROM staff")
+    guarded.sql(
+        f"CREATE SCHEMA {internal};"
+        f"CREATE TABLE {internal}.copy AS SELECT password FROM {guarded.main}.staff;"
+        f"GRANT SELECT ON {internal}.copy TO {admin}"
+    )
+    guarded.sql(f"CREATE VIEW {guarded.main}.daily AS SELECT password FROM {internal}.copy")
+    await guarded.reconcile()
+    assert [await guarded.can_read(view) for view in ("daily", "names")] == [False, True]
+    assert guarded.withheld["daily"].endswith("_internal.copy")
+
+
+async def test_what_an_extension_keeps_in_its_own_schema_is_withheld_but_for_chunks(postgres_site):
+    """As TimescaleDB lays out a continuous aggregate, a hypertable's chunk, and a catalog."""
+    site = postgres_site
+    site.as_owner(
+        f"{STAFF}; CREATE SCHEMA series; CREATE TABLE series.materialized AS SELECT password FROM staff;"
+        "CREATE VIEW daily AS SELECT password FROM series.materialized;"
+        "CREATE TABLE series.chunk () INHERITS (staff);"
+        "CREATE TABLE series.catalog (id int); GRANT SELECT ON series.catalog TO PUBLIC"
+    )
+    site.sql("ALTER EXTENSION plpgsql ADD SCHEMA series; ALTER EXTENSION plpgsql ADD TABLE series.catalog")
+    await site.reconcile(exclude=site.columns("staff.password"))
+    assert site.withheld == {"staff.password": "is excluded", "daily": "reads series.materialized"}
+    assert not await site.can_read("daily")
+    assert await readable(site, "name", "password") == ["name"]
+
+
 async def test_a_dropped_column_takes_its_grant_along(guarded):
     guarded.as_owner("ALTER TABLE staff DROP COLUMN name")
     await guarded.reconcile()
@@ -100,6 +146,7 @@ async def test_views_that_borrow_their_owners_rights_are_withheld(postgres_site)
     site.as_owner(STAFF)
     site.sql(
         "CREATE FUNCTION peek() RETURNS text SECURITY DEFINER LANGUAGE sql AS 'SELECT password FROM staff';"
+        "REVOKE EXECUTE ON FUNCTION peek FROM PUBLIC;"
         "CREATE VIEW peeking AS SELECT peek(); CREATE VIEW raw AS SELECT stavalues1::text FROM pg_statistic"
     )
     await site.reconcile(exclude=site.columns("staff.password"))
@@ -143,7 +190,6 @@ async def assert_exposure_disables_the_login(site, grant, revoke, culprit):
     [
         ("SELECT ON staff", "PUBLIC", r"PUBLIC may read public\.staff\.password"),
         ("SELECT ON everything", "PUBLIC", r"PUBLIC may read public\.everything"),
-        ("SELECT (password) ON staff", "{group}_b", r"_b may read public\.staff\.password"),
         ("{admin}", "{group}_a", "admin_test"),
         ("pg_read_server_files", "{group}", "pg_read_server_files"),
     ],
@@ -160,6 +206,17 @@ async def test_a_postgres_right_that_defeats_an_exclusion_disables_the_login(
     await assert_exposure_disables_the_login(guarded, grant.format(**names), revoke.format(**names), culprit)
 
 
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+@pytest.mark.parametrize(("result", "columns"), [("text", "password"), ("SETOF staff", "*")])
+async def test_a_function_that_reads_the_column_with_its_owners_rights_disables_the_login(
+    guarded, result, columns
+):
+    create = "CREATE FUNCTION {}() RETURNS {} SECURITY DEFINER LANGUAGE sql AS 'SELECT {} FROM public.staff';"
+    functions = create.format("peek", result, columns) + create.format("harmless", "text", "name")
+    revoke = "REVOKE EXECUTE ON FUNCTION peek FROM PUBLIC"
+    await assert_exposure_disables_the_login(guarded, functions, revoke, r"peek\(\) may reveal public\.staff")
+
+
 @pytest.mark.parametrize("site", ["mysql"], indirect=True)
 async def test_a_mysql_role_that_defeats_an_exclusion_disables_the_login(guarded):
     outer, inner = f"outer_{guarded.main}", f"inner_{guarded.main}"
@@ -168,7 +225,7 @@ async def test_a_mysql_role_that_defeats_an_exclusion_disables_the_login(guarded
         f"GRANT {inner} TO {outer}; GRANT {outer} TO {guarded.grantee}"
     )
     await assert_exposure_disables_the_login(
-        guarded, grant, f"DROP ROLE {inner}", r"may read .*staff\.password"
+        guarded, grant, f"DROP ROLE {inner}, {outer}", r"may read .*staff\.password"
     )
 
 

@@ -101,7 +101,7 @@ async def test_a_role_that_the_operator_did_not_create_is_left_alone(site):
         ({"port": None}, "Unreachable"),
         ({"sslmode": "require"}, "Unreachable"),
         ({"sslmode": "strict"}, "TlsFailed"),
-        ({"ca": "not a certificate"}, "TlsFailed"),
+        ({"sslmode": "verify-ca", "ca": "not a certificate"}, "TlsFailed"),
     ],
     ids=str,
 )
@@ -168,6 +168,60 @@ async def test_a_grant_on_a_column_is_revoked_like_any_other(site):
     await site.reconcile()
     assert not await site.can_read("guests")
     assert not await site.can("UPDATE guests SET id = 1")
+
+
+async def test_a_grant_to_one_of_the_two_logins_is_revoked(site):
+    await site.reconcile(schemas=(), tables=((site.main, "hotels"),))
+    site.as_owner(f"GRANT SELECT ON guests TO {site.login[0]}")
+    assert await site.can_read("guests")
+    await site.reconcile()
+    assert [await site.can_read(table) for table in ("hotels", "guests")] == [True, False]
+
+
+async def edit_that_enables_the_login(site):
+    """Checks that the login is disabled, and returns what its message asks of an admin."""
+    async with site.session():
+        with pytest.raises(logins.LoginError) as raised:
+            await site.reconcile()
+        site.wait_until_no_session_is_open()
+    assert raised.value.readiness.reason == "ExcessRights"
+    assert not await site.can("SELECT 1")
+    return str(raised.value).partition(": ")[2]
+
+
+async def test_a_role_granted_by_hand_disables_the_login_until_it_is_revoked(site):
+    await site.reconcile(schemas=(), tables=((site.main, "hotels"),))
+    readers = f"readers_{site.request.database}"
+    site.sql(f"CREATE ROLE {readers}; GRANT SELECT ON {site.main}.guests TO {readers}")
+    for grantee in {site.grantee, site.login[0]}:
+        site.sql(f"GRANT {readers} TO {grantee}")
+        site.sql(await edit_that_enables_the_login(site))
+        await site.reconcile()
+        assert [await site.can_read(table) for table in ("hotels", "guests")] == [True, False]
+
+
+async def test_a_grant_that_the_admin_cannot_revoke_disables_the_login(site):
+    await site.reconcile()
+    site.sql(
+        f"CREATE SCHEMA vault_{site.main}; CREATE TABLE vault_{site.main}.codes (id int);"
+        f"GRANT SELECT ON vault_{site.main}.codes TO {site.grantee}"
+    )
+    site.sql(await edit_that_enables_the_login(site))
+    await site.reconcile()
+    assert await site.can_read()
+
+
+async def test_a_postgres_login_with_an_attribute_a_table_or_another_database_is_disabled(postgres_site):
+    site = postgres_site
+    await site.reconcile()
+    login, other = site.login[0], site.server.create_database("CREATE TABLE codes (id int)")
+    site.sql(f"ALTER ROLE {login} BYPASSRLS; ALTER TABLE private.salaries OWNER TO {login}")
+    site.server.sql(f"GRANT SELECT ON codes TO {login}", other)
+    assert set((await edit_that_enables_the_login(site)).split("; ")) == {
+        f"ALTER ROLE {login} NOBYPASSRLS",
+        f"give private.salaries another owner than {login}",
+        f"revoke what {login} holds on tables of the database {other}",
+    }
 
 
 async def test_revoking_ends_the_sessions_that_are_open(site):
@@ -237,7 +291,7 @@ async def test_a_password_that_is_not_hashed_goes_only_over_tls(postgres_site):
     site = postgres_site
     with pytest.raises(logins.LoginError, match="only over TLS"):
         await site.reconcile(admin=replace(site.request.admin, sends_passwords=True))
-    assert site.roles(site.store.data["group"]) == []
+    assert site.roles(Roles.of(site.request).group) == []
 
 
 async def test_a_password_that_is_not_hashed_reaches_a_server_with_tls(new_site):

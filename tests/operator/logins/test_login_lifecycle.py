@@ -46,6 +46,21 @@ async def test_an_idle_run_saves_nothing(site):
     assert (site.store.saves, site.login) == before
 
 
+async def test_an_idle_run_changes_nothing_in_the_database(site):
+    def changes():
+        if site.request.engine == "postgres":
+            catalogs = "pg_authid", "pg_auth_members", "pg_shdescription", "pg_class", "pg_attribute"
+            return [site.sql(f"SELECT max(xmin::text::int8) FROM {each}") for each in catalogs]
+        counters = "'Com_grant', 'Com_revoke', 'Com_alter_user', 'Com_rename_user', 'Com_kill'"
+        return site.sql(f"SHOW GLOBAL STATUS WHERE variable_name IN ({counters})")
+
+    site.as_owner("CREATE VIEW listed AS SELECT id FROM hotels")
+    await site.reconcile(admin_secret="databases/admin", exclude=site.columns("guests.id"))
+    before = changes()
+    await site.reconcile()
+    assert changes() == before
+
+
 async def test_two_logins_take_turns_when_the_annotation_changes(site):
     await site.reconcile()
     history = [site.login]
@@ -91,6 +106,64 @@ async def test_the_previous_login_is_disabled_a_while_after_the_pods_have_left_i
     age(site, minutes=3)
     await site.reconcile({site.login[0]})
     assert [await site.can_read(login=login) for login in (previous, site.login)] == [False, True]
+
+
+async def test_rotating_twice_ends_the_sessions_of_a_leaked_password(site):
+    await site.reconcile()
+    leaked = site.login
+    async with site.session() as run:
+        await site.reconcile(rotate_token="1")
+        assert await run("SELECT id FROM hotels") == [(1,)]
+        async with site.session() as run_in_pod:
+            await site.reconcile({site.login[0]}, rotate_token="2")
+            site.wait_until_no_session_is_open(leaked)
+            assert await run_in_pod("SELECT id FROM hotels") == [(1,)]
+
+
+async def test_disabling_the_previous_login_ends_its_sessions(site):
+    await site.reconcile()
+    previous = site.login
+    async with site.session():
+        await site.reconcile(rotate_token="1")
+        age(site, minutes=3)
+        await site.reconcile({site.login[0]})
+        site.wait_until_no_session_is_open(previous)
+
+
+async def test_restoring_a_password_that_someone_changed_ends_their_session(site):
+    await site.reconcile()
+    async with site.session() as run:
+        if site.request.engine == "postgres":
+            await run("SET default_transaction_read_only = off")
+            await run("ALTER ROLE CURRENT_USER PASSWORD 'mine'")
+        else:
+            await run("SET PASSWORD = " + ("PASSWORD('mine')" if site.server.mariadb else "'mine'"))
+        await site.reconcile()
+        site.wait_until_no_session_is_open()
+    assert await site.can_read()
+
+
+async def test_an_open_transaction_on_its_own_role_does_not_save_a_postgres_session(postgres_site):
+    site = postgres_site
+    await site.reconcile()
+    async with site.session() as run:
+        await run("BEGIN READ WRITE")
+        await run("ALTER ROLE CURRENT_USER PASSWORD 'mine'")
+        await logins.disable(site.store.data, site.request.admin)
+        site.wait_until_no_session_is_open()
+    assert not await site.can("SELECT 1")
+
+
+async def test_a_login_outlasts_an_outage_of_weeks_and_then_expires_until_it_is_renewed(site):
+    await site.reconcile()
+    for _ in range(2):
+        site.pass_days(site.login[0], 29)
+        assert await site.can_read()
+        await site.reconcile()
+    site.pass_days(site.login[0], 31)
+    assert not await site.can_read()
+    await site.reconcile()
+    assert await site.can_read()
 
 
 async def test_an_interruption_at_any_step_of_a_rotation_loses_no_access(site):

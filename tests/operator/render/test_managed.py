@@ -1,12 +1,14 @@
-"""What an admin Secret lets a Source exclude, write and share."""
+"""What an admin Secret lets a Source exclude, write and share, and where its login may be sent."""
 
 import json
 
+import msgspec
 import pytest
 
 from tests.support.cluster_objects import secret, toolbox
 from tests.support.rendering import as_objects, database, render_all, with_metadata
 from toolbox_operator.api.names import CREDENTIALS_LABEL, GROUP, MANAGED_BY_LABEL, OPERATOR
+from toolbox_operator.manifests.validation import faults_in
 
 ADMIN = {"host": "primary.test", "port": "5432", "dbname": "hotels", "username": "root", "password": "canary"}
 SHARED = {"adminSecretRef": {"name": "admin", "namespace": "databases"}}
@@ -24,6 +26,7 @@ def record(**data):
 
 
 def rendered(managed, *others, shared=None, **fields):
+    fields = {"host": "primary.test", "port": 5432} | fields
     source = database(credentials={"managed": {"adminSecretRef": {"name": "admin"}} | managed}, **fields)
     shared = {"databases/admin": as_objects([shared])[0]} if shared else {}
     return render_all(toolbox(), source, *others, shared_secrets=shared).contents.sources["Source/db"]
@@ -95,9 +98,61 @@ def test_a_read_only_source_cannot_ask_to_write():
 
 
 def test_a_shared_secret_names_the_admins_server_whatever_the_source_says():
-    source = rendered(SHARED, record(), shared=admin(namespaces="sales, travel"), host="mine.test")
+    source = rendered(
+        SHARED, record(), shared=admin(namespaces="sales, travel", hosts="b.test"), host="b.test"
+    )
     assert (source.login.admin_secret, source.login.admin.host) == ("databases/admin", "primary.test")
     assert "canary" not in repr([each.value for each in source.entry.credentials])
+
+
+@pytest.mark.parametrize(
+    ("fields", "hosts", "allowed"),
+    [
+        ({"host": "PRIMARY.test"}, "", True),
+        ({"port": None}, "", True),
+        ({"port": None, "type": "mysql"}, "", False),
+        ({"port": 5433}, "", False),
+        ({"host": "mine.test"}, "", False),
+        ({"host": "primary.test.mine.test"}, "", False),
+        ({"host": None, "config": {"host": "mine.test"}}, "", False),
+        ({"host": "replica.test"}, "pooler.test:6432,\n replica.test", True),
+        ({"host": "replica.test", "port": 6432}, "pooler.test:6432, replica.test", False),
+        ({"host": "pooler.test", "port": 6432}, "pooler.test:6432", True),
+        ({"host": "pooler.test"}, "pooler.test:6432", False),
+        ({"host": "2001:db8::1", "port": 6432}, "[2001:db8::1]:6432", True),
+    ],
+    ids=str,
+)
+def test_a_login_goes_only_to_an_address_that_the_admin_secret_names(fields, hosts, allowed):
+    source = rendered({}, admin(hosts=hosts), record(), **fields)
+    assert (bool(source.login), bool(source.entry.credentials)) == (allowed, allowed)
+    assert allowed or source.entry.problem.reason == "NotAllowed"
+
+
+def test_an_address_from_a_secret_is_checked_too_and_is_not_shown():
+    config_from = [{"path": "host", "secretKeyRef": {"name": "mine", "key": "host"}}]
+    source = rendered({}, admin(), secret("mine", host="mine.test"), host=None, configFrom=config_from)
+    assert "to be sent to [redacted]:5432" in source.entry.problem.message
+
+
+@pytest.mark.parametrize("hosts", ["*", "https://replica.test", "replica.test:65536", "2001:db8::1"])
+def test_a_listed_host_that_is_no_address_is_named(hosts):
+    assert rendered({}, admin(hosts=hosts)).entry.problem.message.startswith(f"{hosts} in the annotation")
+
+
+@pytest.mark.parametrize("namespace", ["travel", "databases"])
+def test_validate_gives_the_edit_for_an_address_as_the_status_does(namespace):
+    managed = {"adminSecretRef": {"name": "admin", "namespace": namespace}}
+    owner = with_metadata(admin(namespaces="travel"), namespace=namespace)
+
+    def faults(*others, **fields):
+        objects = as_objects([database(credentials={"managed": managed}, **fields), *others])
+        return [each.message for each in faults_in(msgspec.to_builtins(objects))]
+
+    status = rendered(managed, admin(), shared=owner, host="mine.test").entry.problem.message
+    assert status.endswith(f"have an admin add mine.test:5432 to its annotation {GROUP}/hosts")
+    assert faults(owner, host="mine.test") == [status]
+    assert faults(owner, host="primary.test") == faults(host="mine.test") == []
 
 
 def test_a_secret_that_is_not_shared_cannot_be_told_from_one_that_is_absent():

@@ -241,9 +241,11 @@ def test_an_admin_password_goes_to_its_own_host_and_to_no_pod():
     labels = {"app.kubernetes.io/managed-by": "toolbox-operator", CREDENTIALS_LABEL: "operator"}
     record = with_metadata(secret("toolbox-login.db", username="reader_a", password="reads"), labels=labels)
     source = database(host="replica.test", credentials=MANAGED)
+    hosts = {"toolbox-operator.dev/hosts": "replica.test"}
+    admin = with_metadata(secret("admin", "admin", **ADMIN), annotations=hosts)
 
-    waiting = render(secret("admin", "admin", **ADMIN), source)
-    namespace = render_all(toolbox(), secret("admin", "admin", **ADMIN), source, record)
+    waiting = render(admin, source)
+    namespace = render_all(toolbox(), admin, source, record)
 
     assert reason(waiting, "Source/db") == "Pending"
     assert (namespace.logins["db"].admin.host, namespace.logins["db"].access.schemas) == (
@@ -271,9 +273,10 @@ def test_an_admin_password_goes_to_its_own_host_and_to_no_pod():
 def test_an_admin_secret_limits_what_may_be_granted(fields, grants, annotations, allowed):
     annotations = {f"toolbox-operator.dev/{key}": value for key, value in annotations.items()}
     admin = with_metadata(secret("admin", "admin", **ADMIN), annotations=annotations)
+    credentials = {"managed": MANAGED["managed"] | grants}
 
     namespace = render_all(
-        toolbox(), admin, database(credentials={"managed": MANAGED["managed"] | grants}, **fields)
+        toolbox(), admin, database(host="primary.test", port=5432, credentials=credentials, **fields)
     )
 
     assert bool(namespace.logins) == allowed

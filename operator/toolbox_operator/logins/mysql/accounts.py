@@ -1,14 +1,17 @@
 """A Source's accounts.
 
 MySQL and MariaDB differ in roles and account comments, so neither is used: both logins hold the grants, and a
-locked account with the group's name marks them as the operator's. It is created first and dropped last.
+locked account with the group's name marks them as the operator's. It is created first and dropped last,
+and its host begins with the owner's mark.
 Account names hold only letters, digits and underscores, so they need no escaping.
 """
 
 import asyncio
 import hashlib
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
 
 from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
@@ -18,11 +21,19 @@ from toolbox_operator.logins.admin import CONNECT_SECONDS, admin_refused, admin_
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.mysql.grants import grant_only
 from toolbox_operator.logins.plan import Marks
-from toolbox_operator.logins.roles import Roles, foreign_role, new_password
+from toolbox_operator.logins.roles import LIFETIME_DAYS, Roles, foreign_role, login_refused, new_password
 from toolbox_operator.render.managed import Access, AdminLogin
 
 _MARK_HOST = "toolbox-operator.invalid"
 _CLIENT_ERRORS = range(2000, 3000)
+# An account's name, the days since its password was set, and the days that the password lasts from then.
+_MYSQL_LIFETIMES = """
+SELECT user, timestampdiff(DAY, password_last_changed, now()), password_lifetime FROM mysql.user
+"""
+_MARIADB_LIFETIMES = """
+SELECT user, (unix_timestamp() - json_value(priv, '$.password_last_changed')) DIV 86400,
+       cast(json_value(priv, '$.password_lifetime') AS SIGNED) FROM mysql.global_priv
+"""
 
 
 @asynccontextmanager
@@ -56,12 +67,22 @@ class MysqlAccounts:
         self._wire = wire
         self._admin = admin
         self._roles = roles
-        self._mark = f"{roles.group}@'{_MARK_HOST}'"
         self._accounts = {f"{login}@'%'": login for login in roles.logins}
 
-    async def create_roles(self) -> None:
+    async def owners(self) -> dict[str, str]:
+        rows = await self._wire.fetch(f"SELECT user, host FROM mysql.user WHERE host LIKE '%{_MARK_HOST}'")
+        return {user: host.removesuffix(_MARK_HOST).rstrip(".") for user, host in rows}
+
+    async def statement_to_mark(self, mark: str) -> str:
+        present = (await self.owners())[self._roles.group]
+        return f"RENAME USER {self._marker(present)} TO {self._marker(mark)}"
+
+    async def create_roles(self, mark: str) -> None:
         existing = await self._existing()
-        for account in (self._mark, *self._accounts):
+        if existing and self._marker(mark) not in existing:
+            await self._wire.fetch(await self.statement_to_mark(mark))
+            existing = await self._existing()
+        for account in (self._marker(mark), *self._accounts):
             if account not in existing:
                 await self._wire.fetch(
                     f"CREATE USER {account} {self._identified(new_password())} ACCOUNT LOCK"
@@ -72,7 +93,7 @@ class MysqlAccounts:
         return await grant_only(self._wire, accounts, access, marks)
 
     async def revoke_all(self) -> list[str]:
-        return (await self.grant_only(Access(), {})).problems
+        return (await self.grant_only(Access(), {})).excess
 
     async def logins(self) -> dict[str, bool]:
         enabled = {}
@@ -82,39 +103,73 @@ class MysqlAccounts:
         return enabled
 
     async def enable(self, login: str, password: str) -> None:
-        await self._wire.fetch(f"ALTER USER {login}@'%' {self._identified(password)} ACCOUNT UNLOCK")
+        expiry = f"PASSWORD EXPIRE INTERVAL {LIFETIME_DAYS} DAY"
+        await self._wire.fetch(f"ALTER USER {login}@'%' {self._identified(password)} {expiry} ACCOUNT UNLOCK")
+
+    async def renew(self) -> None:
+        """The interval grows, since a server may refuse to set the same password again."""
+        enabled = {login for login, is_enabled in (await self.logins()).items() if is_enabled}
+        query = _MARIADB_LIFETIMES if self._wire.mariadb else _MYSQL_LIFETIMES
+        for login, age, lifetime in await self._wire.fetch(f"{query} WHERE user IN {self._roles.logins}"):
+            if login in enabled and lifetime != (days := int(age or 0) + LIFETIME_DAYS):
+                await self._wire.fetch(f"ALTER USER {login}@'%' PASSWORD EXPIRE INTERVAL {days} DAY")
 
     async def disable(self, login: str) -> None:
-        await self._wire.fetch(f"ALTER USER {login}@'%' ACCOUNT LOCK")
+        try:
+            await self.enable(login, password := new_password())
+            await self.end_sessions(login, password)
+        finally:
+            await self._wire.fetch(f"ALTER USER {login}@'%' ACCOUNT LOCK")
 
     async def refusal(self, login: str, password: str) -> str:
         try:
-            await (await _connect(self._admin, login, password)).ensure_closed()
+            with closing(await _connect(self._admin, login, password)) as wire:
+                # MariaDB lets an expired password in, and refuses its queries.
+                await wire.fetch("SELECT 1")
+                await wire.ensure_closed()
         except MySQLError as error:
             return code_and_text(error)[1]
         return ""
 
     async def end_sessions(self, login: str, password: str) -> None:
-        with suppress(MySQLError), closing(await _connect(self._admin, login, password)) as wire:
-            others = f"user = '{login}' AND id <> connection_id()"
-            for (session,) in await wire.fetch(
-                f"SELECT id FROM information_schema.processlist WHERE {others}"
-            ):
-                with suppress(MySQLError):
-                    await wire.fetch(f"KILL {session}")
+        """As the login itself, which needs no right of the admin's."""
+        await self.end_sessions_at(self._admin.host, self._admin.port, login, password)
+
+    async def end_sessions_at(self, host: str, port: int, login: str, password: str) -> None:
+        others = f"user = '{login}' AND id <> connection_id()"
+        try:
+            with closing(await _connect(replace(self._admin, host=host, port=port), login, password)) as wire:
+                sessions = await wire.fetch(f"SELECT id FROM information_schema.processlist WHERE {others}")
+                for (session,) in sessions:
+                    # It may have ended by itself meanwhile.
+                    with suppress(MySQLError):
+                        await wire.fetch(f"KILL {session}")
+                await wire.ensure_closed()
+        except MySQLError as error:
+            raise login_refused(login, code_and_text(error)[1]) from None
 
     async def drop_roles(self) -> None:
-        for account in (*self._accounts, self._mark):
+        markers = await self._existing() - self._accounts.keys()
+        for account in (*self._accounts, *markers):
             await self._wire.fetch(f"DROP USER IF EXISTS {account}")
 
     async def _existing(self) -> set[str]:
         names = "', '".join((self._roles.group, *self._roles.logins))
         rows = await self._wire.fetch(f"SELECT user, host FROM mysql.user WHERE user IN ('{names}')")
         accounts = {f"{user}@'{host}'" for user, host in rows}
-        ours = {self._mark, *self._accounts} if self._mark in accounts else set()
+        markers = {
+            f"{user}@'{host}'"
+            for user, host in rows
+            if user == self._roles.group and re.fullmatch(rf"[0-9a-f.]*{re.escape(_MARK_HOST)}", host)
+        }
+        ours = {*markers, *self._accounts} if markers else set()
         if foreign := accounts - ours:
             raise foreign_role(min(foreign))
         return accounts
+
+    def _marker(self, mark: str) -> str:
+        host = f"{mark}.{_MARK_HOST}" if mark else _MARK_HOST
+        return f"{self._roles.group}@'{host}'"
 
     def _identified(self, password: str) -> str:
         """MariaDB would log the password, so it gets the hash. MySQL removes passwords from its logs."""

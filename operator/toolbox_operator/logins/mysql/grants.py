@@ -48,7 +48,7 @@ async def grant_only(wire: MysqlWire, accounts: Sequence[str], access: Access, m
     for action, on in plan.privileges:
         if action != "SELECT" or on.schema not in whole:
             wanted.add(Grant(action, quoted(*on[:2]), on.name and quoted(on.name)))
-            if action == "SELECT" and not on.name and schema.tables[on[:2]].is_view:
+            if action == "SELECT" and schema.tables[on[:2]].is_view:
                 wanted.add(Grant(_SHOW_VIEW, quoted(*on[:2])))
     for account in accounts:
         await _align(wire, account, wanted, granted)
@@ -77,11 +77,15 @@ def _as_stored(access: Access, folds_case: bool) -> Access:
 
 
 async def _align(wire: MysqlWire, account: str, wanted: set[Grant], granted: Granted) -> None:
-    held = set(_grants_in(await _lines(wire, account)))
+    lines = await _lines(wire, account)
+    # The operator revokes no role, since whoever granted it may count on it.
+    granted.excess += [f"REVOKE {role} FROM {account}" for role in _roles_in(lines)]
+    held = set(_grants_in(lines))
     if extra := held - wanted:
-        granted.problems += await _run(wire, statements("REVOKE", extra, account))
+        await _run(wire, statements("REVOKE", extra, account))
         # Revoking on a table revokes on its columns too.
         held = set(_grants_in(await _lines(wire, account)))
+        granted.excess += statements("REVOKE", held - wanted, account)
         # A session keeps the rights on its database, and the global ones, that it began with.
         granted.outdates_sessions |= any(grant.on.endswith("*") for grant in extra - held)
     optional = {grant for grant in wanted - held if grant.action == _SHOW_VIEW}
@@ -122,6 +126,11 @@ def _grants_in(lines: Iterable[str]) -> Iterator[Grant]:
                     yield Grant(action, match[2], name)
 
 
+def _roles_in(lines: Iterable[str]) -> Iterator[str]:
+    for match in filter(None, map(_ROLES.match, lines)):
+        yield from re.findall(_ROLE, match[1])
+
+
 async def _exposures(
     wire: MysqlWire, accounts: Sequence[str], mandatory_roles: str, plan: GrantPlan
 ) -> list[str]:
@@ -134,8 +143,7 @@ async def _exposures(
         if (grantee := waiting.pop()) not in held:
             lines = await _lines(wire, grantee)
             held[grantee] = list(_grants_in(lines))
-            for match in filter(None, map(_ROLES.match, lines)):
-                waiting += re.findall(_ROLE, match[1])
+            waiting += _roles_in(lines)
     # The anonymous user's rights on a database apply to everyone.
     anonymous = await wire.fetch("SELECT db FROM mysql.db WHERE user = '' AND select_priv = 'Y'")
     held["the anonymous user"] = [Grant("SELECT", f"{quoted(name)}.*") for (name,) in anonymous]

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolbox_mcp.facade.logins import MysqlWire
-from toolbox_operator.logins.plan import Link, Relation, Schema
+from toolbox_operator.logins.plan import INTERNAL_TABLE, Link, Relation, Schema, is_internal_schema
 from toolbox_operator.render.managed import Access, QualifiedName, TableName
 
 SYSTEM_SCHEMAS = {"mysql", "information_schema"}
@@ -94,6 +94,8 @@ async def read_schema(wire: MysqlWire, access: Access, *, folds_case: bool) -> S
             table.doubt = _link_view(
                 schema, name, definitions.get(name), [f for (f,) in functions], folds_case
             )
+        elif is_internal_schema(name[0], access):
+            table.doubt = INTERNAL_TABLE
     return schema
 
 

@@ -1,5 +1,6 @@
 """Makes the privileges of a PostgreSQL group those that it should have."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -104,37 +105,82 @@ WHERE rolsuper OR rolreplication OR rolcreaterole OR has_any_column_privilege(oi
    OR rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program')
 ORDER BY 1
 """
+# The functions that the login can call and that run with their owner's rights, with the table whose rows
+# each returns, if any.
+_DEFINERS = f"""{_REACHED}
+SELECT p.oid::regprocedure::text, pg_get_functiondef(p.oid), relname::text
+FROM pg_proc p LEFT JOIN pg_class ON reltype = prorettype
+WHERE prosecdef AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
+  AND EXISTS (SELECT FROM reached r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE')
+                                      AND has_schema_privilege(r.oid, pronamespace, 'USAGE'))
+ORDER BY 1
+"""
+# The operator undoes none of these, since a row policy or another program may count on them.
+_EXCESS = """
+WITH ours AS (SELECT * FROM pg_roles WHERE rolname = $1 OR rolname = ANY ($2::text[]))
+SELECT format('REVOKE %I FROM %I', pg_get_userbyid(roleid), rolname)
+FROM pg_auth_members JOIN ours ON ours.oid = member WHERE pg_get_userbyid(roleid) <> $1
+UNION
+SELECT format('ALTER ROLE %I NO%s', rolname, attribute)
+FROM ours, LATERAL (VALUES ('SUPERUSER', rolsuper), ('CREATEROLE', rolcreaterole), ('CREATEDB', rolcreatedb),
+                           ('REPLICATION', rolreplication), ('BYPASSRLS', rolbypassrls)) a (attribute, is_set)
+WHERE is_set
+UNION
+SELECT format('revoke what %I holds on tables of the database %I', rolname, datname)
+FROM pg_shdepend JOIN ours ON ours.oid = refobjid JOIN pg_database d ON d.oid = dbid
+WHERE classid = 'pg_class'::regclass AND deptype = 'a' AND datname <> current_database()
+UNION
+SELECT format('give %I.%I another owner than %I', nspname, relname, rolname)
+FROM pg_class JOIN ours ON ours.oid = relowner JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+  AND NOT has_schema_privilege('public', n.oid, 'CREATE')
+ORDER BY 1
+"""
 
 
 async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks) -> Granted:
     """Runs inside a transaction."""
     plan = plan_grants(access, await read_schema(connection, access), marks)
     allowed, needed = await _wanted(connection, access, plan)
-    held = await _held(connection, roles)
     # Revoking on a table revokes on its columns too, so what to grant is known only afterwards.
-    held = await _run(connection, roles, statements("REVOKE", held - allowed, roles.group), held)
-    held = await _run(connection, roles, statements("GRANT", needed - held, roles.group), held)
-    left = statements("REVOKE", held - allowed, roles.group) + statements("GRANT", needed - held, roles.group)
+    held = await _revoke_others(connection, roles.group, allowed)
+    if lacking := needed - held:
+        await _run(connection, statements("GRANT", lacking, roles.group))
+        # An extension may pass a grant on to tables of its own, as TimescaleDB does.
+        held = await _revoke_others(connection, roles.group, allowed)
+    excess = statements("REVOKE", held - allowed, roles.group)
+    for login in roles.logins:
+        excess += statements("REVOKE", await _revoke_others(connection, login, set()), login)
+    excess += [edit for (edit,) in await connection.fetch(_EXCESS, roles.group, roles.logins)]
     missing = await connection.fetch(_MISSING_SCHEMAS, list(access.schemas))
     problems = [
         *plan.problems,
         *(f"schema {name} does not exist, or belongs to the system" for (name,) in missing),
-        *(f"the admin lacks the right to {statement}" for statement in left),
+        *(f"the admin lacks the right to {each}" for each in statements("GRANT", needed - held, roles.group)),
     ]
-    return Granted(plan, problems, await _exposures(connection, roles, plan) if access.exclude else [])
+    exposures = await _exposures(connection, roles, access, plan) if access.exclude else []
+    return Granted(plan, problems, exposures, excess)
 
 
-async def _held(connection: Any, roles: Roles) -> set[Grant]:
-    return {Grant(*row) for row in await connection.fetch(_HELD, roles.group)}
+async def _held(connection: Any, role: str) -> set[Grant]:
+    return {Grant(*row) for row in await connection.fetch(_HELD, role)}
 
 
-async def _run(connection: Any, roles: Roles, changes: list[str], held: set[Grant]) -> set[Grant]:
-    """Returns what is held afterwards: a GRANT that the admin may not make often ends in a mere warning."""
+async def _revoke_others(connection: Any, role: str, allowed: set[Grant]) -> set[Grant]:
+    """Returns what the role holds afterwards."""
+    held = await _held(connection, role)
+    if held <= allowed:
+        return held
+    await _run(connection, statements("REVOKE", held - allowed, role))
+    return await _held(connection, role)
+
+
+async def _run(connection: Any, changes: list[str]) -> None:
+    """Look at the outcome afterwards: a change that the admin may not make often ends in a mere warning."""
     for statement in changes:
         with suppress(asyncpg.InsufficientPrivilegeError):
             async with connection.transaction():
                 await connection.execute(statement)
-    return await _held(connection, roles) if changes else held
 
 
 async def _wanted(connection: Any, access: Access, plan: GrantPlan) -> tuple[set[Grant], set[Grant]]:
@@ -147,7 +193,7 @@ async def _wanted(connection: Any, access: Access, plan: GrantPlan) -> tuple[set
     return {Grant(*row[:4]) for row in rows}, {Grant(*row[:4]) for row in rows if not row[4]}
 
 
-async def _exposures(connection: Any, roles: Roles, plan: GrantPlan) -> list[str]:
+async def _exposures(connection: Any, roles: Roles, access: Access, plan: GrantPlan) -> list[str]:
     logins = list(roles.logins)
     fields = ([column[index] for column in plan.hidden] for index in range(3))
     unbounded = await connection.fetch(_UNBOUNDED, logins)
@@ -155,4 +201,25 @@ async def _exposures(connection: Any, roles: Roles, plan: GrantPlan) -> list[str
     return [
         *(f"the rights of {role} reach past any grant" for (role,) in unbounded),
         *(f"{role} may read {QualifiedName(*column)}" for *column, role in readers),
+        *(
+            f"the right to EXECUTE the SECURITY DEFINER function {function} may reveal {column}"
+            for function, definition, returned in await connection.fetch(_DEFINERS, logins)
+            if (column := _revealed_by(definition, returned, access, plan))
+        ),
     ]
+
+
+def _revealed_by(
+    definition: str, returned: str | None, access: Access, plan: GrantPlan
+) -> QualifiedName | None:
+    """The server does not record what a function reads, so this goes by the names in it."""
+    text = definition.lower()
+    if not access.write and re.search(r"\bcreate\s+temp", text):
+        # It fails in the login's sessions, which are read-only.
+        return None
+    words = set(re.findall(r"\w+", text))
+    for column in sorted(plan.hidden):
+        names = re.findall(r"\w+", f"{column.table} {column.name}".lower())
+        if column.table == returned or (column.name and words.issuperset(names)):
+            return column
+    return None

@@ -9,7 +9,8 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 import asyncpg
@@ -20,13 +21,23 @@ from toolbox_operator.logins.admin import CONNECT_SECONDS, admin_refused, admin_
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.plan import Marks
 from toolbox_operator.logins.postgres.grants import grant_only
-from toolbox_operator.logins.roles import LoginError, Roles, foreign_role
+from toolbox_operator.logins.roles import LIFETIME_DAYS, LoginError, Roles, foreign_role, login_refused
 from toolbox_operator.render.managed import Access, AdminLogin
 
 _MARK = "Managed by toolbox-operator."
 _ROLES = """
 SELECT rolname, rolcanlogin, shobj_description(oid, 'pg_authid') AS comment
 FROM pg_roles WHERE rolname = ANY ($1::text[])
+"""
+_GROUPS = f"""
+SELECT rolname, substr(comment, length('{_MARK} Owner: ') + 1)
+FROM pg_roles, shobj_description(oid, 'pg_authid') comment
+WHERE rolname ~ '^tb_[a-z0-9]*_[0-9a-f]{{16}}$' AND starts_with(comment, '{_MARK}')
+"""
+_EXPIRY = f"now() + interval '{LIFETIME_DAYS} days'"
+_EXPIRING = f"""
+SELECT rolname FROM pg_roles WHERE rolname = ANY ($1::text[]) AND rolcanlogin
+  AND coalesce(rolvaliduntil, 'infinity') NOT BETWEEN {_EXPIRY} - interval '1 day' AND {_EXPIRY}
 """
 # The setting keeps a plain session from using what PUBLIC may do, such as make temporary tables.
 _READ_ONLY = "default_transaction_read_only"
@@ -39,12 +50,13 @@ _NOT_ADMINISTERED = """
 SELECT string_agg(rolname, ', ' ORDER BY rolname), quote_ident(current_user) FROM pg_catalog.pg_roles
 WHERE rolname = ANY ($1::text[]) AND NOT pg_catalog.pg_has_role(oid, 'MEMBER WITH ADMIN OPTION')
 """
-_END_SESSIONS = """
-SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
-WHERE usename = session_user AND pid <> pg_catalog.pg_backend_pid()
-"""
+_SESSIONS = "SELECT pid FROM pg_stat_activity WHERE usename = $1"
+_END_SESSIONS = f"SELECT pg_terminate_backend(pid) FROM ({_SESSIONS}) s WHERE pid <> pg_backend_pid()"
 # Two GRANTs on one object at once fail with "tuple concurrently updated", so Sources take turns.
 _TAKE_TURN = "SELECT pg_advisory_xact_lock(hashtext('toolbox-operator grants'))"
+# Whoever can create a function in another schema must not have the operator run it.
+# Compiling a query on the catalogs would take far longer than running it.
+_SAFE_SETTINGS = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL jit = off"
 _SCRAM_ITERATIONS = 4096
 
 
@@ -115,14 +127,23 @@ class PostgresRoles:
         self._roles = roles
         self._database_is_present = present
 
-    async def create_roles(self) -> None:
+    async def owners(self) -> dict[str, str]:
+        return dict(await self._fetch(_GROUPS))
+
+    async def statement_to_mark(self, mark: str) -> str:
+        return f"COMMENT ON ROLE {self._roles.group} IS '{_MARK} Owner: {mark}'"
+
+    async def create_roles(self, mark: str) -> None:
         group, existing = self._roles.group, await self._existing()
+        is_marked = (await self.owners()).get(group) == mark
         async with self._transaction():
             for role in (group, *self._roles.logins):
                 if role not in existing:
                     await self._connection.execute(f"CREATE ROLE {role}; COMMENT ON ROLE {role} IS '{_MARK}'")
                 if role != group and not {role, group} <= existing.keys():
                     await self._connection.execute(f"GRANT {group} TO {role}")
+            if not is_marked:
+                await self._connection.execute(await self.statement_to_mark(mark))
 
     async def grant_only(self, access: Access, marks: Marks) -> Granted:
         if not self._database_is_present:
@@ -137,17 +158,31 @@ class PostgresRoles:
         return granted
 
     async def revoke_all(self) -> list[str]:
-        return (await self.grant_only(Access(), {})).problems if self._database_is_present else []
+        return (await self.grant_only(Access(), {})).excess if self._database_is_present else []
 
     async def logins(self) -> dict[str, bool]:
-        return {role: on for role, on in (await self._existing()).items() if role != self._roles.group}
+        return {
+            role: can_log_in or bool(await self._fetch(_SESSIONS, role))
+            for role, can_log_in in (await self._existing()).items()
+            if role != self._roles.group
+        }
 
     async def enable(self, login: str, password: str) -> None:
         secret = password if self._admin.sends_passwords else scram_verifier(password)
-        await self._connection.execute(f"ALTER ROLE {login} LOGIN PASSWORD '{secret}'")
+        validity = await self._validity()
+        await self._connection.execute(f"ALTER ROLE {login} LOGIN PASSWORD '{secret}' {validity}")
+
+    async def renew(self) -> None:
+        for (login,) in await self._fetch(_EXPIRING, self._roles.logins):
+            await self._connection.execute(f"ALTER ROLE {login} {await self._validity()}")
 
     async def disable(self, login: str) -> None:
-        await self._connection.execute(f"ALTER ROLE {login} NOLOGIN PASSWORD NULL")
+        try:
+            # A session can hold a lock on its own role, for which ALTER ROLE would wait.
+            await self.end_sessions(login)
+        finally:
+            await self._connection.execute(f"ALTER ROLE {login} NOLOGIN PASSWORD NULL")
+        await self.end_sessions(login)
 
     async def refusal(self, login: str, password: str) -> str:
         try:
@@ -156,13 +191,30 @@ class PostgresRoles:
             return str(error.message)
         return ""
 
-    async def end_sessions(self, login: str, password: str) -> None:
-        with suppress(asyncpg.PostgresError):
-            connection = await _connect(self._admin, self._database, login, password)
+    async def end_sessions(self, login: str, password: str = "") -> None:
+        try:
+            await self._fetch(_END_SESSIONS, login)
+        except asyncpg.InsufficientPrivilegeError:
+            # A role may end its own sessions, and the admin may become this one. None of that is kept.
+            async with self._transaction():
+                await self._connection.execute(
+                    f"SAVEPOINT as_admin; GRANT {login} TO CURRENT_USER; SET LOCAL ROLE {login}"
+                )
+                await self._connection.execute(_END_SESSIONS, login)
+                await self._connection.execute("ROLLBACK TO as_admin")
+
+    async def end_sessions_at(self, host: str, port: int, login: str, password: str) -> None:
+        server = replace(self._admin, host=host, port=port)
+        try:
+            connection = await _connect(server, self._database, login, password)
             try:
-                await connection.execute(_END_SESSIONS)
+                async with connection.transaction():
+                    await connection.execute(_SAFE_SETTINGS)
+                    await connection.execute(_END_SESSIONS, login)
             finally:
                 connection.terminate()
+        except (OSError, asyncpg.InterfaceError, asyncpg.PostgresError) as error:
+            raise login_refused(login, str(error)) from None
 
     async def drop_roles(self) -> None:
         await self.revoke_all()
@@ -180,17 +232,23 @@ class PostgresRoles:
 
     async def _existing(self) -> dict[str, bool]:
         """Whether each role that exists can log in."""
-        async with self._transaction():
-            rows = await self._connection.fetch(_ROLES, [self._roles.group, *self._roles.logins])
+        rows = await self._fetch(_ROLES, [self._roles.group, *self._roles.logins])
         for row in rows:
-            if row["comment"] != _MARK:
+            if not (row["comment"] or "").startswith(_MARK):
                 raise foreign_role(row["rolname"])
         return {row["rolname"]: row["rolcanlogin"] for row in rows}
+
+    async def _validity(self) -> str:
+        """By the server's clock, which is the one that judges it."""
+        [(expiry,)] = await self._fetch(f"SELECT {_EXPIRY}")
+        return f"VALID UNTIL '{expiry.isoformat()}'"
+
+    async def _fetch(self, query: str, *arguments: object) -> Any:
+        async with self._transaction():
+            return await self._connection.fetch(query, *arguments)
 
     @asynccontextmanager
     async def _transaction(self) -> AsyncIterator[None]:
         async with self._connection.transaction():
-            # Whoever can create a function in another schema must not have the admin run it.
-            # Compiling a query on the catalogs would take far longer than running it.
-            await self._connection.execute("SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL jit = off")
+            await self._connection.execute(_SAFE_SETTINGS)
             yield

@@ -7,7 +7,7 @@ expression trees. A false match there only withholds more.
 from collections import defaultdict
 from typing import Any
 
-from toolbox_operator.logins.plan import Link, Relation, Schema
+from toolbox_operator.logins.plan import INTERNAL_TABLE, Link, Relation, Schema, is_internal_schema
 from toolbox_operator.render.managed import Access, QualifiedName, TableName
 
 USER_SCHEMA = "nspname !~ '^pg_' AND nspname <> 'information_schema'"
@@ -19,6 +19,15 @@ WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND {USER_SCHEMA} AND ($1 OR nspname 
 _COLUMNS = """
 SELECT attrelid, attnum, attname FROM pg_attribute
 WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
+"""
+# An extension's own catalogs come with it. What it makes later, in a schema of its own, holds users' data.
+# A partition or chunk is judged with its parent.
+_MADE_LATER = """
+WITH members AS (SELECT classid, objid FROM pg_depend WHERE deptype = 'e')
+SELECT oid, relnamespace IN (SELECT objid FROM members WHERE classid = 'pg_namespace'::regclass)
+FROM pg_class WHERE relkind IN ('r', 'p')
+  AND oid NOT IN (SELECT objid FROM members WHERE classid = 'pg_class'::regclass)
+  AND oid NOT IN (SELECT inhrelid FROM pg_inherits)
 """
 
 
@@ -83,6 +92,9 @@ async def read_schema(connection: Any, access: Access) -> Schema:
         columns[oid, number] = QualifiedName(*names[oid], name)
     if not access.exclude:
         return schema
+    for oid, in_schema_of_extension in await connection.fetch(_MADE_LATER):
+        if oid in names and (in_schema_of_extension or is_internal_schema(names[oid][0], access)):
+            schema.tables[names[oid]].doubt = INTERNAL_TABLE
     for table, number, other, other_number, relation in await connection.fetch(_LINKS):
         if (origin := columns.get((table, number))) and (target := columns.get((other, other_number))):
             schema.links.append(Link(origin, target, relation))
