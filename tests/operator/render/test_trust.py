@@ -241,9 +241,11 @@ def test_an_admin_password_goes_to_its_own_host_and_to_no_pod():
     labels = {"app.kubernetes.io/managed-by": "toolbox-operator", CREDENTIALS_LABEL: "operator"}
     record = with_metadata(secret("toolbox-login.db", username="reader_a", password="reads"), labels=labels)
     source = database(host="replica.test", credentials=MANAGED)
+    hosts = {"toolbox-operator.dev/hosts": "replica.test"}
+    admin = with_metadata(secret("admin", "admin", **ADMIN), annotations=hosts)
 
-    waiting = render(secret("admin", "admin", **ADMIN), source)
-    namespace = render_all(toolbox(), secret("admin", "admin", **ADMIN), source, record)
+    waiting = render(admin, source)
+    namespace = render_all(toolbox(), admin, source, record)
 
     assert reason(waiting, "Source/db") == "Pending"
     assert (namespace.logins["db"].admin.host, namespace.logins["db"].access.schemas) == (
@@ -271,9 +273,10 @@ def test_an_admin_password_goes_to_its_own_host_and_to_no_pod():
 def test_an_admin_secret_limits_what_may_be_granted(fields, grants, annotations, allowed):
     annotations = {f"toolbox-operator.dev/{key}": value for key, value in annotations.items()}
     admin = with_metadata(secret("admin", "admin", **ADMIN), annotations=annotations)
+    credentials = {"managed": MANAGED["managed"] | grants}
 
     namespace = render_all(
-        toolbox(), admin, database(credentials={"managed": MANAGED["managed"] | grants}, **fields)
+        toolbox(), admin, database(host="primary.test", port=5432, credentials=credentials, **fields)
     )
 
     assert bool(namespace.logins) == allowed
@@ -493,3 +496,14 @@ def test_a_delegated_tool_that_runs_a_callers_sql_waits_for_its_source_to_say_wh
 
     assert "set readOnly: false on Source db" in problem().message
     assert problem(readOnly=False) is None
+
+
+def test_only_a_deny_rule_that_an_older_pod_would_read_too_loosely_gets_a_field_that_it_does_not_know():
+    subjects = [{"groups": ["interns"]}], [{"authenticated": True}], [{"authenticated": False}]
+    rules = [{"effect": "deny", "subjects": each} for each in subjects]
+    policy = custom("AccessPolicy", "p", rules=[*rules, {**rules[0], "effect": "allow"}])
+
+    rendered = render(policy, custom("AuthService", "id", **OIDC, mcpEnabled=True))
+
+    marked = ["orUnknown" in rule["subjects"][0] for rule in bodies(rendered)["AccessPolicy/p"]["rules"]]
+    assert (marked, broken_on_the_server(rendered)) == ([True, False, False, False], set())
