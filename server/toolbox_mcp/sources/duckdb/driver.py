@@ -37,6 +37,8 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "enable_external_file_cache": False,
     "async_threads": 1,
+    # It counts deleted rows, so ORDER BY with LIMIT would miss rows that are there.
+    "disabled_optimizers": "row_group_pruner",
     # Below the size of a pod's /tmp, past which the pod would be evicted.
     "max_temp_directory_size": "512MiB",
 }

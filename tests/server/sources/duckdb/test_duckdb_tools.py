@@ -170,6 +170,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     assert "toolbox-operator[duckdb]" in problem.message
 
 
+def test_the_first_rows_in_order_are_found_after_a_delete(serve, tmp_path):
+    path = tmp_path / "thinned.duckdb"
+    client(path, "CREATE TABLE t AS FROM (VALUES (0), (100)) v(id)")
+    server = serve(with_execute_sql(source(database=str(path))))
+    for sql in ("DELETE FROM t WHERE id = 0", "INSERT INTO t VALUES (5), (6)"):
+        assert not server.call("db", sql=sql).get("isError")
+    assert server.rows("db", sql="SELECT id FROM t ORDER BY id LIMIT 1") == [{"id": 5}]
+
+
 def test_all_tpch_queries_give_the_rows_of_duckdbs_own_client(server, tpch):
     # The extension is built for another version of DuckDB, so it is never loaded. Its texts are read from it.
     [extension] = (each for each in files("duckdb-extension-tpch") if each.suffix == ".duckdb_extension")
