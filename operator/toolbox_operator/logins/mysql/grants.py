@@ -1,23 +1,18 @@
 """Makes the privileges of MySQL accounts those that they should have."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
-from toolbox_mcp.facade.logins import MysqlWire, code_and_text
+from toolbox_mcp.facade.logins import Grants, MysqlWire, code_and_text, parse_grants
 from toolbox_operator.logins.grants import Grant, Granted, statements
 from toolbox_operator.logins.mysql.schema import SYSTEM_SCHEMAS, quoted, read_schema
 from toolbox_operator.logins.plan import GrantPlan, Marks, plan_grants
 from toolbox_operator.render.managed import Access, QualifiedName
 
-_NAME = r"`(?:[^`]|``)*`"
-_PRIVILEGE = re.compile(rf"(\w[\w ]*)(?<! )(?: \(((?:{_NAME}|[^`)])+)\))?")
-_GRANT = re.compile(rf"GRANT ((?:{_NAME}|[^`])+?) ON ((?:\*|{_NAME})\.(?:\*|{_NAME})) TO ")
-_ROLE = rf"{_NAME}(?:@{_NAME})?"
-_ROLES = re.compile(rf"GRANT ({_ROLE}(?:,{_ROLE})*) TO ")
 # EXPLAIN of a query on a view needs it.
 _SHOW_VIEW = "SHOW VIEW"
 _STATISTICS = QualifiedName("mysql", "column_stats")
@@ -77,22 +72,22 @@ def _as_stored(access: Access, folds_case: bool) -> Access:
 
 
 async def _align(wire: MysqlWire, account: str, wanted: set[Grant], granted: Granted) -> None:
-    lines = await _lines(wire, account)
+    shown = await _shown(wire, account)
     # The operator revokes no role, since whoever granted it may count on it.
-    granted.excess += [f"REVOKE {role} FROM {account}" for role in _roles_in(lines)]
-    held = set(_grants_in(lines))
+    granted.excess += [f"REVOKE {role} FROM {account}" for role in shown.roles]
+    held = _grants_in(shown)
     if extra := held - wanted:
         await _run(wire, statements("REVOKE", extra, account))
         # Revoking on a table revokes on its columns too.
-        held = set(_grants_in(await _lines(wire, account)))
+        held = _grants_in(await _shown(wire, account))
         granted.excess += statements("REVOKE", held - wanted, account)
         # A session keeps the rights on its database, and the global ones, that it began with.
         granted.outdates_sessions |= any(grant.on.endswith("*") for grant in extra - held)
     optional = {grant for grant in wanted - held if grant.action == _SHOW_VIEW}
     granted.problems += await _run(wire, statements("GRANT", wanted - held - optional, account))
     if optional:
-        own = {grant.action for grant in _grants_in(line for (line,) in await wire.fetch("SHOW GRANTS"))}
-        if own & {_SHOW_VIEW, "ALL PRIVILEGES"}:
+        own = parse_grants(line for (line,) in await wire.fetch("SHOW GRANTS"))
+        if any(each.action in (_SHOW_VIEW, "ALL PRIVILEGES") for each in own.privileges):
             await _run(wire, statements("GRANT", optional, account))
 
 
@@ -108,27 +103,17 @@ async def _run(wire: MysqlWire, changes: Iterable[str]) -> list[str]:
     return problems
 
 
-async def _lines(wire: MysqlWire, grantee: str) -> list[str]:
+async def _shown(wire: MysqlWire, grantee: str) -> Grants:
     try:
-        return [line for (line,) in await wire.fetch(f"SHOW GRANTS FOR {grantee}")]
+        return parse_grants(line for (line,) in await wire.fetch(f"SHOW GRANTS FOR {grantee}"))
     except MySQLError as error:
         if code_and_text(error)[0] != ER.NONEXISTING_GRANT:
             raise
-        return []
+        return Grants()
 
 
-def _grants_in(lines: Iterable[str]) -> Iterator[Grant]:
-    for match in filter(None, map(_GRANT.match, lines)):
-        for action, columns in _PRIVILEGE.findall(match[1]):
-            if action != "USAGE":
-                names = re.findall(rf"{_NAME}|[^`, ][^`,]*", columns.lower())
-                for name in [each if each[0] == "`" else quoted(each) for each in names] or [""]:
-                    yield Grant(action, match[2], name)
-
-
-def _roles_in(lines: Iterable[str]) -> Iterator[str]:
-    for match in filter(None, map(_ROLES.match, lines)):
-        yield from re.findall(_ROLE, match[1])
+def _grants_in(shown: Grants) -> set[Grant]:
+    return {Grant(action, on, column and quoted(column.lower())) for action, on, column in shown.privileges}
 
 
 async def _exposures(
@@ -141,12 +126,12 @@ async def _exposures(
         waiting.append("PUBLIC")
     while waiting:
         if (grantee := waiting.pop()) not in held:
-            lines = await _lines(wire, grantee)
-            held[grantee] = list(_grants_in(lines))
-            waiting += _roles_in(lines)
+            shown = await _shown(wire, grantee)
+            held[grantee] = _grants_in(shown)
+            waiting += shown.roles
     # The anonymous user's rights on a database apply to everyone.
     anonymous = await wire.fetch("SELECT db FROM mysql.db WHERE user = '' AND select_priv = 'Y'")
-    held["the anonymous user"] = [Grant("SELECT", f"{quoted(name)}.*") for (name,) in anonymous]
+    held["the anonymous user"] = {Grant("SELECT", f"{quoted(name)}.*") for (name,) in anonymous}
     found = []
     for grantee, grants in sorted(held.items()):
         if any(grant.action == "FILE" or grant.action.startswith("REPLICATION SLAVE") for grant in grants):
