@@ -71,7 +71,7 @@ def render(paths: Sequence[str], namespace: str, **settings: Any) -> None:
     import yaml
 
     from toolbox_operator.api.crds import PlainDumper
-    from toolbox_operator.manifests.applied import would_apply
+    from toolbox_operator.manifests.validation import would_apply
     from toolbox_operator.render.environment import Environment
 
     environment = Environment(stand_ins=True, **settings)

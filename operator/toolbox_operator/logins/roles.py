@@ -1,18 +1,30 @@
-"""The database roles of one Source, and what each engine must be able to do with them."""
+"""The database roles of one Source, and what each engine needs to administer them."""
 
 import hashlib
 import re
 import secrets
+import ssl
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, get_args
 
-from toolbox_operator.api.readiness import LOGIN_FAILED, ROLE_CONFLICT, NotReady
+from toolbox_mcp.facade.logins import PLAIN_PASSWORD, TlsConfig, TlsMode, tls_context
+from toolbox_mcp.plugin import ConfigError
+from toolbox_operator.api.readiness import (
+    ADMIN_REFUSED,
+    LOGIN_FAILED,
+    ROLE_CONFLICT,
+    TLS_FAILED,
+    UNREACHABLE,
+    NotReady,
+)
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.plan import Marks
-from toolbox_operator.render.managed import Access, LoginRequest
+from toolbox_operator.render.managed import Access, AdminLogin, LoginRequest
 
 LIFETIME_DAYS = 30
 """How long a login works unless it is renewed: longer than any outage of the operator should last."""
+
+CONNECT_SECONDS = 10.0
 
 
 class LoginError(NotReady):
@@ -132,3 +144,25 @@ class Administration(Protocol):
         """As the login itself, since no other host is sent the admin's password. Raises LoginError."""
 
     async def drop_roles(self) -> None: ...
+
+
+def admin_tls(admin: AdminLogin) -> tuple[TlsConfig, ssl.SSLContext | None]:
+    if admin.sslmode and admin.sslmode not in get_args(TlsMode):
+        modes = ", ".join(get_args(TlsMode))
+        raise LoginError(TLS_FAILED, f"sslmode in the admin Secret must be one of {modes}")
+    tls = TlsConfig.model_validate({"mode": admin.sslmode or None, "ca": admin.ca})
+    try:
+        return tls, tls_context(tls)
+    except ConfigError as error:
+        raise LoginError(TLS_FAILED, f"ca.crt in the admin Secret {error}") from None
+
+
+def unreachable(admin: AdminLogin, cause: object) -> LoginError:
+    if str(cause) == PLAIN_PASSWORD:
+        advice = "turn on TLS in the server, or set sslmode in the admin Secret to disable to send it anyway"
+        return LoginError(TLS_FAILED, f"{admin.host}:{admin.port}: {cause}; {advice}")
+    return LoginError(UNREACHABLE, f"the admin cannot connect to {admin.host}:{admin.port}: {cause}")
+
+
+def admin_refused(cause: object, needs: str) -> LoginError:
+    return LoginError(ADMIN_REFUSED, f"the database refused the admin: {cause}; the admin needs {needs}")

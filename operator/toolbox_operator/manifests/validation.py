@@ -1,5 +1,6 @@
-"""Checks manifests by the API server's rules and then by the operator's, with no cluster and no database."""
+"""What a cluster would make of manifests: the API server's rules, the operator's, and what it would apply."""
 
+import base64
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,7 +10,16 @@ from typing import Any
 
 import msgspec
 
-from toolbox_mcp.facade.catalog import FieldPath, Finding, InvalidDefinition, Problem, Severity, dotted, parse
+from toolbox_mcp.facade.catalog import (
+    CREDENTIALS_KEY,
+    FieldPath,
+    Finding,
+    InvalidDefinition,
+    Problem,
+    Severity,
+    dotted,
+    parse,
+)
 from toolbox_mcp.facade.files import Lines
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN, Schema, spec_schema
@@ -17,8 +27,9 @@ from toolbox_operator.api.kinds import ACCESS_POLICY, AUTH_SERVICE, OWN_KIND_BY_
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import NOBODY_ALLOWED, NOT_SELECTED, SERVING, SOURCE_NOT_READY, Readiness
 from toolbox_operator.manifests.reading import Manifest
+from toolbox_operator.render.default_toolbox import DEFAULT_TOOLBOX, wants_default_toolbox
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.namespace import RenderedNamespace, render_standalone
+from toolbox_operator.render.namespace import RenderedNamespace, render_namespace, render_standalone
 
 ANY_DATA_VOLUME = Sandbox(Path("/data"), confined=True, data_roots=(Path("/data"),))
 
@@ -137,3 +148,26 @@ def _leniencies(value: Any, schema: Schema, path: FieldPath) -> Iterator[Finding
             yield Finding(f"{dotted(path)} must be {expected}", ("spec", *path))
         elif value not in schema.get("enum", [value]):
             yield Finding(f"{dotted(path)} must be one of {', '.join(schema['enum'])}", ("spec", *path))
+
+
+def would_apply(manifests: Sequence[Manifest], environment: Environment) -> Iterator[Mapping[str, Any]]:
+    assert environment.stand_ins, "real credentials would be printed"
+    for namespace, group in by_namespace(manifests).items():
+        objects = [manifest.target for manifest in group]
+        if environment.default_toolbox and wants_default_toolbox({each.kind for each in objects}):
+            default = {"apiVersion": TOOLBOX.api_version, "kind": TOOLBOX.name, **DEFAULT_TOOLBOX}
+            default["metadata"] = DEFAULT_TOOLBOX["metadata"] | {"namespace": namespace}
+            objects.append(msgspec.convert(default, Object))
+            yield default
+        for toolbox in render_namespace(objects, environment).toolboxes:
+            if not toolbox.suspended:
+                yield from map(_readable, toolbox.children)
+
+
+def _readable(child: Mapping[str, Any]) -> Mapping[str, Any]:
+    if child["kind"] != SECRET.name:
+        return child
+    credentials = base64.b64decode(child["data"][CREDENTIALS_KEY]).decode()
+    return {key: value for key, value in child.items() if key != "data"} | {
+        "stringData": {CREDENTIALS_KEY: credentials}
+    }

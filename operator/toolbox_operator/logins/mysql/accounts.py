@@ -17,11 +17,20 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.facade.logins import MysqlOptions, MysqlWire, code_and_text
-from toolbox_operator.logins.admin import CONNECT_SECONDS, admin_refused, admin_tls, unreachable
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.mysql.grants import grant_only
 from toolbox_operator.logins.plan import Marks
-from toolbox_operator.logins.roles import LIFETIME_DAYS, Roles, foreign_role, login_refused, new_password
+from toolbox_operator.logins.roles import (
+    CONNECT_SECONDS,
+    LIFETIME_DAYS,
+    Roles,
+    admin_refused,
+    admin_tls,
+    foreign_role,
+    login_refused,
+    new_password,
+    unreachable,
+)
 from toolbox_operator.render.managed import Access, AdminLogin
 
 _MARK_HOST = "toolbox-operator.invalid"

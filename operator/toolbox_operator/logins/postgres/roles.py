@@ -17,11 +17,20 @@ import asyncpg
 
 from toolbox_mcp.facade.logins import connect_postgres
 from toolbox_operator.api.readiness import GRANT_FAILED, TLS_FAILED
-from toolbox_operator.logins.admin import CONNECT_SECONDS, admin_refused, admin_tls, unreachable
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.plan import Marks
 from toolbox_operator.logins.postgres.grants import grant_only
-from toolbox_operator.logins.roles import LIFETIME_DAYS, LoginError, Roles, foreign_role, login_refused
+from toolbox_operator.logins.roles import (
+    CONNECT_SECONDS,
+    LIFETIME_DAYS,
+    LoginError,
+    Roles,
+    admin_refused,
+    admin_tls,
+    foreign_role,
+    login_refused,
+    unreachable,
+)
 from toolbox_operator.render.managed import Access, AdminLogin
 
 _MARK = "Managed by toolbox-operator."
