@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
@@ -134,8 +135,10 @@ def login_request(
     if not database or not isinstance(database, str):
         raise NotReady(INVALID, "database is required with credentials.managed", "database")
     is_mysql = body["type"] == "mysql"
+    engine: Literal["postgres", "mysql"] = "mysql" if is_mysql else "postgres"
+    default_schema = sql_dialect(engine).default_schema
     # What the admin's short names mean must not depend on the database that an author chooses.
-    authors_schema, admins_schema = (database, admin.dbname) if is_mysql else ("public", "public")
+    authors_schema, admins_schema = default_schema or database, default_schema or admin.dbname
     tables = tuple(_qualified(table, authors_schema) for table in managed.tables)
     excluded = {QualifiedName(*[authors_schema, *name.split(".")][-3:]) for name in managed.exclude}
     access = Access(
@@ -158,7 +161,7 @@ def login_request(
         cluster=environment.cluster_id,
         namespace=source.metadata.namespace,
         source=source.name,
-        engine="mysql" if is_mysql else "postgres",
+        engine=engine,
         admin_secret=reference,
         admin=admin,
         database=database,

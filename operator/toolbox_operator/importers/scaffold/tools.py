@@ -228,7 +228,7 @@ class TableTools:
             else each.sql
             for name, each in self._fields.items()
         ]
-        table = self._dialect.quote(self._table.schema, self._table.name)
+        table = self._dialect.quote(*filter(None, (self._table.schema, self._table.name)))
         statement = "\n".join([f"SELECT {', '.join(shown)}", f"FROM {table}", *clauses])
         return {
             "description": f"{summary} {_sentence(self._table.comment)}".rstrip(),

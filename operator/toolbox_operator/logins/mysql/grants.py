@@ -9,7 +9,7 @@ from asyncmy.errors import MySQLError
 
 from toolbox_mcp.facade.logins import Grants, MysqlWire, code_and_text, parse_grants
 from toolbox_operator.logins.grants import Grant, Granted, statements
-from toolbox_operator.logins.mysql.schema import SYSTEM_SCHEMAS, quoted, read_schema
+from toolbox_operator.logins.mysql.schema import DIALECT, SYSTEM_SCHEMAS, read_schema
 from toolbox_operator.logins.plan import GrantPlan, Marks, plan_grants
 from toolbox_operator.render.managed import Access, QualifiedName
 
@@ -38,13 +38,14 @@ async def grant_only(wire: MysqlWire, accounts: Sequence[str], access: Access, m
     whole = set() if access.exclude else set(access.schemas) - missing
     # In such a grant _ and % are wildcards, unless MySQL's partial_revokes is on.
     literal = settings.get("partial_revokes") == "ON"
-    scopes = [quoted(name if literal else re.sub(r"[\\_%]", r"\\\g<0>", name)) + ".*" for name in whole]
+    patterns = [name if literal else re.sub(r"[\\_%]", r"\\\g<0>", name) for name in whole]
+    scopes = [f"{DIALECT.quote(pattern)}.*" for pattern in patterns]
     wanted = {Grant(action, scope) for scope in scopes for action in ("SELECT", _SHOW_VIEW)}
     for action, on in plan.privileges:
         if action != "SELECT" or on.schema not in whole:
-            wanted.add(Grant(action, quoted(*on[:2]), on.name and quoted(on.name)))
+            wanted.add(Grant(action, DIALECT.quote(*on[:2]), on.name and DIALECT.quote(on.name)))
             if action == "SELECT" and schema.tables[on[:2]].is_view:
-                wanted.add(Grant(_SHOW_VIEW, quoted(*on[:2])))
+                wanted.add(Grant(_SHOW_VIEW, DIALECT.quote(*on[:2])))
     for account in accounts:
         await _align(wire, account, wanted, granted)
     if access.exclude:
@@ -113,7 +114,9 @@ async def _shown(wire: MysqlWire, grantee: str) -> Grants:
 
 
 def _grants_in(shown: Grants) -> set[Grant]:
-    return {Grant(action, on, column and quoted(column.lower())) for action, on, column in shown.privileges}
+    return {
+        Grant(action, on, column and DIALECT.quote(column.lower())) for action, on, column in shown.privileges
+    }
 
 
 async def _exposures(
@@ -131,7 +134,7 @@ async def _exposures(
             waiting += shown.roles
     # The anonymous user's rights on a database apply to everyone.
     anonymous = await wire.fetch("SELECT db FROM mysql.db WHERE user = '' AND select_priv = 'Y'")
-    held["the anonymous user"] = {Grant("SELECT", f"{quoted(name)}.*") for (name,) in anonymous}
+    held["the anonymous user"] = {Grant("SELECT", f"{DIALECT.quote(name)}.*") for (name,) in anonymous}
     found = []
     for grantee, grants in sorted(held.items()):
         if any(grant.action == "FILE" or grant.action.startswith("REPLICATION SLAVE") for grant in grants):
@@ -151,7 +154,7 @@ def _covers(grant: Grant, column: QualifiedName) -> bool:
     if grant.on.endswith("*"):
         parts = re.findall(r"\\.|.", grant.on.removesuffix(".*"), re.DOTALL)
         pattern = "".join({"%": ".*", "_": "."}.get(part) or re.escape(part[-1]) for part in parts)
-        return re.fullmatch(pattern, quoted(column.schema), re.DOTALL) is not None
-    if grant.on != quoted(*column[:2]):
+        return re.fullmatch(pattern, DIALECT.quote(column.schema), re.DOTALL) is not None
+    if grant.on != DIALECT.quote(*column[:2]):
         return False
-    return not grant.column or not column.name or grant.column == quoted(column.name)
+    return not grant.column or not column.name or grant.column == DIALECT.quote(column.name)

@@ -11,9 +11,11 @@ from functools import lru_cache
 from typing import Any
 
 from toolbox_mcp.facade.logins import MysqlWire
+from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_operator.logins.plan import INTERNAL_TABLE, Link, Relation, Schema, is_internal_schema
 from toolbox_operator.render.managed import Access, QualifiedName, TableName
 
+DIALECT = sql_dialect("mysql")
 SYSTEM_SCHEMAS = {"mysql", "information_schema"}
 # These quote other sessions' statements, with the values in them.
 _MONITORING_SCHEMAS = {"performance_schema", "sys"}
@@ -28,9 +30,8 @@ async def read_schema(wire: MysqlWire, access: Access, *, folds_case: bool) -> S
     schema = Schema()
     if not access.named_schemas:
         return schema
-    # Hexadecimal literals need no escaping.
     listed = SYSTEM_SCHEMAS | _MONITORING_SCHEMAS if access.exclude else access.named_schemas
-    literals = ", ".join(f"_utf8mb4 x'{name.encode().hex()}'" for name in sorted(listed))
+    literals = ", ".join(map(DIALECT.literal, sorted(listed)))
     scope = f"{'NOT IN' if access.exclude else 'IN'} ({literals})"
 
     async def rows(
@@ -99,10 +100,6 @@ async def read_schema(wire: MysqlWire, access: Access, *, folds_case: bool) -> S
     return schema
 
 
-def quoted(*names: str) -> str:
-    return ".".join("`{}`".format(name.replace("`", "``")) for name in names)
-
-
 def _column(table: TableName, name: str) -> QualifiedName:
     return QualifiedName(*table, name.lower())
 
@@ -131,7 +128,7 @@ def _link_generated(schema: Schema, column: QualifiedName, expression: str) -> N
 async def _read_checks(wire: MysqlWire, name: TableName, table: Relation) -> None:
     """Checks and keys on expressions, which the two servers list in different places, are one to a line."""
     if not table.is_view:
-        [(_, definition)] = await wire.fetch(f"SHOW CREATE TABLE {quoted(*name)}")
+        [(_, definition)] = await wire.fetch(f"SHOW CREATE TABLE {DIALECT.quote(*name)}")
         lines = [line for line in definition.splitlines() if re.search(r"\b(CHECK|UNIQUE KEY) ", line)]
         table.constraints += [set(_mentioned(table.columns, line)) for line in lines]
 
@@ -156,16 +153,5 @@ def _link_view(
 
 @lru_cache(maxsize=4096)
 def _tables_in(definition: str, database: str) -> list[TableName] | None:
-    import sqlglot
-    from sqlglot import exp
-
-    try:
-        tree = sqlglot.parse_one(definition, dialect="mysql")
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        return None
-    if not isinstance(tree, exp.Query):
-        return None
-    # The server names the database of every real table.
-    local = {each.alias for each in tree.find_all(exp.CTE)} | {""}
-    tables = (each for each in tree.find_all(exp.Table) if each.db or each.name not in local)
-    return sorted({(each.db or database, each.name) for each in tables})
+    tables = DIALECT.analyze(definition).tables.qualified(lambda _: database)
+    return None if tables.partial else sorted(tables.reads | tables.writes)

@@ -53,8 +53,8 @@ class Dialect:
         return self.analyzer(self, sql, lists, tables or bool(lists))
 
     def quote(self, *names: str) -> str:
-        """A name, or a dotted one. Empty parts are left out."""
-        return ".".join(quoted(name, self.syntax.name_quotes[0]) for name in names if name)
+        """A name, or a dotted one."""
+        return ".".join(quoted(name, self.syntax.name_quotes[0]) for name in names)
 
     def verb_of(self, words: Sequence[str]) -> str:
         """The word that tells a statement's kind: the first, or the first after a WITH clause."""
