@@ -46,6 +46,8 @@ class Access:
     exclude: tuple[QualifiedName, ...] = ()
     """The author's and the admin's."""
     write: tuple[WriteGrant, ...] = ()
+    read_only: bool = False
+    """Every call runs in a read-only transaction, whoever wrote its SQL."""
 
     @property
     def named_schemas(self) -> set[str]:
@@ -145,6 +147,7 @@ def login_request(
         write=tuple(
             WriteGrant(_qualified(e.table, authors_schema), e.privileges, e.columns) for e in managed.write
         ),
+        read_only=source.spec.get("readOnly") is True,
     )
     # To MySQL a schema is a database, so one list allows both.
     databases = {database, *access.named_schemas} if is_mysql else {database}

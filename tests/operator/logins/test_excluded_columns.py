@@ -61,6 +61,12 @@ async def test_a_column_that_a_view_gains_is_never_readable(guarded):
     assert await readable(guarded, "name", "password", "*", table="names") == ["name"]
 
 
+async def test_a_query_on_a_view_that_is_granted_by_column_can_be_explained(guarded):
+    guarded.as_owner("CREATE VIEW listed AS SELECT id FROM hotels")
+    await guarded.reconcile()
+    assert await guarded.can("EXPLAIN SELECT * FROM listed")
+
+
 async def test_a_column_that_a_view_gains_is_never_writable(guarded):
     guarded.as_owner("CREATE VIEW listed AS SELECT id FROM hotels")
     await guarded.reconcile(write=(guarded.write("listed", "UPDATE"),))
@@ -215,6 +221,20 @@ async def test_a_function_that_reads_the_column_with_its_owners_rights_disables_
     functions = create.format("peek", result, columns) + create.format("harmless", "text", "name")
     revoke = "REVOKE EXECUTE ON FUNCTION peek FROM PUBLIC"
     await assert_exposure_disables_the_login(guarded, functions, revoke, r"peek\(\) may reveal public\.staff")
+
+
+@pytest.mark.parametrize("site", ["postgres"], indirect=True)
+async def test_a_function_that_makes_a_temporary_table_is_harmless_only_to_a_read_only_source(guarded):
+    guarded.sql(
+        "CREATE FUNCTION report() RETURNS SETOF staff SECURITY DEFINER LANGUAGE plpgsql AS"
+        " 'BEGIN CREATE TEMPORARY TABLE work (id int); RETURN QUERY TABLE staff; END'"
+    )
+    await guarded.reconcile(read_only=True)
+    async with guarded.session() as run:
+        with pytest.raises(asyncpg.ReadOnlySQLTransactionError):
+            await run("SELECT report()")
+    with pytest.raises(logins.LoginError, match="report"):
+        await guarded.reconcile(read_only=False)
 
 
 @pytest.mark.parametrize("site", ["mysql"], indirect=True)

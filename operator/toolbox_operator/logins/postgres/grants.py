@@ -214,8 +214,8 @@ def _revealed_by(
 ) -> QualifiedName | None:
     """The server does not record what a function reads, so this goes by the names in it."""
     text = definition.lower()
-    if not access.write and re.search(r"\bcreate\s+temp", text):
-        # It fails in the login's sessions, which are read-only.
+    if access.read_only and re.search(r"\bcreate\s+temp", text):
+        # A read-only transaction cannot run it.
         return None
     words = set(re.findall(r"\w+", text))
     for column in sorted(plan.hidden):
