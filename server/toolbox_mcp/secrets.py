@@ -34,6 +34,10 @@ _HARMLESS_NAME = re.compile(
     r"accept(-\w+)?|content-type|user-agent|format|lang(uage)?|.*version", re.IGNORECASE
 )
 _IDENTIFIER_NAME = re.compile(r"(id|organization|project|tenant|account)$", re.IGNORECASE)
+# Jira, Confluence and SonarQube call an id a key, as do tables and lists.
+_KEY_OF_DATA = re.compile(
+    r"(project|space|issue|board|component|partition|row|sort|order|group)[_-]?key$", re.IGNORECASE
+)
 
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{12})[\w+/=:.~%-]{20,}", re.ASCII)
 _UNLIKE_A_WORD = re.compile(r"(?!v\d)(?=.*\d)(?=.*[A-Za-z]).{8,}|.{20,}")
@@ -129,15 +133,28 @@ def credentials_in(definition: Any, *, surely: bool = False) -> Iterator[str]:
 def credentials_in_code(text: str) -> list[str]:
     """The passwords and keys that a statement, a request's body or a path writes out."""
     found = (match[0].removeprefix(match[1] or match[2]) for match in _IN_PROSE.finditer(text))
-    named = (value for name, value in _PAIR.findall(text) if _SECRET_NAME.search(name))
+    named = (value for name, value in _PAIR.findall(text) if _names_a_secret(name))
     # In `token=other_column` it is a name.
     return list(dict.fromkeys(each for each in (*found, *named) if _KEY_IN_CODE.fullmatch(each)))
 
 
+def unmistakable_credentials(definition: Any) -> set[str]:
+    """Those that stored data would not hold by chance, as it may a password such as `postgres`."""
+    both = set(credentials_in(definition)) & set(credentials_in(definition, surely=True))
+    return set(filter(_UNLIKE_A_WORD.fullmatch, both))
+
+
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _KEY_OF_DATA.search(name)
+
+
 def _sure_credential(name: str, text: str) -> Iterator[str]:
     token = found[1] if (found := _AFTER_SCHEME.fullmatch(text)) else text
-    is_data = _HARMLESS_NAME.fullmatch(name) or _IDENTIFIER_NAME.search(name)
-    if not (_SECRET_NAME.search(name) or (_RANDOM.fullmatch(token) and not is_data)):
+    # An address can look random as a whole. Its parts are judged one by one.
+    is_data = (
+        _HARMLESS_NAME.fullmatch(name) or _IDENTIFIER_NAME.search(name) or "://" in text or name == "Host"
+    )
+    if not (_names_a_secret(name) or (_RANDOM.fullmatch(token) and not is_data)):
         return
     if len(text) >= _SHORTEST_UNMISTAKABLE:
         yield from (each for each in _with_parts(name, text) if len(each) >= _SHORTEST_UNMISTAKABLE)
@@ -170,7 +187,8 @@ def _parts_of_address(path: _Path, text: str, surely: bool) -> Iterator[str]:
     if is_address and (found := _URL_PATH.search(text)):
         for before, segment in pairwise(["", *found[1].split("/")]):
             # In accounts/3f9a…, the segment is an account's id.
-            is_key = _RANDOM.fullmatch(segment) and not re.fullmatch("[A-Za-z]+s", before)
+            is_id = re.fullmatch("[A-Za-z]+s", before) or _IDENTIFIER_NAME.fullmatch(before)
+            is_key = _RANDOM.fullmatch(segment) and not is_id
             is_named = _SECRET_NAME.fullmatch(before) and len(segment) >= _SHORTEST_UNMISTAKABLE
             if is_key or is_named or (not surely and _UNLIKE_A_WORD.fullmatch(segment)):
                 yield segment

@@ -4,7 +4,15 @@ import json
 
 import pytest
 
-from toolbox_mcp.secrets import credentials_in, is_credential, redacted, redacted_json, texts_in
+from toolbox_mcp.secrets import (
+    credentials_in,
+    credentials_in_code,
+    is_credential,
+    redacted,
+    redacted_json,
+    texts_in,
+    unmistakable_credentials,
+)
 
 
 def test_the_longest_secret_wins():
@@ -84,3 +92,25 @@ def test_a_result_keeps_what_is_sent_but_is_no_credential():
 
 def test_a_text_that_a_limit_cut_inside_a_credential_loses_its_start():
     assert in_result(json.dumps(f"?k={KEY[:-1]}"), is_cut=True) == "?k=[redacted]"
+
+
+def test_a_result_keeps_an_id_that_its_api_calls_a_key():
+    source = {
+        "baseUrl": "https://api.test/project/0a1b2c3d4e5f60718293a4b5/",
+        "queryParams": {"spaceKey": "ENGINEERING", "sort_key": "created_at"},
+    }
+    assert list(credentials_in(source, surely=True)) == []
+    assert credentials_in_code("search?issueKey=PROJ-1234&key=a1b2c3d4e5") == ["a1b2c3d4e5"]
+
+
+def test_a_password_that_is_a_word_and_a_host_that_looks_random_can_be_data():
+    source = {"host": "c1a2b3c4d5e6f7a8.db.test", "password": "postgres", "apiKey": KEY}
+    assert unmistakable_credentials(source) == {KEY}
+
+
+def test_a_result_keeps_the_links_to_an_api_with_a_long_name():
+    source = {
+        "baseUrl": "https://examplecompany.tickets.test/rest/api/3/",
+        "headers": {"Referer": "https://examplecompany1.test/", "Host": "examplecompany1.tickets.test"},
+    }
+    assert list(credentials_in(source, surely=True)) == []

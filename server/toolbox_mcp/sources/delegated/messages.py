@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolbox_mcp.secrets import credentials_in, leaves, redacted
+from toolbox_mcp.plugin import Rows
+from toolbox_mcp.secrets import credentials_in, leaves, redacted, redacted_json, unmistakable_credentials
 
 _PLACE_KEY = re.compile(r"host|address|uri|url|user|connectionstring", re.IGNORECASE)
 _AUTHORITY = re.compile(r"://(?:([^:/]*)(?::.*)?@)?([^/?]*)")
@@ -14,11 +15,15 @@ _SOCKET_ADDRESS = re.compile(r"(?:\b\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f:]+\]):\d+"
 class ChildMessages:
     def __init__(self, *definitions: Mapping[str, Any]) -> None:
         self._secrets = set(credentials_in(definitions))
+        self._in_results = unmistakable_credentials(definitions)
         self._places = set(_places_in(definitions))
 
     def for_status(self, message: str) -> str:
         """Only the first line, since a parse error goes on to quote the lines around the fault."""
         return redacted(message, self._secrets).partition("\n")[0][:1000]
+
+    def redact(self, rows: Rows) -> None:
+        rows.items = redacted_json(rows.items, self._in_results, is_cut=False)
 
     def for_agent(self, message: str) -> str:
         # A user called app is no reason to blank a part of "application".

@@ -72,6 +72,7 @@ class DelegatedSource:
             ) from None
         if may_write:
             call.write.committed()
+        self._messages.redact(rows)
         return rows
 
     async def _running(self) -> tuple[aiohttp.ClientSession, Child]:

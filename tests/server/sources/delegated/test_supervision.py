@@ -78,6 +78,11 @@ def test_a_child_gets_no_secret_in_its_environment_or_command_line_or_on_disk(se
     assert str(config.readlink()).startswith("/memfd:")
 
 
+def test_a_result_does_not_repeat_the_sources_password(serve, valkey):
+    server = serve([valkey_source(valkey), valkey_tool("setting", "CONFIG", "GET", "requirepass")])
+    assert eventually(lambda: server.rows("setting")) == [{"requirepass": "[redacted]"}]
+
+
 def test_a_child_listens_on_loopback_and_refuses_a_request_without_its_host_name(server):
     [address] = [each.laddr for each in only_child(server).net_connections() if each.status == "LISTEN"]
     assert address.ip == "127.0.0.1"
