@@ -13,6 +13,7 @@ from toolbox_operator.controller.pods import ServerPod
 from toolbox_operator.render.children.catalog import stored_versions
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.namespace import RenderedNamespace
+from toolbox_operator.render.secrets import has_code_in_secret
 
 
 class GoodVersions:
@@ -52,6 +53,9 @@ class GoodVersions:
                 continue
             for id, entry in toolbox.entries.items():
                 if entry.owner.kind != TOOL.name or entry.problem:
+                    continue
+                if has_code_in_secret(entry):
+                    known.pop(id, None)
                     continue
                 metadata = entry.owner.metadata
                 version = GoodVersion(metadata.uid, metadata.generation, entry.digest, dict(entry.body))

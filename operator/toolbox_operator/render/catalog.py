@@ -22,6 +22,7 @@ from toolbox_mcp.facade.catalog import (
     check_documents,
     encode_catalog,
     encode_credentials,
+    secret_references,
     with_credentials,
     with_refused_rules,
 )
@@ -35,6 +36,7 @@ MAX_STORED_BYTES = 1000 * 1024
 """A ConfigMap or Secret holds 1 MiB."""
 MAX_UNZIPPED_BYTES = 16 * 1024 * 1024
 
+_USE_A_SECRET = "put the value itself in a Secret, and name that in a Source's configFrom"
 _TOO_LARGE = Readiness(
     CATALOG_TOO_LARGE,
     "the Toolbox's catalog is full, so the newest objects are left out; "
@@ -46,16 +48,18 @@ def check_entries(
     entries: Sequence[CatalogEntry], sandbox: Sandbox, previous: Catalog | None
 ) -> tuple[dict[str, CatalogEntry], Catalog]:
     """`entries` are oldest first, since the first of a name wins. The catalog speeds up the next call."""
-    documents = [
-        Document(each.kind, each.name, with_credentials(each.body, each.credentials), id=each.id)
-        for each in entries
-        if each.shipped
-    ]
+    documents = [_document(each) for each in entries if each.shipped]
     problems, catalog = check_documents(documents, sandbox, previous)
     checked = {
         each.id: _with_problems(each, problems[each.id]) if each.id in problems else each for each in entries
     }
     return after_sources(checked), catalog
+
+
+def _document(entry: CatalogEntry) -> Document:
+    body = with_credentials(entry.body, entry.credentials)
+    references = secret_references(body, _USE_A_SECRET) if entry.kind not in RESTRICTING_KINDS else ()
+    return Document(entry.kind, entry.name, body, id=entry.id, findings=tuple(references))
 
 
 def _with_problems(entry: CatalogEntry, problems: Sequence[Problem]) -> CatalogEntry:

@@ -8,6 +8,7 @@ from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.readiness import INVALID
 from toolbox_operator.render.catalog import check_entries
 from toolbox_operator.render.entries import CatalogEntry
+from toolbox_operator.render.secrets import has_code_in_secret
 
 
 def with_last_good(
@@ -15,7 +16,9 @@ def with_last_good(
 ) -> dict[str, CatalogEntry]:
     """An invalid Tool keeps its problem, and ships as its last good version if that still passes."""
     entries = judged | {
-        id: replace(judged[id], last_good=each) for id, each in versions.items() if id in judged
+        id: replace(judged[id], last_good=each)
+        for id, each in versions.items()
+        if id in judged and not has_code_in_secret(judged[id])
     }
     kept = {
         id: replace(entry, body=good.body, digest=good.digest, shipped=True)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolbox_mcp.facade.catalog import Credential, FieldPath, with_credentials
-from toolbox_mcp.facade.secrets import is_credential, leaves, redacted
+from toolbox_mcp.facade.secrets import credentials_in_code, is_credential, leaves, redacted
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
@@ -34,6 +34,7 @@ _FIELDS_WITH_CREDENTIALS: Mapping[str, Collection[str] | None] = {
     "settings": ("screening", "sharedState", "telemetry"),
 }
 """By kind of definition. None is any field."""
+_CODE_FIELDS = ("path", "requestBody", "statement")
 
 
 class SecretResolver:
@@ -164,3 +165,11 @@ def _literals(kind: str, body: Mapping[str, Any]) -> Iterator[tuple[FieldPath, A
         is_value = type(value) in (str, int) and value != "" and path[0] not in ("name", "type", "labels")
         if is_value and is_credential(path, str(value), str(body.get("type"))):
             yield path, value
+    for key in _CODE_FIELDS if kind == "tool" else ():
+        if isinstance(body.get(key), str) and credentials_in_code(body[key]):
+            yield (key,), body[key]
+
+
+def has_code_in_secret(entry: CatalogEntry) -> bool:
+    """Then its body is not a whole version: another edit's request or statement would be merged into it."""
+    return any(each.path[0] in _CODE_FIELDS for each in entry.literals)

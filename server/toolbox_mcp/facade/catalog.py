@@ -9,6 +9,7 @@ from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.discovery import estimated_tokens
 from toolbox_mcp.catalog.kinds import KINDS, MEMBER_SECTIONS, RESTRICTING_KINDS
 from toolbox_mcp.catalog.last_good import may_stand_in
+from toolbox_mcp.catalog.load.guards import secret_references
 from toolbox_mcp.catalog.load.yaml import MAX_DEPTH
 from toolbox_mcp.catalog.model import Catalog, Document
 from toolbox_mcp.catalog.problems import (
@@ -78,6 +79,7 @@ __all__ = [
     "parameters_of",
     "parse",
     "reasons",
+    "secret_references",
     "suggestion",
     "with_credentials",
     "with_refused_rules",

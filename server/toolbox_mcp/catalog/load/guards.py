@@ -19,6 +19,8 @@ _GCP_SOURCES = (
 )
 _SECRET_REFERENCE = re.compile(r"""__REF__\s*\(\s*\\?["'/]""")
 
+_USE_A_VARIABLE = "put the secret in an environment variable, and write ${NAME} in its place"
+
 
 class TypeGuards:
     """The types of source and tool that the environment lets a server have."""
@@ -45,11 +47,10 @@ def _listed(text: str) -> set[str]:
     return {entry.strip().lower() for entry in text.split(",")} - {""}
 
 
-def secret_references(value: Any, path: FieldPath = ()) -> Iterator[Finding]:
+def secret_references(value: Any, advice: str = _USE_A_VARIABLE, path: FieldPath = ()) -> Iterator[Finding]:
     """Toolbox fetches each of these from Secret Manager. Here its text would be sent as the secret."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from secret_references(inner, (*path, key))
+            yield from secret_references(inner, advice, (*path, key))
     elif isinstance(value, str) and _SECRET_REFERENCE.search(value):
-        advice = "put the secret in an environment variable, and write ${NAME} in its place"
         yield Finding(f"{dotted(path)}: __REF__(…) is not looked up in Secret Manager; {advice}", path)
