@@ -63,8 +63,9 @@ def test_the_toolsets_have_their_tools(server, name):
 
 @pytest.mark.parametrize("path", sorted(CATALOGUE.iterdir()), ids=lambda path: path.stem)
 def test_a_catalogue_tool_returns_its_documented_columns(server, contention, path):
+    arguments = {"data_free_threshold_bytes": 0} if path.stem == "list_table_fragmentation" else {}
     # InnoDB refreshes its transaction tables only after 0.1 s without a reader.
-    rows = eventually(lambda: server.rows(path.stem, data_free_threshold_bytes=0), interval=0.2)
+    rows = eventually(lambda: server.rows(path.stem, **arguments), interval=0.2)
     assert tuple(rows[0]) == read_report(path).columns
     [line] = [line for line in DOCS.read_text().splitlines() if line.startswith(f"| `{path.stem}`")]
     assert line.split("|")[-2].split() == list(rows[0])
