@@ -72,7 +72,6 @@ CALLS = [
     call("get", id="ann@example.com"),
     call("get", id="7", n=2.5, **{"X-Own": "mine"}),
     call("post", title="plain é", more={"b": [1], "a": True}),
-    call("post", title="alone"),
     call("pause", duration="1ms"),
     call("mapped"),
 ]

@@ -155,11 +155,18 @@ OUTCOMES = {
         ),
         (
             call("post", title='a "b"'),
-            _sent(body='{"title": "a \\"b\\"", "more": null}'),
+            _sent(body='{"title": "a \\"b\\""}'),
             _sent(body='{"title": "a "b"", "more": null}'),
         ),
     ],
-    "Empty and absent HTTP values": [(call("get", id=""), FAILS, _sent(target="/base/users/?lang=en"))],
+    "Empty and absent HTTP values": [
+        (call("get", id=""), FAILS, _sent(target="/base/users/?lang=en")),
+        (
+            call("post", title="alone"),
+            _sent(body='{"title": "alone"}'),
+            _sent(body='{"title": "alone", "more": null}'),
+        ),
+    ],
     "HTTP query values": [
         (
             call("get", id="7", n=1e6, tags=["a", "b"]),

@@ -20,15 +20,18 @@ class Output(NamedTuple):
     text: str
     name: str | None = None
     """The field that it came from, if the action is only that."""
+    absent: AbsentValue | None = None
+    """Set if it is the null that `json` made of an absent value, under "only as json"."""
 
 
 class Rendering:
     """The state of one render."""
 
-    __slots__ = ("_size", "_steps", "on_absent", "parts", "variables")
+    __slots__ = ("_size", "_steps", "absent", "on_absent", "parts", "variables")
 
     def __init__(self, values: Mapping[str, Any], on_absent: OnAbsent) -> None:
         self.on_absent = on_absent
+        self.absent: AbsentValue | None = None
         self.variables: dict[int, Any] = {0: values}
         self.parts: list[str | Output] = []
         self._size = self._steps = 0
@@ -115,7 +118,10 @@ class Printed:
         # A null that the author wrote, or that the caller put in a list, was given.
         if value is not None or isinstance(self.value, Constant | Dot):
             return value
-        if rendering.on_absent == "print" or (rendering.on_absent == "only as json" and self.as_json):
+        if rendering.on_absent == "print":
+            return None
+        if rendering.on_absent == "only as json" and self.as_json:
+            rendering.absent = AbsentValue(self.name)
             return None
         raise AbsentValue(self.name)
 
@@ -167,7 +173,10 @@ class Print:
     def run(self, rendering: Rendering, dot: Any) -> None:
         value = self.value.evaluate(rendering, dot)
         text = "<no value>" if value is None else to_text(value)
-        rendering.write(Output(value, text, self.value.name), len(text))
+        absent, rendering.absent = rendering.absent, None
+        if absent and text != "null":
+            raise absent
+        rendering.write(Output(value, text, self.value.name, absent), len(text))
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from toolbox_mcp.templates import JsonText, MarkupText, Output, RenderError, Url
 Parts = Sequence[str | Output]
 
 _JSON_MARK = re.compile(r'\\.?|"', re.DOTALL)
+_MEMBER_NAME = re.compile(r'(?:,|(?<=(\{)))\s*"[^"\\]*"\s*:\s*\Z')
 
 
 def plain_text(value: Any) -> str:
@@ -21,6 +22,25 @@ def plain_text(value: Any) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else to_json(value)
+
+
+def without_absent_members(parts: Parts) -> Parts:
+    """Leaves `"name": {{json .name}}` out of its JSON object. Raises AbsentValue for any other place."""
+    kept: list[str | Output] = []
+    text, drops_comma = "", False
+    for part in parts:
+        if isinstance(part, str):
+            text += part.lstrip().removeprefix(",") if drops_comma else part
+            drops_comma &= not part.strip()
+        elif part.absent is None:
+            kept += [text, part]
+            text, drops_comma = "", False
+        elif member := _MEMBER_NAME.search(text):
+            # The first member has no comma before it, so the one after it goes.
+            text, drops_comma = text[: member.start()], bool(member[1])
+        else:
+            raise part.absent
+    return [*kept, text]
 
 
 def join_url(parts: Parts, *, allow_empty: bool = False) -> str:

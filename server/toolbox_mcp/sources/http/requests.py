@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode
 
 from toolbox_mcp.plugin import ArgumentError, Parameter
 from toolbox_mcp.sources.http.config import HttpParameter, HttpToolConfig
-from toolbox_mcp.sources.http.escaping import Parts, join_body, join_url, plain_text
+from toolbox_mcp.sources.http.escaping import Parts, join_body, join_url, plain_text, without_absent_members
 from toolbox_mcp.templates import AbsentValue, Template, to_json
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -66,8 +66,10 @@ class RequestPlan:
         if not self.tool.writes:
             return template.parts(values)
         given = {name: value for name, value in values.items() if value is not None}
-        # A POST makes something new, so the null that `json` prints replaces nothing. Toolbox sends it too.
-        return template.parts(given, "only as json" if self.tool.method == "POST" else "refuse")
+        if self.tool.method != "POST":
+            return template.parts(given, "refuse")
+        # Toolbox's files often have optional fields in a POST. A null would blank one where the POST updates.
+        return without_absent_members(template.parts(given, "only as json"))
 
     def _body(self, arguments: Mapping[str, Any], content_type: str | None) -> str:
         parameters = self.tool.body_params

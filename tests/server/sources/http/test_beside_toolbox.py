@@ -56,7 +56,7 @@ def request_of(server, tool, arguments):
         ("query", {"z": "a b&c=d/é~*"}),
         ("query", {"z": "", "key": "mine", "n": -1, "on": False}),
         ("headers", {"X-Source": "argument", "X-Own": "a, b"}),
-        ("body", {"s": 'a "b"\n<é>&', "xs": ["x", "y"], "m": {"b": 1, "a": {"c": [True, 2.5]}}}),
+        ("body", {"s": 'a "b"\n<é>&', "xs": ["x", "y"], "m": {"b": 1, "a": {"c": [True, 2.5]}}, "f": 1}),
         ("body", {"s": "", "xs": ["x"], "m": {"k": "v"}, "f": 0.25}),
         ("quoted", {"v": "plain é"}),
         ("absolute", {"v": "a?b#c&d"}),

@@ -1,5 +1,6 @@
 """An empty or absent value never widens a request, and never blanks a stored field."""
 
+import json
 from urllib.parse import urlsplit
 
 import pytest
@@ -97,10 +98,23 @@ def test_a_write_can_say_what_to_do_without_a_value(value, body, sent):
     assert request(value, "PATCH", requestBody=body, bodyParams=OPTIONAL).body == sent
 
 
-def test_a_post_prints_an_absent_value_only_as_the_null_that_json_gives():
-    assert request(None, "POST", requestBody="[{{json .v}}]", bodyParams=OPTIONAL).body == b"[null]"
+@pytest.mark.parametrize(
+    ("body", "sent"),
+    [
+        ('{"v": {{json .v}}}', {}),
+        ('{\n "v" : {{json .v}} ,\n "a": 1}', {"a": 1}),
+        ('{"a": null, "v": {{.v | json}}, "b": {{json 2}}}', {"a": None, "b": 2}),
+        ('{"a": {"v": {{json .v}}, "w": {{json .v}}}, "v": {{json .v}}, "b": 2}', {"a": {}, "b": 2}),
+    ],
+)
+def test_a_post_leaves_out_the_json_member_of_an_absent_value(body, sent):
+    assert json.loads(request(None, "POST", requestBody=body, bodyParams=OPTIONAL).body) == sent
+
+
+@pytest.mark.parametrize("body", ['["{{.v}}"]', "[{{json .v}}]", '{"v": "{{json .v}}"}', "v={{json .v}}"])
+def test_a_post_prints_an_absent_value_nowhere_else(body):
     with pytest.raises(ArgumentError, match='leaves out parameter "v"'):
-        request(None, "POST", requestBody='["{{.v}}"]', bodyParams=OPTIONAL)
+        request(None, "POST", requestBody=body, bodyParams=OPTIONAL)
 
 
 def test_a_post_that_is_marked_read_only_is_no_write():
