@@ -11,7 +11,7 @@ import aiohttp
 import msgspec
 
 from toolbox_mcp.plugin import ArgumentError, Call, Rows, SourceContext, SourceError, ToolError
-from toolbox_mcp.secrets import credentials_in, leaves, redacted
+from toolbox_mcp.secrets import credentials_in, leaves, redacted, redacted_json, unmistakable_credentials
 from toolbox_mcp.sources.delegated import wire
 from toolbox_mcp.sources.delegated.child import Child, StartFailure
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig
@@ -77,6 +77,7 @@ class DelegatedSource:
             ) from None
         if may_write:
             call.write.committed()
+        self._messages.redact(rows)
         return rows
 
     async def _running(self) -> tuple[aiohttp.ClientSession, Child]:
@@ -145,11 +146,15 @@ def _unavailable(detail: str) -> SourceError:
 class ChildMessages:
     def __init__(self, *definitions: Mapping[str, Any]) -> None:
         self._secrets = set(credentials_in(definitions))
+        self._in_results = unmistakable_credentials(definitions)
         self._places = set(_places_in(definitions))
 
     def for_status(self, message: str) -> str:
         """Only the first line, since a parse error goes on to quote the lines around the fault."""
         return redacted(message, self._secrets).partition("\n")[0][:1000]
+
+    def redact(self, rows: Rows) -> None:
+        rows.items = redacted_json(rows.items, self._in_results, is_cut=False)
 
     def for_agent(self, message: str) -> str:
         # A user called app is no reason to blank a part of "application".
