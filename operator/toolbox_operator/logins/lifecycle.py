@@ -14,7 +14,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from toolbox_operator.api.names import LOGIN_SECRET_PREFIX
-from toolbox_operator.api.readiness import COLUMN_EXPOSED, EXCESS_RIGHTS, GRANT_FAILED, ROLE_CONFLICT
+from toolbox_operator.api.readiness import (
+    COLUMN_EXPOSED,
+    EXCESS_RIGHTS,
+    GRANT_FAILED,
+    LOGIN_FAILED,
+    ROLE_CONFLICT,
+)
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.record import Record, Store
 from toolbox_operator.logins.roles import (
@@ -25,7 +31,7 @@ from toolbox_operator.logins.roles import (
     login_refused,
     new_password,
 )
-from toolbox_operator.render.managed import AdminLogin, LoginRequest
+from toolbox_operator.render.managed import AdminLogin, Engine, LoginRequest
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +60,7 @@ async def reconcile(request: LoginRequest, store: Store, in_use: frozenset[str] 
             raise fault
         await database.renew()
         await _repair(database, request.admin, record)
-        if record.outdated == _SESSIONS_OPEN and record.engine == "mysql":
+        if record.outdated == _SESSIONS_OPEN and record.engine == Engine.MYSQL:
             # They keep rights that were revoked.
             await _end_sessions(database, request.admin, record.username, record.password)
             record = await _save(store, replace(record, outdated=_SESSIONS_ENDED))
@@ -172,13 +178,16 @@ def _report(problems: list[str]) -> None:
 
 def _administer(record: Record, admin: AdminLogin) -> AbstractAsyncContextManager[Administration]:
     # Imported here, so that an operator with no managed login loads no driver.
-    if record.engine == "postgres":
+    if record.engine == Engine.POSTGRES:
         from toolbox_operator.logins.postgres import roles
 
         return roles.administer(admin, record.database, Roles(record.group))
-    from toolbox_operator.logins.mysql import accounts
+    if record.engine == Engine.MYSQL:
+        from toolbox_operator.logins.mysql import accounts
 
-    return accounts.administer(admin, Roles(record.group))
+        return accounts.administer(admin, Roles(record.group))
+    engines = " or ".join(Engine)
+    raise LoginError(LOGIN_FAILED, f"the login's Secret is damaged: set its key engine to {engines}")
 
 
 async def _updated_record(request: LoginRequest, store: Store) -> Record:

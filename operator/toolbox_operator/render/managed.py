@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from toolbox_mcp.facade.sources import sql_dialect
@@ -14,7 +15,15 @@ from toolbox_operator.api.source import ManagedLogin
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.secrets import FOR_LOGINS, SecretResolver, text_of
 
-_DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306}
+
+class Engine(StrEnum):
+    """The database that a login is for, named as a Source's type is."""
+
+    POSTGRES = "postgres"
+    MYSQL = "mysql"
+
+
+_DEFAULT_PORTS = {Engine.POSTGRES: 5432, Engine.MYSQL: 3306}
 
 TableName = tuple[str, str]
 """A schema (on MySQL, a database) and a table in it."""
@@ -88,7 +97,7 @@ class LoginRequest:
     cluster: str
     namespace: str
     source: str
-    engine: Literal["postgres", "mysql"]
+    engine: Engine
     admin_secret: str
     """Its name; `namespace/name` if it is shared from another namespace."""
     admin: AdminLogin
@@ -136,8 +145,8 @@ def login_request(
     database = body.get("database")
     if not database or not isinstance(database, str):
         raise NotReady(INVALID, "database is required with credentials.managed", "database")
-    is_mysql = body["type"] == "mysql"
-    engine: Literal["postgres", "mysql"] = "mysql" if is_mysql else "postgres"
+    engine = Engine(body["type"])
+    is_mysql = engine == Engine.MYSQL
     default_schema = sql_dialect(engine).default_schema
     # What the admin's short names mean must not depend on the database that an author chooses.
     authors_schema, admins_schema = default_schema or database, default_schema or admin.dbname
