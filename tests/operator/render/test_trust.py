@@ -218,7 +218,7 @@ def test_a_delegated_name_that_a_plugin_supplies_needs_no_permission(monkeypatch
     assert reason(render(events), "Source/events") == "NotAllowed"
 
     plugin = Plugin(sources={"clickhouse": registry.NATIVE_SOURCES["sqlite"].load()})
-    monkeypatch.setattr(registry, "installed_plugins", lambda: InstalledPlugins([plugin], []))
+    monkeypatch.setattr("toolbox_mcp.catalog.types.installed_plugins", lambda: InstalledPlugins([plugin], []))
     rendered = render(events)
 
     assert reason(rendered, "Source/events") is None
