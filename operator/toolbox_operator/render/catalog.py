@@ -23,19 +23,21 @@ from toolbox_mcp.facade.catalog import (
     encode_catalog,
     encode_credentials,
     may_stand_in,
+    secret_references,
     with_credentials,
     with_refused_rules,
 )
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, INVALID, PENDING, SOURCE_NOT_READY, Readiness
 from toolbox_operator.render.entries import CatalogEntry, keyed_digest
-from toolbox_operator.render.secrets import without_values
+from toolbox_operator.render.secrets import has_code_in_secret, without_values
 from toolbox_operator.render.toolsets import with_served_members
 
 MAX_STORED_BYTES = 1000 * 1024
 """A ConfigMap or Secret holds 1 MiB."""
 MAX_UNZIPPED_BYTES = 16 * 1024 * 1024
 
+_USE_A_SECRET = "put the value itself in a Secret, and name that in a Source's configFrom"
 _TOO_LARGE = Readiness(
     CATALOG_TOO_LARGE,
     "the Toolbox's catalog is full, so the newest objects are left out; "
@@ -47,16 +49,18 @@ def check_entries(
     entries: Sequence[CatalogEntry], sandbox: Sandbox, previous: Catalog | None
 ) -> tuple[dict[str, CatalogEntry], Catalog]:
     """`entries` are oldest first, since the first of a name wins. The catalog speeds up the next call."""
-    documents = [
-        Document(each.kind, each.name, with_credentials(each.body, each.credentials), id=each.id)
-        for each in entries
-        if each.shipped
-    ]
+    documents = [_document(each) for each in entries if each.shipped]
     problems, catalog = check_documents(documents, sandbox, previous)
     checked = {
         each.id: _with_problems(each, problems[each.id]) if each.id in problems else each for each in entries
     }
     return after_sources(checked), catalog
+
+
+def _document(entry: CatalogEntry) -> Document:
+    body = with_credentials(entry.body, entry.credentials)
+    references = secret_references(body, _USE_A_SECRET) if entry.kind not in RESTRICTING_KINDS else ()
+    return Document(entry.kind, entry.name, body, id=entry.id, findings=tuple(references))
 
 
 def _with_problems(entry: CatalogEntry, problems: Sequence[Problem]) -> CatalogEntry:
@@ -162,7 +166,9 @@ def with_last_good(
 ) -> dict[str, CatalogEntry]:
     """An invalid Tool keeps its problem, and ships as its last good version if that still passes."""
     entries = judged | {
-        id: replace(judged[id], last_good=each) for id, each in versions.items() if id in judged
+        id: replace(judged[id], last_good=each)
+        for id, each in versions.items()
+        if id in judged and not has_code_in_secret(judged[id])
     }
     kept = {
         id: replace(entry, body=good.body, digest=good.digest, shipped=True)

@@ -4,8 +4,10 @@ import hashlib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
@@ -13,7 +15,15 @@ from toolbox_operator.api.source import ManagedLogin
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.secrets import FOR_LOGINS, SecretResolver, text_of
 
-_DEFAULT_PORTS = {"postgres": 5432, "mysql": 3306}
+
+class Engine(StrEnum):
+    """The database that a login is for, named as a Source's type is."""
+
+    POSTGRES = "postgres"
+    MYSQL = "mysql"
+
+
+_DEFAULT_PORTS = {Engine.POSTGRES: 5432, Engine.MYSQL: 3306}
 
 TableName = tuple[str, str]
 """A schema (on MySQL, a database) and a table in it."""
@@ -46,6 +56,8 @@ class Access:
     exclude: tuple[QualifiedName, ...] = ()
     """The author's and the admin's."""
     write: tuple[WriteGrant, ...] = ()
+    read_only: bool = False
+    """Every call runs in a read-only transaction, whoever wrote its SQL."""
 
     @property
     def named_schemas(self) -> set[str]:
@@ -85,7 +97,7 @@ class LoginRequest:
     cluster: str
     namespace: str
     source: str
-    engine: Literal["postgres", "mysql"]
+    engine: Engine
     admin_secret: str
     """Its name; `namespace/name` if it is shared from another namespace."""
     admin: AdminLogin
@@ -133,9 +145,11 @@ def login_request(
     database = body.get("database")
     if not database or not isinstance(database, str):
         raise NotReady(INVALID, "database is required with credentials.managed", "database")
-    is_mysql = body["type"] == "mysql"
+    engine = Engine(body["type"])
+    is_mysql = engine == Engine.MYSQL
+    default_schema = sql_dialect(engine).default_schema
     # What the admin's short names mean must not depend on the database that an author chooses.
-    authors_schema, admins_schema = (database, admin.dbname) if is_mysql else ("public", "public")
+    authors_schema, admins_schema = default_schema or database, default_schema or admin.dbname
     tables = tuple(_qualified(table, authors_schema) for table in managed.tables)
     excluded = {QualifiedName(*[authors_schema, *name.split(".")][-3:]) for name in managed.exclude}
     access = Access(
@@ -145,6 +159,7 @@ def login_request(
         write=tuple(
             WriteGrant(_qualified(e.table, authors_schema), e.privileges, e.columns) for e in managed.write
         ),
+        read_only=source.spec.get("readOnly") is True,
     )
     # To MySQL a schema is a database, so one list allows both.
     databases = {database, *access.named_schemas} if is_mysql else {database}
@@ -158,7 +173,7 @@ def login_request(
         cluster=environment.cluster_id,
         namespace=source.metadata.namespace,
         source=source.name,
-        engine="mysql" if is_mysql else "postgres",
+        engine=engine,
         admin_secret=reference,
         admin=admin,
         database=database,
