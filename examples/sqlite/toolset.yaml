@@ -56,5 +56,5 @@ kind: Toolset
 metadata:
   name: explore
 spec:
-  description: Any read-only SQL on the hotels database.
-  prebuilt: {source: hotels}
+  description: Search the hotels database's schema, and run read-only SQL on it.
+  prebuilt: {source: hotels, toolset: explore}

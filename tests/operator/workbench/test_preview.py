@@ -17,8 +17,8 @@ def test_the_sqlite_example_is_served_with_its_ui_and_reloads(serve, tmp_path):
     server = serve(None, "-f", manifest.parent, command=PREVIEW)
     [rows] = server.rows("search_hotels", name="amber")
     assert rows == [{"name": "Amber Gate", "city": "Tallinn", "stars": 5, "price": 210}]
-    assert "execute_sql" in server.tools("/mcp/explore")
-    assert "read-only" in server.error("execute_sql", sql="DELETE FROM hotels")
+    assert list(server.tools("/mcp/explore")) == ["search_schema", "query"]
+    assert "read-only" in server.error("query", sql="DELETE FROM hotels")
     assert server.http.get(f"{server.url}/ui", follow_redirects=True).status_code == 200
     manifest.write_text(manifest.read_text().replace("Find hotels by name.", "Look hotels up."))
     eventually(lambda: server.tools()["search_hotels"]["description"] == "Look hotels up.")
