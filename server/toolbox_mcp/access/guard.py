@@ -143,6 +143,11 @@ class Guard:
         """Whether policy could allow some call. Tokens do not count: a list says which a tool needs."""
         return self._shut_by is None and self._rulebook.decide(caller, target, None).allowed
 
+    def hidden_by(self, caller: Caller, target: Target) -> str | None:
+        """The rule for which it is not `visible`. Only a preview's author may be told."""
+        decision = self._rulebook.decide(caller, target, None)
+        return self._shut_by or (None if decision.allowed else decision.rule)
+
     async def visible_among(self, caller: Caller, targets: Sequence[Target]) -> list[bool]:
         """`visible` for each. Lists take short turns, one at a time, so that calls go on between them."""
         if self._shut_by or not self.varies_by_caller:

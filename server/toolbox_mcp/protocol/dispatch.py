@@ -7,6 +7,7 @@ import msgspec
 
 from toolbox_mcp import calls
 from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller
+from toolbox_mcp.access.described import is_from_author
 from toolbox_mcp.budget import BUDGET, SMALL_REQUEST, SMALL_RESULT
 from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.plugin import ToolError
@@ -231,7 +232,10 @@ async def identify(snapshot: Snapshot, context: RequestContext) -> Caller:
 
 def _as_rpc_error(error: Exception, request: McpRequest) -> RpcError:
     if isinstance(error, AccessDenied):
-        error = RpcError(INVALID_REQUEST, error.message, None, error.status, error.headers)
+        message = error.message
+        if request.runtime.is_preview and request.is_web_ui and is_from_author(request.context.headers):
+            message += f"\nThe rule is {error.rule}, and you are calling as {request.caller.id}."
+        error = RpcError(INVALID_REQUEST, message, None, error.status, error.headers)
     elif isinstance(error, calls.NotFound | calls.InvalidParams):
         error = RpcError(jsonrpc.INVALID_PARAMS, str(error))
     elif isinstance(error, ToolError):  # Of a prompt or a resource. A tool's is a result.

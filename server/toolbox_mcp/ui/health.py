@@ -63,7 +63,7 @@ async def health_response(runtime: Runtime, request: Request) -> Response:
             "revision": f"{catalog.revision}/{snapshot.credentials_revision}/{provisional}",
             "publicUrl": catalog.settings.public_url,
             "authServices": [each.name for each in services if not each.mcp_enabled],
-            "preview": for_author and {"services": {each.name: each.type for each in services}},
+            "preview": _for_author(snapshot, caller) if for_author else None,
             "outdated": bool(runtime.refusal),
             "refusal": list(map(_shown, runtime.refusal)) if sees_faults else [],
             "problems": list(map(_shown, problems)),
@@ -81,6 +81,27 @@ async def _caller(snapshot: Snapshot, request: Request, for_author: bool) -> Cal
     with suppress(AccessDenied):
         return await snapshot.guard.identify(request.headers)
     return None
+
+
+def _for_author(snapshot: Snapshot, caller: Caller | None) -> dict[str, Any]:
+    """Who the author is taken for, and which rule hides what from them."""
+    catalog = snapshot.catalog
+    hidden = [
+        {"kind": kind, "name": name, "toolsets": sorted(target.toolsets), "rule": rule}
+        for (kind, name), target in _served(snapshot).items()
+        if caller and (rule := snapshot.guard.hidden_by(caller, target))
+    ]
+    services = {each.name: each.type for each in catalog.access.auth_services}
+    return {"services": services, "caller": caller and caller.id, "hidden": hidden}
+
+
+def _served(snapshot: Snapshot) -> dict[tuple[str, str], Target]:
+    catalog = snapshot.catalog
+    return {
+        (entry.target.kind, entry.name): entry.target
+        for entries in (catalog.tools, catalog.prompts, catalog.resources, catalog.templates)
+        for entry in entries.values()
+    }
 
 
 def _shown(problem: Problem) -> dict[str, str | int]:
@@ -116,12 +137,7 @@ async def _visible(reports: _Reports, caller: Caller, snapshot: Snapshot, sees_f
 
 
 def _all_reports(snapshot: Snapshot, for_author: bool) -> Iterator[tuple[Target | None, _Report]]:
-    catalog = snapshot.catalog
-    served = {
-        (entry.target.kind, entry.name): entry.target
-        for entries in (catalog.tools, catalog.prompts, catalog.resources, catalog.templates)
-        for entry in entries.values()
-    }
+    catalog, served = snapshot.catalog, _served(snapshot)
     toolsets = memberships(each for each in catalog.documents if each.kind in ("toolset", "group"))
     for document, status in statuses(snapshot):
         kind, name = document.kind, document.name

@@ -120,3 +120,24 @@ def test_an_app_reaches_only_what_it_declared_and_what_the_viewer_accepts(page, 
         page.get_by_role("button", name="Accept").click()
         expect(said).to_have_text([*expected, '{"one":1}'])
         assert other.seen == []
+
+
+def test_values_stay_in_view_beside_a_long_label_and_null_is_told_from_its_name(page, hotels):
+    open_tool(page, hotels, "execute_sql")
+    app = show_app(page, sql=f"VALUES ('{'x' * 900}', 71), (NULL, 72), ('null', 73)")
+    page.locator("iframe").scroll_into_view_if_needed()
+    for view in ("Table", "Bars"):
+        app.get_by_label("View").select_option(view)
+        expect(app.get_by_text("71", exact=True)).to_be_in_viewport()
+        absent, named = app.get_by_text("null", exact=True).all()
+        expect(absent).to_have_css("border-top-style", "dashed")
+        expect(named).not_to_have_css("border-top-style", "dashed")
+
+
+def test_sorting_the_table_leaves_a_chart_in_the_rows_order(page, hotels):
+    open_tool(page, hotels, "execute_sql")
+    app = show_app(page, sql="VALUES ('Jan', 30), ('Feb', 10), ('Mar', 20)")
+    app.get_by_role("button", name="column2").click()
+    assert [month for month, _ in shown_rows(app)] == ["Feb", "Mar", "Jan"]
+    app.get_by_label("View").select_option("Line")
+    expect(app.locator("circle")).to_have_text(["Jan: 30", "Feb: 10", "Mar: 20"])

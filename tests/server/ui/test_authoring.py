@@ -278,7 +278,7 @@ def test_a_preview_serves_a_described_service_account_under_its_policies_and_run
     expect(page.get_by_role("listitem")).to_contain_text(["passedknows ada", "failedis wrong"])
     expect(page.get_by_role("listitem").last).to_contain_text(str(BIG))
     describe(page, {"sub": "system:serviceaccount:shop:bob"})
-    expect(page.get_by_role("note")).to_contain_text("Not here")
+    expect(page.get_by_role("note")).to_contain_text("no-bob/0 denies you me")
 
 
 def test_a_preview_says_why_a_toolsets_member_is_not_served_and_why_a_file_is_refused(page, preview):

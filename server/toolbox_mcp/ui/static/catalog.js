@@ -41,17 +41,17 @@ export async function fetchItems(toolset) {
   return (await Promise.all(lists)).flat();
 }
 
-/** The served items with their state, and then those that are not served because they are invalid. */
+/** The served items with their state, and then the faulty ones that no list shows: invalid, or behind a search. */
 export function withHealth(items, health, toolset) {
   const key = ({ kind, name }) => `${kind}/${name}`;
   const reports = new Map(health.reports.map((report) => [key(report), report]));
-  const served = new Set(items.map(key));
-  const invalid = health.reports.filter(
-    (report) => !report.served && !served.has(key(report)) && (!toolset || report.toolsets.includes(toolset)),
-  );
+  const listed = new Set(items.map(key));
+  const unlisted = health.reports
+    .filter((report) => !report.served || report.state === "failed")
+    .filter((report) => !listed.has(key(report)) && (!toolset || report.toolsets.includes(toolset)));
   return [
     ...items.map((item) => ({ state: "ready", warnings: [], ...item, ...reports.get(key(item)) })),
-    ...invalid,
+    ...unlisted,
   ];
 }
 

@@ -6,7 +6,8 @@ import { stringify } from "./json.js";
 import { callerHeaders, tokenHeaders } from "./mcp.js";
 
 const CALLER_HEADER = "toolbox-described-caller";
-const callerDrafts = new Map();
+/** What was typed for the caller who is in use. */
+let callerTexts = new Map();
 
 /** Resolves to "accept", "decline", or "cancel" when it is dismissed. */
 function show(title, content, [accept, decline]) {
@@ -66,6 +67,7 @@ export async function editTokens(services) {
   if ((await show("Tokens", [promise, elements], ["Use", "Cancel"])) !== "accept") return false;
   tokenHeaders.clear();
   callerHeaders.clear();
+  callerTexts.clear();
   for (const [header, typed] of Object.entries(read())) {
     const token = typed.trim().replace(/^Bearer +/i, "");
     tokenHeaders.set(header, header === "authorization" ? `Bearer ${token}` : token);
@@ -91,9 +93,8 @@ export async function describeCaller(services) {
       default: "every auth service",
     },
   };
-  const check = (typed) =>
-    !Object.hasOwn(services, typed) && !typed.trim().startsWith("{") && "Enter a JSON object.";
-  const { elements, read } = fields({ properties }, { check, drafts: callerDrafts });
+  const drafts = new Map(callerTexts);
+  const { elements, read } = fields({ properties }, { drafts });
   const purpose = h(
     "p.muted",
     {},
@@ -101,6 +102,7 @@ export async function describeCaller(services) {
   );
   if ((await show("Describe a caller", [purpose, elements], ["Use", "Cancel"])) !== "accept") return false;
   const { claims, service } = read();
+  callerTexts = drafts;
   callerHeaders.clear();
   if (claims)
     callerHeaders.set(

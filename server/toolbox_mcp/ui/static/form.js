@@ -1,7 +1,7 @@
 // Form fields made from a JSON Schema.
 
 import { badge, fill, h } from "./dom.js";
-import { Raw, isJson, stringify } from "./json.js";
+import { Raw, isJson, numbersIn, stringify } from "./json.js";
 
 const NUMBERS = {
   integer: [/^[-+]?\d+$/, "Enter a whole number."],
@@ -49,6 +49,12 @@ export function checkForm(form) {
 export const controlNamed = (form, name) =>
   [...form.querySelectorAll("[data-field]")].find((control) => control.dataset.field === name);
 
+/** The first control that holds an integer past 64 bits, which only some databases and columns take. */
+export const controlPast64Bits = (form) =>
+  [...form.querySelectorAll("[data-field]:not([data-type=string])")].find(({ value }) =>
+    numbersIn(value).some((text) => /^[-+]?\d+$/.test(text) && BigInt.asIntN(64, text) !== BigInt(text)),
+  );
+
 function field(name, property, { drafts, services, required, listed, secure, check }) {
   const id = `field-${++lastId}`;
   const choices = choicesOf(property, listed);
@@ -62,7 +68,7 @@ function field(name, property, { drafts, services, required, listed, secure, che
       ? h("input", { disabled: true, placeholder: `From your ${services.join(" or ")} token` })
       : controlFor(name, property, { choices, secure, draft });
     Object.assign(control, { id, required, value: draft, oninput, onpaste });
-    control.dataset.field = name;
+    Object.assign(control.dataset, { field: name, type: property.type });
     control.setAttribute("aria-describedby", `${id}-complaint ${id}-help`);
     element.classList.toggle("wide", control.rows > 1);
     fill(
@@ -171,6 +177,8 @@ function valueOf({ type }, text) {
 function complaint({ type }, text) {
   if (type === "string") return "";
   const [pattern, advice] = NUMBERS[type] ?? [];
-  if (pattern) return pattern.test(text.trim()) ? "" : advice;
-  return isJson(text) ? "" : "Enter JSON, with double quotes around each text.";
+  if (pattern && !pattern.test(text.trim())) return advice;
+  if (!pattern && !isJson(text)) return "Enter JSON, with double quotes around each text.";
+  if (type === "object" && !text.trim().startsWith("{")) return "Enter a JSON object.";
+  return numbersIn(text).every(isFinite) ? "" : "A number must be between -1.79e308 and 1.79e308.";
 }

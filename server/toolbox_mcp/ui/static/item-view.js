@@ -10,7 +10,7 @@ import { callTool, request } from "./mcp.js";
 import { problemNotices, problemsOf } from "./problems.js";
 import { promptResult, resourceResult, toolResult } from "./results.js";
 import { href } from "./route.js";
-import { runner } from "./runner.js";
+import { ABOUT_PARAMETER, runner } from "./runner.js";
 import { statementCard, testsView } from "./tool-details.js";
 
 const VARIABLE = /\{\+?(\w+)\}/g;
@@ -67,12 +67,14 @@ function newView(toolset, { kind, name }, drafts) {
     form.update(version, Boolean(definition));
     folded.hidden = !definition;
     const facts = definition ? use.facts.filter(Boolean).map((fact) => badge(fact)) : [];
-    fill(badges, badge(definition ? STATES[state] : "Not served", state), facts);
+    fill(badges, badge(definition || item.served ? STATES[state] : "Not served", state), facts);
     fill(notices, noticesOf(item, problemsOf(item, health.problems)));
     if (definition && health.tool?.name !== name) return;
     const details = definition && kind === "tool" ? health.tool : {};
     fill(statementInfo, details.statementInfo && statementCard(details.statementInfo));
-    tests.update(details.tests ?? [], Boolean(health.preview), version);
+    // The database can change under a catalog that has not.
+    const basis = [version, state === "failed" && item.message, details.statementInfo];
+    tests.update(details.tests ?? [], Boolean(health.preview), basis);
   }
   return { element, update, redraw: form.redraw };
 }
@@ -105,6 +107,11 @@ function useTool(toolset, tool, drafts, choices) {
       const values = { arguments: input, secureArguments: tool.secureInputSchema && secure.read() };
       const { result, milliseconds, declined } = await callTool(toolset, tool, values, ask, signal);
       if (declined && result.isError) return { view: () => notice("warning", "Declined", errorOf(result)) };
+      if (tool.name === "call_tool" && ABOUT_PARAMETER.test(errorOf(result))) {
+        // The parameter is the called tool's, though a field here may have its name.
+        const words = `${errorOf(result)}\nIts parameters go in "arguments".`;
+        return { view: () => notice("failed", `${input.name} refused the call`, words) };
+      }
       const app = tool._meta?.ui && (() => appFrame(toolset, { tool, input, result }));
       return { view: () => toolResult(result, milliseconds, app), error: errorOf(result) };
     },

@@ -25,6 +25,9 @@ export const parseExactly = (text) =>
     /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? new Raw(source) : value,
   );
 
+/** The text of each number in a JSON text. */
+export const numbersIn = (text) => (text.match(TOKENS) ?? []).filter((token) => /^[-+.\d]/.test(token));
+
 export function isJson(text) {
   try {
     JSON.parse(text);

@@ -4,8 +4,8 @@ import { fetchHealth, fetchItems, fetchToolsets, withHealth } from "./catalog.js
 import { describeCaller, editTokens } from "./dialogs.js";
 import { fill, h, notice } from "./dom.js";
 import { itemView } from "./item-view.js";
-import { ServerError, callerHeaders, tokenHeaders } from "./mcp.js";
-import { problemNotices, refusalNotice } from "./problems.js";
+import { ServerError, tokenHeaders } from "./mcp.js";
+import { hiddenNotice, problemNotices, refusalNotice } from "./problems.js";
 import { currentRoute, href } from "./route.js";
 import { showSidebar } from "./sidebar.js";
 import { toggleTheme } from "./theme.js";
@@ -88,15 +88,30 @@ function render() {
     else showNotice(h("p.muted", {}, "Loading…"));
   } else if (route.kind) {
     const absent = notice("warning", "Not here", `No ${route.kind} named ${route.name} is served to you.`);
+    const hidden = hiddenAmong(({ kind, name }) => kind === route.kind && name === route.name);
     showNotice(
-      absent,
+      hidden || absent,
       toolset && wayOn(href("", route), "Look in all tools"),
       problemNotices(health.problems),
     );
   } else {
     const about = [toolset, toolsets.find(({ name }) => name === toolset)?.description, health.publicUrl];
-    show(about, () => toolsetView(...about)).update(items, health.problems);
+    show(about, () => toolsetView(...about)).update(
+      items,
+      health.problems,
+      hiddenAmong(({ toolsets }) => !toolset || toolsets.includes(toolset)),
+    );
   }
+}
+
+/** Tells a preview's author what the policies keep from them. */
+function hiddenAmong(isWanted) {
+  const hidden = health.preview?.hidden?.filter(isWanted) ?? [];
+  if (hidden.length === 0) return null;
+  return [
+    hiddenNotice(hidden, health.preview.caller),
+    canDescribe() && h("div", {}, h("button", { onclick: changeCaller }, "Describe a caller")),
+  ];
 }
 
 /** Builds a view only when what it is made from has changed, so that it outlives other reloads. */
@@ -137,6 +152,8 @@ function showHeader(toolset, hasItems, error) {
   const options = [...names].map((name) => h("option", { value: name }, name || "All tools"));
   fill(picker, options).value = toolset;
   callerButton.hidden = !canDescribe();
+  callerButton.textContent = `Caller: ${health.preview?.caller ?? "refused"}`;
+  callerButton.title = callerButton.textContent;
   const [tone, text] = outage
     ? ["failed", outage instanceof ServerError ? "Failing" : "Offline"]
     : wantsToken(error)
@@ -159,7 +176,6 @@ async function changeCaller() {
 
 function adoptCaller() {
   tokensButton.textContent = tokenHeaders.size ? `Tokens (${tokenHeaders.size})` : "Tokens";
-  callerButton.textContent = callerHeaders.size ? "Caller ✓" : "Caller";
   callerChanges += 1;
   return refresh();
 }
@@ -175,6 +191,18 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   main.querySelector("form")?.requestSubmit();
 });
+// A quick call ends before the second click of a double click, or the repeat of a held key, would run it again.
+addEventListener("click", (event) => event.detail > 1 && event.target.form && dropSubmit(event), true);
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && dropSubmit(event), true);
+
+function dropSubmit(event) {
+  const { target, type, ctrlKey, metaKey, shiftKey } = event;
+  const breaksLine = !ctrlKey && !metaKey && (shiftKey || target.matches("textarea.code"));
+  if (type === "click" ? target.type !== "submit" : breaksLine) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 picker.onchange = () => (location.hash = href(picker.value));
 callerButton.onclick = changeCaller;

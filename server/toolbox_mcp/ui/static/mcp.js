@@ -22,11 +22,15 @@ export const tokenHeaders = new Map();
 export const callerHeaders = new Map();
 
 export class ServerError extends Error {
-  constructor(message, status) {
+  /** `code` is JSON-RPC's, so an error from a proxy has none. */
+  constructor(message, status, code) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code });
   }
 }
+
+/** The `cause` of an error after which a write may have run. */
+export const UNKNOWN_OUTCOME = Symbol("unknown outcome");
 
 export const endpoint = (toolset) =>
   new URL(toolset ? `../mcp/${encodeURIComponent(toolset)}` : "../mcp", location.href).href;
@@ -44,8 +48,10 @@ export async function fetchJson(url, { parse = JSON.parse, ...options } = {}) {
       name === "TimeoutError" ? "The server does not answer." : "The server cannot be reached.",
     );
   }
-  const body = isJson(text) ? parse(text) : { error: `The server answered with HTTP ${response.status}.` };
-  if (!response.ok || body.error) throw new ServerError(body.error?.message ?? body.error, response.status);
+  const unexplained = `The server answered with HTTP ${response.status}.`;
+  const body = isJson(text) ? parse(text) : { error: unexplained };
+  if (!response.ok || body.error)
+    throw new ServerError(body.error?.message ?? body.error ?? unexplained, response.status, body.error?.code);
   return body;
 }
 
@@ -70,7 +76,10 @@ export async function callTool(toolset, tool, values, ask, signal) {
   let answers = {};
   for (;;) {
     const began = performance.now();
-    const result = await request(toolset, "tools/call", { name: tool.name, ...values, ...answers }, options);
+    const params = { name: tool.name, ...values, ...answers };
+    const result = await request(toolset, "tools/call", params, options).catch((error) => {
+      throw forPerson(error, tool);
+    });
     const declined = Object.values(answers.inputResponses ?? {}).some(({ action }) => action !== "accept");
     if (result.resultType !== "input_required")
       return { result, declined, milliseconds: performance.now() - began };
@@ -79,6 +88,18 @@ export async function callTool(toolset, tool, values, ask, signal) {
       answers.inputResponses[key] = await ask(question.params);
     }
   }
+}
+
+function forPerson(error, tool) {
+  if (error.message.startsWith("requestState "))
+    return new Error(
+      "Your answer came too late: the question has expired, or the server has restarted since it asked. " +
+        "Nothing was run with this answer. Run the tool again to be asked afresh.",
+    );
+  const isRefusal = error.code < 0 || (error.status >= 400 && error.status < 500);
+  if (isRefusal || tool.annotations?.readOnlyHint) return error;
+  const message = `${error.message} The write may have run, so check before you run it again.`;
+  return new Error(message, { cause: UNKNOWN_OUTCOME });
 }
 
 function mirroredHeaders(schema, values = {}) {

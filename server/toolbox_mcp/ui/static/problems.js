@@ -1,8 +1,9 @@
 // What `validate` reports, and why the newest files are not served.
 
-import { h, notice } from "./dom.js";
+import { count, h, notice } from "./dom.js";
 
 const MOST_SHOWN = 100;
+const MOST_NAMED = 5;
 
 export function problemNotices(problems) {
   const errorsFirst = problems.toSorted((a, b) => a.severity.localeCompare(b.severity));
@@ -23,6 +24,18 @@ export function problemsOf({ kind, name, object = `${kind}/${name}` }, problems)
     for (const cause of causes) if (words.includes(cause.object.replace(/^\w+\//, ""))) found.add(cause);
   }
   return [...found];
+}
+
+/** `hidden` are a preview's items that `caller` may not use, each with the rule that decided so. */
+export function hiddenNotice(hidden, caller) {
+  const lines = [...Map.groupBy(hidden, ({ rule }) => rule)].map(([rule, items]) => {
+    const names = items.slice(0, MOST_NAMED).map(({ name }) => name);
+    const more = items.length > MOST_NAMED ? ` and ${items.length - MOST_NAMED} more` : "";
+    const why = rule === "default-deny" ? "No allow rule gives you" : `The rule ${rule} denies you`;
+    return `${why} ${names.join(", ")}${more}.`;
+  });
+  const title = `Access policy hides ${count(hidden.length, "item")}`;
+  return notice("warning", title, [`You are calling as ${caller}.`, ...lines].join("\n"));
 }
 
 export function refusalNotice({ outdated, refusal }) {

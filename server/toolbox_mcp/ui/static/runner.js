@@ -1,9 +1,12 @@
 // An item's form and its last result. Both outlive a reload of the definition and a look elsewhere.
 
 import { fill, h, notice } from "./dom.js";
-import { checkForm, controlNamed, mark } from "./form.js";
+import { checkForm, controlNamed, controlPast64Bits, mark } from "./form.js";
+import { UNKNOWN_OUTCOME } from "./mcp.js";
 
-const ABOUT_PARAMETER = /^(?:secure )?parameter "(.+?)" /;
+export const ABOUT_PARAMETER = /^(?:secure )?parameter "(.+?)" /;
+// A database does not know the parameter's name.
+const ABOUT_RANGE = /64 bits|out of range|overflow/i;
 
 /**
  * `adopt(use)` takes a form's `verb` and `elements`, and its `run(signal)`. That resolves to `view()`, which
@@ -32,7 +35,9 @@ export function runner() {
     const { view, error } = await use.run(running.signal).catch(failure);
     [running, cancel.hidden, status.textContent] = [null, true, ""];
     // The server knows every rule of a parameter, so its word is put at the field.
-    const control = controlNamed(form, error?.match(ABOUT_PARAMETER)?.[1]);
+    const control =
+      controlNamed(form, error?.match(ABOUT_PARAMETER)?.[1]) ??
+      (ABOUT_RANGE.test(error) && controlPast64Bits(form));
     const isAtField = control && !control.disabled;
     last = isAtField ? null : { view, ranAt };
     redraw();
@@ -41,9 +46,10 @@ export function runner() {
     control.focus();
   }
 
-  function failure({ message }) {
+  function failure({ message, cause }) {
     if (running.signal.aborted)
       return { view: () => notice("warning", "Cancelled", "It may have run already.") };
+    if (cause === UNKNOWN_OUTCOME) return { view: () => notice("failed", "Outcome unknown", message) };
     return { view: () => notice("failed", "Error", message), error: message };
   }
 

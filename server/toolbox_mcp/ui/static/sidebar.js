@@ -18,7 +18,7 @@ export function showSidebar(route, items, problems) {
     const text = `${name} ${definition?.title ?? ""} ${definition?.description ?? ""}`.toLowerCase();
     return words.every((word) => text.includes(word));
   });
-  found.sort((a, b) => closeness(b) - closeness(a));
+  found.sort((a, b) => closeness(b) - closeness(a) || isFailing(b) - isFailing(a));
   const tone = problems.some(({ severity }) => severity === "error") ? "failed" : "warning";
   const focused = list.contains(document.activeElement) && document.activeElement.href;
   fill(
@@ -47,6 +47,8 @@ export function showSidebar(route, items, problems) {
   scrolledTo = current?.href;
 }
 
+const isFailing = ({ state }) => state === "failed";
+
 function closeness({ name }) {
   const sought = search.value.trim();
   const [lower, soughtLower] = [name.toLowerCase(), sought.toLowerCase()];
@@ -55,6 +57,7 @@ function closeness({ name }) {
 
 function section(route, title, items) {
   const isCurrent = ({ kind, name }) => kind === route.kind && name === route.name;
+  const failing = items.filter(isFailing).length;
   const link = (item) =>
     h(
       "a",
@@ -69,7 +72,7 @@ function section(route, title, items) {
     );
   return (
     items.length > 0 && [
-      h("h2", {}, title, h("span", {}, items.length)),
+      h("h2", {}, title, failing > 0 && badge(`${failing} failing`, "failed"), h("span", {}, items.length)),
       items.filter((item, place) => place < MOST_SHOWN || isCurrent(item)).map(link),
       items.length > MOST_SHOWN && h("p.muted", {}, `Search to find the other ${items.length - MOST_SHOWN}.`),
     ]

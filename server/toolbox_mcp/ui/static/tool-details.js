@@ -19,9 +19,9 @@ export function statementCard({ reads, writes, columns, partial }) {
   return lines.some(Boolean) && [h("h2", {}, "Tables and columns"), h("dl.card.padded", {}, lines)];
 }
 
-/** Returns the `element`, and `update(tests, canRun, version)`. Outcomes last until a test or the version changes. */
+/** Returns the `element`, and `update(tests, canRun, basis)`. Outcomes are stale once their `basis` changes. */
 export function testsView(tool) {
-  const [list, failure] = [h("ul.card.tests"), h("div.stack.tight")];
+  const [list, failure, staleness] = [h("ul.card.tests"), h("div.stack.tight"), h("div.stack.tight")];
   const button = h("button.end", { type: "button", onclick: run }, "Run tests");
   const note = h("span.muted");
   const element = h(
@@ -29,16 +29,21 @@ export function testsView(tool) {
     { "aria-label": "Tests", hidden: true },
     h("div.row", {}, h("h2", {}, "Tests"), note, button),
     failure,
+    staleness,
     list,
   );
-  let known;
+  let knownTests, knownBasis, ranOn;
 
   async function run() {
-    const before = known;
+    const [tests, basis] = [knownTests, knownBasis];
     button.disabled = true;
     try {
       const { results } = await fetchJson(`tests?${new URLSearchParams({ tool })}`, { method: "POST" });
-      if (known === before) fill(list, results.map(testLine));
+      if (knownTests === tests) {
+        fill(list, results.map(testLine));
+        ranOn = basis;
+        showStaleness();
+      }
       fill(failure);
     } catch (error) {
       fill(failure, notice("failed", "The tests did not run", error.message));
@@ -46,10 +51,22 @@ export function testsView(tool) {
     button.disabled = false;
   }
 
-  function update(tests, canRun, version) {
-    const latest = JSON.stringify([tests, version]);
-    if (latest !== known) fill(list, tests.map(testLine));
-    known = latest;
+  function showStaleness() {
+    const isStale = Boolean(ranOn) && ranOn !== knownBasis;
+    list.classList.toggle("stale", isStale);
+    fill(staleness, isStale && notice("warning", "Stale", "Something has changed since these tests ran."));
+    if (!isStale) return;
+    for (const outcome of list.querySelectorAll(".badge.ready, .badge.failed"))
+      outcome.replaceWith(badge(`${outcome.textContent} earlier`));
+  }
+
+  function update(tests, canRun, basis) {
+    if (JSON.stringify(tests) !== knownTests) {
+      fill(list, tests.map(testLine));
+      ranOn = undefined;
+    }
+    [knownTests, knownBasis] = [JSON.stringify(tests), JSON.stringify(basis)];
+    showStaleness();
     [element.hidden, button.hidden] = [tests.length === 0, !canRun];
     note.textContent = canRun ? "Their writes are rolled back." : "The test command runs them.";
   }

@@ -10,7 +10,7 @@ import { tabbedCard } from "./tabs.js";
 
 const LARGEST_SHOWN = 8;
 
-/** Returns the `element`, and `update(items, problems)` for when the catalog or its health changes. */
+/** Returns the `element`, and `update(items, problems, hidden)` for when the catalog or its health changes. */
 export function toolsetView(toolset, description, publicUrl) {
   const [figures, faults, sizes] = [h("div.figures"), h("div.stack.tight"), h("div.stack.tight")];
   const url = publicUrl
@@ -25,7 +25,7 @@ export function toolsetView(toolset, description, publicUrl) {
     h("div.stack.tight", {}, h("h2", {}, "Connect a client"), connectCard(toolset || "toolbox", url)),
     sizes,
   );
-  function update(items, problems) {
+  function update(items, problems, hidden) {
     const served = (...kinds) => items.filter((item) => item.definition && kinds.includes(item.kind));
     const tools = served("tool").map((item) => ({ item, tokens: approximateTokens(item.definition) }));
     const total = tools.reduce((sum, { tokens }) => sum + tokens, 0);
@@ -41,6 +41,7 @@ export function toolsetView(toolset, description, publicUrl) {
     );
     fill(
       faults,
+      hidden,
       problemNotices(problems),
       failing.map((item) => h("a", { href: href(toolset, item) }, notice("failed", item.name, item.message))),
     );
