@@ -28,6 +28,7 @@ DETAILS = {
         (r"/properties/\w+/(enum|minimum|maximum)", ANY, ABSENT),
         (r"/allowed_integer/.*/properties/v/description", "A value. Allowed values: 1, 2.", "A value."),
         (r"/properties/m/additionalProperties/type", "number", "float"),
+        (r"/properties/\w+/additionalProperties", ABSENT, True),
         (r"/arguments/\w+/required", False, ABSENT),
         (r"/refused_default/.*/(default|required)", ANY, ANY),
     ],

@@ -249,7 +249,8 @@ def _schema(item: Item) -> dict[str, Any]:
         "minimum": item.min_value,
         "maximum": item.max_value,
         "items": _schema(inner) if inner and item.type == "array" else None,
-        "additionalProperties": (_schema(inner) if inner else True) if item.type == "map" else None,
+        # Absent means true, which google-genai cannot read.
+        "additionalProperties": _schema(inner) if inner and item.type == "map" else None,
     }
     return {key: value for key, value in keywords.items() if value is not None}
 
