@@ -1,6 +1,8 @@
 """Embedding models behind the `/embeddings` API that OpenAI, Ollama, vLLM and llama.cpp serve."""
 
+import asyncio
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -8,15 +10,22 @@ from typing import Any, Literal
 import msgspec
 from pydantic import Field
 
-from toolbox_mcp.access.errors import Unavailable
+from toolbox_mcp.access.errors import Unavailable, UnexpectedStatus
 from toolbox_mcp.access.outbound import fetch_json
 from toolbox_mcp.plugin import Call, Model, Result, Sandbox, Secret, SourceError, Text, Tool, ToolError
 from toolbox_mcp.plugin.call import Embedder
+from toolbox_mcp.search.meaning import TextRefused
+from toolbox_mcp.secrets import redacted
 
 logger = logging.getLogger(__name__)
 
 NATIVE_MODEL_TYPE = "openai"
 _TIMEOUT_SECONDS = 30.0
+_RETRY_SECONDS = (0.5, 1.0, 2.0)
+_LONGEST_RETRY_SECONDS = 20
+_LONGEST_REASON = 300
+# llama.cpp and Ollama call a text that does not fit an error of their own, with status 500.
+_DOES_NOT_FIT = re.compile("too large|context (size|length)")
 
 
 class OpenAIModelConfig(Model):
@@ -43,23 +52,52 @@ class OpenAIModel:
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         config = self._config
         key = config.api_key.get_secret_value().strip() if config.api_key else ""
-        size = {"dimensions": config.dimension} if config.dimension else {}
+        message = f'the embedding model "{config.name}" gave no vector'
         try:
-            reply = await fetch_json(
-                "POST",
-                f"{config.base_url.rstrip('/')}/embeddings",
-                confined=self._confined,
-                timeout=_TIMEOUT_SECONDS,
-                headers={"Authorization": f"Bearer {key}"} if key else {},
-                json={"model": config.model, "input": list(texts), **size},
-            )
-            return _vectors(reply, len(texts), config.dimension)
+            return _vectors(await self._ask_patiently(texts, key), len(texts), config.dimension)
+        except UnexpectedStatus as error:
+            why = f"{error}{_reason(error, [key, *texts])}"
+            if error.status in (400, 413, 422) or (error.status == 500 and _DOES_NOT_FIT.search(error.body)):
+                message = (
+                    f'the embedding model "{config.name}" refused the text, which may be too long for it'
+                )
+                raise TextRefused(message, f"{message}: {why}") from None
         except Unavailable as error:
             why = str(error)
         except TimeoutError:
             why = "it did not answer in time"
-        message = f'the embedding model "{config.name}" gave no vector'
         raise SourceError(message, f"{message}: {why}")
+
+    async def _ask_patiently(self, texts: Sequence[str], key: str) -> dict[str, Any]:
+        for seconds in _RETRY_SECONDS:
+            try:
+                return await self._ask(texts, key)
+            except UnexpectedStatus as error:
+                wait = float(error.retry_after) if error.retry_after.isdecimal() else seconds
+                if error.status != 429 or wait > _LONGEST_RETRY_SECONDS:
+                    raise
+                await asyncio.sleep(wait)
+        return await self._ask(texts, key)
+
+    async def _ask(self, texts: Sequence[str], key: str) -> dict[str, Any]:
+        config = self._config
+        size = {"dimensions": config.dimension} if config.dimension else {}
+        return await fetch_json(
+            "POST",
+            f"{config.base_url.rstrip('/')}/embeddings",
+            confined=self._confined,
+            timeout=_TIMEOUT_SECONDS,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            json={"model": config.model, "input": list(texts), **size},
+        )
+
+
+def _reason(error: UnexpectedStatus, sent: Sequence[str]) -> str:
+    """The server's own words for the log, without what it was sent."""
+    # A refusal of the key may quote a part of it, which could not be found and removed.
+    if error.status in (401, 403) or not error.body.strip():
+        return ""
+    return f": {' '.join(redacted(error.body[:_LONGEST_REASON], sent).split())}"
 
 
 def _vectors(reply: Mapping[str, Any], count: int, dimension: int | None) -> list[list[float]]:

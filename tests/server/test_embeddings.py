@@ -66,6 +66,43 @@ async def test_a_model_that_failed_is_left_alone_and_then_used_again(api, monkey
     assert list(await index.search("umbrella", model)) == [1, 0]
 
 
+LONG = {
+    "Russian": "Список заказов покупателя. " * 37,
+    "Japanese": "注文の一覧を返します。" * 90,
+    "columns": "a_1, b_2, " * 100,
+}
+
+
+@pytest.mark.parametrize("text", LONG.values(), ids=LONG)
+async def test_a_text_past_the_models_tokens_is_shortened_for_a_search_and_refused_as_an_argument(api, text):
+    index, model = Index([*ENTRIES, Entry("long", text)]), model_of(api)
+    with pytest.raises(SourceError, match="may be too long") as raised:
+        await model.embed([text])
+    assert "tokens) is too large to process" in raised.value.detail
+    assert list(await index.search(text, model)) in ([2, 0, 1], [2, 1, 0])
+    assert next(iter(await index.search("umbrella", model))) == 1
+
+
+async def test_a_refused_query_is_kept_from_the_log_and_costs_other_searches_nothing(api, caplog):
+    index, model = Index(ENTRIES), model_of(api)
+    await index.search("money", model)
+    api.answer = 400, {"error": "cannot read: private rain"}
+    assert list(await index.search("private rain", model)) == [1]
+    assert "cannot read" in caplog.text
+    assert "private" not in caplog.text
+    api.answer = None
+    assert list(await index.search("umbrella", model)) == [1, 0]
+
+
+async def test_a_busy_model_is_asked_again_three_times(api):
+    api.busy_for = 3
+    assert await model_of(api).embed(["a"]) == [vector_of("a")]
+    api.busy_for = 4
+    with pytest.raises(SourceError) as raised:
+        await model_of(api).embed(["a"])
+    assert "status 429" in raised.value.detail
+
+
 async def test_a_search_does_not_wait_for_a_slow_model(api, monkeypatch):
     monkeypatch.setattr(meaning, "PATIENCE_SECONDS", 0)
     assert list(await Index(ENTRIES).search("rain", model_of(api))) == [1]

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 DIMENSION = 384
+MOST_TOKENS = 512
 API_KEY = "sk-canary-of-the-model"
 
 
@@ -17,10 +18,10 @@ API_KEY = "sk-canary-of-the-model"
 def _model():
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer, Truncation
+    from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=256)
+    tokenizer.padding, tokenizer.truncation = None, None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return tokenizer.compile(), onnxruntime.InferenceSession(
@@ -51,11 +52,18 @@ class _Handler(BaseHTTPRequestHandler):
             status, reply = 401, {"error": {"message": f"Incorrect API key provided: {key}"}}
         elif self.server.answer:
             status, reply = self.server.answer
+        elif self.server.busy_for:
+            self.server.busy_for -= 1
+            status, reply = 429, {}
+        elif (tokens := max(len(_model()[0].encode(text).ids) for text in asked["input"])) > MOST_TOKENS:
+            # As llama.cpp does.
+            status, reply = 500, {"error": {"message": f"input ({tokens} tokens) is too large to process."}}
         else:
             data = [{"index": at, "embedding": vector_of(text)} for at, text in enumerate(asked["input"])]
             # The API promises indexes, and no order.
             status, reply = 200, {"object": "list", "data": data[::-1]}
         self.send_response(status)
+        self.send_header("Retry-After", "0")
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
 
@@ -64,11 +72,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class EmbeddingServer(ThreadingHTTPServer):
-    """`texts` are all that it was sent. Set `answer` to a status and a body to make it misbehave."""
+    """`texts` are all that it was sent. Set `answer` to a status and a body to make it misbehave.
+
+    It answers 429 to the next `busy_for` requests.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.texts, self.answer = [], None
+        self.texts, self.answer, self.busy_for = [], None, 0
 
     def __enter__(self):
         _model()

@@ -31,8 +31,10 @@ class Unavailable(ToolboxError):
 
 
 class UnexpectedStatus(Unavailable):
-    """The other side answered, with a status that is not 200."""
+    """The other side answered, with a status that is not 200. Its `body` may quote what it was sent."""
 
-    def __init__(self, host: str, status: int) -> None:
+    def __init__(self, host: str, status: int, body: str = "", retry_after: str = "") -> None:
         super().__init__(f"{host} answered with status {status}")
         self.status = status
+        self.body = body
+        self.retry_after = retry_after

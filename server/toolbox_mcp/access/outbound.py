@@ -43,13 +43,14 @@ async def fetch_json(
             asyncio.timeout(timeout),
             _session(confined).request(method, url, allow_redirects=False, ssl=trust, **request) as reply,
         ):
-            if reply.status != 200:
-                raise UnexpectedStatus(host, reply.status)
             body = bytearray()
             async for chunk in reply.content.iter_any():
                 body += chunk
                 if len(body) > MAX_REPLY_BYTES:
                     raise Unavailable(f"{host} sent more than {MAX_REPLY_BYTES} bytes")
+        if reply.status != 200:
+            retry_after = reply.headers.get("Retry-After", "")
+            raise UnexpectedStatus(host, reply.status, body.decode(errors="replace"), retry_after)
         return msgspec.json.decode(body, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         raise Unavailable(f"{host} did not answer with a JSON object") from None

@@ -22,11 +22,16 @@ REST_SECONDS = 15.0
 """How long a model that failed is left alone."""
 
 _BATCH = 32
-# Some servers refuse a text that is longer than the model's context, which may be 512 tokens.
 _MOST_CHARACTERS = 1000
+_FEWEST_CHARACTERS = 64
+"""A text this short fits any model, so its refusal has another cause."""
 _MOST_KEPT_NUMBERS = 8_000_000
 
 Vector = Sequence[float]
+
+
+class TextRefused(SourceError):
+    """The model is up, but will not take one of the texts, usually for its length."""
 
 
 @dataclass(slots=True)
@@ -65,7 +70,11 @@ class MeaningIndex:
             return None
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                asked = tuple(_unit((await self.model.embed([query[:_MOST_CHARACTERS]]))[0]))
+                asked = tuple(_unit((await self._embed([query[:_MOST_CHARACTERS]]))[0]))
+        except TextRefused as error:
+            # One caller's query must not take the model from the others.
+            logger.warning("one search went by words alone: %s", error.detail)
+            return None
         except SourceError as error:
             self._memory.failed(error.detail)
             return None
@@ -79,6 +88,18 @@ class MeaningIndex:
             self._memory.vectors.clear()
             self._vectors, self._filling = [], None
             return None
+
+    async def _embed(self, texts: Sequence[str]) -> Sequence[Vector]:
+        """Only the model knows how many tokens a text has, so one that it refuses is halved until it fits."""
+        try:
+            return await self.model.embed(texts)
+        except TextRefused:
+            if len(texts) == 1 and len(texts[0]) <= _FEWEST_CHARACTERS:
+                raise
+        if len(texts) == 1:
+            return await self._embed([texts[0][: len(texts[0]) // 2]])
+        middle = len(texts) // 2
+        return [*await self._embed(texts[:middle]), *await self._embed(texts[middle:])]
 
     async def _is_filled(self) -> bool:
         if len(self._vectors) < len(self._texts):
@@ -94,7 +115,7 @@ class MeaningIndex:
             known = {text: vector for text in batch if (vector := self._memory.vectors.get(text))}
             new = [text for text in dict.fromkeys(batch) if text not in known]
             try:
-                answers = await self.model.embed(new) if new else ()
+                answers = await self._embed(new) if new else ()
             except SourceError as error:
                 self._memory.failed(error.detail)
                 return
