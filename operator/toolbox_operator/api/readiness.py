@@ -22,6 +22,7 @@ TOOLBOX_NOT_READY = "ToolboxNotReady"
 SUSPENDED = "Suspended"
 CONFLICT = "Conflict"
 APPLY_FAILED = "ApplyFailed"
+ROUTE_REFUSED = "RouteRefused"
 UNREACHABLE = reasons.UNREACHABLE
 LOGIN_FAILED = reasons.LOGIN_FAILED
 TLS_FAILED = reasons.TLS_FAILED

@@ -7,12 +7,21 @@ from typing import Any
 
 import msgspec
 
-from toolbox_operator.api.kinds import AUTOSCALER, CHILD_KINDS, DEPLOYMENT, KIND_BY_NAME, TOOLBOX, Kind
+from toolbox_operator.api.kinds import (
+    AUTOSCALER,
+    CHILD_KINDS,
+    DEPLOYMENT,
+    HTTP_ROUTE,
+    KIND_BY_NAME,
+    TOOLBOX,
+    Kind,
+)
 from toolbox_operator.api.names import MANAGED_BY_LABEL, OPERATOR, TOOLBOX_LABEL, child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import APPLY_FAILED, CONFLICT, NotReady, Readiness
 from toolbox_operator.controller.client import ApiError, Cluster
 from toolbox_operator.controller.inventory import Inventory, significance
+from toolbox_operator.render.children.network import route_obstacle
 from toolbox_operator.render.toolbox import RenderedToolbox
 
 logger = logging.getLogger(__name__)
@@ -57,6 +66,10 @@ class Children:
                 if kind is DEPLOYMENT:
                     await self._hand_to_autoscaler(toolbox)
                 await self._apply(kind, manifest, toolbox.name)
+                if kind is HTTP_ROUTE and (
+                    obstacle := route_obstacle(self._inventory[kind][manifest["metadata"]["name"]])
+                ):
+                    failures[kind.name] = obstacle
             except NotReady as fault:
                 failures[kind.name] = fault.readiness
             except ApiError as error:

@@ -14,6 +14,7 @@ from toolbox_mcp.plugin import Limits
 from toolbox_operator.api.kinds import HTTP_ROUTE, INGRESS, NETWORK_POLICY, SERVICE
 from toolbox_operator.api.names import ADMIN_PORT, MCP_PORT, NAME_LABEL, OPERATOR, child_name
 from toolbox_operator.api.objects import Object
+from toolbox_operator.api.readiness import PENDING, ROUTE_REFUSED, Readiness
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.render.children.metadata import Manifest, child, pod_selector, without_empty
 from toolbox_operator.render.entries import CatalogEntry
@@ -69,6 +70,39 @@ def http_route(toolbox: Object, spec: WorkloadSpec, checked: Catalog) -> Manifes
     )
     fields = {"parentRefs": list(options.parent_refs), "hostnames": [options.host], "rules": [rule]}
     return child(HTTP_ROUTE, toolbox, options.annotations, spec=fields)
+
+
+def route_obstacle(route: Object) -> Readiness | None:
+    """Why a live HTTPRoute carries no calls, by what its Gateways have written in its status."""
+
+    def identity(parent: Mapping[str, Any]) -> tuple[object, ...]:
+        namespace = parent.get("namespace", route.metadata.namespace)
+        return namespace, parent.get("name"), parent.get("sectionName"), parent.get("port")
+
+    answers = {identity(each["parentRef"]): each["conditions"] for each in route.status.get("parents", ())}
+    waiting = None
+    for parent in route.spec["parentRefs"]:
+        namespace, name, *_ = identity(parent)
+        conditions = {each["type"]: each for each in answers.get(identity(parent), ())}
+        for condition in (conditions.get("Accepted"), conditions.get("ResolvedRefs")):
+            if condition and condition["status"] == "False" and condition["reason"] != "Pending":
+                return Readiness(
+                    ROUTE_REFUSED,
+                    f"Gateway {namespace}/{name} refuses the HTTPRoute ({condition['reason']}): "
+                    f"{condition['message']}{_route_advice(route, condition['reason'])}",
+                )
+        if conditions.get("Accepted", {}).get("status") != "True":
+            advice = "if this lasts, check httpRoute.parentRefs and the Gateway's controller"
+            waiting = Readiness(
+                PENDING, f"Gateway {namespace}/{name} has not accepted the HTTPRoute; {advice}"
+            )
+    return waiting
+
+
+def _route_advice(route: Object, reason: str) -> str:
+    if reason.startswith("Unsupported") and any("timeouts" in rule for rule in route.spec["rules"]):
+        return "; if this gateway supports no timeouts, set httpRoute.timeouts: false"
+    return ""
 
 
 def _longest_request(checked: Catalog) -> int:
