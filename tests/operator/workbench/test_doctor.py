@@ -13,6 +13,11 @@ from toolbox_mcp import __version__
 from toolbox_operator.api.crds import crd_of
 from toolbox_operator.api.kinds import OWN_KINDS
 from toolbox_operator.api.objects import Object
+from toolbox_operator.api.readiness import Readiness
+from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.controller.readiness import _members
+from toolbox_operator.render.catalog import blocked_by_source
+from toolbox_operator.render.children.network import admitted
 from toolbox_operator.workbench.doctor import cluster, routes
 from toolbox_operator.workbench.doctor.diagnosis import Diagnosis
 from toolbox_operator.workbench.endpoints import endpoints_of
@@ -61,7 +66,50 @@ def test_the_operator_must_run_and_watch_the_namespace(version, arguments, ready
     assert words in said(cluster.operator([deployment], "travel"))
 
 
-def test_many_faults_of_one_cause_are_counted():
+def unready(kind, name, reason, message):
+    condition = {"type": "Ready", "status": "False", "reason": reason, "message": message}
+    return an(kind, name, status={"observedGeneration": 1, "conditions": [condition]})
+
+
+def test_one_bad_password_is_one_fault_however_much_waits_for_it():
+    cause = Readiness("LoginFailed", "the password is wrong")
+    blocked = blocked_by_source("Source/db", cause)
+    members = _members({f"Tool/t{n}": blocked for n in range(30)})
+    objects = [
+        unready("Toolset", "desk", members.reason, members.message),
+        *(unready("Tool", f"t{n}", blocked.reason, blocked.message) for n in range(30)),
+        unready("Source", "db", cause.reason, cause.message),
+        unready("Tool", "typo", "Invalid", "unknown field"),
+    ]
+    source, typo = cluster.conditions(objects, "travel")
+    assert (source.subject, typo.subject) == ("Source/db", "Tool/typo")
+    assert "the password is wrong (for this reason, 1 Toolset and 30 Tools cannot" in source.message
+
+
+def test_a_warning_in_a_status_is_shown_once():
+    status = {
+        "observedGeneration": 1,
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "warnings": ["odd"],
+    }
+    report = said(cluster.conditions([an("Toolbox", status=status), an("Tool", status=status)], "travel"))
+    assert report.count("odd") == report.count("warning   Toolbox/default and 1 more: odd") == 1
+
+
+async def test_a_route_that_needs_no_token_says_who_can_call(serve):
+    server = serve([MEMORY, sqlite_tool("one")])
+    for enabled, level, who in (
+        (True, "ok", "pods in namespace travel"),
+        (False, "warning", "anyone who can"),
+    ):
+        admits = admitted(an("Toolbox"), WorkloadSpec.model_validate({"networkPolicy": {"enabled": enabled}}))
+        toolbox = an("Toolbox", status={"url": "http://tools.test/mcp", "admits": admits})
+        [found] = await routes.examine(toolbox, [], server.port, None)
+        assert found.level == level
+        assert f"with no token, and is open to: {who}" in found.message
+
+
+def test_many_faults_of_one_reason_are_counted():
     condition = {"type": "Ready", "status": "False", "reason": "SourceNotReady", "message": "db is down"}
     tools = [
         an("Tool", f"t{n}", status={"observedGeneration": 1, "conditions": [condition]}) for n in range(30)
@@ -72,7 +120,7 @@ def test_many_faults_of_one_cause_are_counted():
 
 
 @pytest.mark.parametrize(
-    ("rule", "admitted"),
+    ("rule", "is_admitted"),
     [
         ({"from": [OWN_NAMESPACE]}, False),
         ({}, True),
@@ -85,13 +133,13 @@ def test_many_faults_of_one_cause_are_counted():
         ({"from": [{"ipBlock": {"cidr": "10.0.0.0/8", "except": ["10.1.0.0/16"]}}]}, False),
     ],
 )
-def test_an_agent_is_admitted_by_any_policy_that_selects_the_pod(rule, admitted):
+def test_an_agent_is_admitted_by_any_policy_that_selects_the_pod(rule, is_admitted):
     policies = [
         an("NetworkPolicy", spec={"policyTypes": ["Ingress"], "podSelector": selector, "ingress": rules})
         for selector, rules in (({}, []), ({}, [rule]), ({"matchLabels": {"app": "other"}}, [{}]))
     ]
     report = said(cluster.network(an("Toolbox"), an("Pod"), policies, AGENT))
-    assert report.startswith("ok" if admitted else "fault")
+    assert report.startswith("ok" if is_admitted else "fault")
 
 
 def test_an_exposed_toolbox_must_admit_someone_outside():

@@ -1,5 +1,7 @@
 """Judges what the cluster's objects say: the installation, conditions, pods and who may connect."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
@@ -10,7 +12,7 @@ import msgspec
 from toolbox_mcp.facade.cli import __version__
 from toolbox_operator.api import readiness
 from toolbox_operator.api.crds import crd_of
-from toolbox_operator.api.kinds import OWN_KINDS, TOOLBOX, TOOLSET
+from toolbox_operator.api.kinds import KIND_BY_NAME, OWN_KINDS, TOOLBOX, TOOLSET
 from toolbox_operator.api.names import CREDENTIALS_LABEL, MCP_PORT, child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.references import Selector
@@ -20,8 +22,15 @@ from toolbox_operator.workbench.doctor.diagnosis import Diagnosis
 Json = Mapping[str, Any]
 
 _MOST_OF_A_REASON = 5
+_UNSEEN = "Unseen"
 _CAUSED_BY_ANOTHER = "Mend the object that it depends on, which is listed too."
+_NAMES_ITS_CAUSE = re.compile(
+    r"\b(Source|Toolbox) (\S+) "
+    r"(?:is not ready|refuses every call|has no ready pod|is not up to date|is suspended)"
+    r"|not Ready: (\w+)/(\S+) \("
+)
 _NEXT_STEPS = {
+    _UNSEEN: "If it lasts, see what is said of the operator, and read its log.",
     readiness.NOBODY_ALLOWED: "Apply an AccessPolicy with an allow rule for the callers that you expect.",
     readiness.SOURCE_NOT_READY: _CAUSED_BY_ANOTHER,
     readiness.TOOLBOX_NOT_READY: _CAUSED_BY_ANOTHER,
@@ -32,6 +41,7 @@ _NEXT_STEPS = {
     readiness.NOT_SELECTED: "Create a Toolbox, or match the selector of one.",
     readiness.SUSPENDED: "Unset the Toolbox's spec.suspend.",
     readiness.SHARED_STATE_DOWN: "Check the Toolbox's sharedState, its store, and egress NetworkPolicies.",
+    readiness.ROUTE_REFUSED: "Mend the Toolbox's httpRoute, or the Gateway's listeners.",
     readiness.UNREACHABLE: "Check the Source's address and database, and egress NetworkPolicies.",
     readiness.LOGIN_FAILED: "Mend the Secret, or the database's access rules.",
 }
@@ -98,27 +108,65 @@ def conditions(objects: Sequence[Object], namespace: str) -> Iterator[Diagnosis]
         yield Diagnosis(
             "fault", f"namespace {namespace}", "has no Toolbox or Toolset, or does not exist", step
         )
+    in_order = sorted(objects, key=lambda each: each.kind != TOOLBOX.name)
+    unready = {each.id: why for each in in_order if (why := _why_not_ready(each))}
     alike: dict[tuple[str, str], list[Diagnosis]] = {}
-    for each in sorted(objects, key=lambda each: each.kind != TOOLBOX.name):
-        ready = ready_condition(each.status)
-        if each.status.get("observedGeneration") != each.metadata.generation:
-            reason, message = "Unseen", "the operator has not seen its latest edit"
-            step = "If it lasts, see what is said of the operator, and read its log."
-        elif ready.get("status") != "True":
-            reason, message = ready["reason"], ready["message"]
-            step = _NEXT_STEPS.get(
-                reason, f"Mend what it says: kubectl edit -n {namespace} {each.id.lower()}"
-            )
-        else:
-            continue
-        fault = Diagnosis("fault", each.id, f"{reason}: {message}", step)
-        alike.setdefault((each.kind, reason), []).append(fault)
+    for id, victims in _by_first_cause(unready).items():
+        reason, message = unready[id].reason, unready[id].message
+        if victims:
+            message += f" (for this reason, {_counted(victims)} cannot be Ready either)"
+        step = _NEXT_STEPS.get(reason, f"Mend what it says: kubectl edit -n {namespace} {id.lower()}")
+        fault = Diagnosis("fault", id, f"{reason}: {message}", step)
+        alike.setdefault((id.partition("/")[0], reason), []).append(fault)
     for (kind, reason), faults in alike.items():
         yield from faults[:_MOST_OF_A_REASON]
         if more := faults[_MOST_OF_A_REASON:]:
             yield Diagnosis("fault", kind, f"{len(more)} more are {reason}", more[0].next_step)
     if objects and not alike:
         yield Diagnosis("ok", "conditions", f"all {len(objects)} objects are Ready")
+    yield from _warnings(in_order, namespace)
+
+
+def _why_not_ready(target: Object) -> readiness.Readiness | None:
+    if target.status.get("observedGeneration") != target.metadata.generation:
+        return readiness.Readiness(_UNSEEN, "the operator has not seen its latest edit")
+    ready = ready_condition(target.status)
+    return None if ready.get("status") == "True" else readiness.Readiness(ready["reason"], ready["message"])
+
+
+def _by_first_cause(unready: Mapping[str, readiness.Readiness]) -> dict[str, list[str]]:
+    """Each object whose fault is its own, with those that only wait for it."""
+    causes: dict[str, list[str]] = {}
+    for id in unready:
+        chain = [id]
+        while (named := _NAMES_ITS_CAUSE.search(unready[chain[-1]].message)) is not None:
+            cause = "/".join(filter(None, named.groups()))
+            if cause not in unready or cause in chain:
+                break
+            chain.append(cause)
+        victims = causes.setdefault(chain[-1], [])
+        if chain[-1] != id:
+            victims.append(id)
+    return causes
+
+
+def _counted(ids: Sequence[str]) -> str:
+    kinds = Counter(id.partition("/")[0] for id in ids)
+    return " and ".join(
+        f"{count} {kind if count == 1 else KIND_BY_NAME[kind].plural.capitalize()}"
+        for kind, count in kinds.items()
+    )
+
+
+def _warnings(objects: Sequence[Object], namespace: str) -> Iterator[Diagnosis]:
+    warned: dict[str, list[str]] = {}
+    for each in objects:
+        for text in each.status.get("warnings", ()):
+            warned.setdefault(text, []).append(each.id)
+    for text, (first, *others) in warned.items():
+        subject = f"{first} and {len(others)} more" if others else first
+        step = f"If that is not what you meant: kubectl edit -n {namespace} {first.lower()}"
+        yield Diagnosis("warning", subject, text, step)
 
 
 def is_ready(pod: Object) -> bool:

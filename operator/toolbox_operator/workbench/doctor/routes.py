@@ -31,12 +31,15 @@ async def examine(
     if public_url := toolbox.spec.get("publicUrl"):
         # It may be a proxy of the user's own, which status knows nothing of.
         routes = [(subject, url, base_of(public_url) + urlsplit(url).path) for subject, url, _ in routes]
-    client = _Client(context, port, objects)
+    client = _Client(context, port, objects, toolbox.status.get("admits", ()))
     return [found for route in routes async for found in client.route(*route)]
 
 
 class _Client:
-    def __init__(self, tls: ssl.SSLContext, port: int, objects: Sequence[Object]) -> None:
+    def __init__(
+        self, tls: ssl.SSLContext, port: int, objects: Sequence[Object], admits: Sequence[str]
+    ) -> None:
+        self._admits = admits
         self._tls = tls
         self._port = port
         self._policies = [each.id for each in objects if each.kind == ACCESS_POLICY.name]
@@ -77,7 +80,12 @@ class _Client:
             step = "See what is said of its Toolbox and its Tools."
             return Diagnosis("warning", subject, "lists no tool", step)
         noun = "tool" if tools == 1 else "tools"
-        return Diagnosis("ok", subject, f"{url} lists {tools} {noun} with no token")
+        who = "; ".join(self._admits) or "anyone who can connect"
+        message = f"{url} lists {tools} {noun} with no token, and is open to: {who}"
+        if len(self._admits) == 1 and self._admits[0].startswith("pods in namespace"):
+            return Diagnosis("ok", subject, message)
+        step = "If not all of them should call these tools, add an AuthService and an AccessPolicy."
+        return Diagnosis("warning", subject, message, step)
 
     async def _sign_in(self, subject: str, url: str, used: str, challenge: str) -> AsyncIterator[Diagnosis]:
         if not (pointer := re.search(r'resource_metadata="([^"]+)"', challenge)):
@@ -136,11 +144,14 @@ def judge_provider(subject: str, advertised: str, metadata: Mapping[str, Any]) -
         return Diagnosis("fault", subject, f"it calls itself {metadata['issuer']}, so clients stop", step)
     if "S256" not in str(metadata.get("code_challenge_methods_supported")):
         message = "it does not announce PKCE with S256, which strict clients require"
-        return Diagnosis("warning", subject, message, "Turn on PKCE at the provider.")
+        step = "Turn on PKCE. Entra ID and Cognito never announce it, so use a client that goes on without."
+        return Diagnosis("warning", subject, message, step)
     if not (metadata.get("registration_endpoint") or metadata.get("client_id_metadata_document_supported")):
         step = "Register the client at the provider, and give it that client id."
         return Diagnosis("warning", subject, "a client cannot register itself", step)
-    return Diagnosis("ok", subject, "announces its issuer, PKCE and client registration")
+    # Only registering would show whether anyone may, and the doctor changes nothing.
+    message = "announces its issuer, PKCE and client registration, which may still need an admin's token"
+    return Diagnosis("ok", subject, message)
 
 
 def _well_known(url: str, name: str) -> str:
