@@ -10,6 +10,8 @@ healthy:
   mcp_server_operation_duration_seconds_bucket{mcp_method_name="tools/call", le="1.0"}: 0+99x30
   mcp_server_operation_duration_seconds_bucket{mcp_method_name="tools/call", le="30.0"}: 0+100x30
   mcp_server_operation_duration_seconds_bucket{mcp_method_name="tools/call", le="+Inf"}: 0+100x30
+  mcp_server_operation_duration_seconds_count{gen_ai_tool_name="picky"}: 1x30
+  mcp_server_operation_duration_seconds_count{gen_ai_tool_name="picky", error_type="tool_error"}: 0+1x30
   toolbox_catalog_reloads_total{outcome="failed"}: 1x30
   toolbox_operator_leader{pod="a"}: 1x30
   toolbox_operator_leader{pod="b"}: "0x30"
@@ -23,6 +25,10 @@ ToolboxToolRejected:
   toolbox_tool_accepted{gen_ai_tool_name="search"}: 1x25 0x5
 ToolboxToolFailing:
   toolbox_tool_execution_duration_seconds_count{gen_ai_tool_name="search", error_type="QueryError"}: 0+50x30
+ToolboxToolFailing, on bad arguments:
+  mcp_server_operation_duration_seconds_count{gen_ai_tool_name="picky", error_type="tool_error"}: 0+50x30
+ToolboxToolNeverSucceeds:
+  mcp_server_operation_duration_seconds_count{gen_ai_tool_name="picky"}: _x30
 ToolboxCallsSlow:
   mcp_server_operation_duration_seconds_bucket{mcp_method_name="tools/call", le="1.0"}: 0+50x30
 ToolboxReloadFailing:

@@ -65,6 +65,7 @@ def operator_metrics():
 def query(serve_module, operator_metrics, tmp_path_factory):
     """Makes some traffic, and asks a Prometheus that scrapes it."""
     documents = [MEMORY, sqlite_tool("parse", "SELECT json(?)", parameters=[parameter("text")])]
+    documents += [sqlite_tool("picky", "SELECT ?", parameter("number", "integer")), sqlite_tool("idle")]
     server = serve_module(documents)
     server.rewrite(documents)
     jobs = [
@@ -82,6 +83,7 @@ def query(serve_module, operator_metrics, tmp_path_factory):
     def query(expression):
         server.rows("parse", text="1")
         server.error("parse", text="{")
+        server.error("picky", number="many")
         server.post("no/such/method")
         try:
             response = server.http.post(f"http://{address}/api/v1/query", data={"query": expression})
@@ -96,6 +98,10 @@ def query(serve_module, operator_metrics, tmp_path_factory):
         prometheus.kill()
 
 
+def filled(expression):
+    return re.sub(r"\$__(rate_interval|range)", "1m", expression).replace("$namespace", "travel")
+
+
 def all_find_data(query, expressions):
     for expression in expressions:
         assert query(expression), f"no data for {expression}"
@@ -106,8 +112,15 @@ def test_every_query_of_the_dashboard_finds_data(objects, query):
     dashboard = json.loads(objects["ConfigMap", "release-dashboard"]["data"]["toolbox-operator.json"])
     expressions = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     assert len(expressions) > 10
-    filled = [each.replace("$namespace", "travel").replace("$__rate_interval", "1m") for each in expressions]
-    eventually(lambda: all_find_data(query, filled), 60, 0.2)
+    eventually(lambda: all_find_data(query, map(filled, expressions)), 60, 0.2)
+
+    def tools_in(title):
+        [panel] = [each for each in dashboard["panels"] if each["title"] == title]
+        samples = query(filled(panel["targets"][0]["expr"]))
+        return {each["metric"]["gen_ai_tool_name"]: float(each["value"][1]) for each in samples}
+
+    assert tools_in("Share of calls that fail, by tool")["picky"] == 1
+    assert tools_in("Tools that have not run").keys() == {"picky", "idle"}
 
 
 def test_every_metric_that_an_alert_names_is_really_exported(objects, query):
@@ -124,7 +137,8 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_cluster(objects, tm
     spec = objects["PrometheusRule", "release"]["spec"]
     (tmp_path / "alerts.yaml").write_text(yaml.safe_dump(spec))
     cases = yaml.safe_load(ALERT_CASES.read_text())
-    assert cases.keys() - {"healthy"} == {
+    alerts = {name: name.partition(",")[0] for name in cases if name != "healthy"}
+    assert {*alerts.values(), "ToolboxToolsUnused"} == {
         rule["alert"] for group in spec["groups"] for rule in group["rules"]
     }
     firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
@@ -141,7 +155,7 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_cluster(objects, tm
                     "eval_time": "30m",
                     "exp_samples": []
                     if name == "healthy"
-                    else [{"labels": f'{{alertname="{name}"}}', "value": 1}],
+                    else [{"labels": f'{{alertname="{alerts[name]}"}}', "value": 1}],
                 }
             ],
         }
@@ -151,6 +165,35 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_cluster(objects, tm
     for words in (["check", "rules", "alerts.yaml"], ["test", "rules", "tests.yaml"]):
         done = subprocess.run([program("promtool"), *words], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_only_a_tool_that_was_served_for_a_week_and_did_not_run_is_unused(objects, tmp_path):
+    (tmp_path / "alerts.yaml").write_text(yaml.safe_dump(objects["PrometheusRule", "release"]["spec"]))
+    # A sample a day: whether the tool was served, and how often it had run.
+    tools = {
+        "never": ("1x9", "_x9"),
+        "long_ago": ("1x9", "5x9"),
+        "busy": ("1x9", "0+5x9"),
+        "once_on_a_pod_that_is_gone": ("1x9", "_x5 1"),
+        "new": ("_x5 1x4", "_x9"),
+    }
+    metrics = ("toolbox_tool_served", "toolbox_tool_execution_duration_seconds_count")
+    series = [
+        {"series": f'{metric}{{namespace="{name}", gen_ai_tool_name="{name}"}}', "values": values}
+        for name, samples in tools.items()
+        for metric, values in zip(metrics, samples, strict=True)
+    ]
+    check = {
+        "expr": 'count by (namespace) (ALERTS{alertname="ToolboxToolsUnused", alertstate="firing"})',
+        "eval_time": "9d",
+        "exp_samples": [{"labels": f'{{namespace="{name}"}}', "value": 1} for name in ("never", "long_ago")],
+    }
+    tests = [{"interval": "1d", "input_series": series, "promql_expr_test": [check]}]
+    plan = {"rule_files": ["alerts.yaml"], "evaluation_interval": "1d", "tests": tests}
+    (tmp_path / "tests.yaml").write_text(yaml.safe_dump(plan))
+    command = [program("promtool"), "test", "rules", "tests.yaml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_monitors_select_the_operator_and_the_watched_namespaces(objects):

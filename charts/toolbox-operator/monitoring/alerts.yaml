@@ -23,7 +23,12 @@ groups:
           summary: The database rejects the tool {{ $labels.gen_ai_tool_name }} in {{ $labels.namespace }}.
           description: Its calls fail, perhaps after a migration or a revoked privilege. `kubectl describe tool` says why.
       - alert: ToolboxToolFailing
+        # A call with bad arguments is a request and no execution. One to the REST API is the reverse.
         expr: |
+          sum by (namespace, gen_ai_tool_name) (rate(mcp_server_operation_duration_seconds_count{gen_ai_tool_name!="", error_type!=""}[10m]))
+            / sum by (namespace, gen_ai_tool_name) (rate(mcp_server_operation_duration_seconds_count[10m])) > 0.25
+          and sum by (namespace, gen_ai_tool_name) (increase(mcp_server_operation_duration_seconds_count[10m])) >= 20
+          or
           sum by (namespace, gen_ai_tool_name) (rate(toolbox_tool_execution_duration_seconds_count{error_type!=""}[10m]))
             / sum by (namespace, gen_ai_tool_name) (rate(toolbox_tool_execution_duration_seconds_count[10m])) > 0.25
           and sum by (namespace, gen_ai_tool_name) (increase(toolbox_tool_execution_duration_seconds_count[10m])) >= 20
@@ -32,6 +37,18 @@ groups:
         annotations:
           summary: Over a quarter of the calls of {{ $labels.gen_ai_tool_name }} in {{ $labels.namespace }} fail.
           description: The error_type label and the audit log say how.
+      - alert: ToolboxToolNeverSucceeds
+        # For a tool that is called too seldom for ToolboxToolFailing. A counter appears at its first success.
+        expr: |
+          sum by (namespace, gen_ai_tool_name) (increase(mcp_server_operation_duration_seconds_count{gen_ai_tool_name!="", error_type!=""}[6h])) >= 10
+          unless sum by (namespace, gen_ai_tool_name) (
+            increase(mcp_server_operation_duration_seconds_count{error_type=""}[6h]) > 0
+            or (max_over_time(mcp_server_operation_duration_seconds_count{error_type=""}[6h]) unless mcp_server_operation_duration_seconds_count offset 6h))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Every call of {{ $labels.gen_ai_tool_name }} in {{ $labels.namespace }} has failed for six hours.
+          description: If the audit log shows bad arguments, make the tool's description and parameters clearer.
       - alert: ToolboxCallsSlow
         expr: |
           histogram_quantile(0.95, sum by (namespace, le) (
@@ -58,6 +75,22 @@ groups:
         annotations:
           summary: "{{ $labels.job }} in {{ $labels.namespace }} is dropping telemetry."
           description: The collector is down, slow or refusing. Calls are not affected.
+  - name: toolbox-usage
+    interval: 4m
+    rules:
+      - alert: ToolboxToolsUnused
+        # A counter appears at its first call, which increase() alone would miss.
+        expr: |
+          count by (namespace) (
+            sum by (namespace, gen_ai_tool_name) (toolbox_tool_served)
+            and sum by (namespace, gen_ai_tool_name) (toolbox_tool_served offset 7d)
+            unless sum by (namespace, gen_ai_tool_name) (
+              increase(toolbox_tool_execution_duration_seconds_count[7d]) > 0
+              or (max_over_time(toolbox_tool_execution_duration_seconds_count[7d]) unless toolbox_tool_execution_duration_seconds_count offset 7d)))
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} tools in {{ $labels.namespace }} have not run for a week."
+          description: Each still takes room in an agent's context. The dashboard names them.
   - name: toolbox-operator
     rules:
       - alert: ToolboxOperatorHasNoLeader

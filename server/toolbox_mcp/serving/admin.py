@@ -61,6 +61,7 @@ def publish_health(runtime: Runtime) -> None:
         return {(): store.outage is None} if store else {}
 
     instruments.SHARED_STATE_UP.watch(shared_state)
+    instruments.TOOL_SERVED.watch(lambda: {(name,): 1 for name in runtime.snapshot.catalog.tools})
     instruments.TOOL_ACCEPTED.watch(tools)
     instruments.CATALOG_OBJECTS.watch(objects)
     instruments.SOURCE_UP.watch(sources)

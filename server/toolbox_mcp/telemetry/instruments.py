@@ -40,6 +40,7 @@ QUERY_DURATION = Histogram(
 )
 CATALOG_RELOADS = Counter("toolbox.catalog.reloads", "Attempts to load a changed catalog.", "outcome")
 CATALOG_OBJECTS = Gauge("toolbox.catalog.objects", "Definitions in the served catalog.", "kind", "state")
+TOOL_SERVED = Gauge("toolbox.tool.served", "1 for each tool in the served catalog.", "gen_ai.tool.name")
 TOOL_ACCEPTED = Gauge("toolbox.tool.accepted", "1 if its source accepts the tool.", "gen_ai.tool.name")
 SOURCE_UP = Gauge("toolbox.source.up", "1 if the source answered its last check.", "toolbox.source.name")
 SHARED_STATE_UP = Gauge("toolbox.shared_state.up", "1 if sharedState answers; absent where none is set.")
