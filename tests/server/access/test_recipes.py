@@ -36,7 +36,7 @@ PROVIDERS = {
                 "aud": [URL, "account"],
                 "typ": "Bearer",
                 "scope": "email tools",
-                "realm_access": {"roles": ["staff"]},
+                **STAFF,
             }
         ],
         [{"aud": "account", "typ": "Bearer", "scope": "email tools"}, {"aud": "app", "typ": "ID"}],
@@ -79,17 +79,18 @@ PROVIDERS = {
     ),
     "Cognito": (
         "https://cognito-idp.eu-west-1.amazonaws.com/POOL_ID",
-        ["toolbox/tools"],
+        [f"{URL}/tools"],
         [
             {
                 "client_id": "APP_CLIENT_ID",
+                "aud": URL,
                 "token_use": "access",
-                "scope": "toolbox/tools",
+                "scope": f"{URL}/tools",
                 "cognito:groups": ["staff"],
             }
         ],
         [
-            {"client_id": "other", "token_use": "access", "scope": "toolbox/tools"},
+            {"client_id": "other", "token_use": "access", "scope": f"{URL}/tools"},
             {"aud": "APP_CLIENT_ID", "token_use": "id"},
         ],
     ),

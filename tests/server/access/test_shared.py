@@ -18,12 +18,14 @@ from tests.support.definitions import parameter
 from tests.support.guarded import settings
 from tests.support.ports import free_port, is_listening
 from tests.support.postgres_tools import source, tool
+from tests.support.programs import ROOT
 from tests.support.stores import VALKEY_PASSWORD, valkey_server
 from tests.support.waiting import eventually
 from tests.support.wire import HANDSHAKE, STATELESS, Wire, texts
 from toolbox_mcp.access import ANONYMOUS, AccessDenied, Guard, Target
 from toolbox_mcp.access.config import RateLimitConfig, SharedStateConfig
 from toolbox_mcp.access.confirmations import Unconfirmed
+from toolbox_mcp.access.shared import SharedState
 
 WRITES = int(os.environ.get("CONFIRMED_WRITES", "150"))
 ASKS = {"elicitation": {}}
@@ -316,3 +318,15 @@ def test_a_faulty_url_is_refused_and_not_repeated(url):
     with pytest.raises(ValidationError, match="must") as caught:
         SharedStateConfig(url=url)
     assert "canary" not in str(caught.value)
+
+
+async def test_a_user_with_only_the_documented_rights_can_count_and_confirm():
+    [rights] = re.findall(r"its user needs `(.*?)`", (ROOT / "docs/reference/access.md").read_text())
+    with valkey_server(options=["--user", "narrow", "on", ">word", *rights.split()]) as address:
+        store = SharedState(
+            SharedStateConfig(url=f"redis://{address}", username="narrow", password="word"), b""
+        )
+        assert await store.count([("caller", 1, 60.0)]) == [0]
+        await store.put("ticket", 60)
+        assert await store.take("ticket")
+        await store.close()
