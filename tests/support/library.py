@@ -55,5 +55,6 @@ def library_sources(postgres, mysql, folder):
     login = f"librarian_{folder.name}"
     scripts = {engine: script.replace("librarian", login) for engine, script in SCRIPTS.items()}
     sources = sources_with_items(postgres, mysql, folder, **scripts)
-    limited = {"user": login, "password": "shush-now"}
+    # The test servers have no TLS, without which MySQL 8 asks a new login for the password itself.
+    limited = {"user": login, "password": "shush-now", "tls": {"mode": "disable"}}
     return [*sources, *(each | limited | {"name": f"limited-{each['name']}"} for each in sources[:2])]
