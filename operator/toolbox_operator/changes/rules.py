@@ -187,7 +187,7 @@ _SETTINGS: Table = {
         BREAKING,
         WIDENING,
         on_means="rate limits count across replicas",
-        off_means="rate limits and used confirmations count for each replica",
+        off_means="rate limits count for each replica",
     ),
     "allowedOrigins delegatedTypes networkPolicy.*From dataVolumes": PERMITS,
     "service.type": ranked("LoadBalancer", "NodePort", "ClusterIP"),
