@@ -49,7 +49,8 @@ _URL_PATH = re.compile(r"://[^/?#]*/([^?#]*)")
 _AFTER_SCHEME = re.compile(r"[\w-]+ +(\S{4,})\s*")
 _IN_PROSE = re.compile(
     r"""(://[^\s/:@]{0,128}:)[^\s/@'"]{1,256}(?=@)"""
-    r"""|((?:password|passphrase|pwd|secret|token|api_?key)(?:=|["']? ?[=:] ?["'])|Bearer )[\w./+-]{4,}""",
+    r"""|((?:password|passphrase|pwd|secret|token|(?:api|access|private|secret)[_-]?key)"""
+    r"""(?:=|["']? ?[=:] ?["'])|Bearer )[\w./+-]{4,}""",
     re.IGNORECASE,
 )
 _JSON_SCALAR = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
@@ -138,6 +139,13 @@ def credentials_in_code(text: str) -> list[str]:
     return list(dict.fromkeys(each for each in (*found, *named) if _KEY_IN_CODE.fullmatch(each)))
 
 
+def code_holds_credential(field: str, text: str) -> bool:
+    """For a field of a tool. A path may also have a key as one of its segments, as a webhook's does."""
+    address = f"://host/{text.partition('?')[0]}"
+    in_segments = field == "path" and any(_parts_of_address(("url",), address, surely=True))
+    return in_segments or bool(credentials_in_code(text))
+
+
 def unmistakable_credentials(definition: Any) -> set[str]:
     """Those that stored data would not hold by chance, as it may a password such as `postgres`."""
     both = set(credentials_in(definition)) & set(credentials_in(definition, surely=True))
@@ -213,7 +221,7 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
 
 def redacted_prose(text: str) -> str:
     """For a statement or a description, where the secrets are not known beforehand."""
-    return _IN_PROSE.sub(rf"\1\2{MARK}", text)
+    return _replace(_IN_PROSE.sub(rf"\1\2{MARK}", text), credentials_in_code(text))
 
 
 def redacted_json(items: Sequence[bytes], secrets: Iterable[str], *, is_cut: bool) -> list[bytes]:

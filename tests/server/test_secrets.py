@@ -10,6 +10,7 @@ from toolbox_mcp.secrets import (
     is_credential,
     redacted,
     redacted_json,
+    redacted_prose,
     texts_in,
     unmistakable_credentials,
 )
@@ -114,3 +115,8 @@ def test_a_result_keeps_the_links_to_an_api_with_a_long_name():
         "headers": {"Referer": "https://examplecompany1.test/", "Host": "examplecompany1.tickets.test"},
     }
     assert list(credentials_in(source, surely=True)) == []
+
+
+@pytest.mark.parametrize("text", ["q=1&key={}", "sig={}", '"api-key": "{}"', "secret_key = '{}'"])
+def test_what_import_takes_for_a_key_is_not_printed_in_a_diff(text):
+    assert redacted_prose(text.format("a1b2c3d4e5")) == text.format("[redacted]")

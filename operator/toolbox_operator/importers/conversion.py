@@ -7,7 +7,7 @@ from typing import Any
 
 from toolbox_mcp.facade.catalog import MEMBER_SECTIONS, Document, Finding, Problem
 from toolbox_mcp.facade.files import variables
-from toolbox_mcp.facade.secrets import credentials_in_code, leaves
+from toolbox_mcp.facade.secrets import code_holds_credential, leaves
 from toolbox_mcp.facade.sources import is_delegated, is_native, is_native_model, runs_callers_sql
 from toolbox_mcp.plugin import SourceConfig, ToolConfig
 from toolbox_mcp.plugin.model import as_text
@@ -154,7 +154,7 @@ class Conversion:
     def _tool(self, document: Document) -> Iterator[Manifest]:
         body = self._with_references(document.body)
         for field in () if self._private else _CODE_FIELDS:
-            if credentials_in_code(variables.unmask(str(body.get(field)))):
+            if code_holds_credential(field, variables.unmask(str(body.get(field)))):
                 advice = (
                     "move it to the source's headers or queryParams, or run this with `--secrets include`"
                 )

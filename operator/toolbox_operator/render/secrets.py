@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolbox_mcp.facade.catalog import Credential, FieldPath, with_credentials
-from toolbox_mcp.facade.secrets import credentials_in_code, is_credential, leaves, redacted
+from toolbox_mcp.facade.secrets import code_holds_credential, is_credential, leaves, redacted
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
@@ -166,7 +166,7 @@ def _literals(kind: str, body: Mapping[str, Any]) -> Iterator[tuple[FieldPath, A
         if is_value and is_credential(path, str(value), str(body.get("type"))):
             yield path, value
     for key in _CODE_FIELDS if kind == "tool" else ():
-        if isinstance(body.get(key), str) and credentials_in_code(body[key]):
+        if isinstance(body.get(key), str) and code_holds_credential(key, body[key]):
             yield (key,), body[key]
 
 

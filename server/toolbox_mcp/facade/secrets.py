@@ -1,8 +1,8 @@
 """What is secret, and how it is redacted."""
 
 from toolbox_mcp.secrets import (
+    code_holds_credential,
     credentials_in,
-    credentials_in_code,
     is_credential,
     is_secret_field,
     leaves,
@@ -11,8 +11,8 @@ from toolbox_mcp.secrets import (
 )
 
 __all__ = [
+    "code_holds_credential",
     "credentials_in",
-    "credentials_in_code",
     "is_credential",
     "is_secret_field",
     "leaves",

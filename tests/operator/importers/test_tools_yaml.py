@@ -173,6 +173,8 @@ BY_CONDITION = deny() | {
         ([MEMORY, sqlite_tool("t", "SELECT '${TENANT}'")], ["--secrets=include"], "and has no value"),
         ([MEMORY, sqlite_tool("t", "SELECT '${PATH:none}'")], [], "its value may be secret"),
         ([API, api_tool("t", "find?api_key=canary-123")], [], "path holds a credential"),
+        ([API, api_tool("t", "services/T01/B02/canary9f8a7b6c5d4e3f2a1b")], [], "path holds a credential"),
+        ([API, api_tool("t", "", "POST", requestBody='{"access_key": "canary-123"}')], [], "a credential"),
         ([API, api_tool("t", "", "POST", requestBody='{"token": "canary-123"}')], [], "holds a credential"),
         ([PG | {"queryParams": {"sslrootcert": "ca.pem"}}], [], "in tls.ca"),
         ([MEMORY | {"name": "My_DB"}, BY_CONDITION], [], "My_DB gets another name"),

@@ -19,6 +19,7 @@ REFERENCE = '__REF__("projects/p/secrets/s/versions/1")'
     "fields",
     [
         REQUEST | {"path": f"a?api_key={KEY}"},
+        REQUEST | {"path": f"services/T01/B02/{KEY}f8a7b6c5d4e3"},
         REQUEST | {"requestBody": json.dumps({"token": KEY})},
         {
             "type": "postgres-sql",
