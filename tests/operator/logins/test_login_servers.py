@@ -7,8 +7,10 @@ import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+import asyncpg
 import msgspec
 import pytest
+from asyncmy.errors import MySQLError
 
 from tests.support.cluster_objects import secret
 from tests.support.mysql import running_mysql
@@ -136,9 +138,13 @@ async def operator(namespace, cluster_id):
 
             def holds():
                 current = login or namespace.login
-                return (
-                    current and {site: asyncio.run(site.can_read(login=current)) for site in reads} == reads
-                )
+                if not current:
+                    return False
+                try:
+                    return {site: asyncio.run(site.can_read(login=current)) for site in reads} == reads
+                except (AssertionError, OSError, asyncpg.InterfaceError, asyncpg.PostgresError, MySQLError):
+                    # The operator has ended the very session that was looking.
+                    return False
 
             await asyncio.to_thread(eventually, holds)
 
