@@ -22,6 +22,7 @@ from toolbox_operator.render.access_record import (
     ACCESS_RECORD_NAME,
     AccessRecord,
     record_manifest,
+    storable,
     stored_record,
 )
 from toolbox_operator.render.children.catalog import stored_seed
@@ -91,7 +92,7 @@ class Reconciler:
         await (self._inventory.reload() if reload else self._inventory.refresh())
         await self._settle_default_toolbox(started)
         rendered = self._rendered = await self._render()
-        await self._store_access_record(rendered.access_record)
+        await self._store_access_record(storable(rendered.access_record))
         failures = await self._apply(rendered)
         self._is_trusted = True
         return ReconcileResult(rendered, failures)

@@ -15,6 +15,8 @@ from toolbox_operator.api.objects import Object
 
 ACCESS_RECORD_NAME = f"{OPERATOR}.access"
 _KEY = "record.json"
+_MAX_BYTES = 1_000_000
+"""A ConfigMap holds 1 MiB."""
 
 
 class AccessRecord(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -25,6 +27,13 @@ class AccessRecord(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tr
     closed: tuple[str, ...] = ()
     """The names of the Toolboxes that have had `access: Policy`, written out or implied."""
     targets: TargetHistory = msgspec.field(default_factory=TargetHistory)
+
+
+def storable(record: AccessRecord) -> AccessRecord:
+    """What fits into a ConfigMap. Without its history, a target that names nothing covers everything."""
+    if len(msgspec.json.encode(record)) <= _MAX_BYTES:
+        return record
+    return msgspec.structs.replace(record, targets=TargetHistory())
 
 
 def record_manifest(record: AccessRecord) -> Mapping[str, Any]:

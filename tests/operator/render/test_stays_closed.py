@@ -8,6 +8,7 @@ import copy
 import random
 from contextlib import suppress
 
+import msgspec
 import pytest
 
 from tests.support.cluster_objects import constant_tool, custom, toolbox, toolset
@@ -17,7 +18,7 @@ from toolbox_mcp.access import ANONYMOUS, AccessDenied, Guard
 from toolbox_mcp.access.described import described_caller
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.rendered import input_of
-from toolbox_operator.render.access_record import record_manifest, stored_record
+from toolbox_operator.render.access_record import record_manifest, storable, stored_record
 
 TOKENS = {
     "anonymous": (None, None),
@@ -176,3 +177,20 @@ async def test_a_tool_that_is_renamed_by_adding_the_new_one_first_is_denied_once
     _, record = await one_pass([*kept, constant_tool("wipe", 2)])
 
     assert (await one_pass(kept, record))[0] == set()
+
+
+async def test_a_record_that_outgrows_its_config_map_forgets_nothing_that_keeps_a_caller_out():
+    rules = [ALLOW_EVERYONE, {"effect": "deny", "targets": [{"tools": ["wipe"]}]}]
+    policy, kept = custom("AccessPolicy", "p", rules=rules), [toolbox(), database()]
+    record = render_all(*kept, policy, constant_tool("wipe", 2)).access_record
+    thousands = [f"tools/{number:060}" for number in range(20_000)]
+    grown = msgspec.structs.replace(
+        record, targets=msgspec.structs.replace(record.targets, members=thousands)
+    )
+
+    [stored] = as_objects([record_manifest(storable(grown))])
+
+    assert storable(record) == record
+    assert sum(map(len, stored.data.values())) < 2**20
+    for left in [policy], []:
+        assert (await one_pass([*kept, *left, constant_tool("renamed", 3)], stored))[0] == set()
