@@ -70,6 +70,7 @@ spec:
                 description: Refuse every write, or with false allow all. By default, fixed statements may write
                   and SQL that a caller writes may not.
                 type: boolean
+                nullable: true
               limits:
                 description: Limits for this source's tools.
                 type: object
@@ -90,6 +91,7 @@ spec:
                     description: Most rows that a call may change; past it the call is rolled back.
                     type: integer
                     minimum: 1
+                    nullable: true
               sqlCommenter:
                 description: (postgres, mysql, sqlite, duckdb) Begin statements with a comment that names the caller,
                   tool and trace.

@@ -156,6 +156,7 @@ spec:
                 type: array
                 items:
                   type: string
+                nullable: true
               maxSize:
                 description: (file) Cut the text after this many bytes. Default 5MiB.
                 pattern: ^([0-9]{1,15}) ?([kKMG]i?)?B?$

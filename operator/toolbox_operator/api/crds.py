@@ -30,6 +30,7 @@ _RULES = ("rules", "rateLimits", "screening", "selector")
 _RESTRICTIONS = (
     *("toolboxes", "mcpEnabled", "scopesRequired", "refuseIdTokens", "authRequired", "authServices"),
     *("confirm", "allowedValues", "excludedValues", "claimSettings", "schemas", "tables", "exclude"),
+    *("readOnly", "maxAffectedRows", "allowedPaths"),
 )
 
 _ANY_VALUE = "x-kubernetes-preserve-unknown-fields"

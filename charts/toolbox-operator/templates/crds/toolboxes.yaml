@@ -188,6 +188,7 @@ spec:
                     readOnly:
                       description: Mount it read-only. Default true.
                       type: boolean
+                      nullable: true
                     persistentVolumeClaim:
                       description: As in a Pod's volume.
                       type: object
@@ -402,6 +403,7 @@ spec:
                     description: Most rows that a call may change; past it the call is rolled back.
                     type: integer
                     minimum: 1
+                    nullable: true
               access:
                 description: 'Open allows what no rule matches, and Policy refuses it. Allow rules need Policy.
                   Default: Open until the Toolbox is exposed or its namespace has an AuthService or AccessPolicy,

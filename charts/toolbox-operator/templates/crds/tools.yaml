@@ -164,6 +164,7 @@ spec:
                     description: Most rows that a call may change; past it the call is rolled back.
                     type: integer
                     minimum: 1
+                    nullable: true
               structuredContent:
                 description: Also return rows as structuredContent, and publish an outputSchema. Default false.
                 type: boolean

@@ -19,7 +19,7 @@ from toolbox_mcp.catalog.config import Settings
 from toolbox_mcp.catalog.kinds import KIND_BY_SECTION, KINDS, MEMBER_SECTIONS, RESTRICTING_KINDS
 from toolbox_mcp.catalog.model import AccessRules, Document, ToolEntry
 from toolbox_mcp.catalog.problems import FieldPath, Finding, dotted, parse, suggestion
-from toolbox_mcp.catalog.validate.checker import Checker, type_name
+from toolbox_mcp.catalog.validate.checker import Checker, blank_restrictions, type_name
 from toolbox_mcp.catalog.validate.groups import memberships
 from toolbox_mcp.catalog.validate.targets import Member, Reference, TargetHistory, TargetResolver
 from toolbox_mcp.plugin import ConfigError
@@ -28,8 +28,6 @@ Defined = Mapping[str, Mapping[str, Document]]
 
 RULE_LISTS = ("rules", "rateLimits", "screening")
 EVERYONE = "[{authenticated: true}, {authenticated: false}]"
-
-_NEVER_BLANK = ("access", "rateLimits", "screening", "mcpEnabled", "scopesRequired", "refuseIdTokens")
 
 
 def check_access(
@@ -48,7 +46,8 @@ def check_access(
         for document in documents[kind].values():
             document = _with_targets_resolved(document, targets, checker)
             config = checker.check(document, lambda _, body=document.body: read(body))  # type: ignore[misc]
-            found = [] if config is None or document.is_rendered else [*_blanks(document), *faults(config)]
+            is_judged = config is None or document.is_rendered
+            found = [] if is_judged else [*blank_restrictions(document.body), *faults(config)]
             checker.report(document, *found)
             if config is None or found:
                 broken.append(_as_broken(replace(document, body=with_refused_rules(document.body, found))))
@@ -88,18 +87,13 @@ def with_refused_rules(body: Mapping[str, Any], faults: Collection[Any]) -> Mapp
     return {**body, "refusedByOperator": True}
 
 
-def _blanks(document: Document) -> Iterator[Finding]:
-    for key in _NEVER_BLANK:
-        if key in document.body and document.body[key] is None:
-            yield Finding(f"{key} is blank; give it a value, or remove the key", (key,))
-
-
 def _policy_faults(policy: AccessPolicyConfig, services: Sequence[str], is_open: bool) -> Iterator[Finding]:
     allowing = [position for position, rule in enumerate(policy.rules) if rule.effect == "allow"]
     if allowing and is_open and not policy.dry_run:
         yield Finding(
             f"rules[{allowing[0]}] is an allow rule, which means nothing under access: Open; "
-            "set access: Policy in the settings, or on the Toolbox",
+            "set access: Policy in the settings, or on the Toolbox; "
+            "to keep a Toolbox open, list only the others in the AccessPolicy's toolboxes",
             ("rules", allowing[0], "effect"),
         )
     for position, rule in enumerate(policy.rules):

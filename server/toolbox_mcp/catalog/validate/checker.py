@@ -1,15 +1,21 @@
 """Runs the checks on each definition, gathers what they find, and reuses the work for unchanged ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from toolbox_mcp.catalog.model import Document
-from toolbox_mcp.catalog.problems import Finding, InvalidDefinition, Problem
+from toolbox_mcp.catalog.problems import FieldPath, Finding, InvalidDefinition, Problem, dotted
 from toolbox_mcp.plugin import BuildContext, ConfigError, Sandbox
 
 T = TypeVar("T")
+
+_NEVER_BLANK = (
+    *("access", "rateLimits", "screening", "mcpEnabled", "scopesRequired", "refuseIdTokens"),
+    *("authRequired", "authServices", "confirm", "excludedValues", "allowedPaths"),
+    *("readOnly", "claimSettings", "maxAffectedRows"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +74,18 @@ def type_name(body: Mapping[str, Any], default: str | None = None) -> str:
     if not isinstance(name, str):
         raise InvalidDefinition(Finding("type is required", ("type",)))
     return name
+
+
+def blank_restrictions(written: Mapping[str, Any], path: FieldPath = ()) -> Iterator[Finding]:
+    """Other blank keys count as absent. These would then restrict nothing, though they seem to."""
+    for key in _NEVER_BLANK:
+        if key in written and written[key] is None:
+            yield Finding(
+                f"{dotted((*path, key))} is blank; give it a value, or remove the key", (*path, key)
+            )
+    for key in "limits", "items":
+        if isinstance(inner := written.get(key), Mapping):
+            yield from blank_restrictions(inner, (*path, key))
 
 
 def _same(earlier: tuple[Any, ...], now: tuple[Any, ...]) -> bool:

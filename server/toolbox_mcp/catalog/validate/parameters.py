@@ -6,6 +6,7 @@ from typing import Any
 
 from toolbox_mcp.catalog.problems import FieldPath, Finding, InvalidDefinition, suggestion
 from toolbox_mcp.catalog.types import declared_parameters
+from toolbox_mcp.catalog.validate.checker import blank_restrictions
 from toolbox_mcp.plugin import BuildContext, Model, Parameter, ToolConfig
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.values import default_fault, is_broken_pattern
@@ -30,11 +31,11 @@ def check_declarations(
     """Raises InvalidDefinition."""
     _warn_of_hidden_text(body, (), context)
     paths = {}
-    faults: list[Finding] = []
+    faults = list(blank_restrictions(body))
     for path, written in declared_parameters(body, type(config)):
         paths[name := str(written.get("name"))] = path
         _warn_of_hidden_text(written, path, context)
-        faults += _empty_allowed_values(name, written, path)
+        faults += [*blank_restrictions(written, path), *_empty_allowed_values(name, written, path)]
         if "default" in written and written["default"] is None and written.get("required") is not False:
             advice = "write required: false to bind NULL when it is absent"
             context.warn(

@@ -7,8 +7,8 @@ from typing import Any
 from toolbox_mcp import reasons
 from toolbox_mcp.catalog import types
 from toolbox_mcp.catalog.model import Document, SourceEntry, ToolEntry
-from toolbox_mcp.catalog.problems import Finding, parse, suggestion
-from toolbox_mcp.catalog.validate.checker import Checker, type_name
+from toolbox_mcp.catalog.problems import Finding, InvalidDefinition, parse, suggestion
+from toolbox_mcp.catalog.validate.checker import Checker, blank_restrictions, type_name
 from toolbox_mcp.plugin import BuildContext, ConfigError, SourceType
 from toolbox_mcp.plugin.model import as_text
 
@@ -61,6 +61,8 @@ class SourceIndex:
         def build(context: BuildContext) -> SourceEntry:
             kind = forced or types.source_type(type_name(document.body))
             config = parse(kind.config, document.body)
+            if blanks := list(blank_restrictions(document.body)):
+                raise InvalidDefinition(*blanks)
             if config.read_only and not kind.enforces_read_only:
                 raise ConfigError(f"a {config.type} source cannot enforce readOnly; remove it", "readOnly")
             if kind.validate:

@@ -139,3 +139,31 @@ def test_a_rule_whose_subject_no_auth_service_verifies_gets_a_warning():
     catalog = catalog_of(*CATALOG, policy("p", {"effect": "deny", "subjects": [{"authService": "gone"}]}))
     assert messages(catalog, "warning")[0].endswith("so it applies to everyone")
     assert callable_in(catalog) == set()
+
+
+EMAIL = {"name": "email", "type": "string", "description": "Whose."}
+EMAILS = EMAIL | {"type": "array", "items": {"type": "string", "excludedValues": None}}
+
+
+@pytest.mark.parametrize(
+    ("on_source", "on_tool", "key"),
+    [
+        ({}, {"authRequired": None}, "authRequired"),
+        ({}, {"scopesRequired": None}, "scopesRequired"),
+        ({}, {"confirm": None}, "confirm"),
+        ({}, {"limits": {"maxAffectedRows": None}}, "limits.maxAffectedRows"),
+        ({}, {"parameters": [EMAIL | {"authServices": None}]}, "parameters[0].authServices"),
+        ({}, {"parameters": [EMAILS]}, "parameters[0].items.excludedValues"),
+        ({"readOnly": None}, {}, "readOnly"),
+    ],
+)
+def test_a_tool_is_not_served_while_a_restriction_on_it_is_blank(on_source, on_tool, key):
+    statement = "SELECT json(?)" if "parameters" in on_tool else "SELECT 1"
+    catalog = catalog_of(MEMORY | on_source, sqlite_tool("one", statement) | on_tool)
+    assert f"{key} is blank; give it a value, or remove the key" in messages(catalog)
+    assert not catalog.tools
+
+
+def test_a_blank_key_that_restricts_nothing_and_an_empty_list_of_auth_services_are_fine():
+    catalog = catalog_of(MEMORY, SEARCH | {"parameters": None, "authRequired": []})
+    assert (catalog.problems, callable_in(catalog)) == ([], {"search"})
