@@ -28,7 +28,7 @@ def fitted(kind: str, body: Mapping[str, Any], modelled: Collection[str] | None 
     """The spec. Fields that the CRD lacks, or that are not among `modelled`, go under `config`."""
     schema = spec_schema(kind)
     known = schema["properties"].keys() if modelled is None else modelled
-    given = {key: value for key, value in body.items() if value is not None}
+    given = _without_blanks(body, schema["properties"])
     if "config" not in schema["properties"]:
         known = given.keys()
     spec: dict[str, Any] = _typed({key: value for key, value in given.items() if key in known}, schema)
@@ -36,10 +36,23 @@ def fitted(kind: str, body: Mapping[str, Any], modelled: Collection[str] | None 
     return spec | {"config": further} if further else spec
 
 
+def _without_blanks(fields: Mapping[str, Any], schemas: Mapping[str, Schema]) -> dict[str, Any]:
+    """A blank restriction stays, so that the object is as invalid as the definition was."""
+    return {
+        key: value
+        for key, value in fields.items()
+        if value is not None or schemas.get(key, {}).get("nullable")
+    }
+
+
 def _typed(value: Any, schema: Schema) -> Any:
+    if value is None:
+        return None
     if isinstance(value, dict) and ("properties" in schema or "additionalProperties" in schema):
         inner, other = schema.get("properties", {}), schema.get("additionalProperties", {})
-        return {key: _typed(each, inner.get(key, other)) for key, each in value.items() if each is not None}
+        return {
+            key: _typed(each, inner.get(key, other)) for key, each in _without_blanks(value, inner).items()
+        }
     if isinstance(value, list) and "items" in schema:
         return [_typed(each, schema["items"]) for each in value]
     if schema.get("type") == "string":

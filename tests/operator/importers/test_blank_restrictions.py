@@ -1,0 +1,22 @@
+"""`import` does not turn a restriction that was left blank into no restriction."""
+
+from tests.support.definitions import MEMORY, sqlite_tool
+from tests.support.guarded import ALLOW_EVERYONE, policy, settings
+from tests.support.importing import Imported
+from tests.support.server import config_text, run_command
+
+
+def test_a_tool_keeps_its_blank_restriction_and_loses_other_blank_keys(tmp_path):
+    blanks = {"authRequired": None, "parameters": None}
+    (path := tmp_path / "tools.yaml").write_text(config_text([MEMORY, sqlite_tool("one") | blanks]))
+    imported = Imported(path)
+    assert "Tool/one: authRequired is blank" in imported.warnings
+    assert [key for key, value in imported.spec("Tool/one").items() if value is None] == ["authRequired"]
+
+
+def test_an_allow_rule_with_blank_targets_stops_the_import(tmp_path):
+    documents = [settings(access="Policy"), policy("p", {**ALLOW_EVERYONE, "targets": None})]
+    (path := tmp_path / "tools.yaml").write_text(config_text(documents))
+    done = run_command("toolbox-operator", "import", path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "targets is blank" in done.stderr
