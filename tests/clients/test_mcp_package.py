@@ -7,6 +7,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.types import ElicitResult
 
+from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.server import BIN
 from tests.support.wire import HANDSHAKE, STATELESS
 
@@ -67,3 +68,32 @@ async def test_clients_of_both_eras_hear_that_the_tools_changed(serve, catalog, 
                 await hear()
                 if "top_hotel" in [tool.name for tool in (await client.list_tools()).tools]:
                     break
+
+
+@pytest.mark.parametrize("transport", ["sse", "stdio"])
+async def test_an_edit_while_the_question_is_open_voids_the_answer_in_both_eras(serve, transport):
+    def catalog(number):
+        asking = sqlite_tool("pay", f"SELECT {number} AS n", confirm={"message": "Pay?"})
+        return [MEMORY, asking | {"description": str(number)}]
+
+    server = serve(catalog(0))
+    for number, mode in enumerate(ERAS, 1):
+        asked, edited = asyncio.Event(), asyncio.Event()
+
+        async def person(_context, _question, asked=asked, edited=edited):
+            asked.set()
+            await edited.wait()
+            return ElicitResult(action="accept", content={})
+
+        async with (
+            asyncio.timeout(60),
+            Client(TRANSPORTS[transport](server), mode=mode, elicitation_callback=person) as client,
+        ):
+            paying = asyncio.create_task(client.call_tool("pay"))
+            await asked.wait()
+            await asyncio.to_thread(server.rewrite, catalog(number))
+            while (await client.list_tools(cache_mode="bypass")).tools[0].description != str(number):
+                pass
+            edited.set()
+            assert "was changed after the question was asked" in names(await paying)[0]
+            assert names(await client.call_tool("pay")) == [f'{{"n":{number}}}']

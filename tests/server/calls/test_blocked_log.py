@@ -4,12 +4,14 @@ import fcntl
 import os
 
 import pytest
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.sse import sse_client
 
 from tests.support.definitions import mysql_tool, sqlite_tool
 from tests.support.guarded import call, settings
 from tests.support.http_api import api_source, http_api, reply_tool
 from tests.support.postgres_tools import source, tool
-from tests.support.server import BIN
+from tests.support.server import BIN, config_text
 from tests.support.sql_tools import sqlite_source
 from tests.support.waiting import eventually
 
@@ -85,6 +87,22 @@ def test_a_select_cannot_write_through_a_function(blocked):
 def test_only_a_get_reaches_an_api(blocked):
     server, _ = blocked
     assert [call(server, name).status_code for name in ("get", "post")] == [200, 503]
+
+
+@pytest.mark.parametrize("transport", ["sse", "stdio"])
+async def test_the_other_transports_refuse_a_write_too(blocked, tmp_path, transport):
+    server, _ = blocked
+    config = tmp_path / "tools.yaml"
+    tools = sqlite_tool("sqlite_add", ADD), sqlite_tool("sqlite_count", COUNT)
+    config.write_text(config_text([sqlite_source(server.folder / "lite.db"), *tools]))
+    shell, *arguments = map(str, (*logging_to("/dev/full"), "--stdio", "--config", config))
+    stdio = StdioServerParameters(command=shell, args=arguments)
+    async with Client(stdio if transport == "stdio" else sse_client(f"{server.url}/mcp/sse")) as client:
+        # A full disk shows only once a line has failed, and stdio logs none at its start.
+        await client.call_tool("sqlite_count")
+        with pytest.raises(MCPError, match="cannot write its audit log"):
+            await client.call_tool("sqlite_add")
+        assert (await client.call_tool("sqlite_count")).content[0].text == '{"n":0}'
 
 
 def test_writes_run_again_once_the_log_is_read(blocked):

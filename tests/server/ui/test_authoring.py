@@ -201,6 +201,9 @@ def test_a_reload_loses_no_key_no_secure_value_and_no_result(page, edited):
     edited.rewrite([MEMORY, *echo("SELECT upper(?), ?, ?")])
     expect(page.get_by_role("main")).to_contain_text("upper")
     page.get_by_role("button", name="Accept").click()
+    expect(page.get_by_role("main")).to_contain_text("was changed after the question was asked")
+    page.get_by_label("word").press("Enter")
+    page.get_by_role("button", name="Accept").click()
     assert shown_rows(page) == [["KEPT", "red", "secret"]]
 
 
