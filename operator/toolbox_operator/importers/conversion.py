@@ -134,7 +134,7 @@ class Conversion:
                         document, f"a Source cannot read the file in {key}; {advice}", "queryParams", key
                     )
         tools = (each.body for each in self._of("tool") if each.body.get("source") == document.name)
-        if body.get("readOnly") is None and any(map(runs_callers_sql, tools)):
+        if "readOnly" not in body and any(map(runs_callers_sql, tools)):
             body["readOnly"] = False
         added = {"configFrom": references or None, "embeddingModels": models or None}
         modelled = None if is_native(document.body) else [*_COMMON_SOURCE_FIELDS, *added]

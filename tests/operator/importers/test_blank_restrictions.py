@@ -20,3 +20,9 @@ def test_an_allow_rule_with_blank_targets_stops_the_import(tmp_path):
     done = run_command("toolbox-operator", "import", path)
     assert (done.returncode, done.stdout) == (1, "")
     assert "targets is blank" in done.stderr
+
+
+def test_a_blank_read_only_is_not_taken_for_false(tmp_path):
+    free = {"kind": "tool", "name": "any", "type": "sqlite-execute-sql", "source": "db", "description": "A."}
+    (path := tmp_path / "tools.yaml").write_text(config_text([MEMORY | {"readOnly": None}, free]))
+    assert "Source/db: readOnly is blank" in Imported(path).warnings
