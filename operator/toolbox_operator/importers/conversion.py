@@ -7,7 +7,7 @@ from typing import Any
 
 from toolbox_mcp.facade.catalog import MEMBER_SECTIONS, Document, Finding, Problem, parameters_of
 from toolbox_mcp.facade.files import variables
-from toolbox_mcp.facade.secrets import credentials_in_code, leaves
+from toolbox_mcp.facade.secrets import code_holds_credential, leaves
 from toolbox_mcp.facade.sources import (
     SQL_TYPES,
     file_field,
@@ -147,7 +147,7 @@ class Conversion:
                         document, f"a Source cannot read the file in {key}; {advice}", "queryParams", key
                     )
         tools = (each.body for each in self._of("tool") if each.body.get("source") == document.name)
-        if body.get("readOnly") is None and any(map(runs_callers_sql, tools)):
+        if "readOnly" not in body and any(map(runs_callers_sql, tools)):
             body["readOnly"] = False
         added = {"configFrom": references or None, "embeddingModels": models or None}
         modelled = None if is_native(document.body) else [*_COMMON_SOURCE_FIELDS, *added]
@@ -167,7 +167,7 @@ class Conversion:
     def _tool(self, document: Document) -> Iterator[Manifest]:
         body = self._with_references(document.body)
         for field in () if self._private else _CODE_FIELDS:
-            if credentials_in_code(variables.unmask(str(body.get(field)))):
+            if code_holds_credential(field, variables.unmask(str(body.get(field)))):
                 advice = (
                     "move it to the source's headers or queryParams, or run this with `--secrets include`"
                 )
