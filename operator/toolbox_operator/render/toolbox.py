@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toolbox_mcp.facade.catalog import Catalog
+from toolbox_mcp.facade.sources import writes_to_memory
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.kinds import AUTH_SERVICE, TOOLSET
 from toolbox_operator.api.names import MCP_PORT, child_name
@@ -16,7 +17,12 @@ from toolbox_operator.render import access
 from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.catalog import PackedCatalog, check_entries, pack, with_last_good
 from toolbox_operator.render.children import build_children
-from toolbox_operator.render.children.deployment import data_roots, scaling_warnings, template_digest
+from toolbox_operator.render.children.deployment import (
+    data_roots,
+    most_pods,
+    scaling_warnings,
+    template_digest,
+)
 from toolbox_operator.render.children.network import admitted, exposure_warnings, external_url
 from toolbox_operator.render.contents import Contents, authors_entries
 from toolbox_operator.render.entries import CatalogEntry, parse_spec
@@ -92,6 +98,8 @@ def render_toolbox(
 
     pinned = _pinned_toolsets(admins, contents)
     entries = [*admins, *authors_entries(toolbox.name, spec, contents, pinned)]
+    if most_pods(spec) > 1:
+        entries = [_for_several_pods(each, toolbox) for each in entries]
     roots = data_roots(spec)
     sandbox = environment.sandbox or Sandbox(Path("/data"), True, tuple(map(Path, roots)))
     digested = [each if each.digest else each.with_digest(seed) for each in map(with_literals_moved, entries)]
@@ -139,6 +147,16 @@ def _workload(fields: Mapping[str, Any]) -> tuple[WorkloadSpec, Readiness | None
         return parse_spec(WorkloadSpec, fields), None
     except Exception as error:
         return WorkloadSpec(suspend=True), readiness_of(error)
+
+
+def _for_several_pods(entry: CatalogEntry, toolbox: Object) -> CatalogEntry:
+    if entry.kind != "source" or entry.problem or not writes_to_memory(entry.body):
+        return entry
+    message = (
+        f"each pod of the Toolbox {toolbox.name} would have a database of its own in memory, and miss the "
+        "others' writes; set readOnly: true, or give the Toolbox replicas: 1 and no autoscaling"
+    )
+    return entry.left_out(Readiness(INVALID, message))
 
 
 def _pinned_toolsets(admins: Sequence[CatalogEntry], contents: Contents) -> set[str]:

@@ -20,6 +20,7 @@ from toolbox_mcp.access.config import (
     TargetSelector,
 )
 from toolbox_mcp.access.identity import Caller, Missing, Target
+from toolbox_mcp.plugin.values import rounded
 
 
 class Decision(NamedTuple):
@@ -66,7 +67,9 @@ class Rule:
         if "arguments" in self.condition.variables:
             if arguments is None:
                 return self.allows
-            values["arguments"] = {name: value for name, value in arguments.items() if value is not None}
+            values["arguments"] = {
+                name: rounded(value) for name, value in arguments.items() if value is not None
+            }
         if "target" in self.condition.variables:
             values["target"] = _describe(target)
         answers = {self.condition.evaluate({**values, "claims": claims}) for claims in claim_sets}

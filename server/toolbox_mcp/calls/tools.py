@@ -13,7 +13,7 @@ from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ArgumentError, Result, Rows, ToolError
-from toolbox_mcp.secrets import texts_in
+from toolbox_mcp.secrets import redacted, texts_in
 from toolbox_mcp.sources.sql.config import DescribedToolConfig
 
 
@@ -64,6 +64,8 @@ async def call_tool(
             raise ToolError("the source did not confirm the write")
         if isinstance(result, Rows):
             invocation.rows = result.affected or len(result.items)
+            if result.warnings:
+                result.warnings = [redacted(warning, secrets) for warning in result.warnings]
             if entry.row_types:
                 await entry.row_types.check(result)
         else:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from toolbox_mcp.plugin.values import (
     element_rules,
     escaped,
     from_text,
+    rounded,
     unquoted,
     value_check,
 )
@@ -41,6 +43,7 @@ class Signature:
     __slots__ = (
         "_encoded_schema",
         "_escaped",
+        "_floats",
         "_free_schema",
         "_names",
         "_slots",
@@ -49,7 +52,14 @@ class Signature:
         "trusted_names",
     )
 
-    def __init__(self, parameters: Sequence[Parameter], free_schema: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        parameters: Sequence[Parameter],
+        free_schema: Mapping[str, Any] | None = None,
+        *,
+        for_sql: Sequence[Parameter] = (),
+    ) -> None:
+        """`for_sql` are those that a statement binds. Only they keep digits that a float would lose."""
         self.parameters = parameters = tuple(map(_with_usable_default, parameters))
         self.secure_names = tuple(each.name for each in parameters if each.secure)
         trusted = [each.name for each in parameters if each.secure or each.auth_services]
@@ -64,7 +74,10 @@ class Signature:
         self._escaped = tuple(each for each in parameters if _escapes(each))
         # Copies come last, so that what they copy is already bound.
         ordered = sorted(parameters, key=lambda each: each.value_from_param is not None)
-        self._slots = tuple(map(_slot, ordered))
+        exact = {each.name for each in for_sql}
+        exact |= {each.value_from_param for each in for_sql if each.value_from_param}
+        self._slots = tuple(_slot(each, exact=each.name in exact) for each in ordered)
+        self._floats = tuple(each.name for each in for_sql if each.type == "float")
 
     @property
     def auth_parameters(self) -> dict[str, list[str]]:
@@ -122,7 +135,7 @@ class Signature:
     ) -> dict[str, Any]:
         """Every parameter's checked value, not yet escaped. Raises ArgumentError."""
         if self._free_schema is not None:
-            return dict(arguments)
+            return {name: rounded(value) for name, value in arguments.items()}
         bound: dict[str, Any] = {}
         for name, parameter, check, default, ordinary in self._slots:
             try:
@@ -159,9 +172,18 @@ class Signature:
 
     def escape(self, bound: Mapping[str, Any]) -> Mapping[str, Any]:
         """The last step, so that policies and screening see values as the caller gave them."""
-        if not self._escaped:
+        if not (self._escaped or self._floats):
             return bound
-        return {**bound, **{each.name: escaped(each, bound[each.name]) for each in self._escaped}}
+        return {
+            **bound,
+            **{each.name: escaped(each, bound[each.name]) for each in self._escaped},
+            **{name: _as_fraction(bound[name]) for name in self._floats if type(bound.get(name)) is int},
+        }
+
+
+def _as_fraction(number: int) -> float | Decimal:
+    """A database would divide an integer as one, and make 0 of 10 / 100."""
+    return float(number) if abs(number) < 2**53 else Decimal(number)
 
 
 def _with_usable_default(parameter: Parameter) -> Parameter:
@@ -177,8 +199,14 @@ def _escapes(item: Item) -> bool:
     return item.escape is not None or (item.items is not None and _escapes(item.items))
 
 
-def _slot(parameter: Parameter) -> _Slot:
+def _rounding(check: Check) -> Check:
+    return lambda value: rounded(check(value))
+
+
+def _slot(parameter: Parameter, *, exact: bool) -> _Slot:
     check = value_check(parameter)
+    if not exact and (element_rules(parameter) or parameter).type not in ("string", "integer", "boolean"):
+        check = _rounding(check)
     default = None if parameter.default is None else check(parameter.default)
     ordinary = not (parameter.secure or parameter.auth_services or parameter.value_from_param)
     return _Slot(parameter.name, parameter, check, default, ordinary)

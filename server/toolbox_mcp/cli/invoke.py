@@ -16,6 +16,7 @@ from toolbox_mcp.cli import options
 from toolbox_mcp.cli.group import CUT_RESULT_STATUS
 from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
 from toolbox_mcp.plugin.call import SilentClient
+from toolbox_mcp.plugin.values import read_fraction
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.secrets import redacted
 from toolbox_mcp.serving.reloading import Origin, files_origin, read_whole
@@ -34,7 +35,7 @@ def invoke(tool: str, arguments: str, **_: Any) -> None:
     gc.enable()
     given = options.given_flags()
     try:
-        parsed = msgspec.json.decode(arguments, type=dict[str, Any])
+        parsed = msgspec.json.Decoder(dict[str, Any], float_hook=read_fraction).decode(arguments)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise click.ClickException(f"the arguments must be a JSON object: {error}") from None
     origin = files_origin(options.config_files(given))
@@ -74,6 +75,8 @@ def _show(result: Result) -> None:
     click.echo(msgspec.json.format(b"[" + b",".join(result.items) + b"]"))
     if result.affected is not None:
         click.echo(f"Rows affected: {result.affected}", err=True)
+    for warning in result.warnings:
+        click.echo(f"Warning: {warning}", err=True)
     if result.truncated:
         click.echo(f"The result was truncated by {result.truncated}.", err=True)
         raise SystemExit(CUT_RESULT_STATUS)

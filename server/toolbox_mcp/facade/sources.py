@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -70,6 +71,12 @@ def file_field(source: Mapping[str, Any]) -> str | None:
     """The field that names the source's local file or `:memory:`, if its type has one."""
     native = NATIVE_SOURCES.get(str(source.get("type")))
     return native.file_field if native else None
+
+
+def writes_to_memory(source: Mapping[str, Any]) -> bool:
+    """Whether each pod would keep what is written to the source for itself."""
+    location = str(source.get(file_field(source) or "", ""))
+    return bool(re.search(r"^(file:)?:memory:|[?&]mode=memory", location)) and not source.get("readOnly")
 
 
 @functools.cache

@@ -30,6 +30,10 @@ class Rows:
     """What the caller is told to do if the result is cut."""
     repeat_mark: str = ""
     """If the backend itself numbers a repeated column, what it puts before the number: `:` for `name:1`."""
+    warnings: Sequence[str] = ()
+    """What the backend said beside the rows."""
+    changed_nothing: bool = False
+    """It was meant to change rows, and found none. `affected` is also 0 for a statement such as CREATE."""
 
 
 @dataclass(slots=True)

@@ -51,6 +51,8 @@ class SourceContext:
     """The source's tools, for a type with `holds_tools`."""
     embedding_models: Sequence[Mapping[str, Any]] = ()
     """The embedding models that those tools use, as written."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """Passed on to the source that replaces this one when its definition is edited."""
 
 
 SourceConfigT = TypeVar("SourceConfigT", bound=SourceConfig)

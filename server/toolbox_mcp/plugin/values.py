@@ -16,6 +16,7 @@ Check = Callable[[Any], Any]
 """Returns the value to bind, or raises BadValue."""
 
 _JSON_NAMES = {str: "a string", int: "an integer", float: "a number", bool: "a boolean"} | {
+    Decimal: "a number",
     list: "an array",
     dict: "an object",
     type(None): "null",
@@ -30,12 +31,30 @@ _JSON_BOOLEANS = {"true": True, "false": False}
 # JSON inside a string has passed none of the request's limits on shape.
 _MOST_VALUES_IN_TEXT = 50_000
 _DEEPEST_IN_TEXT = 32
+# A float keeps any 15 digits.
+_SHORT_FRACTION = 16
 
 GO_BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
 class BadValue(ToolboxError):
     """Says why, without the value: it may be a secure one."""
+
+
+def read_fraction(text: str) -> float | Decimal:
+    """A JSON number that is no integer. It is a Decimal if a float would lose some of its digits."""
+    number = float(text)
+    if math.isinf(number) or (not number and re.match("[-+0.]*[1-9]", text)):
+        raise ValueError("a number is out of range")
+    if not number or (len(text) <= _SHORT_FRACTION and "e" not in text.lower()) or repr(number) == text:
+        return number
+    exact = Decimal(text)
+    return number if exact == Decimal(repr(number)) else exact
+
+
+def rounded(value: Any) -> Any:
+    """With a float for each Decimal in it."""
+    return float(value) if type(value) is Decimal else _each(value, rounded)
 
 
 def value_check(item: Item) -> Check:
@@ -80,7 +99,7 @@ def _read(type_name: str, text: str) -> Any:
     if integer := _INTEGER.fullmatch(text):
         return int(text, 16 if integer[1] else 10)
     if type_name == "float" and _FRACTION.fullmatch(text):
-        return float(text)
+        return read_fraction(text)
     return _json(text)
 
 
@@ -89,7 +108,7 @@ def _json(text: str) -> Any:
     if sum(map(text.count, ",:[{")) > _MOST_VALUES_IN_TEXT:
         return text
     try:
-        value = msgspec.json.decode(text)
+        value = msgspec.json.Decoder(float_hook=read_fraction).decode(text)
     except (ValueError, RecursionError):
         return text
     level = [value]
@@ -120,9 +139,10 @@ def _with_scalars_unquoted(item: Item, value: Any) -> Any:
         return value
     if not (number[1] or number[2]):
         return int(value)
-    read = float(value)
-    meant = Decimal(read) if item.type == "integer" else Decimal(repr(read))
-    return read if meant == Decimal(value) else value
+    try:
+        return read_fraction(value)
+    except ValueError:
+        return value
 
 
 def default_error(item: Item, rules: Item) -> str | None:
@@ -172,10 +192,10 @@ def _type_check(type_name: str) -> Check:
 
     def check(value: Any) -> Any:
         found = type(value)
-        if found is expected or (expected is float and found is int):
+        if found is expected or (expected is float and found in (int, Decimal)):
             return value
-        if expected is int and found is float and math.isfinite(value) and value.is_integer():
-            return int(value)
+        if expected is int and found in (float, Decimal) and math.isfinite(value) and value == int(value):
+            return int(Decimal(str(value)))  # As it was written: the float 1e23 is a little less.
         raise BadValue(f"must be {_JSON_NAMES[expected]}, not {_JSON_NAMES.get(found, 'that')}")
 
     return check

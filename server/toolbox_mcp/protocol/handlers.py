@@ -12,6 +12,7 @@ from toolbox_mcp.catalog.discovery import CALL_TOOL, FIND_TOOLS
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.plugin import Content, ToolError
 from toolbox_mcp.plugin.model import as_text
+from toolbox_mcp.plugin.values import read_fraction
 from toolbox_mcp.protocol import listings, subscriptions
 from toolbox_mcp.protocol.confirmation import CHANGED, Confirmation
 from toolbox_mcp.protocol.context import McpRequest
@@ -253,7 +254,7 @@ class Method(NamedTuple):
 
 PLAIN_PARAMS = Decoder(Params)
 _LISTING = Decoder(Listing)
-_INVOCATION = Decoder(NamedCall)
+_INVOCATION = Decoder(NamedCall, float_hook=read_fraction)
 _ADDRESSED = Decoder(Addressed)
 
 METHODS = {

@@ -95,6 +95,6 @@ def _spells(text: str, value: Any) -> bool:
         return text == value
     if isinstance(value, bool):
         return text == str(value).lower()
-    if isinstance(value, int | float):
-        return bool(_NUMBER.fullmatch(text)) and Decimal(text) == Decimal(repr(value))
+    if isinstance(value, int | float | Decimal):
+        return bool(_NUMBER.fullmatch(text)) and Decimal(text) == Decimal(str(value))
     return False

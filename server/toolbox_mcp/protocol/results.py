@@ -29,6 +29,11 @@ def rows_schema(row: Mapping[str, Any]) -> dict[str, Any]:
         "rows": {"type": "array", "items": row, "description": "The rows, usually objects keyed by column."},
         "rowsAffected": {"type": "integer", "description": "How many rows a write changed."},
         "truncated": {"type": "string", "description": "Present when a limit cut the rows short."},
+        "warnings": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "What the source warned of.",
+        },
     }
     return {"type": "object", "properties": properties, "required": ["rows"]}
 
@@ -92,8 +97,8 @@ def truncation_notice(rows: Rows) -> str:
 async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool) -> RpcResult:
     items = rows.items
     meta: dict[str, str] = {}
-    if result_format == "blocks":
-        if not (structured or rows.truncated) and sum(map(len, items)) <= _SLICE_BYTES:
+    if result_format == "blocks" and not rows.changed_nothing:
+        if not (structured or rows.truncated or rows.warnings) and sum(map(len, items)) <= _SLICE_BYTES:
             return RpcResult((b'"content":[', _as_blocks(items), b"]"))
         members = [b'"content":[', *await _encode_sliced(items, _as_blocks)]
     elif rows.affected is not None and not items:
@@ -104,6 +109,9 @@ async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool)
     else:
         members = [b'"content":[', *await array_text(items, b'{"type":"text","text":', b"}")]
 
+    if rows.warnings:
+        block = encode(_Text(encode({"warnings": rows.warnings}).decode()))
+        members.append(b"," + block if len(members) > 1 else block)
     notice = truncation_notice(rows) if rows.truncated else None
     if notice:
         meta[TRUNCATED_KEY] = notice
@@ -116,6 +124,8 @@ async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool)
         members += [b',"structuredContent":{"rows":[', *await _encode_sliced(items, b",".join), b"]"]
         if rows.affected is not None:
             members.append(b',"rowsAffected":%d' % rows.affected)
+        if rows.warnings:
+            members.append(b',"warnings":' + encode(rows.warnings))
         members.append(b',"truncated":' + encode(notice) + b"}" if notice else b"}")
     return RpcResult(members, meta or None)
 

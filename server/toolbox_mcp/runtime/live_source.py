@@ -79,7 +79,7 @@ class LiveSource:
         """Of the schema and grants that the tools are checked against. None if the source has none."""
         self.snapshots = 0
         """How many snapshots can still send calls here."""
-        self._context = context
+        self.context = context
         self._source: Source | None = None
         self._tools: Mapping[str, Tool] = {}
         self._stale: dict[str, None] = {}
@@ -98,7 +98,7 @@ class LiveSource:
     @property
     def source(self) -> Source:
         if self._source is None:
-            self._source = self.entry.type.open(self.entry.config, self._context)
+            self._source = self.entry.type.open(self.entry.config, self.context)
         return self._source
 
     def assign(self, tools: Mapping[str, Tool]) -> None:

@@ -160,6 +160,8 @@ class Runtime:
             context = SourceContext(
                 entry.sandbox, options.user_agent, options.sql_commenter, entry.tools, entry.embedding_models
             )
+            if live and live.entry.type is entry.type:
+                context = replace(context, kept=live.context.kept)
             live = LiveSource(entry, context, self._health_changed)
             if options.checks_sources:
                 live.start_checking()

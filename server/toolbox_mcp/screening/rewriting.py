@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import lru_cache
 from threading import Event
 from typing import Any, Generic, TypeVar
@@ -77,7 +78,7 @@ class Rewriter:
             return dict(self._members(value.items()))
         if isinstance(value, list | tuple):
             return [self.value(element) for element in value]
-        if isinstance(value, int | float) and not isinstance(value, bool):
+        if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
             redacted = self._redact(digits := str(value))
             return value if redacted is digits else redacted
         return value
@@ -223,7 +224,8 @@ def _rewrite_arguments(rewriter: Rewriter, arguments: Mapping[str, Any]) -> Mapp
 
 
 def _rewrite_rows(rewriter: Rewriter, rows: Rows) -> Rows:
-    return replace(rows, items=rewriter.rows(rows.items, rows.columns, rows.repeat_mark))
+    items = rewriter.rows(rows.items, rows.columns, rows.repeat_mark)
+    return replace(rows, items=items, warnings=list(map(rewriter.text, rows.warnings)))
 
 
 def _rewrite_content(rewriter: Rewriter, content: Content) -> Content:
@@ -255,7 +257,7 @@ def _content_text(content: Content) -> str:
 
 
 def _rows_text(rows: Rows) -> str:
-    return f"[{b','.join(rows.items).decode(errors='replace')}]"
+    return "\n".join([f"[{b','.join(rows.items).decode(errors='replace')}]", *rows.warnings])
 
 
 def _json(value: Any) -> str:

@@ -182,9 +182,12 @@ def autoscaler(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
     return child(AUTOSCALER, toolbox, spec=fields)
 
 
+def most_pods(spec: WorkloadSpec) -> int:
+    return spec.autoscaling.max_replicas if spec.autoscaling else spec.replicas or 1
+
+
 def disruption_budget(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
-    most = spec.autoscaling.max_replicas if spec.autoscaling else spec.replicas or 1
-    if most == 1:
+    if most_pods(spec) == 1:
         return None
     budget = {
         "maxUnavailable": 1,

@@ -18,7 +18,7 @@ from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
 from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
-from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.templates import Template, TemplateError
 
 READ_ONLY_SQL = "readOnlySql"
@@ -163,7 +163,8 @@ def _build(
     check_declarations(body, config, tool.parameters, context)
     if models:
         tool = embedding_natively(tool, models, source)
-    signature = Signature(tool.parameters, tool.input_schema)
+    bound = config.parameters if isinstance(config, SqlToolConfig) else ()
+    signature = Signature(tool.parameters, tool.input_schema, for_sql=bound)
     return _Built(config, tool, signature, _confirmation(config, tool, signature))
 
 

@@ -12,6 +12,7 @@ from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import MissingToken
 from toolbox_mcp.plugin import Content, Parameter, ToolError
 from toolbox_mcp.plugin.parameters import Item
+from toolbox_mcp.plugin.values import read_fraction
 from toolbox_mcp.protocol.cancellation import CancelScope
 from toolbox_mcp.protocol.dispatch import Dispatcher, identify
 from toolbox_mcp.protocol.jsonrpc import (
@@ -30,7 +31,7 @@ from toolbox_mcp.protocol.transports.asgi import json_reply, problem
 from toolbox_mcp.protocol.transports.http import HttpContext
 from toolbox_mcp.runtime import Runtime, Snapshot
 
-_ARGUMENTS = msgspec.json.Decoder(JsonObject)
+_ARGUMENTS = msgspec.json.Decoder(JsonObject, float_hook=read_fraction)
 
 
 async def serve_api(runtime: Runtime, dispatcher: Dispatcher, context: HttpContext) -> Response | None:
@@ -139,7 +140,12 @@ async def _invoke(invocation: calls.Invocation, name: str, arguments: JsonObject
         return _result({"error": values[0] if len(values) == 1 else values} if result.is_error else values)
     if result.single and result.items and not result.truncated:
         return json_reply({"result": result.items[0].decode()})
-    after = b',"truncated":%b}' % encode(truncation_notice(result)) if result.truncated else b"}"
+    beside: JsonObject = {"rowsAffected": 0} if result.changed_nothing else {}
+    if result.warnings:
+        beside["warnings"] = result.warnings
+    if result.truncated:
+        beside["truncated"] = truncation_notice(result)
+    after = b"," + encode(beside)[1:] if beside else b"}"
     return Response(b"".join(await array_text(result.items, b'{"result":', after)))
 
 

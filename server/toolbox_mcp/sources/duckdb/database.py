@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
@@ -30,7 +29,7 @@ from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.dialect import DIALECT
 from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
+from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
@@ -97,17 +96,20 @@ class DuckdbDatabase(EmbeddedDatabase):
     )
 
     def __init__(self, config: DuckdbConfig, context: SourceContext) -> None:
-        sandbox, scratch = context.sandbox, tempfile.mkdtemp(prefix="toolbox-duckdb-")
+        sandbox, scratch = context.sandbox, Scratch.acquire(config, context)
         # A database in the worker's memory would be lost when a statement there has to be killed.
         transient = config.database == ":memory:"
         folders = [str(database_path(each, sandbox)) for each in config.allowed_directories]
         settings = {
-            "path": f"{scratch}/memory.duckdb" if transient else str(database_path(config.database, sandbox)),
+            "path": f"{scratch.path}/memory.duckdb"
+            if transient
+            else str(database_path(config.database, sandbox)),
             "transient": transient,
+            "may_create": not (transient or config.read_only),
             "roots": data_roots(sandbox),
             "folders": folders,
             "start": str(database_path(".", sandbox)),
-            "spill": f"{scratch}/spill",
+            "spill": f"{scratch.path}/spill",
             "read_only": config.read_only,
             "memory": config.memory_limit,
             "threads": config.threads,

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from toolbox_mcp.sources.duckdb.guard import ClearedStep, admit, check_write_limits
-from toolbox_mcp.sources.duckdb.values import conversion
+from toolbox_mcp.sources.duckdb.values import conversion, fitted
 from toolbox_mcp.sources.duckdb.verify import bind_only, fingerprint
 from toolbox_mcp.sources.sql.row_format import row_encoder
 from toolbox_mcp.sources.sql.transaction import LEFT_OPEN, Transaction
@@ -171,7 +171,7 @@ class Connection:
                 if step.kind == "TRANSACTION":
                     explicit = not limits and self._switch_transaction(cursor, step, explicit)
                     continue
-                bound = _bound(step, request.values)
+                bound = fitted(cursor, step.sql, _bound(step, request.values))
                 self._written |= step.writes
                 if step.writes_files:
                     self._channel.mark("sent")

@@ -1,4 +1,4 @@
-"""DuckDB's values as JSON, exactly.
+"""DuckDB's values as JSON, and arguments as its values, exactly.
 
 The client's own conversions round nanoseconds, months and dates far from ours. So DuckDB casts such values to
 text, also inside lists, structs and maps, and the text is read here.
@@ -6,20 +6,24 @@ text, also inside lists, structs and maps, and the text is read here.
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any
 
+import duckdb
 import msgspec
 from duckdb.sqltypes import DuckDBPyType
 
 from toolbox_mcp.sources.sql.lexer import quoted
-from toolbox_mcp.sources.sql.row_format import embedded_json
+from toolbox_mcp.sources.sql.row_format import embedded_json, has_offset, lost_offset
+from toolbox_mcp.sources.sql.worker import StatementFailed
 
 Reader = Callable[[Any], Any]
 
 _AS_THEY_ARE = re.compile(r"boolean|varchar|blob|u?(tinyint|smallint|integer|bigint|hugeint)")
 _NOT_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) ([\d:.]+)([+-]\d\d)?(:\d\d)?")
+_WITHOUT_ZONE = re.compile(r"TIME(STAMP)?(_(S|MS|NS))?")
 
 
 def conversion(of: DuckDBPyType) -> tuple[str, Reader]:
@@ -81,3 +85,44 @@ def _document(text: str) -> Any:
             return json.loads(text, parse_float=msgspec.Raw, parse_int=msgspec.Raw, parse_constant=str)
         except (ValueError, RecursionError):
             return text
+
+
+def fitted(cursor: duckdb.DuckDBPyConnection, sql: str, bound: dict[str, Any]) -> dict[str, Any]:
+    """DuckDB casts a value to its placeholder's type in silence, though that drops an offset or digits."""
+    if not any(map(_may_be_altered, bound.values())):
+        return bound
+    [(plan,)] = cursor.execute("SELECT json_serialize_plan($1)", [sql]).fetchall()
+    types: dict[str, set[str]] = {name: set() for name in bound}
+    for name, kind in _placeholder_types(json.loads(plan), multiplied=False):
+        types.setdefault(name, set()).add(kind)
+    return {name: _fitted(name, value, types[name]) for name, value in bound.items()}
+
+
+def _may_be_altered(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_may_be_altered, value))
+    return has_offset(value, in_utc=True) if isinstance(value, str) else isinstance(value, float | Decimal)
+
+
+def _fitted(name: str, value: Any, types: set[str]) -> Any:
+    if isinstance(value, list):
+        return [_fitted(name, each, types) for each in value]
+    if isinstance(value, float | Decimal):
+        return Decimal(str(value)) if "DECIMAL" in types else float(value) if "DOUBLE" in types else value
+    if _may_be_altered(value) and any(map(_WITHOUT_ZONE.fullmatch, types)):
+        raise StatementFailed(lost_offset(f"${name}"), "ConversionException")
+    return value
+
+
+def _placeholder_types(node: Any, *, multiplied: bool) -> Iterator[tuple[str, str]]:
+    """A factor counts as DOUBLE, since a product of decimals soon has too many digits."""
+    if isinstance(node, dict):
+        if "parameter_data" in node:
+            of = node["return_type"]
+            while of["id"] in ("LIST", "ARRAY"):
+                of = of["type_info"]["child_type"]
+            yield node["identifier"], "DOUBLE" if multiplied and of["id"] == "DECIMAL" else of["id"]
+        multiplied = multiplied or node.get("name") == "*"
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        yield from _placeholder_types(child, multiplied=multiplied)

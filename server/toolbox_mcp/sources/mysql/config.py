@@ -35,7 +35,7 @@ _LITERAL = re.compile(r"""-?[\w.]+|'[^'\\]*'|"[^"\\]*\"""", re.ASCII)
 class MysqlConfig(SqlSourceConfig):
     """A MySQL or MariaDB server."""
 
-    host: str = Field(min_length=1, description="The server's name or address.")
+    host: str = Field(min_length=1, description="The server's name or address, or its socket's path.")
     port: int = Field(3306, ge=1, le=65535, description="The server's port.")
     database: Text = Field("", description="The database that unqualified names refer to.")
     user: Text = Field("", description="The login.")
@@ -88,7 +88,9 @@ def read_options(config: MysqlConfig) -> MysqlOptions:
     )
 
 
-def check_options(config: MysqlConfig, _: BuildContext) -> None:
+def check_options(config: MysqlConfig, context: BuildContext) -> None:
+    if config.host.startswith("/") and context.sandbox.confined:
+        raise ConfigError("a Source cannot use the pod's sockets; give a name or address", "host")
     tls_context(read_options(config).tls)
 
 

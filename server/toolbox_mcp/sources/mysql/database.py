@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, presumes_read
+from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
     Prepared,
@@ -71,6 +73,7 @@ class MysqlDatabase(Database):
         self._tls = tls_context(self._options.tls)
         self._program = context.user_agent
         self._pool = Pool(self._connect, config.pool, MysqlSession.ping)
+        self._zones: dict[tuple[Any, ...], TimeZone] = {}
         self._watch = SchemaWatch(self._options.database)
 
     async def execute(
@@ -81,9 +84,12 @@ class MysqlDatabase(Database):
         try:
             async with asyncio.timeout(seconds):
                 while True:
+                    tried = bound.copy()
                     try:
                         return await self._run(plan, comment + plan.sql, bound, call)
                     except QueryError as error:
+                        if bound != tried and not call.write.stored:
+                            continue
                         if error.code in _DENIED:
                             raise await self._explain_denial(error) from None
                         if plan.read_only or error.code not in _READ_ONLY:
@@ -147,7 +153,7 @@ class MysqlDatabase(Database):
         self._pool.close()
         await asyncio.gather(*self._stopping, return_exceptions=True)
 
-    async def _run(self, plan: ExecutionPlan, sql: str, values: Sequence[Any], call: Call) -> Rows:
+    async def _run(self, plan: ExecutionPlan, sql: str, values: list[Any], call: Call) -> Rows:
         async with self._session(plan, call.limits) as session:
             if plan.limits:
                 await check_write_limits(session.wire, plan)
@@ -188,7 +194,7 @@ class MysqlDatabase(Database):
         session = MysqlSession(MysqlWire(self._options, self._tls, self._program), self._options)
         try:
             async with asyncio.timeout(self._options.connect_timeout):
-                await session.open()
+                await session.open(self._zones)
         except (MySQLError, TimeoutError) as error:
             raise connect_error(error, self._options) from None
         finally:
@@ -261,4 +267,6 @@ def _binding_problem(prepared: Prepared | None, given: int) -> str:
 
 def _bindable(value: Any) -> Any:
     """The protocol has 64-bit integers, and the server reads a longer one from its digits."""
+    if type(value) is Decimal and not -30 <= value.adjusted() < 65:
+        return float(value)  # No DECIMAL holds it.
     return str(value) if type(value) is int and not -(2**63) <= value < 2**64 else bindable(value)

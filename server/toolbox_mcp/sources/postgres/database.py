@@ -14,7 +14,7 @@ from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.postgres.config import PostgresConfig, read_options
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
-from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error
+from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, warning_text
 from toolbox_mcp.sources.postgres.driver.session import TERMINATE
 from toolbox_mcp.sources.postgres.driver.values import (
     as_argument,
@@ -42,8 +42,9 @@ _CANCEL_TIMEOUT = 1.0
 _UNWATCHED = "the system catalogs cannot be read, so a changed schema shows only when a call fails"
 _READ_ONLY_TRANSACTION = "25006"
 _DENIED = "42501"
-# A value that misfits its old type, a changed result, a missing statement, an operator that no longer fits.
-_AFTER_MIGRATION = ("22", "0A", "26", "42")
+# A value that misfits its old type, a changed result, a missing statement, an operator that no longer fits,
+# and a type that is gone.
+_AFTER_MIGRATION = ("22", "0A", "26", "42", "XX000")
 
 
 class PostgresDatabase(Database):
@@ -81,7 +82,7 @@ class PostgresDatabase(Database):
                 if not (self._recover(connection, plan, reply) and retry and not call.write.stored):
                     raise await _rejection(connection, plan, reply.error)
             elif reply.columns is None:
-                return Rows([], rows_affected(reply))
+                return Rows([], rows_affected(reply), warnings=list(map(warning_text, reply.warnings)))
             elif not (encoder := self._catalog.encoders.get(reply.columns)) and connection.idle:
                 encoder = await self._catalog.new_encoder(
                     reply.columns, connection.encoding, connection.fetch
@@ -91,7 +92,10 @@ class PostgresDatabase(Database):
         if reply.error or reply.columns is None:
             return await self.execute(plan, values, call, comment, retry=False)
         encoder = encoder or await self._catalog.new_encoder(reply.columns, connection.encoding, self._fetch)
-        return short_result(reply, encoder, call.limits) or await collect_rows(reply, encoder, call.limits)
+        rows = short_result(reply, encoder, call.limits) or await collect_rows(reply, encoder, call.limits)
+        if reply.warnings:
+            rows.warnings = list(map(warning_text, reply.warnings))
+        return rows
 
     def _recover(self, connection: PostgresConnection, plan: ExecutionPlan, reply: Reply) -> bool:
         """Drop whatever of ours may have caused the error. Says whether another try could succeed."""

@@ -13,6 +13,7 @@ from toolbox_mcp import __version__, telemetry
 from toolbox_mcp.plugin import Call, Limits, Rows
 from toolbox_mcp.plugin.call import SilentClient, StatementInfo
 from toolbox_mcp.plugin.sources import WatchedSource
+from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.pool import TURN
@@ -110,7 +111,10 @@ async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], c
         comment = comment_for(database.labels.system, call, telemetry.trace_carrier().get("traceparent"))
     began, failure = perf_counter(), ("", "")
     try:
-        return await database.execute(plan, values, call, comment)
+        rows = await database.execute(plan, values, call, comment)
+        if rows.affected == 0:
+            rows.changed_nothing = plan.analysis.kind is Kind.ROW_WRITE
+        return rows
     except BaseException as error:
         failure = error.code if isinstance(error, QueryError) else "", type(error).__name__
         raise

@@ -13,6 +13,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -21,7 +22,17 @@ from pathlib import Path
 from typing import Any
 
 from toolbox_mcp.budget import BUDGET
-from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, Sandbox, SourceError, ToolError, Write
+from toolbox_mcp.plugin import (
+    Call,
+    Limits,
+    RowCollector,
+    Rows,
+    Sandbox,
+    SourceContext,
+    SourceError,
+    ToolError,
+    Write,
+)
 from toolbox_mcp.plugin.call import Column, StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
@@ -30,13 +41,14 @@ from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.worker import GRACE, NUMBER, Request, frame
+from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NOT_MADE, NUMBER, Request, frame
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
 # glibc would otherwise keep what each thread has freed, which counts against the worker's limit.
 _ALLOCATOR = {"MALLOC_ARENA_MAX": "2", "MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 
+_DEFINES = re.compile(r"\b(create|drop|import)\b|\bpragma\s+[\w.]+\s*=", re.IGNORECASE)
 _WRITE_STEPS = {"sent": Write.sent, "committed": Write.committed, "rolled_back": Write.rolled_back}
 
 
@@ -48,6 +60,27 @@ def database_path(path: str, sandbox: Sandbox) -> Path:
 def data_roots(sandbox: Sandbox) -> list[str] | None:
     """The sandbox as `worker.real_path` takes it."""
     return list(map(str, sandbox.data_roots)) if sandbox.confined else None
+
+
+class Scratch:
+    """A temporary folder. It passes from a source to its edited version, and so does a database in it."""
+
+    def __init__(self, prefix: str) -> None:
+        self.path = tempfile.mkdtemp(prefix=prefix)
+        self._users = 0
+
+    @classmethod
+    def acquire(cls, config: SqlSourceConfig, context: SourceContext) -> "Scratch":
+        scratch: Scratch | None = context.kept.get(config.name)
+        if scratch is None or not scratch._users:
+            scratch = context.kept[config.name] = cls(f"toolbox-{config.type}-")
+        scratch._users += 1
+        return scratch
+
+    async def release(self) -> None:
+        self._users -= 1
+        if not self._users:
+            await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
 
 
 class _WorkerLost(ToolError):
@@ -98,6 +131,7 @@ class _Worker:
             threading.Thread(target=self._process.wait, daemon=True).start()
 
     async def close(self) -> None:
+        await self.tell(CLOSING)
         self._control.close()  # This tells it to exit.
         try:
             await asyncio.to_thread(self._process.wait, 2 * GRACE)
@@ -202,10 +236,10 @@ class _Connection:
 
 
 class EmbeddedDatabase(Database):
-    """`settings` go to each of the engine's connections. `scratch` is a folder that ends with the source."""
+    """`settings` go to each of the engine's connections."""
 
     def __init__(
-        self, config: SqlSourceConfig, engine: Engine, settings: dict[str, Any], scratch: str | None
+        self, config: SqlSourceConfig, engine: Engine, settings: dict[str, Any], scratch: Scratch | None
     ) -> None:
         super().__init__(DatabaseLabels(config.type, config.name))
         self._engine = engine
@@ -227,7 +261,7 @@ class EmbeddedDatabase(Database):
         except ToolError as error:
             raise self._unusable(error) from None
         self.fingerprint = fingerprint or self.fingerprint
-        return ()
+        return [f"{self._settings['path']}: {NOT_MADE}"] if fingerprint == NOT_MADE else ()
 
     async def execute(
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
@@ -235,10 +269,11 @@ class EmbeddedDatabase(Database):
         bound = list(map(self._engine.bindable, values))
         steps = plan.analysis.steps
         request = Request("execute", plan.sql, steps, plan.limits, bound, plan.read_only, plan.caller_written)
+        request.makes_file = _makes_file(plan)
         return await self._request(request, call.limits, call.write)
 
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
-        request = Request("verify", plan.sql, plan.analysis.steps, plan.limits)
+        request = Request("verify", plan.sql, plan.analysis.steps, plan.limits, makes_file=_makes_file(plan))
         try:
             columns: Sequence[Any] = (await self._request(request, Limits(), Write())).columns
         except QueryError as error:
@@ -253,7 +288,7 @@ class EmbeddedDatabase(Database):
         self._probes.close()
         await self._engine.release()
         if self._scratch:
-            await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+            await self._scratch.release()
 
     async def _request(self, request: Request, limits: Limits, write: Write) -> Rows:
         pool = self._probes if request.action == "probe" else self._pool
@@ -329,7 +364,7 @@ class EmbeddedDatabase(Database):
                 try:
                     await worker.tell(number, theirs.fileno())
                     theirs.close()
-                    connection.send(self._settings, self._scratch)
+                    connection.send(self._settings, self._scratch and self._scratch.path)
                     await connection.receive(Write())
                 except BaseException as error:
                     connection.close()
@@ -343,3 +378,7 @@ class EmbeddedDatabase(Database):
             "the database file cannot be opened",
             f"cannot open {self._settings['path']}: {cause}; check the path and the file's permissions",
         )
+
+
+def _makes_file(plan: ExecutionPlan) -> bool:
+    return plan.writes and bool(_DEFINES.search(plan.sql))

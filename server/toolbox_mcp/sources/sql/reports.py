@@ -1,6 +1,6 @@
 """Tool types that report on the database itself. Each is one YAML file in its engine's `reports` folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -26,8 +26,8 @@ class Report(Model):
     shape: Literal["rows", "array"] = Field("rows", description="With array, all rows make one item.")
     statement: str = Field(description="One statement that only reads.")
 
-    def values(self, call: Call) -> Sequence[Any]:
-        return [call.arguments[name] for name in self.bind or (each.name for each in self.parameters)]
+    def values(self, arguments: Mapping[str, Any]) -> Sequence[Any]:
+        return [arguments[name] for name in self.bind or (each.name for each in self.parameters)]
 
 
 @cache
@@ -47,10 +47,18 @@ def _build(dialect: Dialect, path: Path, _config: ToolConfig, _context: BuildCon
     report = read_report(path)
     plan = own_read(report.statement, dialect.analyze(report.statement))
     info: StatementInfo | None = None
+    default_limit = next((each.default for each in report.parameters if each.name == "limit"), None)
 
     async def run(database: Database, call: Call) -> Rows:
         call.audit.statement_info = info
-        rows = await run_query(database, plan, report.values(call), call)
+        # Whoever chose another limit knows of it. Under the default, one row more shows that there is more.
+        limit = default_limit if call.arguments.get("limit") == default_limit else None
+        arguments = {**call.arguments, "limit": limit + 1} if limit else call.arguments
+        rows = await run_query(database, plan, report.values(arguments), call)
+        if limit and len(rows.items) > limit:
+            del rows.items[limit:]
+            rows.truncated = f"the default limit of {limit}"
+            rows.advice = "Pass a higher limit to see the rest."
         if report.shape == "array":
             rows.items = [b"[%b]" % b",".join(rows.items)]
         return rows

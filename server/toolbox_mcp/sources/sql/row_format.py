@@ -1,11 +1,16 @@
-"""Rows of Python values as JSON objects, for drivers that decode values themselves."""
+"""Rows of Python values as JSON objects, and what several drivers do to an argument."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
 _encode = msgspec.json.Encoder().encode
+_encode_argument = msgspec.json.Encoder(decimal_format="number").encode
+# What follows a time of day, at the end of a text or of an element of an array or range.
+_ZONE = re.compile(r"""\d:\d\d(?:\.\d+)?\s?([zZ]|[+-]\d[\d:]{0,7}|[A-Za-z][\w/+-]{2,40})\s?(?:$|[",)\]}])""")
+_UTC = re.compile(r"[+-][0:]+|z|(etc/)?(utc|gmt)", re.IGNORECASE)
 
 
 def distinct_names(columns: Iterable[str]) -> list[str]:
@@ -38,4 +43,20 @@ def embedded_json(text: bytes) -> msgspec.Raw:
 
 def bindable(value: Any) -> Any:
     """An array or map as JSON text, for engines that have no such types."""
-    return _encode(value).decode() if isinstance(value, list | tuple | dict) else value
+    return _encode_argument(value).decode() if isinstance(value, list | tuple | dict) else value
+
+
+def is_utc(zone: str) -> bool:
+    return bool(_UTC.fullmatch(zone))
+
+
+def has_offset(text: str, *, in_utc: bool) -> bool:
+    """Whether a time in it has an offset or a zone. In a session that is in UTC, UTC does not count."""
+    return any(not (in_utc and is_utc(zone)) for zone in _ZONE.findall(text))
+
+
+def lost_offset(placeholder: str) -> str:
+    return (
+        f"the value of {placeholder} has an offset, which a type without a time zone would drop; "
+        "send the time without one, or cast the placeholder to timestamptz"
+    )

@@ -27,6 +27,11 @@ from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 NUMBER = struct.Struct("!I")
 """A frame's length. On the control socket, a connection to interrupt, or to open if a socket comes too."""
+CLOSING = 0xFFFFFFFF
+"""On the control socket: the server is alive, and will remove the scratch folders itself."""
+NOT_MADE = (
+    "the database file does not exist; check the source's path, or make the file with a CREATE statement"
+)
 GRACE = 1.0
 """How many seconds an interrupted statement has to stop."""
 LOCK_TIMEOUT = 5.0
@@ -106,6 +111,8 @@ class Request(Struct, gc=False):
     values: Sequence[Any] = ()
     read_only: bool = False
     caller_written: bool = False
+    makes_file: bool = False
+    """It is a write that can work on an empty database."""
 
 
 Answer = tuple[Sequence[Any], int | None]
@@ -169,6 +176,8 @@ class _Process:
                 except RuntimeError:  # No room for a thread fails this connection alone.
                     del self._channels[number]
                     peer.close()
+            elif number == CLOSING:
+                self._scratch.clear()
             elif channel := self._channels.get(number):
                 channel.interrupted = True
         for channel in list(self._channels.values()):
@@ -208,7 +217,7 @@ class _Process:
                 try:
                     channel.send("ready")
                     while True:
-                        channel.send(*_answer(connection, channel, *receive()))
+                        channel.send(*_answer(connection, channel, settings, *receive()))
                         channel.batch = []
                 finally:
                     connection.close()
@@ -218,13 +227,30 @@ class _Process:
             self._limit_memory()
 
 
+def _awaits_file(settings: dict[str, Any]) -> bool:
+    """Whether opening the database would make its file. With a typo in the path, it would pass for empty."""
+    path = settings["path"]
+    if not settings["may_create"] or os.path.exists(path):
+        return False
+    return os.path.isdir(os.path.dirname(real_path(path, settings["roots"])))
+
+
 def _answer(
-    connection: EngineConnection, channel: Channel, request: Request, max_rows: int, max_bytes: int
+    connection: EngineConnection,
+    channel: Channel,
+    settings: dict[str, Any],
+    request: Request,
+    max_rows: int,
+    max_bytes: int,
 ) -> tuple[Any, ...]:
     channel.max_rows, channel.max_bytes = max_rows, max_bytes
     answer: Answer
     try:
-        if request.action == "execute":
+        if _awaits_file(settings) and not (request.makes_file and request.action == "execute"):
+            if not (request.makes_file or request.action == "probe"):
+                raise StatementFailed(NOT_MADE, "NoFile")
+            answer = [] if request.makes_file else [NOT_MADE], None
+        elif request.action == "execute":
             answer = connection.execute(request)
         elif request.action == "verify":
             answer = connection.verify(request), None

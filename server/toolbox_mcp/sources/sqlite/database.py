@@ -1,9 +1,10 @@
 """A SQLite source: its fields, and the open database. Its statements run in `driver.py`, in a worker."""
 
 import re
-import tempfile
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
@@ -13,10 +14,11 @@ from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, SourceCo
 from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import query_tables, run_query
-from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, data_roots, database_path
+from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import own_read
+from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 from toolbox_mcp.sources.sqlite.dialect import DIALECT
@@ -34,11 +36,19 @@ _COLUMN_COUNT = "SELECT ?1 AS name, count(*) AS n FROM pragma_table_xinfo(?1)"
 _MOST_COUNTED_TABLES = 200
 _MOST_COUNTED_ROWS = 20_000
 _TABLES = Path(__file__).with_name("tables.sql").read_text("utf-8")
+
+
+def _bindable(value: Any) -> Any:
+    """SQLite's only fraction is a 64-bit float."""
+    return float(value) if type(value) is Decimal else bindable(value)
+
+
 # One process serves every source. It has SQLite's own heap, and room to turn rows into JSON.
 _ENGINE = Engine(
     "toolbox_mcp.sources.sqlite.driver",
     224 << 20,
     repeat_mark=":",
+    bindable=_bindable,
     drift=re.compile("SQLITE_ERROR .*(no such|has no column)"),
     busy="SQLITE_BUSY",
 )
@@ -98,13 +108,14 @@ class SqliteDatabase(EmbeddedDatabase):
             path = database_path(location.path, sandbox)
         else:
             # A database in the worker's memory would be lost when a statement there has to be killed.
-            scratch = tempfile.mkdtemp(prefix="toolbox-sqlite-")
-            path = Path(scratch, "memory.db")
+            scratch = Scratch.acquire(config, context)
+            path = Path(scratch.path, "memory.db")
             path.touch()
         settings = {
             "path": str(path),
             "roots": None if scratch else data_roots(sandbox),
             "options": f"mode={location.mode}&immutable={location.immutable:d}",
+            "may_create": location.mode == "rwc",
             "pragmas": location.pragmas,
             "read_only": config.read_only,
             "confined": sandbox.confined,

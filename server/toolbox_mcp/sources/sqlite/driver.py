@@ -1,6 +1,5 @@
 """One guarded SQLite connection, and its values as JSON. This runs in the worker process."""
 
-import codecs
 import math
 import re
 import time
@@ -102,7 +101,10 @@ class Connection:
                     self._returns_rows = False
                     break
                 before = handle.total_changes()
-                with self._statement(handle, keyword, writes_follow=at < last_write) as cursor:
+                with (
+                    _naming_bad_text(handle, sql, request.values[:placeholders]),
+                    self._statement(handle, keyword, writes_follow=at < last_write) as cursor,
+                ):
                     cursor.execute(sql, request.values[:placeholders])
                     if at == len(steps) - 1 and (first := next(cursor, None)) is not None:
                         columns = [column[0] for column in cursor.get_description()]
@@ -304,11 +306,6 @@ def _items(columns: Sequence[str], rows: Iterable[Sequence[Any]], max_bytes: int
 def _json_value(value: Any) -> Any:
     if type(value) is not str:
         return _INFINITIES.get(value, value) if type(value) is float else value
-    if not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            return value.encode(errors="surrogateescape")
     # SQLite has no JSON type, so text that holds an object or array stands for one.
     if value.startswith(("{", "[")):
         with suppress(msgspec.DecodeError, RecursionError):
@@ -316,10 +313,31 @@ def _json_value(value: Any) -> Any:
     return value
 
 
-def _keep_bytes(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return error.object[error.start :].decode(errors="surrogateescape"), len(error.object)
+@contextmanager
+def _naming_bad_text(handle: apsw.Connection, sql: str, values: Sequence[Any]) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        column = _column_holding(handle, error.object, sql, values)
+        message = f"the column {column} holds text that is not valid UTF-8; select it with hex()"
+        raise StatementFailed(message, "SQLITE_MISMATCH") from None
+
+
+def _column_holding(handle: apsw.Connection, text: bytes, sql: str, values: Sequence[Any]) -> str:
+    """apsw does not say which column it could not decode, so the query is asked. A write cannot be."""
+    names = [name for name, *_ in compile_only(handle, sql, len(values))]
+    columns = [f"c{place}" for place in range(len(names))]
+    cases = (
+        f"WHEN CAST({each} AS BLOB) = x'{text.hex()}' THEN {place}" for place, each in enumerate(columns)
+    )
+    search = (
+        f"WITH result({', '.join(columns)}) AS ({sql.rstrip().removesuffix(';')}\n) "
+        f"SELECT CASE {' '.join(cases)} END AS place FROM result WHERE place IS NOT NULL LIMIT 1"
+    )
+    with suppress(apsw.Error):
+        for (place,) in handle.execute(search, values).fetchall():
+            return names[int(str(place))]
+    return " or ".join(names)
 
 
 def _soundex(*values: Any) -> str:
@@ -337,8 +355,6 @@ def _soundex(*values: Any) -> str:
 
 def _prepare_process() -> None:
     apsw.hard_heap_limit(_HEAP_MIB << 20)
-    # apsw has no setting for text that is not UTF-8, and would fail the whole result for one such value.
-    codecs.register_error("strict", _keep_bytes)
 
 
 DRIVER = Driver(Connection, stack_bytes=4 << 20, prepare_process=_prepare_process)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from asyncmy.constants import ER, FIELD_TYPE
@@ -14,8 +15,10 @@ from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, ToolError
 from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES
 from toolbox_mcp.sources.mysql.config import MysqlOptions
 from toolbox_mcp.sources.mysql.dialect import DIALECT
+from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone, read_time_zone, with_numeric_offset
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction
-from toolbox_mcp.sources.mysql.driver.values import reader, shortest_float
+from toolbox_mcp.sources.mysql.driver.values import Reader, UnreadableValue, reader, shortest_float
+from toolbox_mcp.sources.mysql.driver.warnings import INCORRECT_VALUE, ServerWarning, quotes, shown
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
     Prepared,
@@ -24,6 +27,7 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     query_error,
 )
 from toolbox_mcp.sources.mysql.grants import Grants, parse_grants
+from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import row_encoder
 
@@ -32,6 +36,9 @@ _RESELECT_SECONDS = 5.0
 _CHECKED_BY_COLUMN = {*QUERIES, *ROW_WRITES, "EXPLAIN", ""}
 # Looked for in the raw text, strings and comments included, so that no way of quoting can hide one.
 _UNCHECKED = re.compile("natural|using|checksum|handler|execute|prepare", re.IGNORECASE)
+# MySQL cannot prepare a query that reads these.
+_DIAGNOSTICS = re.compile(r"@@(\w+\.)?(warning|error)_count", re.IGNORECASE)
+_MOMENTS = {FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP}
 # Variables that change by themselves, or that each call sets.
 _NOT_A_SETTING = re.compile(
     r"timestamp|rand_seed\d|statement_id|pseudo_thread_id|(warning|error)_count|(last_)?insert_id|identity"
@@ -40,6 +47,8 @@ _NOT_A_SETTING = re.compile(
 
 
 class MysqlSession:
+    _zone: TimeZone
+
     def __init__(self, wire: MysqlWire, options: MysqlOptions) -> None:
         self.wire = wire
         self.server: Sequence[Any] = ()
@@ -61,7 +70,8 @@ class MysqlSession:
     def close(self) -> None:
         self.wire.close()
 
-    async def open(self) -> None:
+    async def open(self, zones: dict[tuple[Any, ...], TimeZone]) -> None:
+        """`zones` are those that the source's earlier connections have read."""
         await self.wire.connect()
         await self.wire.fetch("SET NAMES utf8mb4, autocommit = 1")
         [(*self.server, init_connect)] = await self.wire.fetch(
@@ -71,8 +81,16 @@ class MysqlSession:
             self._settings = ", ".join([*await self._initial_settings(), self._settings])
         await self.wire.fetch(f"SET {self._settings}")
         limit = "max_statement_time" if self.wire.mariadb else "max_execution_time / 1000"
-        [(seconds,)] = await self.wire.fetch(f"SELECT @@{limit} LIMIT 1")
+        [(seconds, zone, system_zone)] = await self.wire.fetch(
+            f"SELECT @@{limit}, @@time_zone, @@system_time_zone LIMIT 1"
+        )
         self._time_limit = float(seconds)
+        # A reset takes the server's zone, which may have changed by then.
+        self._settings += f", time_zone = {DIALECT.literal(zone)}"
+        if (key := (zone, system_zone)) not in zones:
+            name = "UTC" if key == ("SYSTEM", "UTC") else zone
+            zones[key] = await read_time_zone(name, self.wire.fetch)
+        self._zone = zones[key]
         await self.wire.start_reset()
         self._clean = True
 
@@ -140,7 +158,7 @@ class MysqlSession:
         except MySQLError as error:
             if code_and_text(error)[0] == ER.UNSUPPORTED_PS:
                 # The server has parsed it as one statement.
-                as_text = not plan.read_only or statement.keyword in REPORTS
+                as_text = not plan.read_only or statement.keyword in REPORTS or _reads_diagnostics(plan)
             else:
                 as_text = not plan.read_only and statement.several and self._options.multi_statements
             if not as_text or is_connection_lost(error):
@@ -153,32 +171,52 @@ class MysqlSession:
             raise _refused("the server says that it returns no rows")
         return prepared
 
-    async def execute(
-        self, plan: ExecutionPlan, sql: Prepared | str, values: Sequence[Any], call: Call
-    ) -> Rows:
-        """Run the statement, and mark on the call what it has stored."""
+    async def execute(self, plan: ExecutionPlan, sql: Prepared | str, values: list[Any], call: Call) -> Rows:
+        """Run the statement, and mark on the call what it has stored.
+
+        If it fails for a value that has another spelling, that is put into `values` for a second try.
+        """
         wire, binary = self.wire, isinstance(sql, Prepared)
+        # SQL that changes the session may have changed its zone.
+        zone = None if plan.analysis.changes_session else self._zone
+        read = partial(reader, binary=binary, mariadb=wire.mariadb, zone=zone, sql=plan.sql)
         transaction = MysqlTransaction(wire, plan, call.write) if plan.writes else None
         self.running = True
         try:
-            await (wire.send_prepared(sql, values) if isinstance(sql, Prepared) else wire.send(sql))
-            rows, finished = await _read_results(
-                wire, call.limits, binary=binary, may_abandon=not transaction
+            await (
+                wire.send_prepared(sql, _for_placeholders(sql, values))
+                if isinstance(sql, Prepared)
+                else wire.send(sql)
             )
+            rows, unreadable, finished = await _read_results(
+                wire, call.limits, read, binary=binary, may_abandon=not transaction
+            )
+            refusal = ToolError(unreadable) if unreadable else None
+            if finished and wire.warnings:
+                warnings = list(map(ServerWarning._make, await wire.fetch("SHOW WARNINGS LIMIT 1024")))
+                rows.warnings = shown(warnings)
+                refusal = refusal or _misreading(plan, values, warnings)
+                for warning in warnings:
+                    self._drop_own_offsets(values, warning.code, warning.text)
         except MySQLError as error:
+            self._drop_own_offsets(values, *code_and_text(error))
             if transaction and not is_connection_lost(error):
                 await transaction.fail(error)
                 self.running = False
             raise
-        failure = (
-            await transaction.end(wanted=rows is not None and not self.abandoned) if transaction else None
-        )
+        failure = await transaction.end(wanted=not (refusal or self.abandoned)) if transaction else None
         self.running = not finished
-        if failure:
+        if failure := failure or refusal:
+            await self.end(plan)
             raise failure
-        if rows is None:
-            raise ToolError("a text value in the result is not valid UTF-8; select it with HEX()")
         return rows
+
+    def _drop_own_offsets(self, values: list[Any], code: int, message: str) -> None:
+        """MariaDB reads no offset. The session's own, which each TIMESTAMP comes with, can be left out."""
+        if code == INCORRECT_VALUE:
+            values[:] = [
+                self._zone.without_offset(each) if quotes(message, each) else each for each in values
+            ]
 
     async def end(self, plan: ExecutionPlan) -> None:
         """Make the connection fit for the next caller, if it can be."""
@@ -212,6 +250,35 @@ def presumes_read(plan: ExecutionPlan) -> bool:
     return plan.mode is Mode.READ and bool(plan.limits or plan.analysis.keyword not in REPORTS)
 
 
+def _reads_diagnostics(plan: ExecutionPlan) -> bool:
+    """As text it escapes the check for result columns, so it may not even mention INTO."""
+    return bool(_DIAGNOSTICS.search(plan.sql)) and "into" not in plan.sql.lower()
+
+
+def _for_placeholders(prepared: Prepared, values: Sequence[Any]) -> Sequence[Any]:
+    pairs = zip(values, prepared.placeholder_types, strict=True)
+    return [with_numeric_offset(value) if kind in _MOMENTS else value for value, kind in pairs]
+
+
+def _misreading(
+    plan: ExecutionPlan, values: Sequence[Any], warnings: Sequence[ServerWarning]
+) -> ToolError | None:
+    """The server takes '2f1c' for 2, and drops what it cannot read of a time, with only a warning."""
+    for number, value in enumerate(values, 1):
+        if misread := [each for each in warnings if each.misreads(value)]:
+            problem = (
+                f"the server could not read all of the value for placeholder {number}: {shown(misread)[0]}"
+            )
+            advice = "send a value of the column's type, and a time without an offset"
+            return QueryError(f"unable to execute query: {problem}; {advice}", str(misread[0].code))
+    # MySQL refuses such a DELETE by itself, and MariaDB only an UPDATE.
+    misread = [each for each in warnings if each.code == INCORRECT_VALUE and each.level != "Note"]
+    if misread and plan.analysis.keyword == "DELETE":
+        problem = f"{shown(misread)[0]}; compare a column only with values of its type"
+        return QueryError(f"unable to execute query: {problem}", str(INCORRECT_VALUE))
+    return None
+
+
 def _literal(value: str) -> str:
     return value if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value) else DIALECT.literal(value)
 
@@ -223,20 +290,20 @@ def _refused(reason: str) -> ToolError:
 
 
 async def _read_results(
-    wire: MysqlWire, limits: Limits, *, binary: bool, may_abandon: bool
-) -> tuple[Rows | None, bool]:
-    """The rows of every result, or None if some text is not UTF-8; and whether the server has finished.
+    wire: MysqlWire, limits: Limits, read: Callable[[Any], Reader], *, binary: bool, may_abandon: bool
+) -> tuple[Rows, str, bool]:
+    """The rows of every result; why a value cannot be read, if so; and whether the server has finished.
 
     A read may be abandoned. Anything else is read to its end, which alone tells what it has stored.
     """
     collector = RowCollector(limits)
-    rows, affected, decoded = collector.rows, 0, True
+    rows, affected, unreadable = collector.rows, 0, ""
     headings: set[tuple[str, ...]] = set()
     while True:
         if columns := await wire.columns():
-            readers = [reader(column, binary=binary, mariadb=wire.mariadb) for column in columns]
+            readers = list(map(read, columns))
             ended = False
-            if decoded and not rows.truncated:
+            if not (unreadable or rows.truncated):
                 if (heading := tuple(column.name for column in columns)) not in headings:
                     headings.add(heading)
                     rows.columns = (*rows.columns, *heading)
@@ -244,17 +311,19 @@ async def _read_results(
                 try:
                     ended = await _collect(batches, _encoder(columns, binary), collector)
                 except UnicodeDecodeError:
-                    decoded = False
+                    unreadable = "a text value in the result is not valid UTF-8; select it with HEX()"
+                except UnreadableValue as error:
+                    unreadable = str(error)
             if not ended:
                 if may_abandon:
-                    return rows if decoded else None, False
+                    return rows, unreadable, False
                 async for _ in wire.batches([each.undecoded() for each in readers], binary=binary, longest=0):
                     pass
         else:
             affected += wire.affected
         if not wire.more_results:
             rows.affected = None if headings else affected
-            return rows if decoded else None, True
+            return rows, unreadable, True
 
 
 async def _collect(

@@ -6,10 +6,11 @@ The driver turns a zero date into NULL and a negative TIME into days, so tempora
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from asyncmy.constants import FIELD_TYPE as TYPE
 
+from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
 from toolbox_mcp.sources.sql.row_format import embedded_json
 
 _BINARY_CHARSET = 63
@@ -62,13 +63,36 @@ def _spelt_time(data: bytes) -> str:
     return f"{whole}.{fraction.rstrip('0')}".rstrip(".")
 
 
-def _bits(width: int, marked: bool, data: bytes) -> int:
-    """The server sends some expressions of type BIT, such as IFNULL(b, b), as decimal digits.
+def _instant(zone: TimeZone, read: Callable[[bytes], str], data: bytes) -> str:
+    return zone.with_offset(read(data))
 
-    Only MariaDB marks them. On MySQL they show by being too large for the column when read as bits.
-    """
+
+class UnreadableValue(Exception):
+    """Its message is for the caller."""
+
+
+def _bits(column: Any, form: Literal["bits", "digits", "either"], data: bytes) -> int:
+    """The server sends some expressions of type BIT, such as IFNULL(b, b), as decimal digits."""
     number = int.from_bytes(data)
-    return int(data) if (marked or number >> width) and data.isdigit() else number
+    if not data.isdigit():
+        return number
+    if form == "digits" or number >> column.length or len(data) < (column.length + 7) // 8:
+        return int(data)
+    if form == "either":
+        raise UnreadableValue(
+            f"the server does not say whether it sent the BIT expression {column.name} as bits or as digits; "
+            "add 0 to it, as in b + 0"
+        )
+    return number
+
+
+def _bit_form(column: Any, mariadb: bool, has_window: bool) -> Literal["bits", "digits", "either"]:
+    """MariaDB marks an expression, and sends it as digits unless a window function made it."""
+    if not mariadb:
+        return "bits" if column.org_name and (column.db or not column.org_table) else "either"
+    if not column.flags & _BINARY:
+        return "bits"
+    return "either" if has_window else "digits"
 
 
 def shortest_float(value: float | None) -> float | None:
@@ -102,14 +126,16 @@ _TEXT_PROTOCOL = {
 }
 
 
-def reader(column: Any, *, binary: bool, mariadb: bool) -> Reader:
+def reader(column: Any, *, binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Reader:
     kind = column.type_code
     if kind == TYPE.BIT:
-        marked = mariadb and bool(column.flags & _BINARY)
-        return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, partial(_bits, column.length, marked))
+        form = _bit_form(column, mariadb, has_window="over" in sql.lower())
+        return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, partial(_bits, column, form))
     if binary and (kind in _INTEGERS or kind in (TYPE.FLOAT, TYPE.DOUBLE)):
         return Reader(kind, bool(column.flags & _UNSIGNED), _AS_BYTES, None, None)
     convert = (_BINARY_PROTOCOL if binary else _TEXT_PROTOCOL).get(kind)
+    if kind == TYPE.TIMESTAMP and zone:
+        convert = partial(_instant, zone, _datetime if binary else _spelt_time)
     # A binary date starts with its length, as a string does, so the parser can be told that it is one.
     if convert or column.charsetnr == _BINARY_CHARSET:
         return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, convert)

@@ -47,6 +47,8 @@ class Prepared(NamedTuple):
     placeholders: int
     definitions: Sequence[Any] = ()
     """Of the columns."""
+    placeholder_types: Sequence[int] = ()
+    """MariaDB infers none."""
 
 
 @dataclass(slots=True)
@@ -68,12 +70,14 @@ class MysqlWire(_Connection):  # type: ignore[misc]
     """A connection. After `send` or `send_prepared`, read `columns` and `batches` while `more_results`."""
 
     def __init__(self, options: MysqlOptions, tls: ssl.SSLContext | None, program: str) -> None:
+        is_socket = options.host.startswith("/")
         super().__init__(
-            host=options.host,
+            host="localhost" if is_socket else options.host,
+            unix_socket=options.host if is_socket else None,
             port=options.port,
             password=options.password.encode(),
             database=options.database or None,
-            ssl=tls,
+            ssl=None if is_socket and options.tls.effective_mode == "prefer" else tls,
             autocommit=None,
             connect_timeout=options.connect_timeout,
             client_flag=CLIENT.FOUND_ROWS if options.found_rows else 0,
@@ -102,6 +106,13 @@ class MysqlWire(_Connection):  # type: ignore[misc]
     @property
     def more_results(self) -> bool:
         return bool(self.server_status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS)
+
+    async def connect(self) -> None:
+        try:
+            await super().connect()
+        except (EOFError, RuntimeError) as error:
+            # uvloop raises the second when the driver sets up a socket that the peer has already closed.
+            raise asyncmy.OperationalError(CR.CR_SERVER_LOST, "it closed the connection") from error
 
     async def _request_authentication(self) -> Any:
         if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
@@ -138,8 +149,10 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         """The statement lasts until the next reset."""
         await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
         prepared = Prepared(*struct.unpack_from("<xIHH", (await self.read_packet()).get_all_data()))
-        await self._definitions(prepared.placeholders)
-        return prepared._replace(definitions=await self._definitions(prepared.columns))
+        types = [each.type_code for each in await self._definitions(prepared.placeholders)]
+        return prepared._replace(
+            definitions=await self._definitions(prepared.columns), placeholder_types=types
+        )
 
     async def send_prepared(self, prepared: Prepared, values: Sequence[Any]) -> None:
         bound = protocol.pack_binary_params(tuple(values), "utf8") if values else b""
@@ -193,6 +206,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
             if data[0] == 0xFE and len(data) < _FULL_PACKET:
                 # In either form of the closing packet, the status follows three bytes.
                 self.server_status = int.from_bytes(data[3:5], "little")
+                self.warnings = int.from_bytes(data[5:7] if self._deprecate_eof else data[1:3], "little")
                 return
             outcome.rows += 1
             if 0 < longest < 6 * len(data):

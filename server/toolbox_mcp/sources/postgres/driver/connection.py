@@ -25,8 +25,9 @@ from toolbox_mcp.sources.postgres.driver.session import (
 from toolbox_mcp.sources.postgres.driver.values import rows_affected
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.sql import errors
-from toolbox_mcp.sources.sql.errors import WriteRefused
+from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.row_format import has_offset, lost_offset
 from toolbox_mcp.sources.sql.transaction import Transaction
 
 # A prepared statement keeps its placeholders' types through a migration, and nothing announces one. A date
@@ -44,6 +45,15 @@ _OWN_ROWS = 1024 * 1024
 _COMMIT_TIMEOUT = 1.0
 # No such object, no right to it, or it is in use: VACUUM and its like find that out before they begin.
 _REFUSED_AT_ONCE = ("42", "3D", "3F", "55006")
+# time, timestamp and tsrange, and arrays of them.
+_WITHOUT_ZONE = {1083, 1114, 3908, 1183, 1115, 3909}
+_FIRST_USER_TYPE = 16384
+_BASE_TYPES = """
+WITH RECURSIVE bases(oid) AS (
+    SELECT $1::pg_catalog.oid
+    UNION SELECT greatest(typbasetype, typelem) FROM pg_catalog.pg_type JOIN bases USING (oid)
+) SELECT oid FROM bases
+"""
 
 
 class PostgresConnection:
@@ -160,13 +170,21 @@ class PostgresConnection:
             self._prepared.clear()
             self._prepared_until = now + STATEMENT_LIFETIME
         name, prepare = self._prepared.get(sql, b""), b""
-        if not name:
+        if zoned := self._with_offsets(values):
+            # The types of its placeholders come with the rows, and a write waits for our COMMIT.
+            name, prepare = b"", messages.parse(self.encode(sql)) + messages.DESCRIBE_STATEMENT
+        elif not name:
             name = self._next_name() if self._prepares and not (resets or comment) else b""
             prepare = messages.parse(self.encode(sql), name)
         bind = messages.bind(values if self.encoding == UTF8 else self._encoded(values), name)
 
         self._clean = False
         await self._wire.send(b"".join((*head, prelude, prepare, bind, _RUN, tail, SYNC)), reply)
+        if zoned and not reply.error and (refusal := await self._lost_offset(zoned, reply.parameters)):
+            if self._wire.idle:
+                reply.error = {"C": refusal.code}
+                await self._end(plan, reply, Write())
+            raise refusal
         if reply.room < 0 and not writes:
             # What the query met beyond the limit is no part of the answer.
             failed, reply.error = reply.error, None
@@ -200,6 +218,12 @@ class PostgresConnection:
                 "unable to execute query: this statement cannot run in a transaction, and behind a pooler "
                 "the source's settings hold only in one; use a source that connects directly"
             )
+        if zoned := self._with_offsets(values):
+            described = await self.dry_run(
+                messages.parse(self.encode(sql)) + messages.DESCRIBE_STATEMENT, 0, ()
+            )
+            if refusal := await self._lost_offset(zoned, described.parameters):
+                raise refusal
         batch = messages.parse(self.encode(sql)) + messages.bind(self._encoded(values)) + _RUN + SYNC
         reply = Reply(0, _room(call.limits.max_bytes), call.limits.max_rows)
         self._clean = False
@@ -214,6 +238,26 @@ class PostgresConnection:
         else:
             await self._end(plan, reply, call.write)
         return reply
+
+    def _with_offsets(self, values: Fields) -> list[int]:
+        """The numbers of the placeholders whose values hold a time with an offset."""
+        return [
+            number
+            for number, value in enumerate(values, 1)
+            if value and b":" in value and has_offset(value.decode(), in_utc=self.session.in_utc)
+        ]
+
+    async def _lost_offset(self, numbers: Sequence[int], description: bytes) -> QueryError | None:
+        """PostgreSQL drops the offset in silence if the placeholder's type has no zone."""
+        for number, oid in enumerate(messages.read_parameter_types(description), 1):
+            if number not in numbers:
+                continue
+            types = {oid}
+            if oid >= _FIRST_USER_TYPE and self._wire.idle:
+                types = {int(base or 0) for [base] in await self.fetch(_BASE_TYPES, [b"%d" % oid])}
+            if types & _WITHOUT_ZONE:
+                return QueryError(f"unable to execute query: {lost_offset(f'${number}')}", "22007")
+        return None
 
     async def _end(
         self, plan: ExecutionPlan, reply: Reply, write: Write, transaction: Transaction | None = None

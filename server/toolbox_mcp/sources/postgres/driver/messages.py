@@ -123,6 +123,11 @@ def query_error(fields: Mapping[str, str]) -> ToolError:
     return QueryError("\n".join(lines), code, suggests_drift=code in _MISSING_OR_DENIED)
 
 
+def warning_text(fields: Mapping[str, str]) -> str:
+    """Without the detail, which may quote a row."""
+    return _NAMED_PARTY.sub(r"\1 (hidden)", _shorten(fields.get("M", "")))
+
+
 def _shorten(text: str) -> str:
     if len(text) <= _LONGEST_FIELD:
         return text

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from toolbox_mcp.sources.postgres.config import PostgresOptions
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, statement
+from toolbox_mcp.sources.sql.row_format import is_utc
 
 UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
 
@@ -22,7 +23,7 @@ SERVER_FACTS = """
 SELECT pg_catalog.pg_backend_pid(), extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
        pg_catalog.current_setting('DateStyle'), pg_catalog.current_setting('extra_float_digits'),
        pg_catalog.current_setting('server_encoding'), pg_catalog.current_setting('transaction_read_only'),
-       pg_catalog.pg_is_in_recovery()
+       pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('TimeZone')
 """
 
 # After a failover the same pid would be someone else's, hence the server's start time.
@@ -47,6 +48,7 @@ class ServerFacts(NamedTuple):
     encoding: str
     read_only: str
     in_recovery: str
+    time_zone: str
 
     def suits(self, target: str) -> bool:
         """Whether the server is what `target_session_attrs` asks for."""
@@ -67,6 +69,7 @@ class SessionSetup:
     needs_transaction: bool
     """The source's settings or the caller's claims hold only within a transaction of ours."""
     encoding: str
+    in_utc: bool
     setup: str
     """Run once."""
     begin: Sequence[bytes]
@@ -112,6 +115,7 @@ def session_setup(
         pooled=pooled,
         needs_transaction=bool(claims or (pooled and wanted)),
         encoding=encoding,
+        in_utc=is_utc(wanted.get("timezone", server.time_zone)),
         setup=setup,
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),

@@ -17,7 +17,7 @@ from toolbox_mcp.plugin import SourceError
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, read_error
 
 _header = Struct("!BI").unpack_from
-_ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE, _NO_COLUMNS = b"DZTtESIn"
+_ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE, _NO_COLUMNS, _NOTICE = b"DZTtESInN"
 _ENDS_STATEMENT = b"CIs"
 _BEGINS_COPY = b"GHW"
 _BOUND_AND_COLUMNS = b"2\0\0\0\x04T"
@@ -28,6 +28,7 @@ _LONGEST_MESSAGE = 256 * 1024
 # Dropping rows for this many seconds costs less than a new connection would.
 _WORTH_DRAINING = 0.01
 _FULL_READ = 200_000
+_MOST_WARNINGS = 10
 
 
 class Reply(msgspec.Struct, gc=False):
@@ -51,6 +52,7 @@ class Reply(msgspec.Struct, gc=False):
     parameters: bytes = b"\0\0"
     tag: bytes = b""
     error: dict[str, str] | None = None
+    warnings: tuple[dict[str, str], ...] = ()
     settings_changed: bool = False
     in_transaction: bool = False
 
@@ -262,5 +264,8 @@ class Wire(asyncio.Protocol):
             reply.error = read_error(body, self.encoding)
             # Between batches, only a server that is about to hang up says anything.
             self.open = self.open and self.running
+        elif kind == _NOTICE and len(reply.warnings) < _MOST_WARNINGS:
+            if (notice := read_error(body, self.encoding)).get("V") == "WARNING":
+                reply.warnings += (notice,)
         elif kind in _BEGINS_COPY:
             self._transport.abort()

@@ -1,0 +1,45 @@
+"""The server's warnings: which of them a caller is shown, and which mean that a value was misread."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+INCORRECT_VALUE = 1292
+
+_MOST_SHOWN = 10
+_DATA_TRUNCATED = 1265
+# A value that is no number, date, time or address, though one was needed.
+_MISREAD = {INCORRECT_VALUE, 1366, 1367, 1525}
+# These quote only names, or are a routine's own words. Any other may quote a stored value.
+_WITHOUT_VALUES = {1048, 1263, 1264, _DATA_TRUNCATED, 1287, 1364, 1406, 1642, 1681}
+_QUOTED = re.compile(r"""['"].*""", re.DOTALL)
+# The server cuts a long value, and escapes some characters.
+_PLAIN_START = re.compile(r"[ -~]{0,32}")
+
+
+class ServerWarning(NamedTuple):
+    """A row of SHOW WARNINGS."""
+
+    level: str
+    code: int
+    text: str
+
+    def misreads(self, value: Any) -> bool:
+        return self.level != "Note" and self.code in _MISREAD and quotes(self.text, value)
+
+
+def quotes(message: str, value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    start = _PLAIN_START.findall(value)[0]
+    return f"'{value}'" in message or (bool(start) and start != value and f"'{start}" in message)
+
+
+def shown(warnings: Sequence[ServerWarning]) -> list[str]:
+    """A note is left out, unless it says that a value was cut."""
+    texts = (
+        f"{text if code in _WITHOUT_VALUES else _QUOTED.sub('(hidden)', text)} ({code})"
+        for level, code, text in warnings
+        if level != "Note" or code == _DATA_TRUNCATED
+    )
+    return list(dict.fromkeys(texts))[:_MOST_SHOWN]
