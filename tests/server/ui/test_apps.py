@@ -125,10 +125,11 @@ def test_an_app_reaches_only_what_it_declared_and_what_the_viewer_accepts(page, 
 def test_values_stay_in_view_beside_a_long_label_and_null_is_told_from_its_name(page, hotels):
     open_tool(page, hotels, "execute_sql")
     app = show_app(page, sql=f"VALUES ('{'x' * 900}', 71), (NULL, 72), ('null', 73)")
-    page.locator("iframe").scroll_into_view_if_needed()
     for view in ("Table", "Bars"):
         app.get_by_label("View").select_option(view)
-        expect(app.get_by_text("71", exact=True)).to_be_in_viewport()
+        page.locator("iframe").evaluate("frame => frame.scrollIntoView()")
+        for value in ("71", "73"):
+            expect(app.get_by_text(value, exact=True)).to_be_in_viewport()
         absent, named = app.get_by_text("null", exact=True).all()
         expect(absent).to_have_css("border-top-style", "dashed")
         expect(named).not_to_have_css("border-top-style", "dashed")

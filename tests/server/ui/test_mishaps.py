@@ -11,6 +11,7 @@ from tests.support.browser import open_tool, run, shown_rows
 from tests.support.cluster_objects import custom, toolbox
 from tests.support.definitions import MEMORY, parameter, sqlite_tool
 from tests.support.importing import PREVIEW
+from tests.support.issuer import Issuer
 from tests.support.server import config_text
 
 ASKING = [MEMORY, sqlite_tool("asking", confirm={"message": "Sure?"})]
@@ -51,7 +52,13 @@ def desk(serve_module, database):
 
 
 @pytest.fixture(scope="module")
-def preview(serve_module, database):
+def provider():
+    with Issuer() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def preview(serve_module, database, provider):
     fields = {"type": "sqlite-sql", "source": "db", "description": "A tool."}
     tests = [{"name": "has nobody", "claims": {"sub": "ada", "groups": ["staff"]}, "expect": {"rowCount": 0}}]
     count = [parameter("count", "integer")]
@@ -65,11 +72,10 @@ def preview(serve_module, database):
             "condition": "arguments.count > 9",
         },
     ]
-    provider = {"authorizationServer": "https://localhost:1", "audience": "tools"}
     objects = [
         toolbox(),
         custom("Source", "db", type="sqlite", database=database.name, readOnly=True),
-        custom("AuthService", "corp", type="generic", **provider),
+        custom("AuthService", "corp", type="generic", authorizationServer=provider.url, audience="tools"),
         custom("AccessPolicy", "house", rules=rules),
         custom("Tool", "guests", **fields, statement="SELECT name FROM guests", tests=tests),
         custom("Tool", "pay", **fields, statement="SELECT 1"),

@@ -152,7 +152,7 @@ function showHeader(toolset, hasItems, error) {
   const options = [...names].map((name) => h("option", { value: name }, name || "All tools"));
   fill(picker, options).value = toolset;
   callerButton.hidden = !canDescribe();
-  callerButton.textContent = `Caller: ${health.preview?.caller ?? "refused"}`;
+  callerButton.textContent = health.preview?.caller ? `Caller: ${health.preview.caller}` : "Caller";
   callerButton.title = callerButton.textContent;
   const [tone, text] = outage
     ? ["failed", outage instanceof ServerError ? "Failing" : "Offline"]
