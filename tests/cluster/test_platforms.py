@@ -1,8 +1,9 @@
-"""What other clusters do differently: IPv6, user ids of their choosing, autoscalers, a slow API server.
+"""What other clusters do differently: IPv6, assigned user ids, autoscalers, gateways, a slow API server.
 
 The installed operator is stopped, and each test runs one of its own.
 """
 
+import json
 from contextlib import contextmanager
 
 import httpx
@@ -90,3 +91,48 @@ def test_the_operator_leads_and_converges_through_a_slow_api_server_that_throttl
     assert api.throttled["Deployment"] and api.throttled["other"]
     assert said.count('"leading"') == 1
     assert "lost the Lease" not in said and "ApplyFailed" not in said and "the pass failed" not in said
+
+
+@pytest.fixture
+def operator_with_routes():
+    """A bare HTTPRoute kind, installed before the operator starts, as the Gateway API usually is."""
+    version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
+    version["schema"] = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    name = "httproutes.gateway.networking.k8s.io"
+    crd = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
+        "spec": {
+            "group": "gateway.networking.k8s.io",
+            "scope": "Namespaced",
+            "names": {"kind": "HTTPRoute", "plural": "httproutes"},
+            "versions": [version],
+        },
+    }
+    kubectl("create", "--filename=-", stdin=json.dumps(crd))
+    try:
+        kubectl("wait", "--for=condition=Established", f"crd/{name}")
+        operator.scale(1)
+        yield
+    finally:
+        operator.scale(0)
+        kubectl("delete", f"crd/{name}")
+
+
+def test_a_toolbox_is_ready_only_once_its_gateway_accepts_the_route(operator_with_routes, namespace):
+    def answer_as_the_gateway(status, reason):
+        accepted = {"type": "Accepted", "status": status, "reason": reason, "message": "Its words"}
+        change = {"status": {"parents": [{"parentRef": {"name": "edge"}, "conditions": [accepted]}]}}
+        flags = ("--subresource=status", "--type=merge", "--patch", json.dumps(change))
+        namespace.kubectl("patch", "httproute/toolbox-default", *flags)
+
+    route = {"host": "mcp.test", "parentRefs": [{"name": "edge"}]}
+    namespace.apply(toolbox(httpRoute=route, allowUnauthenticated=True, access="Open"), MEMORY, TOOL)
+    namespace.wait_unready("toolbox/default", "has not accepted the HTTPRoute")
+    answer_as_the_gateway("False", "UnsupportedValue")
+    refused = namespace.wait_unready("toolbox/default", "set httpRoute.timeouts: false")
+    assert refused["reason"] == "RouteRefused"
+    namespace.wait_ready("tool/one")
+    answer_as_the_gateway("True", "Accepted")
+    namespace.wait_ready("toolbox/default")
