@@ -4,5 +4,3 @@ from toolbox_mcp.access.errors import AccessDenied
 from toolbox_mcp.access.guard import Guard
 from toolbox_mcp.access.identity import ANONYMOUS, Caller, Identity, Target
 from toolbox_mcp.access.resource import METADATA_PATH
-
-__all__ = ["ANONYMOUS", "METADATA_PATH", "AccessDenied", "Caller", "Guard", "Identity", "Target"]

@@ -5,17 +5,3 @@ from toolbox_mcp.calls.documents import get_prompt, read_resource
 from toolbox_mcp.calls.invocation import Confirmer, InvalidParams, Invocation, NotFound, identify
 from toolbox_mcp.calls.tools import call_tool
 from toolbox_mcp.plugin.call import SilentClient
-
-__all__ = [
-    "Confirmer",
-    "InvalidParams",
-    "Invocation",
-    "NotFound",
-    "SilentClient",
-    "call_tool",
-    "find_tools",
-    "get_prompt",
-    "identify",
-    "read_resource",
-    "unwrap",
-]

@@ -43,51 +43,6 @@ from toolbox_mcp.catalog.validate.access import RULE_LISTS, with_refused_rules
 from toolbox_mcp.catalog.validate.targets import Member, Reference, TargetHistory, TargetResolver
 from toolbox_mcp.plugin import Sandbox
 
-__all__ = [
-    "CATALOG_KEY",
-    "CREDENTIALS_KEY",
-    "DATA_FOLDER",
-    "KINDS",
-    "MAX_DEPTH",
-    "MEMBER_SECTIONS",
-    "RESTRICTING_KINDS",
-    "RULE_LISTS",
-    "UNDECODABLE",
-    "Catalog",
-    "Credential",
-    "DefinitionStatus",
-    "Document",
-    "FieldPath",
-    "Finding",
-    "GoodVersion",
-    "InvalidDefinition",
-    "Member",
-    "Problem",
-    "Reference",
-    "RenderedCatalog",
-    "RenderedCredentials",
-    "RenderedDocument",
-    "ServerStatus",
-    "Severity",
-    "TargetHistory",
-    "TargetResolver",
-    "check_documents",
-    "decode_catalog",
-    "dotted",
-    "encode_catalog",
-    "encode_credentials",
-    "estimated_tokens",
-    "may_stand_in",
-    "parameter_keys",
-    "parameters_of",
-    "parse",
-    "reasons",
-    "secret_references",
-    "suggestion",
-    "with_credentials",
-    "with_refused_rules",
-]
-
 
 def check_documents(
     documents: Sequence[Document], sandbox: Sandbox, previous: Catalog | None

@@ -2,5 +2,3 @@
 
 from toolbox_mcp import __version__
 from toolbox_mcp.cli.group import CUT_RESULT_STATUS, LazyGroup
-
-__all__ = ["CUT_RESULT_STATUS", "LazyGroup", "__version__"]

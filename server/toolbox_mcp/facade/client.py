@@ -1,5 +1,3 @@
 """Calling a running server."""
 
 from toolbox_mcp.client import NoAnswer, Reply, request
-
-__all__ = ["NoAnswer", "Reply", "request"]

@@ -9,19 +9,6 @@ from toolbox_mcp.catalog.load.yaml import Parsed, YamlError, parse_yaml, read_bo
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.problems import Lines, Problem, file_problem
 
-__all__ = [
-    "Lines",
-    "Parsed",
-    "YamlError",
-    "are_blank",
-    "file_problem",
-    "parse_yaml",
-    "read_bounded",
-    "read_documents",
-    "read_text",
-    "variables",
-]
-
 
 def read_documents(path: Path) -> tuple[list[Document], list[Problem]]:
     """The definitions in a file or folder, with their `${VAR}`s masked, and what could not be read."""

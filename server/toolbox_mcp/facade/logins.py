@@ -6,16 +6,3 @@ from toolbox_mcp.sources.mysql.grants import Grants, parse_grants
 from toolbox_mcp.sources.postgres.driver.login import connect as connect_postgres
 from toolbox_mcp.sources.sql.config import TlsConfig, TlsMode, tls_context
 from toolbox_mcp.sources.sql.errors import PLAIN_PASSWORD
-
-__all__ = [
-    "PLAIN_PASSWORD",
-    "Grants",
-    "MysqlOptions",
-    "MysqlWire",
-    "TlsConfig",
-    "TlsMode",
-    "code_and_text",
-    "connect_postgres",
-    "parse_grants",
-    "tls_context",
-]

@@ -20,26 +20,6 @@ from toolbox_mcp.sources.sql.config import SqlToolConfig, TlsConfig
 from toolbox_mcp.sources.wait import WaitConfig
 from toolbox_mcp.telemetry.config import OtlpConfig, TelemetryConfig
 
-__all__ = [
-    "AUTH_SERVICE_TYPES",
-    "OR_UNKNOWN",
-    "PROMPT_TYPES",
-    "RESOURCE_TYPES",
-    "SOURCE_TYPES",
-    "TOOL_TYPES",
-    "AccessPolicyConfig",
-    "AccessRule",
-    "AuthServiceConfig",
-    "GroupConfig",
-    "ModelArmorConfig",
-    "OtlpConfig",
-    "ScreeningRule",
-    "Settings",
-    "SharedStateConfig",
-    "TelemetryConfig",
-    "TlsConfig",
-]
-
 _ModelByType = Mapping[str, type[Model]]
 
 # Built-in types only: a CRD must not depend on which plugins were installed where it was generated.

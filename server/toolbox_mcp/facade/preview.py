@@ -14,8 +14,6 @@ from toolbox_mcp.serving.listener import CannotListen
 from toolbox_mcp.serving.process import ServerOptions, serve
 from toolbox_mcp.serving.reloading import Origin
 
-__all__ = ["CannotListen", "CatalogInput", "UnreadableCatalog", "local_input", "serve_locally"]
-
 
 def local_input(
     catalog: RenderedCatalog, credentials: RenderedCredentials, refused: Iterable[Document], sandbox: Sandbox

@@ -22,8 +22,6 @@ from toolbox_mcp.secrets import redacted
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.schema import Table, TableColumn
 
-__all__ = ["SchemaError", "SourceSchema", "Table", "TableColumn", "read_schema", "tools_yaml_input"]
-
 _TIMEOUT = 120.0
 
 

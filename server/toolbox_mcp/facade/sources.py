@@ -9,13 +9,12 @@ from pydantic import ValidationError
 
 from toolbox_mcp.catalog.load.files import prebuilt_documents
 from toolbox_mcp.catalog.types import source_origin
-from toolbox_mcp.catalog.validate.tools import READ_ONLY_SQL as READ_ONLY_SQL
-from toolbox_mcp.embeddings import NATIVE_MODEL_TYPE
-from toolbox_mcp.embeddings import OpenAIModelConfig as OpenAIModelConfig
+from toolbox_mcp.catalog.validate.tools import READ_ONLY_SQL
+from toolbox_mcp.embeddings import NATIVE_MODEL_TYPE, OpenAIModelConfig
 from toolbox_mcp.plugin import Parameter
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names
-from toolbox_mcp.sources.sql.dialect import Dialect as Dialect
+from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.variants import is_restricted
 
 SQL_TYPES = native_names(lambda each: each.sql)

@@ -5,17 +5,6 @@ from toolbox_mcp.telemetry import METRICS_CONTENT_TYPE, OperatorPass, metrics_te
 from toolbox_mcp.telemetry.config import OtlpConfig, TelemetryConfig, check_endpoint
 from toolbox_mcp.telemetry.instruments import OPERATOR_LEADER, OPERATOR_OBJECTS, OPERATOR_WRITES
 
-__all__ = [
-    "METRICS_CONTENT_TYPE",
-    "OPERATOR_LEADER",
-    "OPERATOR_OBJECTS",
-    "OPERATOR_WRITES",
-    "OperatorPass",
-    "metrics_text",
-    "shutdown",
-    "start",
-]
-
 
 def start(service: str, log_level: str, log_format: str, collector: str | None) -> None:
     """Raises ValueError, before anything is set up, if `collector` is no OTLP endpoint."""

@@ -2,5 +2,3 @@
 
 from toolbox_mcp.runtime.reloading import Runtime, RuntimeOptions
 from toolbox_mcp.runtime.snapshot import Snapshot
-
-__all__ = ["Runtime", "RuntimeOptions", "Snapshot"]

@@ -17,21 +17,3 @@ from toolbox_mcp.telemetry.spans import (
     exports_traces,
     trace_carrier,
 )
-
-__all__ = [
-    "METRICS_CONTENT_TYPE",
-    "DatabaseLabels",
-    "OperatorPass",
-    "QuerySpan",
-    "RequestSpan",
-    "SessionTimer",
-    "Span",
-    "TransportSpan",
-    "configure",
-    "exports_traces",
-    "instruments",
-    "logs",
-    "metrics_text",
-    "shutdown",
-    "trace_carrier",
-]

@@ -4,18 +4,3 @@ from toolbox_mcp.templates.errors import AbsentValue, RenderError, TemplateError
 from toolbox_mcp.templates.formatting import JsonText, MarkupText, UrlText, to_json, to_markup, to_text
 from toolbox_mcp.templates.nodes import Output
 from toolbox_mcp.templates.template import Template, compile_field
-
-__all__ = [
-    "AbsentValue",
-    "JsonText",
-    "MarkupText",
-    "Output",
-    "RenderError",
-    "Template",
-    "TemplateError",
-    "UrlText",
-    "compile_field",
-    "to_json",
-    "to_markup",
-    "to_text",
-]
