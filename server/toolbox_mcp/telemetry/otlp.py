@@ -13,6 +13,7 @@ from typing import Any
 import requests
 from opentelemetry.util.re import parse_env_headers
 
+from toolbox_mcp.secrets import redacted
 from toolbox_mcp.telemetry.exporter import Destination, otlp_option
 from toolbox_mcp.telemetry.instruments import DROPPED
 
@@ -96,10 +97,9 @@ class Delivery:
         if self._failing:
             return
         self._failing = True
-        for value in self._headers.values():
-            # A collector that was sent "Bearer abc" may quote only "abc".
-            for word in value.split():
-                reason = reason.replace(word, "***").replace(repr(word)[1:-1], "***")
+        # A collector that was sent "Bearer abc" may quote only "abc", and a library may quote its repr.
+        words = " ".join(self._headers.values()).split()
+        reason = redacted(reason, [*words, *(repr(word)[1:-1] for word in words)])
         to = self.destination
         logger.warning("Cannot export %s to %s: %s", to.signal, to.url, reason[:_LONGEST_REASON])
 

@@ -40,7 +40,7 @@ def test_the_reason_for_a_refusal_is_logged_without_the_header_that_it_quotes(ex
     receiver.grpc_failure = grpc.StatusCode.UNAUTHENTICATED, "no tenant has the key hunter2"
     export_to(receiver.grpc_url, protocol="grpc", headers={"authorization": "Bearer hunter2"})
     work()
-    eventually(lambda: "no tenant has the key ***" in caplog.text)
+    eventually(lambda: "no tenant has the key [redacted]" in caplog.text)
     assert "hunter2" not in caplog.text
 
 
