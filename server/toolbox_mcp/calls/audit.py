@@ -11,7 +11,6 @@ from toolbox_mcp.telemetry.logs import catches_up, emit, json_text
 MAX_ARGUMENT_LENGTH = 4096
 
 Decision = Literal["allowed", "refused", "blocked"]
-Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required", "missing_capability"]
 
 
 def record_refusal(catalog: Catalog, caller: Caller, target: Target | None, rule: str) -> None:

@@ -16,7 +16,7 @@ from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
 from toolbox_mcp.plugin.call import AuditDetails
-from toolbox_mcp.plugin.errors import ToolboxError
+from toolbox_mcp.plugin.errors import Outcome, ToolboxError
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.screening import Blocked
@@ -100,7 +100,7 @@ class Invocation(Struct):
         self, _kind: type[BaseException] | None, error: BaseException | None, _trace: TracebackType | None
     ) -> None:
         decision: audit.Decision = "allowed"
-        outcome: audit.Outcome
+        outcome: Outcome
         rule = self.rule
         if error is None:
             outcome = "error" if self.failed else "ok"
@@ -110,7 +110,7 @@ class Invocation(Struct):
         elif isinstance(error, asyncio.CancelledError):
             outcome = "cancelled"
         else:
-            outcome = getattr(error, "outcome", "error") if isinstance(error, ToolboxError) else "error"
+            outcome = error.outcome if isinstance(error, ToolboxError) else "error"
         stored = None
         if error is not None and (stored := self.write.stored):
             outcomes.add_notice(error, stored)

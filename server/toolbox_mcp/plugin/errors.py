@@ -1,10 +1,17 @@
 """What a type raises when its definition, its arguments or its backend is at fault."""
 
+from typing import Literal
+
 from toolbox_mcp import reasons
+
+Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required", "missing_capability"]
 
 
 class ToolboxError(Exception):
     """The root of every error that the server and the operator define."""
+
+    outcome: Outcome = "error"
+    """What the audit record says of a call that it ends."""
 
 
 class ConfigError(ToolboxError):

@@ -30,7 +30,7 @@ from toolbox_mcp.protocol.jsonrpc import (
     internal_error,
 )
 from toolbox_mcp.protocol.negotiation import negotiate, version_of
-from toolbox_mcp.protocol.params import NO_META, Cancelled
+from toolbox_mcp.protocol.params import NO_META, Cancelled, NamedCall
 from toolbox_mcp.protocol.replicas import Replicas
 from toolbox_mcp.protocol.results import RpcResult
 from toolbox_mcp.protocol.subscriptions import Notifier, Subscriber
@@ -237,7 +237,8 @@ def _as_rpc_error(error: Exception, request: McpRequest) -> RpcError:
     elif isinstance(error, ToolError):  # Of a prompt or a resource. A tool's is a result.
         error = RpcError(jsonrpc.INTERNAL_ERROR, str(error))
     elif not isinstance(error, RpcError):
-        error = internal_error(error, bool(getattr(request.params, "secure_arguments", None)))
+        params = request.params
+        error = internal_error(error, isinstance(params, NamedCall) and bool(params.secure_arguments))
     request.span.fail(error.code)
     return error
 
