@@ -100,7 +100,8 @@ def _added(new: Definition, name: str) -> Iterator[Verdict]:
         limits = {key: value for key, value in new.fields.items() if isinstance(value, list)}
         yield Verdict(WIDENING, f"it is added, and lets Sources ask for logins {said(limits)}")
     else:
-        yield Verdict(COMPATIBLE, "it is added" + ", but no Toolbox serves it" * (new.kind == "unserved"))
+        caveat = ", but no Toolbox serves it" if new.kind == "unserved" else ""
+        yield Verdict(COMPATIBLE, f"it is added{caveat}")
         if new.kind == "accessPolicy":
             yield from _rule_changes({}, new.fields)
 

@@ -29,6 +29,7 @@ from toolbox_mcp.facade.files import (
 )
 from toolbox_mcp.facade.models import GroupConfig
 from toolbox_mcp.facade.secrets import is_secret_field
+from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_mcp.plugin import Model, Parameter, Sandbox
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_operator.api import names
@@ -320,7 +321,7 @@ def _beyond_the_catalog(owner: Object, entry: CatalogEntry) -> Iterator[tuple[st
         fields = plain(spec)
         yield from ((key, fields.get(key)) for key in {*further, "tls"} - {"embeddingModels"})
         if managed := spec.credentials and spec.credentials.managed:
-            default_schema = str(spec.database) if spec.type == "mysql" else "public"
+            default_schema = sql_dialect(spec.type).default_schema or str(spec.database)
             fields["credentials"]["managed"] |= _grants(managed, default_schema)
     else:
         yield from plain({key: each for key, each in further.items() if key not in MEMBER_SECTIONS}).items()

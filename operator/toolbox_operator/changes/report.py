@@ -76,7 +76,7 @@ def _word(word: str) -> str:
 
 
 def _code(text: str) -> str:
-    marks, space = _backticks(text, 1), " " * ("`" in text)
+    marks, space = _backticks(text, 1), " " if "`" in text else ""
     return f"{marks}{space}{text}{space}{marks}"
 
 

@@ -168,7 +168,7 @@ def _noting(granted: Granted, record: Record, request: LoginRequest) -> Record:
 
 def _summary(problems: list[str]) -> str:
     hidden = len(problems) - _MOST_PROBLEMS_SHOWN
-    return "; ".join(problems[:_MOST_PROBLEMS_SHOWN] + [f"and {hidden} more"] * (hidden > 0))
+    return "; ".join(problems[:_MOST_PROBLEMS_SHOWN]) + (f"; and {hidden} more" if hidden > 0 else "")
 
 
 def _report(problems: list[str]) -> None:

@@ -37,10 +37,6 @@ class Roles:
 
     group: str
 
-    @classmethod
-    def of(cls, request: LoginRequest) -> "Roles":
-        return Owner.of(request).new_roles
-
     @property
     def logins(self) -> tuple[str, str]:
         return f"{self.group}_a", f"{self.group}_b"

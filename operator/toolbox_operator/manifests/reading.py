@@ -64,7 +64,7 @@ def read_manifests(paths: Iterable[str], namespace: str = "default") -> tuple[li
     for path in dict.fromkeys(files_under(paths)):
         file = "<stdin>" if path == STDIN else path
         try:
-            documents = list(parse_yaml(_stdin() if path == STDIN else read_text(Path(path))))
+            documents = parse_yaml(read_bounded(sys.stdin.buffer) if path == STDIN else read_text(Path(path)))
         except YamlError as error:
             problems.append(file_problem(file, str(error), error.line))
             continue
@@ -81,14 +81,6 @@ def read_manifests(paths: Iterable[str], namespace: str = "default") -> tuple[li
                     manifest.problem(f"is also defined at {first.file}:{first.lines.line}; {advice}")
                 )
     return list(manifests.values()), problems
-
-
-def _stdin() -> str:
-    content = read_bounded(sys.stdin.buffer)
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise YamlError("is not UTF-8 text") from None
 
 
 def _flattened(documents: Iterable[Parsed]) -> Iterator[Parsed]:

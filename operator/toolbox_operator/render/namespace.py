@@ -85,15 +85,13 @@ def _why_unserved(target: Object, contents: Contents, no_toolbox: Readiness | No
     return Readiness(NOT_SELECTED, "no Toolbox's selector matches its labels; label it, or widen a selector")
 
 
-def render_standalone(
-    objects: Sequence[Object], environment: Environment, previous: RenderedNamespace | None = None
-) -> RenderedNamespace:
+def render_standalone(objects: Sequence[Object], environment: Environment) -> RenderedNamespace:
     """With no Toolbox among the objects, all of them go into one named `default` that allows every type."""
     if objects and all(each.kind != TOOLBOX.name for each in objects):
         metadata = Metadata("default", objects[0].metadata.namespace)
         toolbox = Object(metadata, TOOLBOX.name, {"delegatedTypes": built_in_types()})
         objects = [*map(_for_any_toolbox, objects), toolbox]
-    return render_namespace(objects, environment, previous)
+    return render_namespace(objects, environment)
 
 
 def _for_any_toolbox(target: Object) -> Object:

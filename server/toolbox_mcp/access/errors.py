@@ -1,12 +1,8 @@
 """The ways of saying no, and of getting no answer."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from toolbox_mcp.plugin.errors import ToolboxError
-
-if TYPE_CHECKING:
-    pass
 
 
 class AccessDenied(ToolboxError):

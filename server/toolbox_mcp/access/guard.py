@@ -80,7 +80,7 @@ class Guard:
         self._takes_descriptions = preview and bool(configs)
         self._shut_by: str | None = None
         rules: list[Rule] = []
-        trial_rules: list[Rule] = []
+        dry_rules: list[Rule] = []
         broken_services = []
         for kind, name, body in broken:
             if kind == "accessPolicy":
@@ -90,16 +90,16 @@ class Guard:
             else:
                 self._shut_by = f"{kind}/{name} (invalid)"
         for policy in sorted(policies, key=lambda policy: policy.name):
-            (trial_rules if policy.dry_run else rules).extend(rules_of(policy, configs))
+            (dry_rules if policy.dry_run else rules).extend(rules_of(policy, configs))
         self._tokens = TokenReader(self._services, broken_services, public_url)
         self._rulebook = Rulebook(rules, closed=mode != "Open")
-        self._trial = Rulebook(rules + trial_rules, closed=mode != "Open") if trial_rules else None
+        self._dry_run = Rulebook(rules + dry_rules, closed=mode != "Open") if dry_rules else None
         self._turn = asyncio.Lock()
         self.reads_headers = bool(self._services or broken_services) or self._shut_by is not None
         """When false, `identify` finds every caller anonymous."""
         self.varies_by_caller = bool(rules) or self._rulebook.closed or self._shut_by is not None
         """Lists must be filtered with `visible`, and kept out of shared caches."""
-        self._has_rules = self.varies_by_caller or self._trial is not None
+        self._has_rules = self.varies_by_caller or self._dry_run is not None
 
     async def identify(self, headers: Mapping[str, str], route: str = "") -> Caller:
         """Verify a request's tokens. Header names are in lower case. Raises AccessDenied."""
@@ -122,14 +122,14 @@ class Guard:
         self._check_tokens(caller, target)
         decision = self._rulebook.decide(caller, target, None)
         if not decision.allowed:
-            self._compare_with_trial(decision, caller, target, None)
+            self._compare_with_dry_run(decision, caller, target, None)
             raise self._denial(decision, caller, target)
 
     def authorize(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> str:
         """The rule that allows the call. Raises AccessDenied."""
         self._check_tokens(caller, target)
         decision = self._rulebook.decide(caller, target, arguments)
-        self._compare_with_trial(decision, caller, target, arguments)
+        self._compare_with_dry_run(decision, caller, target, arguments)
         if not decision.allowed:
             raise self._denial(decision, caller, target)
         return decision.rule
@@ -206,16 +206,16 @@ class Guard:
             message += f" without {decision.missing}, which a deny rule asks about"
         return AccessDenied(403, message, decision.rule)
 
-    def _compare_with_trial(
+    def _compare_with_dry_run(
         self, decision: Decision, caller: Caller, target: Target, arguments: Mapping[str, Any] | None
     ) -> None:
         if (
-            self._trial
-            and (trial := self._trial.decide(caller, target, arguments)).allowed != decision.allowed
+            self._dry_run
+            and (dry := self._dry_run.decide(caller, target, arguments)).allowed != decision.allowed
         ):
-            verb = "allow" if trial.allowed else "refuse"
+            verb = "allow" if dry.allowed else "refuse"
             log.warning(
-                "Dry run: %s would %s %s %s for %r", trial.rule, verb, target.kind, target.name, caller.id
+                "Dry run: %s would %s %s %s for %r", dry.rule, verb, target.kind, target.name, caller.id
             )
 
 

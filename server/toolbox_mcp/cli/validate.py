@@ -36,5 +36,5 @@ def validate(output: str, **_: Any) -> None:
             "error": errors,
             "warning": len(problems) - errors,
         }
-        click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+        click.echo(", ".join(f"{n} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items()))
     raise SystemExit(1 if errors else 0)

@@ -68,13 +68,10 @@ async def check_catalog(snapshot: Snapshot, *, allow_writes: bool = False) -> li
     return results
 
 
-async def run_tests(snapshot: Snapshot, tool: str, *, allow_writes: bool = False) -> list[TestResult]:
-    """The tests of one of the catalog's tools, in order.
-
-    One whose write cannot be rolled back is skipped, unless `allow_writes` lets it be committed.
-    """
+async def run_tests(snapshot: Snapshot, tool: str) -> list[TestResult]:
+    """The tests of one of the catalog's tools, in order. One that cannot be rolled back is skipped."""
     named = (each for each in snapshot.catalog.documents if (each.kind, each.name) == ("tool", tool))
-    return await _run_tests(snapshot, next(each for each in named if not each.refused), allow_writes)
+    return await _run_tests(snapshot, next(each for each in named if not each.refused), allow_writes=False)
 
 
 async def _run_tests(snapshot: Snapshot, document: Document, allow_writes: bool) -> list[TestResult]:

@@ -10,7 +10,7 @@ from tests.support import mysql as mysql_support
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 from toolbox_operator import logins
-from toolbox_operator.logins.roles import Roles
+from toolbox_operator.logins.roles import Owner
 
 
 async def test_the_login_reads_its_schema_and_nothing_more(site):
@@ -84,7 +84,7 @@ async def test_the_schema_that_holds_password_hashes_is_never_granted(site):
 
 
 async def test_a_role_that_the_operator_did_not_create_is_left_alone(site):
-    roles = Roles.of(site.request)
+    roles = Owner.of(site.request).new_roles
     site.sql(f"CREATE USER {roles.logins[1]}")
     with pytest.raises(logins.LoginError) as raised:
         await site.reconcile(deletion_policy="Drop")
@@ -291,7 +291,7 @@ async def test_a_password_that_is_not_hashed_goes_only_over_tls(postgres_site):
     site = postgres_site
     with pytest.raises(logins.LoginError, match="only over TLS"):
         await site.reconcile(admin=replace(site.request.admin, sends_passwords=True))
-    assert site.roles(Roles.of(site.request).group) == []
+    assert site.roles(Owner.of(site.request).new_roles.group) == []
 
 
 async def test_a_password_that_is_not_hashed_reaches_a_server_with_tls(new_site):

@@ -203,7 +203,7 @@ class TableTools:
     def _parameter(self, field: _Field) -> dict[str, Any]:
         column = field.column
         is_renamed = field.parameter != column.name
-        words = [f"The {column.name}." * (is_renamed or not column.comment), _sentence(column.comment)]
+        words = [f"The {column.name}." if is_renamed or not column.comment else "", _sentence(column.comment)]
         words += [
             f"Refers to {key.table}.{key.references[key.columns.index(column.name)]}."
             for key in self._table.foreign_keys

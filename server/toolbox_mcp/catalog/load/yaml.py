@@ -41,11 +41,15 @@ class Parsed(NamedTuple):
     lines: Lines
 
 
-def read_bounded(stream: BinaryIO) -> bytes:
+def read_bounded(stream: BinaryIO) -> str:
     content = stream.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise YamlError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    return content
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise YamlError("is not UTF-8 text; save it with the UTF-8 encoding", line) from None
 
 
 def read_text(path: Path) -> str:
@@ -55,14 +59,9 @@ def read_text(path: Path) -> str:
                 raise YamlError(
                     "is still open in the program that writes it; try again once that has closed it"
                 )
-            content = read_bounded(file)
+            return read_bounded(file)
     except OSError as error:
         raise YamlError(f"cannot be read: {error.strerror}") from None
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise YamlError("is not UTF-8 text; save it with the UTF-8 encoding", line) from None
 
 
 def typed_scalar(text: str) -> Any:

@@ -110,7 +110,7 @@ class _Quoting:
         self.in_string = self.in_inner_string = self._after_backslash = False
 
     def read(self, text: str) -> str:
-        marks = _JSON_MARK.findall("\\" * self._after_backslash + text)
+        marks = _JSON_MARK.findall(f"\\{text}" if self._after_backslash else text)
         for mark in marks:
             if mark == '"':
                 self.in_string, self.in_inner_string = not self.in_string, False
