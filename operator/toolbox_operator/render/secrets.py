@@ -15,7 +15,7 @@ from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
 from toolbox_operator.api.references import FieldFromSecret
-from toolbox_operator.render.entries import CatalogEntry
+from toolbox_operator.render.entries import CatalogEntry, keyed_digest
 
 FOR_AUTHORS = "source"
 FOR_ADMINS = "toolbox"
@@ -149,12 +149,14 @@ def without_values(message: str, credentials: Sequence[Credential]) -> str:
     return redacted(message, (str(each.value) for each in credentials))
 
 
-def with_literals_moved(entry: CatalogEntry) -> CatalogEntry:
+def with_literals_moved(entry: CatalogEntry, seed: str) -> CatalogEntry:
     """The entry with the credentials that its spec writes out on their way to the Secret, like the others."""
     moved = tuple(Credential(path, value) for path, value in _literals(entry.kind, entry.body))
     if not moved:
         return entry
-    body = with_credentials(entry.body, [Credential(each.path, "") for each in moved])
+    # A digest takes each one's place, so that `keepLastGood` sees an edit of it.
+    digests = [Credential(each.path, keyed_digest(seed, each.value)) for each in moved]
+    body = with_credentials(entry.body, digests)
     # configFrom comes last, because it replaces what the spec says.
     return replace(entry, body=body, credentials=(*moved, *entry.credentials), literals=moved, digest="")
 

@@ -97,7 +97,8 @@ def render_toolbox(
     entries = [*admins, *authors_entries(toolbox.name, spec, contents, pinned)]
     roots = data_roots(spec)
     sandbox = environment.sandbox or Sandbox(Path("/data"), True, tuple(map(Path, roots)))
-    digested = [each if each.digest else each.with_digest(seed) for each in map(with_literals_moved, entries)]
+    moved = (with_literals_moved(each, seed) for each in entries)
+    digested = [each if each.digest else each.with_digest(seed) for each in moved]
     judged, checked = check_entries(digested, sandbox, previous.checked if previous else None)
     judged = with_last_good(judged, environment.last_good.get(toolbox.name, {}), sandbox, checked)
     package = pack(judged | _kept_for_policies(judged, pinned), pinned, roots, seed)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.cluster_objects import custom, secret, toolbox
 from tests.support.rendering import database, reason, render
+from toolbox_mcp.catalog.last_good import may_stand_in
 from toolbox_mcp.catalog.rendered import GoodVersion, input_of
 from toolbox_operator.render.last_good import with_last_good
 
@@ -43,6 +44,15 @@ def test_the_path_of_a_later_edit_is_not_merged_into_the_last_good_version():
     earlier = {"Tool/t": GoodVersion("uid", 1, "digest", REQUEST)}
 
     assert with_last_good(dict(entries), earlier, None, None)["Tool/t"].last_good is None
+
+
+def test_a_last_good_version_does_not_stand_in_for_an_edit_that_changes_a_header():
+    def body(tenant, path):
+        tool = custom("Tool", "t", **REQUEST | {"path": path, "headers": {"X-Tenant": tenant}})
+        return render(API, tool).entries["Tool/t"].body
+
+    assert may_stand_in(body("acme", "a"), body("acme", "b"))
+    assert not may_stand_in(body("acme", "a"), body("globex", "b"))
 
 
 @pytest.mark.parametrize(
