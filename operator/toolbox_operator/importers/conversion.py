@@ -252,10 +252,12 @@ class Conversion:
             self._refuse(document, "an embedding model lives on a Source; define one", "searchEmbeddings")
         settings = {key: value for key, value in document.body.items() if key != "stateKey"}
         settings["telemetry"] = self._telemetry(document) or None
-        if settings.get("access") is None and self._of("authService", "accessPolicy"):
+        if "access" not in settings and self._of("authService", "accessPolicy"):
             # A file is open unless it says otherwise, and a Toolbox beside these objects is not.
             settings["access"] = "Open"
-        with_secrets = {key: settings.pop(key, None) for key in ("screening", "sharedState")}
+        with_secrets: dict[str, Any] = {
+            key: settings.pop(key) for key in ("screening", "sharedState") if key in settings
+        }
         kept, references = self.admin_secrets.take("toolbox", with_secrets)
         added = {
             "selector": {"matchLabels": {PART_OF_LABEL: self._toolbox}},

@@ -37,7 +37,8 @@ class SecretValues:
         def without(value: Any, path: FieldPath) -> Any:
             if isinstance(value, dict):
                 kept = {key: without(each, (*path, key)) for key, each in value.items()}
-                return {key: each for key, each in kept.items() if each is not None}
+                # A key that was blank may be a restriction, which the schema tells later.
+                return {key: each for key, each in kept.items() if each is not None or value[key] is None}
             if isinstance(value, list):
                 # An element keeps its place, for the Secret's value to take.
                 kept_items = (without(each, (*path, index)) for index, each in enumerate(value))
