@@ -146,3 +146,11 @@ def test_an_exposed_toolbox_with_no_policy_says_which_rule_to_add(namespace):
     namespace.apply(google, toolbox(replicas=0, ingress={"host": "mcp.test"}))
     namespace.wait_unready("toolbox/default", "NobodyAllowed")
     assert '"access":"Policy"' in namespace.get("configmap/toolbox-default")["data"]["catalog.json"]
+
+
+def test_a_source_with_a_blank_read_only_is_stored_and_not_served(namespace):
+    blank = custom("Source", "db", type="sqlite", database=":memory:")
+    blank["spec"]["readOnly"] = None
+    namespace.apply(toolbox(replicas=0))
+    namespace.kubectl("apply", "--server-side", "--filename=-", stdin=json.dumps(blank))
+    namespace.wait_unready("source/db", "readOnly is blank")
