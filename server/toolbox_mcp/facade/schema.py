@@ -60,7 +60,7 @@ def read_schema(catalog: CatalogInput, source: str | None) -> SourceSchema:
         if (engine := each.body.get("type")) and engine not in SQL_TYPES:
             raise SchemaError(f"source {name} has the type {engine}, and not one of {', '.join(SQL_TYPES)}")
     # There is no caller whose claims could be set, and a schema is the same for all.
-    for_anyone = [replace(each, body={**each.body, "claimSettings": None}) for each in chosen[:1]]
+    for_anyone = [replace(each, body={**each.body, "claimSettings": []}) for each in chosen[:1]]
     needs_claims = bool(chosen[0].body.get("claimSettings"))
     documents = [*for_anyone, *chosen[1:]] if needs_claims else chosen
     return SourceSchema(name, *asyncio.run(_read(replace(catalog, documents=documents), name)), needs_claims)
