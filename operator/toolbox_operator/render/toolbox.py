@@ -102,7 +102,8 @@ def render_toolbox(
         entries = [_for_several_pods(each, toolbox) for each in entries]
     roots = data_roots(spec)
     sandbox = environment.sandbox or Sandbox(Path("/data"), True, tuple(map(Path, roots)))
-    digested = [each if each.digest else each.with_digest(seed) for each in map(with_literals_moved, entries)]
+    moved = (with_literals_moved(each, seed) for each in entries)
+    digested = [each if each.digest else each.with_digest(seed) for each in moved]
     judged, checked = check_entries(digested, sandbox, previous.checked if previous else None)
     judged = with_last_good(judged, environment.last_good.get(toolbox.name, {}), sandbox, checked)
     package = pack(judged | _kept_for_policies(judged, pinned), pinned, roots, seed)
