@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cluster_objects import constant_tool, custom, toolbox
-from tests.support.rendering import bodies, child, database, render
+from tests.support.rendering import bodies, child, database, reason, render
 from toolbox_mcp.protocol.elicitation import ANSWER_SECONDS
 
 CPU = {"requests": {"cpu": "100m"}}
@@ -24,6 +24,20 @@ RANGES = BALANCER | {"loadBalancerSourceRanges": [" 192.0.2.7/24", "2001:db8::/3
 
 def warnings(**spec):
     return render(toolbox(**spec), SIGN_IN).details.get("warnings", [])
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+@pytest.mark.parametrize("size", [{"replicas": 2}, {"autoscaling": {"maxReplicas": 2}}])
+def test_several_pods_cannot_share_a_writable_database_in_memory(engine, size):
+    writable = custom("Source", "db", type=engine, database=":memory:")
+    read_only = custom("Source", "db", type=engine, database=":memory:", readOnly=True)
+
+    rendered = render(toolbox(**size), writable, constant_tool("one", 1, type=f"{engine}-sql"))
+
+    assert "set readOnly: true" in rendered.entries["Source/db"].problem.message
+    assert reason(rendered, "Tool/one") == "SourceNotReady"
+    assert reason(render(toolbox(**size), read_only), "Source/db") is None
+    assert reason(render(toolbox(replicas=1), writable), "Source/db") is None
 
 
 def test_autoscaling_gives_the_deployment_to_an_autoscaler_and_a_budget():

@@ -123,7 +123,8 @@ spec:
                     type: string
                     pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
               host:
-                description: (postgres, mysql) The server's name or address.
+                description: (postgres) The server's name or address. (mysql) The server's name or address, or its
+                  socket's path.
                 type: string
                 minLength: 1
               port:

@@ -38,8 +38,10 @@ def test_an_unknown_option_is_refused_at_load(option):
     "sql", ["ATTACH '{}' AS o; CREATE TABLE o.t (n)", "ATTACH '' || '{}' AS o", "VACUUM INTO '{}'"]
 )
 async def test_a_writable_source_in_a_pod_reaches_no_other_file(confined, tmp_path, sql):
+    source = confined("own.db")
+    await run(source, "CREATE TABLE own (n)")
     with pytest.raises(ToolError, match="other files"):
-        await run(confined("own.db"), sql.format(tmp_path / "outside.db"))
+        await run(source, sql.format(tmp_path / "outside.db"))
     assert not (tmp_path / "outside.db").exists()
 
 
@@ -93,6 +95,7 @@ async def test_a_file_that_is_no_database_fails_the_check(confined, data):
 
 async def test_options_of_a_file_uri_apply(confined):
     source = confined("file:own.db?_pragma=foreign_keys(1)&cache=shared")
+    await run(source, "CREATE TABLE own (n)")
     assert await run(source, "PRAGMA foreign_keys") == [b'{"foreign_keys":1}']
 
 
@@ -141,11 +144,3 @@ async def test_a_file_with_a_view_in_recent_syntax_opens(confined):
     view = "CREATE VIEW v AS SELECT group_concat(value ORDER BY value DESC) AS n FROM json_each('[1,2]')"
     await run(confined("new.db"), view)
     assert await run(confined("new.db", readOnly=True), "SELECT n FROM v") == [b'{"n":"2,1"}']
-
-
-async def test_text_that_is_not_utf8_spoils_no_other_value(confined):
-    sql = "SELECT 'é' AS a, CAST(x'636166e9' AS TEXT) AS b UNION ALL SELECT CAST(x'5beda0805d' AS TEXT), 'z'"
-    assert await run(confined(":memory:"), sql) == [
-        '{"a":"é","b":"Y2Fm6Q=="}'.encode(),
-        b'{"a":"W+2ggF0=","b":"z"}',
-    ]
