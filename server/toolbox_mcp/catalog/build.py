@@ -49,7 +49,7 @@ def build_catalog(
         *(each for each in clashed if canonical_kind(each.kind) == "group"),
     ]
     validation = ValidationContext(
-        checker, settings, sources, defined["authService"], models, memberships(toolsets)
+        checker, settings, sources, defined["authService"], models, memberships(toolsets), access.policies
     )
     resources = _with_distinct_uris(defined["resource"].values(), validation)
     templates = _with_distinct_uris(defined["resourceTemplate"].values(), validation)

@@ -16,7 +16,8 @@ from toolbox_mcp.plugin import Parameter
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names
 from toolbox_mcp.sources.sql.dialect import Dialect
-from toolbox_mcp.sources.sql.variants import is_restricted
+from toolbox_mcp.sources.sql.templating import SqlTemplate, is_restricted
+from toolbox_mcp.templates import Template, TemplateError
 
 SQL_TYPES = native_names(lambda each: each.sql)
 TLS_TYPES = native_names(lambda each: each.tls)
@@ -54,16 +55,16 @@ def runs_callers_sql(tool: Mapping[str, Any]) -> bool:
     type_name, templates = str(tool.get("type")), tool.get("templateParameters")
     if "-execute-" in type_name:
         return True
-    escapes = ["single-quotes", "double-quotes"]
-    if not type_name.startswith(("postgres-", "duckdb-")):
-        escapes.append("backticks")
-    if type_name.partition("-")[0] not in NATIVE_SOURCES:
-        escapes.append("square-brackets")
+    engine = type_name.partition("-")[0]
     try:
-        parameters = map(Parameter.model_validate, templates if isinstance(templates, list) else ())
-        return not all(is_restricted(each, escapes) for each in parameters)
-    except ValidationError:
+        parameters = list(map(Parameter.model_validate, templates if isinstance(templates, list) else ()))
+        if parameters and engine in SQL_TYPES:
+            template = Template(str(tool.get("statement")))
+            return bool(SqlTemplate(template, parameters, sql_dialect(engine)).callers_sql)
+    except (ValidationError, TemplateError):
         return False  # The tool is invalid, and is told so.
+    # Another program fills in the template, and writes any text as it is.
+    return not all(map(is_restricted, parameters))
 
 
 def file_field(source: Mapping[str, Any]) -> str | None:

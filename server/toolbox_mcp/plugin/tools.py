@@ -15,7 +15,7 @@ from toolbox_mcp.plugin.results import Result, ResultFormat
 
 
 class Annotations(Model):
-    """Hints to clients. They enforce nothing."""
+    """Hints to clients. A SQL tool is held to `readOnlyHint`; the others enforce nothing."""
 
     read_only_hint: bool | None = Field(None, description="The tool changes nothing.")
     destructive_hint: bool | None = Field(None, description="The tool may delete or overwrite.")
@@ -154,6 +154,8 @@ class BuildContext:
     warnings: list[tuple[str, tuple[str | int, ...]]]
     max_affected_rows: int | None = None
     """That limit, if it is in force for the tool."""
+    condition_arguments: Collection[str] = ()
+    """The arguments that the conditions of access policies read."""
 
     def warn(self, message: str, *path: str | int) -> None:
         self.warnings.append((message, path))

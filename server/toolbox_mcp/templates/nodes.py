@@ -22,6 +22,7 @@ class Output(NamedTuple):
     """The field that it came from, if the action is only that."""
     absent: AbsentValue | None = None
     """Set if it is the null that `json` made of an absent value, under "only as json"."""
+    action: "Print | None" = None
 
 
 class Rendering:
@@ -166,7 +167,7 @@ class Text:
         rendering.write(self.text, len(self.text))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Print:
     value: Printed
 
@@ -176,7 +177,7 @@ class Print:
         absent, rendering.absent = rendering.absent, None
         if absent and text != "null":
             raise absent
-        rendering.write(Output(value, text, self.value.name, absent), len(text))
+        rendering.write(Output(value, text, self.value.name, absent, self), len(text))
 
 
 @dataclass(frozen=True, slots=True)

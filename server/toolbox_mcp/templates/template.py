@@ -6,19 +6,21 @@ from typing import Any
 from toolbox_mcp.plugin import ConfigError
 from toolbox_mcp.templates.errors import RenderError, TemplateError
 from toolbox_mcp.templates.nodes import Node, OnAbsent, Output, Rendering, Text, run_nodes
+from toolbox_mcp.templates.outline import Origin, Outline
 from toolbox_mcp.templates.parser import parse
 
 
 class Template:
     """Raises TemplateError for bad text. `fields` holds the top-level names that it reads."""
 
-    __slots__ = ("_constant", "_nodes", "_reads_all", "fields")
+    __slots__ = ("_constant", "_nodes", "_outline", "_reads_all", "fields")
 
     def __init__(self, text: str) -> None:
         self._nodes: Sequence[Node] = ()
         self._constant: str | None = text
         self.fields: frozenset[str] = frozenset()
         self._reads_all = False
+        self._outline: Outline | None = None
         if "{{" in text:
             self._nodes, self.fields, self._reads_all = parse(text)
             texts = [node.text for node in self._nodes if isinstance(node, Text)]
@@ -31,6 +33,17 @@ class Template:
     def reads(self, name: str) -> bool:
         """By its name, or with all the others, as `{{json .}}` does."""
         return self._reads_all or name in self.fields
+
+    def outline(self) -> Sequence[str | Origin]:
+        """The text of every branch, and for each action the names whose values it may print."""
+        return self._outlined().parts if self._constant is None else (self._constant,)
+
+    def origin(self, output: Output) -> Origin:
+        return self._outlined().origins[output.action]
+
+    def _outlined(self) -> Outline:
+        self._outline = self._outline or Outline(self._nodes)
+        return self._outline
 
     def render(self, values: Mapping[str, Any]) -> str:
         """The text, with nothing escaped. Raises RenderError."""

@@ -1,10 +1,13 @@
 """What a tool, prompt or resource takes from the rest of the catalog: references, toolsets and limits."""
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from toolbox_mcp.access import Target
+from toolbox_mcp.access.config import AccessPolicyConfig
 from toolbox_mcp.catalog.config import Settings
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.validate.checker import Checker
@@ -14,6 +17,7 @@ from toolbox_mcp.plugin import Limits, Model
 from toolbox_mcp.plugin.call import LimitsConfig
 
 _NO_TOOLSETS: frozenset[str] = frozenset()
+_ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)|\[\s*['"](.+?)['"])""")
 
 _TOOLBOX_TIMEOUTS = ("timeout", "query_timeout")
 
@@ -28,9 +32,25 @@ class ValidationContext:
     auth_services: Mapping[str, Document]
     embedding_models: EmbeddingModels
     memberships: Mapping[tuple[str, str], frozenset[str]]
+    policies: Sequence[AccessPolicyConfig]
 
     def toolsets_of(self, section: str, name: str) -> frozenset[str]:
         return self.memberships.get((section, name), _NO_TOOLSETS)
+
+    def condition_arguments(self, tool: Document) -> frozenset[str]:
+        """The arguments that the conditions of the rules over a tool read."""
+        rules = [rule for policy in self.policies for rule in policy.rules if rule.condition]
+        if not rules:
+            return frozenset()
+        source, labels = tool.body.get("source"), tool.body.get("labels")
+        toolsets = self.toolsets_of("tools", tool.name)
+        target = Target("tool", tool.name, toolsets, str(source), labels if isinstance(labels, dict) else {})
+        return frozenset(
+            dotted or indexed
+            for rule in rules
+            if target.is_among(rule.targets) or replace(target, read_only=True).is_among(rule.targets)
+            for dotted, indexed in _ARGUMENT.findall(rule.condition or "")
+        )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -62,8 +62,14 @@ def check_tool(
         source = replace(source, config=source.config.model_copy(update={"read_only": True}))
     on, caps = source.config if source else None, validation.settings.limits
     most_rows = caps and caps.max_affected_rows
+    read = validation.condition_arguments(document)
     built = checker.check(
-        document, lambda context: _build(body, source, caps, native, context), on, most_rows, native
+        document,
+        lambda context: _build(body, source, caps, native, read, context),
+        on,
+        most_rows,
+        native,
+        read,
     )
     if built is None:
         return None
@@ -140,6 +146,7 @@ def _build(
     source: SourceEntry | None,
     caps: LimitsConfig | None,
     models: Mapping[str, OpenAIModel],
+    condition_arguments: Collection[str],
     context: BuildContext,
 ) -> _Built:
     name = type_name(body)
@@ -150,6 +157,7 @@ def _build(
     config = parse(kind.config, body)
     if not (source and source.config.read_only):
         context.max_affected_rows = _limits(config, context.source, caps).max_affected_rows
+    context.condition_arguments = condition_arguments
     tool = kind.build(config, context)
     if context.max_affected_rows and not (tool.read_only or tool.rolls_back or is_http_get(config)):
         raise ConfigError(

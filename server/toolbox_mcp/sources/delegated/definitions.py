@@ -18,7 +18,7 @@ from toolbox_mcp.sources.delegated.config import (
     is_altered,
 )
 from toolbox_mcp.sources.delegated.names import READ_ONLY_TYPES, SOURCE_TYPES
-from toolbox_mcp.sources.sql.variants import is_restricted
+from toolbox_mcp.sources.sql.templating import is_restricted
 from toolbox_mcp.templates import Template, TemplateError
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ _NATIVE_FIELDS = {
     "sqlite": {"database", "sqlCommenter"},
 }
 # Which of these suits the backend's language is not known here.
-_ESCAPES = ("single-quotes", "double-quotes", "backticks", "square-brackets")
 # These give a command's failure as a row of a successful result.
 _BATCHED_TYPES = ("redis", "valkey")
 _PARAMETER_TYPES = {"number": "float", "object": "map"}
@@ -109,7 +108,7 @@ def _check_statement(config: DelegatedToolConfig, context: BuildContext) -> None
         message = f"statement uses {{{{.{name}}}}} but {name} {advice} to templateParameters"
         raise ConfigError(message, "statement")
     for place, parameter in enumerate(templated):
-        if not is_restricted(parameter, _ESCAPES):
+        if not is_restricted(parameter):
             message = f"a caller can write anything as {parameter.name}; give it allowedValues or escape"
             context.warn(message, "templateParameters", place)
 

@@ -3,9 +3,12 @@
 Nothing here guards anything: `guard.py` judges each statement as DuckDB itself parses it.
 """
 
+from collections.abc import Sequence
+
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.lexer import Tokens
+from toolbox_mcp.sources.sql.session import unused_effect
 
 _COMMANDS = {
     "ALTER",
@@ -35,7 +38,13 @@ def judge(dialect: Dialect, _sql: str, tokens: Tokens) -> Analysis:
         several=len(statements) > 1,
         placeholders=max(filter(None, tokens.placeholders.values()), default=0),
         writes=next((f"it contains {verb}" for verb in writing), None),
+        discarded=dialect.discarding(unused_effect(statements, _session_effect, "TEMP")),
         uncountable=next(
             (f"it contains {verb}" for verb in verbs if verb in _COMMANDS or verb == "CALL"), None
         ),
     )
+
+
+def _session_effect(words: Sequence[str]) -> str | None:
+    sets = words[0] in ("SET", "RESET", "USE") or (words[0] == "PRAGMA" and "=" in words[:3])
+    return f"what {words[0]} sets" if sets else None

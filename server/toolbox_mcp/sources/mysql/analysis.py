@@ -4,6 +4,7 @@ The server's own parser has the last word, when the driver checks that a prepare
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions
 from toolbox_mcp.sources.sql.dialect import MOST_TOKENIZED, Dialect, analyze_tokens
 from toolbox_mcp.sources.sql.lexer import Tokens, places_of, unquoted
+from toolbox_mcp.sources.sql.session import unused_effect
 
 MAX_LENGTH = 64 * 1024
 
@@ -19,6 +21,8 @@ REPORTS = {"SHOW", "EXPLAIN", "DESCRIBE", "DESC"}
 ROW_WRITES = {"INSERT", "REPLACE", "UPDATE", "DELETE"}
 TRANSACTIONAL = {*QUERIES, *ROW_WRITES, "DO", "LOAD"}
 _DDL = {"CREATE", "ALTER", "RENAME", "TRUNCATE", "DROP", "GRANT", "REVOKE"}
+_OF_THE_SESSION = {"SET", "USE", "LOCK", "UNLOCK", "PREPARE", "HANDLER"}
+_SETS_MORE = {"GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD", "DEFAULT", "STATEMENT", "RESOURCE"}
 
 _REFUSED_WORDS = {"INTO", "OUTFILE", "DUMPFILE"}
 _REFUSED_PHRASES = ("FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "NEXT VALUE FOR")
@@ -63,9 +67,11 @@ def names_in(sql: str) -> set[str]:
 
 
 def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
-    if reason := _why_unreadable(sql, tokens):
-        return _unreadable(sql, reason)
     spans = tokens.statements()
+    statements = (tokens.words[span.start : span.stop] for span in spans if span)
+    discarded = dialect.discarding(unused_effect(statements, _session_effect))
+    if reason := _why_unreadable(sql, tokens):
+        return replace(_unreadable(sql, reason), discarded=discarded)
     while spans and not spans[-1]:
         spans.pop()
     if not spans:
@@ -81,9 +87,31 @@ def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
         writes="it holds more than one statement" if several else _why_no_read(words),
         # A reset undoes what the other kinds can do to a session, but not USE or SET ROLE.
         changes_session=several or kind in (Kind.CALL, Kind.OTHER),
+        discarded=discarded,
         atomic=not several and _is_atomic_ddl(words),
     )
     return _with_writes(analysis, sql, tokens, spans) if analysis.writes else analysis
+
+
+def _session_effect(words: Sequence[str]) -> str | None:
+    first = words[0]
+    if first == "SET":
+        scope = next((word for word in words[1:4] if word != "@"), "")
+        is_variable = words[1:3] == ["@", scope]
+        return "what SET sets" if is_variable or scope not in _SETS_MORE else None
+    if first in _OF_THE_SESSION or (first == "FLUSH" and words[-1] in ("LOCK", "EXPORT")):
+        return f"what {first} does"
+    if first not in QUERIES and first != "DO":
+        return None
+    if "GET_LOCK" in words and "RELEASE_LOCK" not in words and "FROM" not in words:
+        return "the lock"
+    # A query may count its rows in a variable, and then reads the variable too.
+    places = places_of(words[:-1], {"@"}) if "@" in words else []
+    uses = Counter(words[at + 1] for at in places)
+    for at in places:
+        if words[at - 1] == "INTO" or (uses[words[at + 1]] == 1 and ":=" in words[at + 2 : at + 3]):
+            return "the variable that it sets"
+    return None
 
 
 def _why_unreadable(sql: str, tokens: Tokens) -> str | None:

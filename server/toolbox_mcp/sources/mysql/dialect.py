@@ -35,6 +35,8 @@ DIALECT = Dialect(
     escapes=("backticks",),
     literal=_literal,
     default_schema="",
+    one_call="name the database in the statement, use WITH, or send all the steps in one call, on a source "
+    "with multiStatements; a setting for every call goes in the source's queryParams",
     lists=ListSupport(
         "column IN (SELECT item FROM JSON_TABLE(?, '$[*]' COLUMNS (item {element} PATH '$')) AS list); "
         "to compare it whole with JSON, write JSON_EXTRACT(?, '$')",
@@ -44,6 +46,7 @@ DIALECT = Dialect(
         "AND data_type = 'longtext' AND collation_name = 'utf8mb4_bin'",
         # Only MariaDB has these. JSON_EXTRACT gives it text with spaces, and gives MySQL its own type.
         compact_json=("JSON_COMPACT", "JSON_QUERY"),
+        json_types=("JSON",),
     ),
     analyzer=analyze,
 )

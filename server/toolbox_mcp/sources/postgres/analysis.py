@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -18,12 +19,23 @@ from toolbox_mcp.sources.postgres.parser import MAX_BYTES, find_tables, parse, t
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions, Tables
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import StatementError
-from toolbox_mcp.sources.sql.lexer import tokenize
+from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.lists import find_list_uses
+from toolbox_mcp.sources.sql.session import TEMPORARY_OBJECT, unused_effect
 
 RECIPE = "for an optional filter write (column = {0} OR {0} IS NULL), in that order, or cast the first {0}"
 
 _KEYWORDS = {"VariableSet": "SET", "Transaction": "transaction control", "Create": "CREATE TABLE"}
+_OF_THE_SESSION = {
+    "VariableSet": "what SET sets",
+    "ConstraintsSet": "what SET sets",
+    "Listen": "the channel that it listens to",
+    "Prepare": "the prepared statement",
+    "DeclareCursor": "the cursor",
+    "Load": "the library",
+}
+_SESSION_LOCK = re.compile(r"pg_(try_)?advisory_lock(_shared)?")
+_IN_TEMPORARY_SCHEMA = re.compile(r'"(?:schemaname|sval)":"pg_temp"')
 
 # Each search begins with fixed text, which lets it skip ahead.
 _TEXT = r'"(?:[^"\\]++|\\.)*+"'
@@ -128,7 +140,8 @@ def _judge(dialect: Dialect, sql: str, tree: str) -> Analysis:
     if command == "Copy" and '"filename":' not in tree:
         return Analysis.invalid("COPY cannot use STDIN or STDOUT here; use SELECT or INSERT")
     # In a command, $1 may be a placeholder, or an argument of what is being defined. The server will know.
-    placeholders = None if command else max(map(int, _PLACEHOLDER.findall(tree)), default=0)
+    bound = frozenset(map(int, _PLACEHOLDER.findall(tree)))
+    placeholders = None if command else max(bound, default=0)
     if placeholders and (name := _untyped_placeholder(tree)):
         return Analysis.invalid(f"PostgreSQL cannot tell the type of {name}; {RECIPE.format(name)}")
 
@@ -138,6 +151,7 @@ def _judge(dialect: Dialect, sql: str, tree: str) -> Analysis:
     analysis = Analysis(
         kind=kinds[0],
         placeholders=placeholders,
+        bound=None if command in ("CreateFunction", "Prepare") else bound,
         functions=_names(_CALLED, tree) if command in ("", "Call") else (),
         mentions=Mentions(routines, _names(_RELATIONS, tree), _names(_TARGETS, tree) if changes else ()),
         writes=escape or _write(changes, tree, suspects),
@@ -149,7 +163,51 @@ def _judge(dialect: Dialect, sql: str, tree: str) -> Analysis:
         return analysis
     irreversible = _irreversible(analysis, command, tree, suspects)
     uncountable = _uncountable(analysis, nodes[0], kinds[1:], tree, suspects) or irreversible
-    return replace(analysis, uncountable=uncountable, irreversible=irreversible)
+    discarded = dialect.discarding(_session_effect(dialect, sql, analysis, command, tree) if escape else None)
+    return replace(analysis, uncountable=uncountable, irreversible=irreversible, discarded=discarded)
+
+
+def _session_effect(dialect: Dialect, sql: str, analysis: Analysis, command: str, tree: str) -> str | None:
+    if command in _OF_THE_SESSION:
+        return _OF_THE_SESSION[command]
+    creates = command.startswith(("Create", "View", "Define", "Composite")) or '"intoClause":' in tree
+    if '"relpersistence":"t"' in tree or (creates and _IN_TEMPORARY_SCHEMA.search(tree)):
+        return TEMPORARY_OBJECT
+    if command == "Do":
+        return unused_effect(_block_statements(dialect, sql), _effect_in_block, "PG_TEMP")
+    called = set(analysis.functions)
+    if any(map(_SESSION_LOCK.fullmatch, called)) and not any("unlock" in name for name in called):
+        return "the lock"
+    setters = called & {"set_config", "setseed", "set_limit"}
+    has_user = analysis.mentions.relations or called - setters
+    if setters and (not has_user or _sets_for_session(tokenize(sql, dialect.syntax).words)):
+        return f"what {min(setters)}() sets"
+    return None
+
+
+def _sets_for_session(words: Sequence[str]) -> bool:
+    """Whether the last argument of a set_config() is false."""
+    calls: list[str] = []
+    for before, word in pairwise(words):
+        if word == "(":
+            calls.append(before)
+        elif word == ")" and calls and calls.pop() == "SET_CONFIG" and before == "FALSE":
+            return True
+    return False
+
+
+def _block_statements(dialect: Dialect, sql: str) -> Iterator[Sequence[str]]:
+    """Those of a DO block, from its first BEGIN on."""
+    body = max(tokenize(sql, dialect.syntax).texts, key=len)
+    code = body.split("$", 2)[-1].rsplit("$", 2)[0] if body.startswith("$") else unquoted(body)
+    tokens = tokenize(code, dialect.syntax)
+    start = tokens.words.index("BEGIN") + 1 if "BEGIN" in tokens.words else 0
+    return filter(None, (tokens.words[max(span.start, start) : span.stop] for span in tokens.statements()))
+
+
+def _effect_in_block(words: Sequence[str]) -> str | None:
+    sets = words[0] in ("SET", "RESET") or (words[0] == "PERFORM" and "SET_CONFIG" in words[:4])
+    return "what the block sets" if sets else None
 
 
 def _statement_nodes(tree: str) -> list[str]:

@@ -37,6 +37,9 @@ DIALECT = Dialect(
     literal=_literal,
     folds_case=True,
     default_schema="public",
+    one_call="name the schema in the statement, use WITH, set_config(..., true) or pg_advisory_xact_lock in "
+    "the query that needs it, or put all the steps in one DO block; a setting for every call goes in the "
+    "source's queryParams",
     lists=ListSupport("column = ANY($1), or column <> ALL($1)"),
     analyzer=analyze,
 )

@@ -54,10 +54,11 @@ class Mentions(NamedTuple):
 
 
 class ListUse(NamedTuple):
-    """A place where a list, which is bound as one value, is compared."""
+    """A place where a list, which is bound as one value, is not known to be taken as an array or JSON."""
 
     placeholder: int
     operator: str
+    """What compares it. Empty if the tokens do not tell what becomes of it."""
     other: str
     """The word on the operator's other side, which may name a column."""
     cast: bool
@@ -71,6 +72,8 @@ class Step(NamedTuple):
     sql: str
     keyword: str
     placeholders: int
+    unambiguous: str = ""
+    """The same with its names in quotes that cannot make a string, where the engine's usual quotes can."""
 
 
 class Analysis(Struct, frozen=True, kw_only=True):
@@ -90,6 +93,8 @@ class Analysis(Struct, frozen=True, kw_only=True):
     """Its statements, where the engine runs them one by one."""
     placeholders: int | None = None
     """How many values it binds; None when that is not known."""
+    bound: frozenset[int] | None = None
+    """The numbers of the values that have a placeholder; None when that is not known."""
     list_uses: tuple[ListUse, ...] = ()
     tables: Tables = Tables()
     functions: tuple[str, ...] = ()
@@ -113,6 +118,8 @@ class Analysis(Struct, frozen=True, kw_only=True):
 
     changes_session: bool = False
     """It may leave something on its connection, such as a setting, a lock or a temporary table."""
+    discarded: str | None = None
+    """Why it is refused, if it changes the session only for later calls, which would not find the change."""
     outlives_reset: bool = False
     """Only a new connection undoes that."""
     asks_if_read_only: bool = False

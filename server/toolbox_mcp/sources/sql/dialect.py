@@ -36,6 +36,8 @@ class Dialect:
     """A name with capitals needs quotes."""
     default_schema: str
     """Empty where a schema is a database, so that the source names the default."""
+    one_call: str
+    """How to use a setting or a temporary table within one call, for messages."""
     lists: ListSupport
     analyzer: Callable[["Dialect", str, Collection[int], bool], Analysis]
 
@@ -51,6 +53,12 @@ class Dialect:
                 f"a statement that binds a list can have at most {_LONGEST_WITH_LISTS} characters"
             )
         return self.analyzer(self, sql, lists, tables or bool(lists))
+
+    def discarding(self, effect: str | None) -> str | None:
+        """The refusal of SQL that has this effect on its session."""
+        return effect and (
+            f"each call has a fresh session, so the next call would not find {effect}; {self.one_call}"
+        )
 
     def quote(self, *names: str) -> str:
         """A name, or a dotted one."""
@@ -81,8 +89,29 @@ def analyze_tokens(
     if len(sql) > MOST_TOKENIZED:
         return Analysis.invalid(f"the SQL is longer than the limit of {MOST_TOKENIZED} characters")
     tokens = tokenize(sql, dialect.syntax)
+    analysis = judge(dialect, sql, tokens)
+    if analysis.several and dialect.numbered_placeholder != "?" and _restarts_unevenly(tokens):
+        first, second = map(dialect.numbered_placeholder.format, (1, 2))
+        return Analysis.invalid(
+            "each statement counts its ? from the first parameter again, so a value would land in the wrong "
+            f"place; number the placeholders, as {first}, {second} and so on"
+        )
     return replace(
-        judge(dialect, sql, tokens),
+        analysis,
+        bound=None
+        if analysis.placeholders is None
+        else frozenset(filter(None, tokens.placeholders.values())),
         tables=find_tables(tokens) if tables else Tables(),
         list_uses=find_list_uses(tokens, lists, dialect.syntax, dialect.lists),
     )
+
+
+def _restarts_unevenly(tokens: Tokens) -> bool:
+    """A script may bind all its values again in each statement. With a bare ?, anything else is a guess."""
+    numbers = tokens.placeholders
+    highest = max(filter(None, numbers.values()), default=0)
+    for span in tokens.statements() if numbers else ():
+        places = [at for at in span if at in numbers]
+        if any(tokens.texts[at] == "?" for at in places) and highest not in map(numbers.get, places):
+            return True
+    return False

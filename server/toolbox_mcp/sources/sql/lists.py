@@ -1,4 +1,4 @@
-"""Finds a list that a statement would compare as one text.
+"""Finds a list that is not known to be taken as an array, as JSON, or as a value to store or return.
 
 A list binds as one value, so `name NOT IN ($1)` holds for every row. Tokens are enough to see where a value
 lands, and unlike a grammar they accept whatever the database does.
@@ -39,6 +39,9 @@ _EXTRACTORS = {"->", "->>", "#>", "#>>"}
 _TEXT_TYPES = {"BINARY", "BPCHAR", "CHAR", "CHARACTER", "CITEXT", "NAME", "TEXT", "VARCHAR"}
 _CLAUSES = {"SET", "UPDATE", "WHERE", "FROM", "RETURNING", "SELECT", "ON", "ORDER"}
 _JOINERS = {"AND", "OR", "NOT", "WHERE", "ON", "HAVING", "WHEN", "THEN", "ELSE", "SELECT", "IN"}
+_TAKES_JSON = re.compile(r"JSON\w*|VEC_\w+|\w+_VECTOR|OF")
+_BEFORE_RESULT = {"SELECT", "VALUES", "VALUE", "RETURNING", ","}
+_AFTER_RESULT = {"", ";", ",", "AS", "FROM", "WHERE", "UNION", "ON", "RETURNING", "ORDER", "LIMIT"}
 _STRING_START = re.compile(r"E'|\$\w*\$")
 
 
@@ -52,6 +55,8 @@ class ListSupport:
     """Where a list is JSON text: selects the `name` of each table with a JSON column so named."""
     compact_json: Collection[str] = ()
     """The functions and operators whose result can equal that text, which has no spaces."""
+    json_types: Collection[str] = ()
+    """CAST reads that text as JSON for these."""
     typed: bool = False
     """A list is bound as a list, so under `=` and its like the database itself refuses a text."""
 
@@ -66,7 +71,8 @@ class _Span(NamedTuple):
 
 
 _Use = tuple[str, str] | None
-"""The operator that compares the text, and the word on its other side."""
+"""The operator that compares the text, and the word on its other side. None for a use that is right."""
+_UNKNOWN = ("", "")
 
 
 def find_list_uses(
@@ -140,6 +146,7 @@ class _Expressions:
         self._support = support
         self._brackets = _enclosing(words, ("(", "["), (")", "]"))
         self._cases = _enclosing(words, ("CASE",), ("END",))
+        self._compares_results = "EXCEPT" in words or "INTERSECT" in words
         self._uses: dict[_Span, _Use] = {}
 
     def use_of(self, place: int) -> _Use:
@@ -158,26 +165,31 @@ class _Expressions:
         before, after = words[first - 1], words[last + 1]
         if after == "::" or (after == "AS" and words[first - 2] == "CAST"):
             end = _text_type_end(words, last + 2)
-            return None if end is None else _Span(first, end, edited)
+            if end is not None:
+                return _Span(first, end, edited)
+            return None if after == "::" or words[last + 2] in self._support.json_types else _UNKNOWN
         if after in _EXTRACTORS or (words[first - 2], after, words[last + 2]) == ("CONVERT", ",", "JSON"):
             return None
         if after in ("COLLATE", "USING") or (after == "||" and words[last + 2].startswith("'")):
-            return _Span(first, last + 2, edited) if words[last + 2] else None
+            return _Span(first, last + 2, edited) if words[last + 2] else _UNKNOWN
         if before == "||" and words[first - 2].startswith("'"):
             return _Span(first - 2, last, edited)
         if before == "BINARY" or (before == "N" and words[first].startswith("'")):
             return _Span(first - 1, last, edited)
         if before in ("THEN", "ELSE") and after in ("WHEN", "ELSE", "END"):
-            return _Span(*self._cases[first], edited) if first in self._cases else None
+            return _Span(*self._cases[first], edited) if first in self._cases else _UNKNOWN
+        if first not in self._brackets and after in _AFTER_RESULT and before in (*_BEFORE_RESULT, ":="):
+            return _UNKNOWN if self._compares_results and before != ":=" else None
         is_selected = before == "SELECT" and after in ("AS", "FROM", "UNION", "WHERE")
         if is_selected or (before in ("(", "[", ",", "SELECT") and after in (")", "]", ",")):
-            return self._out_of_brackets(span) if first in self._brackets else None
-        return None if edited else self._comparison(first, last)
+            return self._out_of_brackets(span) if first in self._brackets else _UNKNOWN
+        use = self._comparison(first, last)
+        return None if edited and use != _UNKNOWN else use
 
     def _out_of_brackets(self, span: _Span) -> _Span | _Use:
         words, (first, last) = self._words, self._brackets[span.first]
         if last <= span.last:
-            return None  # The brackets do not balance.
+            return _UNKNOWN  # The brackets do not balance.
         alone = (first, last) == (span.first - 1, span.last + 1)
         name, outer = words[first - 1], words[first - 3]
         if name == "IN" or (name in _QUANTIFIERS and words[span.first - 1] == "SELECT"):
@@ -188,7 +200,9 @@ class _Expressions:
             return outer, ""
         if name in _TEXT_FUNCTIONS | _EDITING_FUNCTIONS or (name == "VALUES" and outer == "IN"):
             return _Span(first - 1, last, span.edited or (name in _EDITING_FUNCTIONS and not alone))
-        return _Span(first, last, span.edited) if name in _JOINERS | OPERATORS | {"(", ","} else None
+        if name in _JOINERS | OPERATORS | {"(", ",", ":=", "VALUES", "VALUE"}:
+            return _Span(first, last, span.edited)
+        return None if _TAKES_JSON.fullmatch(name) else _UNKNOWN
 
     def _comparison(self, first: int, last: int) -> _Use:
         words = self._words
@@ -216,7 +230,7 @@ class _Expressions:
             other, following = words[start], words[start + 1]
             maker = other if following == "(" else following if following in _EXTRACTORS else ""
         else:
-            return None
+            return _UNKNOWN
         # A test for no list or an empty one, or a comparison with JSON that is written as the list is.
         is_constant = not maker and (other == "NULL" or other.startswith(("'[", "'{")))
         if is_constant or maker in self._support.compact_json:

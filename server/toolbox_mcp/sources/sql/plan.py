@@ -74,6 +74,8 @@ def make_plan(
             "the source passes the caller's identity to the database, and the statement could change it: "
             f"{analysis.writes}"
         )
+    if analysis.discarded:
+        raise StatementError(analysis.discarded)
     if source.read_only:
         return ExecutionPlan(sql, analysis, Mode.READ_ONLY, None, caller_written)
     limits = WriteLimits(max_affected_rows) if max_affected_rows else None

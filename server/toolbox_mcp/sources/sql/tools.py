@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,20 +13,31 @@ from weakref import WeakSet
 
 import msgspec
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
+from toolbox_mcp.plugin import (
+    BuildContext,
+    Call,
+    ConfigError,
+    Parameter,
+    Rows,
+    Tool,
+    ToolConfig,
+    ToolError,
+    ToolType,
+)
 from toolbox_mcp.plugin.call import StatementInfo
-from toolbox_mcp.sources.sql.analysis import Analysis, ListUse
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind, ListUse
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.sources.sql.database import Database, run_own_query, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
 from toolbox_mcp.sources.sql.lists import EQUALITIES, LIST_AS_TEXT, OPERATORS
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan, own_read
-from toolbox_mcp.sources.sql.variants import is_restricted, known_values, verify_variants
+from toolbox_mcp.sources.sql.templating import SqlTemplate
+from toolbox_mcp.sources.sql.variants import known_values, verify_variants
 from toolbox_mcp.templates import Template, TemplateError
 
 _PLACEHOLDER_AS_NAME = re.compile(r"\b(?:from|join|into|update|table)\s+(?:\$\d|\?)", re.IGNORECASE)
-_ACTION = re.compile(r"\{\{[^{}]*\}\}")
+_TEXT_TYPE = re.compile(r"(text|citext|name|unknown|bpchar|varchar|character( varying)?)(\(\d+\))?")
 _BRANCH = re.compile(r"\{\{-?\s*(if|range|with)\b")
 _NEVER_TAKEN_BY = {
     "boolean": ("integer", "number", "array"),
@@ -58,13 +70,32 @@ def _build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -
             sql = template.render({})
         except TemplateError as error:
             raise ConfigError(str(error), "statement") from None
+    _check_all_printed(Template(""), config, context)
     return _fixed_tool(dialect, sql, config, context)
+
+
+def _source_for(config: ToolConfig, context: BuildContext) -> SqlSourceConfig:
+    """Clients run a tool with readOnlyHint unasked, so its source is read-only to it."""
+    source: SqlSourceConfig = context.source
+    is_hinted = config.annotations and config.annotations.read_only_hint
+    return source.model_copy(update={"read_only": True}) if is_hinted else source
+
+
+def _check_hint(analysis: Analysis, config: ToolConfig, context: BuildContext) -> None:
+    by_hint_alone = _source_for(config, context).read_only and not context.source.read_only
+    if by_hint_alone and analysis.writes and not analysis.error:
+        raise ConfigError(
+            f"readOnlyHint tells clients that the tool only reads, but {analysis.writes}; remove the hint",
+            "annotations",
+            "readOnlyHint",
+        )
 
 
 def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: BuildContext) -> Tool:
     try:
         analysis = dialect.analyze(sql, lists=_list_numbers(config.parameters))
-        plan = make_plan(sql, analysis, context.source, context.max_affected_rows)
+        _check_hint(analysis, config, context)
+        plan = make_plan(sql, analysis, _source_for(config, context), context.max_affected_rows)
         needs_type_check = _check_lists(analysis, dialect, config.parameters)
     except StatementError as error:
         advice = "; a bound value cannot name a table, so use {{.name}} and templateParameters"
@@ -111,7 +142,7 @@ async def _verify(
         if is_always_sent and slot.json in _NEVER_TAKEN_BY.get(parameter.type, ()):
             message = f"{slot.name} takes {slot.type}, but {parameter.name} has type: {parameter.type}"
             raise QueryError(message, "WrongType")
-    await _check_list_types(database, plan, dialect, parameters)
+    await _check_list_types(database, plan, dialect, parameters, info)
     return info
 
 
@@ -124,17 +155,29 @@ def _check_lists(analysis: Analysis, dialect: Dialect, parameters: Sequence[Para
     support = dialect.lists
     allowed = EQUALITIES if support.json_columns else OPERATORS
     for use in analysis.list_uses:
-        if use.operator not in allowed or (support.typed and use.cast):
+        # Where the tokens do not tell, a database that gives its placeholders types will.
+        may_be_right = use.operator in allowed if use.operator else not support.json_columns
+        if not may_be_right or (support.typed and use.cast):
             raise StatementError(_list_as_text(use, dialect, parameters))
     return bool(analysis.list_uses) and not support.typed
 
 
 async def _check_list_types(
-    database: Database, plan: ExecutionPlan, dialect: Dialect, parameters: Sequence[Parameter]
+    database: Database,
+    plan: ExecutionPlan,
+    dialect: Dialect,
+    parameters: Sequence[Parameter],
+    info: StatementInfo | None = None,
 ) -> None:
-    """Raises QueryError unless the database has an array or JSON on the other side of each comparison."""
+    """Raises QueryError unless the database takes each list as an array or JSON."""
     for use in () if dialect.lists.typed else plan.analysis.list_uses:
-        if not await _compares_lists(database, plan, dialect, use):
+        if use.operator:
+            is_right = await _compares_lists(database, plan, dialect, use)
+        else:
+            info = info or await database.verify(plan)
+            slots = info.placeholders[use.placeholder - 1 : use.placeholder]
+            is_right = not any(_TEXT_TYPE.fullmatch(slot.type) for slot in slots)
+        if not is_right:
             raise QueryError(_list_as_text(use, dialect, parameters), LIST_AS_TEXT)
 
 
@@ -156,8 +199,9 @@ def _list_as_text(use: ListUse, dialect: Dialect, parameters: Sequence[Parameter
     parameter = parameters[use.placeholder - 1]
     # An engine may compare a text with an integer as floats, which cannot tell large ids apart.
     element = "DECIMAL(65)" if parameter.items and parameter.items.type == "integer" else "TEXT"
+    taker = f"{use.operator} would" if use.operator else "the statement may"
     return (
-        f"the list {parameter.name} is bound as one value, which {use.operator} would take as one text; "
+        f"the list {parameter.name} is bound as one value, which {taker} take as one text; "
         f"to match its elements, write {dialect.lists.membership.format(element=element)}"
     )
 
@@ -167,9 +211,7 @@ def _bound_names(
 ) -> list[str]:
     names = [parameter.name for parameter in config.parameters]
     used = plan.analysis.placeholders
-    if used is None or used == len(names):
-        return names
-    if used > len(names):
+    if used is not None and used > len(names):
         uses = f"${used}" if dialect.placeholder == "$1" else f"{used} placeholder{'s' * (used > 1)}"
         declared = {0: "no parameter is", 1: "only 1 parameter is"}.get(
             len(names), f"only {len(names)} parameters are"
@@ -177,31 +219,82 @@ def _bound_names(
         raise ConfigError(
             f"statement uses {uses} but {declared} declared; add it under parameters", "statement"
         )
-    context.warn(
-        f"the statement has no placeholder for {', '.join(names[used:])}, so the value has no effect; "
-        f"add one, written like {dialect.placeholder}, or remove the parameter",
-        "parameters",
-        used,
-    )
+    if plan.analysis.bound is not None:
+        _check_all_bound(plan.analysis.bound, plan.analysis.several, dialect, config, context)
     return names[:used]
+
+
+def _used_elsewhere(config: SqlToolConfig, context: BuildContext) -> set[str]:
+    """The parameters that a condition, the question or another parameter reads."""
+    parameters = (*config.parameters, *config.template_parameters)
+    names = {*context.condition_arguments, *filter(None, (each.value_from_param for each in parameters))}
+    with suppress(TemplateError):  # It is reported where the question is checked.
+        question = Template(config.confirm.message if config.confirm else "")
+        names.update(each.name for each in parameters if question.reads(each.name))
+    return names
+
+
+def _check_all_bound(
+    bound: Collection[int], is_script: bool, dialect: Dialect, config: SqlToolConfig, context: BuildContext
+) -> None:
+    for number, parameter in enumerate(config.parameters, 1):
+        if number not in bound and parameter.name not in _used_elsewhere(config, context):
+            placeholder = dialect.numbered_placeholder.format(number)
+            restarts = "; each statement counts its ? from the first parameter again" if is_script else ""
+            raise ConfigError(
+                f"the statement has no placeholder for {parameter.name}, so its value would be ignored"
+                f"{restarts}; write {placeholder} where it belongs, outside any quotes, "
+                "or remove the parameter",
+                "parameters",
+                number - 1,
+            )
+
+
+def _check_all_printed(template: Template, config: SqlToolConfig, context: BuildContext) -> None:
+    for index, parameter in enumerate(config.template_parameters):
+        if not template.reads(parameter.name) and parameter.name not in _used_elsewhere(config, context):
+            raise ConfigError(
+                f"the statement does not use {parameter.name}, so its value would be ignored; "
+                f"write {{{{.{parameter.name}}}}} where it belongs, or remove the parameter",
+                "templateParameters",
+                index,
+            )
 
 
 def _templated_tool(
     dialect: Dialect, template: Template, config: SqlToolConfig, context: BuildContext
 ) -> Tool:
-    source: SqlSourceConfig = context.source
+    source = _source_for(config, context)
     names = [parameter.name for parameter in config.parameters]
     written = [parameter.name for parameter in config.template_parameters]
     _check_fields(sorted(set(template.fields) - set(written)), names, dialect)
-    _check_restrictions(config.template_parameters, dialect, context)
+    _check_all_printed(template, config, context)
+    statement = SqlTemplate(template, config.template_parameters, dialect)
+    _check_identity(statement, config.template_parameters, source)
     lists = _list_numbers(config.parameters)
-    if lists and not _BRANCH.search(config.statement):
+    tokens = statement.tokens
+    if not statement.callers_sql:
+        bound = set(filter(None, tokens.placeholders.values()))
+        _check_all_bound(bound, False, dialect, config, context)
+    if not _BRANCH.search(config.statement):
+        sketched = dialect.analyze(statement.sketch, lists=lists)
+        if sketched.kind is Kind.ROW_WRITE:
+            _check_hint(sketched, config, context)
         try:
-            _check_lists(
-                dialect.analyze(_ACTION.sub("x", config.statement), lists=lists), dialect, config.parameters
-            )
+            _check_lists(sketched, dialect, config.parameters)
         except StatementError as error:
             raise ConfigError(str(error), "statement") from None
+    binds_in_order = "?" in tokens.texts
+    elsewhere = _used_elsewhere(config, context)
+
+    def check_rendered(analysis: Analysis) -> None:
+        _check_lists(analysis, dialect, config.parameters)
+        unbound = [name for name in names[analysis.placeholders :] if name not in elsewhere]
+        if binds_in_order and unbound and analysis.placeholders is not None:
+            raise StatementError(
+                f"with these values the statement has no ? for {unbound[0]}, and the others may have moved; "
+                "every branch of the template must keep each ?"
+            )
 
     # What the audit log never gets as an argument, it must not get within the SQL.
     hides = any(it.secure or it.auth_services or it.value_from_param for it in config.template_parameters)
@@ -210,23 +303,23 @@ def _templated_tool(
 
     async def verify(database: Database) -> StatementInfo:
         async def check(values: Mapping[str, Any]) -> StatementInfo:
-            sql = template.render(values)
+            sql = statement.render(values)
             analysis = dialect.analyze(sql, lists=lists)
             plan = make_plan(sql, analysis, source, most_rows, caller_written=True)
-            _check_lists(analysis, dialect, config.parameters)
+            check_rendered(analysis)
             return await _verify(database, plan, dialect, config.parameters)
 
         return await verify_variants(list(filter(None, choices)), check)
 
     async def run(database: Database, call: Call) -> Rows:
         try:
-            sql = template.render({name: call.arguments[name] for name in written})
+            sql = statement.render({name: call.arguments[name] for name in written})
         except TemplateError as error:
             raise ToolError(f"unable to build the statement: {error}") from None
         analysis = await analyze_for_call(sql, dialect, call, lists=lists, secret=hides)
         plan = plan_for_caller(sql, analysis, source, most_rows)
         try:
-            _check_lists(analysis, dialect, config.parameters)
+            check_rendered(analysis)
         except StatementError as error:
             raise ToolError(str(error)) from None
         await _check_list_types(database, plan, dialect, config.parameters)
@@ -258,18 +351,15 @@ def _check_fields(unknown: Sequence[str], bound: Sequence[str], dialect: Dialect
     raise ConfigError(f"statement uses {{{{.{name}}}}} but {advice}", "statement")
 
 
-def _check_restrictions(parameters: Sequence[Parameter], dialect: Dialect, context: BuildContext) -> None:
+def _check_identity(statement: SqlTemplate, parameters: Sequence[Parameter], source: SqlSourceConfig) -> None:
     for index, parameter in enumerate(parameters):
-        if is_restricted(parameter, dialect.escapes):
-            continue
-        problem = (
-            f"nothing restricts {parameter.name}, so a caller can write any SQL there; "
-            f"give it allowedValues, or escape: {' or '.join(dialect.escapes)}"
-        )
-        if context.source.carries_identity:
-            reason = "a caller could forge the identity that this source passes to the database"
-            raise ConfigError(f"{reason}: {problem}", "templateParameters", index)
-        context.warn(problem, "templateParameters", index)
+        if source.carries_identity and parameter.name in statement.callers_sql:
+            raise ConfigError(
+                "a caller could forge the identity that this source passes to the database, since "
+                f"{parameter.name} admits SQL; give it allowedValues that are names or plain values",
+                "templateParameters",
+                index,
+            )
 
 
 def refuse_forgeable(source: SqlSourceConfig) -> None:
@@ -281,8 +371,8 @@ def refuse_forgeable(source: SqlSourceConfig) -> None:
         )
 
 
-def _build_execute_sql(dialect: Dialect, _: DescribedToolConfig, context: BuildContext) -> Tool:
-    source: SqlSourceConfig = context.source
+def _build_execute_sql(dialect: Dialect, config: DescribedToolConfig, context: BuildContext) -> Tool:
+    source = _source_for(config, context)
     refuse_forgeable(source)
 
     async def run(database: Database, call: Call) -> Rows:

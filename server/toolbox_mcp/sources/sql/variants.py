@@ -1,7 +1,7 @@
 """Checking a templated tool: what its parameters allow, as far as that can be listed."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, product
 from math import prod
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from toolbox_mcp.plugin import Parameter, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
-from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.plugin.values import choices_of, escaped
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError
 from toolbox_mcp.sources.sql.lists import LIST_AS_TEXT
@@ -31,23 +30,6 @@ class Choices(NamedTuple):
     complete: bool = False
     """A caller can give no other."""
     guessed: bool = False
-
-
-def is_restricted(value: Item, escapes: Collection[str], *, listed: bool = False) -> bool:
-    """Whether a template parameter's rules keep arbitrary text out of the statement.
-
-    `listed` says that an array around it has allowed values.
-    """
-    match value.type:
-        case "string":
-            return listed or bool(value.allowed_values) or value.escape in escapes
-        case "array":
-            listed = listed or bool(value.allowed_values)
-            return value.items is not None and is_restricted(value.items, escapes, listed=listed)
-        case "map":
-            return False  # Its keys are free text, whatever its values are.
-        case _:
-            return True
 
 
 def known_values(parameter: Parameter, statement: str) -> Choices | None:

@@ -99,7 +99,7 @@ class SqliteDatabase(EmbeddedDatabase):
     tables_query = own_read(_TABLES, DIALECT.analyze(_TABLES))
     implied_schema = "main"
     unknown_table = re.compile(r"no such table: (.+?) \(SQLITE")
-    unknown_column = re.compile(r"no such column: (.+?)(?: - | \(SQLITE)")
+    unknown_column = re.compile(r'no such column: "?(.+?)"?(?: - | \(SQLITE)')
 
     def __init__(self, config: SqliteConfig, context: SourceContext) -> None:
         location, sandbox = Location.of(config), context.sandbox

@@ -25,6 +25,7 @@ DIALECT = Dialect(
     numbered_placeholder="?{}",
     escapes=("single-quotes", "double-quotes", "backticks"),
     default_schema="main",
+    one_call="send it in one call with the statements that need it, separated by semicolons",
     lists=ListSupport(
         "column IN (SELECT value FROM json_each(?)); to compare it whole with JSON text, write json(?)",
         json_columns="SELECT t.name FROM sqlite_schema AS t, pragma_table_xinfo(t.name) AS c "

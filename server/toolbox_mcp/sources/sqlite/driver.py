@@ -4,16 +4,18 @@ import math
 import re
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, groupby
 from operator import length_hint
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 import msgspec
 
+from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
 from toolbox_mcp.sources.sql.transaction import LEFT_OPEN, Transaction, WriteLimits
 from toolbox_mcp.sources.sql.worker import (
@@ -29,6 +31,8 @@ from toolbox_mcp.sources.sql.worker import (
 )
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
+
+T = TypeVar("T")
 
 # SQLite builds a whole row before it returns any, so only a cap on its heap bounds one query's memory.
 _HEAP_MIB = 128
@@ -78,25 +82,26 @@ class Connection:
     def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
         columns: Sequence[tuple[str, str, str]] = ()
         with self._session() as handle:
-            for sql, keyword, placeholders in request.steps:
-                if keyword not in _ON_ROWS:
+            for step in request.steps:
+                if step.keyword not in _ON_ROWS:
                     return ()
-                columns = compile_only(handle, sql, placeholders)
+                columns = _strictly(handle, step, partial(compile_only, handle, step.sql, step.placeholders))
         return columns
 
     def execute(self, request: Request) -> Answer:
         steps, limits = request.steps, request.limits
         self._authorizer.confined = request.caller_written or self._settings["confined"]
         last_write = max((at for at, step in enumerate(steps) if step.keyword not in _NEVER_WRITE), default=0)
-        if any(keyword == "EXPLAIN" for _, keyword, _ in steps):
+        if any(step.keyword == "EXPLAIN" for step in steps):
             self.close()  # EXPLAIN alone never notices that another connection has changed the schema.
         with self._session(request.read_only) as handle:
             columns: Sequence[str] = ()
             affected = 0
             transaction = None
-            if limits and not all(keyword in _NEVER_WRITE for _, keyword, _ in steps):
-                transaction = _Transaction(handle, limits, [keyword for _, keyword, _ in steps])
-            for at, (sql, keyword, placeholders) in enumerate(steps):
+            if limits and not all(step.keyword in _NEVER_WRITE for step in steps):
+                transaction = _Transaction(handle, limits, [step.keyword for step in steps])
+            for at, step in enumerate(steps):
+                sql, keyword, placeholders, _ = step
                 if transaction and keyword in ("COMMIT", "END"):
                     self._returns_rows = False
                     break
@@ -105,7 +110,7 @@ class Connection:
                     _naming_bad_text(handle, sql, request.values[:placeholders]),
                     self._statement(handle, keyword, writes_follow=at < last_write) as cursor,
                 ):
-                    cursor.execute(sql, request.values[:placeholders])
+                    _strictly(handle, step, partial(cursor.execute, sql, request.values[:placeholders]))
                     if at == len(steps) - 1 and (first := next(cursor, None)) is not None:
                         columns = [column[0] for column in cursor.get_description()]
                         self._channel.put_rows(
@@ -295,6 +300,30 @@ class _Transaction(Transaction):
             code = "SQLITE_CONSTRAINT_FOREIGNKEY"  # As the commit would say.
             raise StatementFailed(f"FOREIGN KEY constraint failed ({code})", code)
         return "ROLLBACK"
+
+
+def _strictly(handle: apsw.Connection, step: Step, start: Callable[[], T]) -> T:
+    """SQLite would read a name in double quotes that matches no column as a string.
+
+    Views and triggers in the file may rely on that, so it is allowed once the step's own names have resolved.
+    """
+    _allow_quoted_strings(handle, False)
+    try:
+        return start()
+    except apsw.SQLError as error:
+        if "should this be a string literal" not in str(error):
+            raise
+        _allow_quoted_strings(handle, True)
+        try:
+            compile_only(handle, step.unambiguous, step.placeholders)
+        except apsw.SQLError as own:
+            raise error if f'"{str(own).rpartition(": ")[2]}"' in str(error) else own from None
+    return start()
+
+
+def _allow_quoted_strings(handle: apsw.Connection, allowed: bool) -> None:
+    handle.config(apsw.SQLITE_DBCONFIG_DQS_DML, allowed)
+    handle.config(apsw.SQLITE_DBCONFIG_DQS_DDL, allowed)
 
 
 def _items(columns: Sequence[str], rows: Iterable[Sequence[Any]], max_bytes: int) -> Iterator[bytes | None]:

@@ -186,7 +186,7 @@ def test_a_query_parameter_that_is_unsafe_or_wrong_is_refused_at_load(mysql, par
 def test_what_init_connect_sets_holds_for_every_call_and_it_runs_once(server, secure):
     script = "SET time_zone = '+09:00', div_precision_increment = 2, autocommit = 0; INSERT hidden VALUES (1)"
     with globally(secure, {"init_connect": f'"{script}"'}):
-        server.rows("clerk", sql="USE shop")  # Closes the connection.
+        server.rows("clerk", sql="DO 0")  # Closes the connection.
         for _ in range(3):
             row = server.rows("clerk", sql="SELECT @@time_zone AS zone, 1 / 3 AS third")
             assert row == [{"zone": "+09:00", "third": "0.33"}]

@@ -214,6 +214,9 @@ def test_a_writing_tool_on_a_read_only_source_is_refused_at_load(mysql):
         ("SET @kept = 1", "SELECT @kept", None),
         ("SELECT 1 INTO @kept", "SELECT @kept", None),
         ("SELECT LAST_INSERT_ID(5)", "SELECT LAST_INSERT_ID()", 0),
+        ("SELECT @kept := 1, @kept", "SELECT @kept", None),
+        ("SELECT GET_LOCK('mine', 0) FROM items", "SELECT IS_FREE_LOCK('mine')", 1),
+        ("EXECUTE IMMEDIATE 'SET autocommit = 0'", "SELECT @@autocommit", 1),
         ("SET NAMES latin1", "SELECT @@character_set_client", "utf8mb4"),
         ("SET autocommit = 0", "SELECT @@autocommit", 1),
         ("CREATE TEMPORARY TABLE items (id INT)", "SELECT count(*) FROM items", 2),
@@ -223,14 +226,14 @@ def test_a_writing_tool_on_a_read_only_source_is_refused_at_load(mysql):
     ],
 )
 def test_a_writable_source_keeps_nothing_on_its_connection(server, sql, probe, expected):
-    server.rows("writable", sql=sql)
+    server.call("writable", sql=sql)
     assert value(server, "writable", sql=probe) == expected
 
 
 def test_a_role_does_not_reach_the_next_caller(server, mysql):
     mysql.sql(f"CREATE ROLE taken; GRANT taken TO {mysql.user}")
     try:
-        server.rows("writable", sql="SET ROLE taken")
+        assert "fresh session" in server.error("writable", sql="SET ROLE taken")
         assert value(server, "writable", sql="SELECT CURRENT_ROLE()") in (None, "NONE")
     finally:
         mysql.sql("DROP ROLE taken")

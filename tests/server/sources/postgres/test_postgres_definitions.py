@@ -41,7 +41,7 @@ def templated(**rules):
     [
         (tool("t", "SELECT $1, $2", parameter("a")), "error", "uses $2 but only 1 parameter is declared"),
         (tool("t", "INSERT INTO t VALUES ($1)"), "error", "uses $1 but no parameter is declared"),
-        (tool("t", "SELECT '$1'", parameter("a")), "warning", "no placeholder for a"),
+        (tool("t", "SELECT '$1'", parameter("a")), "error", "no placeholder for a"),
         (tool("t", "SELEC 1"), "error", 'syntax error at or near "SELEC"'),
         (tool("t", "TABLE system_user"), "warning", "the database will judge"),
         (tool("t", "SELECT 1; SELECT 2"), "error", "expected one statement, but found 2"),
@@ -51,11 +51,6 @@ def templated(**rules):
         (tool("t", "SELECT * FROM {{.a}}", parameter("a")), "error", "move it to templateParameters"),
         (tool("t", "SELECT * FROM {{.a}}"), "error", "add it under templateParameters"),
         (tool("t", "SELECT {{if .a}}"), "error", "end"),
-        (templated(), "warning", "nothing restricts v"),
-        (templated(escape="backticks"), "warning", "nothing restricts v"),
-        (templated(type="array"), "warning", "nothing restricts v"),
-        (templated(type="map", allowedValues=["a"]), "warning", "nothing restricts v"),
-        (templated(type="array", of="map", allowedValues=["a"]), "warning", "nothing restricts v"),
     ],
 )
 def test_a_faulty_tool_is_reported(definition, severity, message):
@@ -80,7 +75,7 @@ def test_a_restricted_template_is_accepted_even_with_identity(rules):
 @pytest.mark.parametrize(
     "definition",
     [
-        templated(),
+        templated(allowedValues=[".*"]),
         {"kind": "tool", "name": "t", "type": "postgres-execute-sql", "source": "db", "description": "d"},
         tool("t", "SELECT set_config($1, $2, true)", parameter("a"), parameter("b")),
         tool("t", "SELECT query_to_xml($1, true, true, '')", parameter("a")),

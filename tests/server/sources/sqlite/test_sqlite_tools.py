@@ -63,7 +63,6 @@ def server(serve_module):
         ("json_object('a', (SELECT json_group_array(1)))", '{"a":[1]}'),
         ("concat('a', 'b')", '"ab"'),
         ("soundex(' Ashcraft') || soundex('Pfister') || soundex(NULL)", '"A226P236?000"'),
-        ('"no such column"', '"no such column"'),
         ("x'00ff'", '"AP8="'),
         ("CAST(x'ff' AS TEXT)", '"/w=="'),
         ("'123'", '"123"'),

@@ -163,6 +163,8 @@ class PostgresConnection:
         elif writes or (session.pooled and (resets or len(session.begin) > 1)):
             # Behind a pooler, an open transaction also keeps the backend ours until it has been reset.
             head, tail = session.begin, _CHECK_CONSTRAINTS
+        elif not resets:
+            tail = session.after_read
         prelude = self._prelude(claims) if session.prelude else b""
         reply = Reply(len(head) + bool(prelude), _room(limits.max_bytes), limits.max_rows, not writes)
 
@@ -195,6 +197,8 @@ class PostgresConnection:
         transaction = Transaction(plan.limits) if plan.limits else None
         if transaction and writes and not reply.error:
             transaction.changed = rows_affected(reply)
+        if tail is session.after_read:
+            reply.settings_changed = False  # Before version 14, the server reports what we put back.
         if resets or reply.in_transaction or reply.settings_changed:
             await self._end(plan, reply, call.write if writes else Write(), transaction)
         else:
@@ -272,6 +276,8 @@ class PostgresConnection:
         if not commits or plan.caller_written or plan.analysis.changes_session or reply.settings_changed:
             self._prepared.clear()
             steps.append(self.session.reset)
+        else:
+            steps.append(self.session.after_write)
         if retires:
             # A pooler closes the backend of a client that leaves in the middle of a transaction.
             steps.append("BEGIN")
@@ -296,8 +302,6 @@ class PostgresConnection:
                 write.rolled_back()
         if commits and not outcome.tag:
             reply.error, reply.started = outcome.error, True
-        elif outcome.settings_changed and len(steps) == 1 and commits:
-            self._clean = False
 
     def _prelude(self, claims: Sequence[bytes]) -> bytes:
         if not self.session.prelude:

@@ -12,12 +12,11 @@ from toolbox_mcp.sources.sql.row_format import is_utc
 
 UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
 
+# What a function or a trigger can leave behind. Our prepared statements stay.
+_SWEEP = ("RESET ALL", "RESET ROLE", UNLOCK, "DISCARD TEMP")
 # DISCARD ALL does the same, but cannot share a message with ROLLBACK. Behind a pooler, a message of its own
 # would reach another backend.
-_DISCARD = (
-    "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; "
-    f"{UNLOCK}; DISCARD TEMP; DISCARD SEQUENCES"
-)
+_AFTER_WRITE = ("SET SESSION AUTHORIZATION DEFAULT", *_SWEEP, "CLOSE ALL", "UNLISTEN *", "DISCARD SEQUENCES")
 
 SERVER_FACTS = """
 SELECT pg_catalog.pg_backend_pid(), extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
@@ -76,6 +75,10 @@ class SessionSetup:
     begin_read_only: Sequence[bytes]
     prelude: str
     """Run first in each transaction, with the claims bound. Its first column is the backend's pid."""
+    after_read: bytes
+    """Sent with a fixed read that no rollback follows, since a view or a function may set something."""
+    after_write: str
+    """Sent with the COMMIT of a fixed write."""
     reset: str
 
 
@@ -120,7 +123,9 @@ def session_setup(
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
         prelude=_select(["pg_catalog.pg_backend_pid()", *local]) if pooled or local else "",
-        reset=f"{_DISCARD}; {restore}",
+        after_read=b"".join(map(statement, filter(None, (*_SWEEP, restore)))),
+        after_write="; ".join((*_AFTER_WRITE, restore)),
+        reset="; ".join(("DEALLOCATE ALL", *_AFTER_WRITE, restore)),
     )
 
 
