@@ -97,7 +97,7 @@ def server(mysql, database, serve_module):
             *with_execute_sql(mysql.source(database, "writable", **one)),
             *with_execute_sql(mysql.source(database, "unescaped", readOnly=True, queryParams=unescaped)),
             mysql_tool("find", "SELECT name FROM items WHERE name = ?", parameter("name")),
-            mysql_tool("remember", "SELECT @kept := ? AS kept", parameter("secret"), on="writable"),
+            mysql_tool("remember", "SELECT coalesce(@kept := ?, @kept)", parameter("secret"), on="writable"),
         ]
     )
 

@@ -6,7 +6,7 @@ from tests.support.definitions import parameter
 from tests.support.postgres import Postgres
 from tests.support.postgres_tools import tool, with_sql_tool
 from tests.support.relay import Relay
-from tests.support.sql_tools import value
+from tests.support.sql_tools import settled, value
 from tests.support.waiting import eventually
 
 SCHEMA = """
@@ -17,11 +17,14 @@ CREATE TABLE shifting (a int);
 INSERT INTO shifting VALUES (1);
 CREATE SEQUENCE counter;
 CREATE FUNCTION localise() RETURNS void LANGUAGE sql AS $$SET DateStyle = 'German'$$;
+CREATE FUNCTION perform(code text) RETURNS int LANGUAGE plpgsql AS $$BEGIN EXECUTE code; RETURN 1; END$$;
+CREATE FUNCTION enter() RETURNS text STABLE LANGUAGE sql AS $$SELECT set_config('work_mem', '7MB', false)$$;
+CREATE VIEW entered AS SELECT enter(), pg_advisory_lock(7)::text, perform('SET ROLE pg_monitor');
 """
 SESSION = """
 SELECT session_user, current_user, 'é' AS text, current_schemas(false) AS path,
     dblink_get_connections() AS links, current_setting('app.tenant', true) AS tenant,
-    (SELECT json_object_agg(name, setting) FROM pg_settings) AS settings,
+    (SELECT json_object_agg(name, setting) FROM pg_settings WHERE name !~ '^plpgsql') AS settings,
     (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()) AS locks,
     (SELECT count(*) FROM pg_class WHERE relnamespace = pg_my_temp_schema()) AS temporary,
     (SELECT count(*) FROM pg_listening_channels()) AS channels,
@@ -30,6 +33,7 @@ SELECT session_user, current_user, 'é' AS text, current_schemas(false) AS path,
 """
 CHANGES = [
     "SET search_path = nowhere",
+    "DO 'BEGIN SET app.tenant = red; SET client_encoding = latin1; SET ROLE pg_monitor; PERFORM 1; END'",
     "SET client_encoding = 'LATIN1'",
     "SET standard_conforming_strings = off",
     "SET TIME ZONE 'Asia/Tokyo'",
@@ -52,6 +56,10 @@ CHANGES = [
     "DECLARE kept CURSOR WITH HOLD FOR SELECT 1",
     "DO 'BEGIN SET work_mem = 7000; PERFORM pg_advisory_lock(6); END'",
     "SELECT localise()",
+    "SELECT enter()",
+    "SELECT * FROM entered",
+    "SELECT perform('SET search_path = nowhere; LISTEN news; CREATE TEMP TABLE scratch ()')",
+    "UPDATE shifting SET a = perform('SET SESSION AUTHORIZATION pg_monitor') WHERE enter() <> ''",
 ]
 
 
@@ -90,7 +98,10 @@ def test_a_change_to_the_session_does_not_reach_the_next_call(server, change):
     assert before[0][0]["path"] == ["public", "été"]
     server.call("db", sql=change)
     assert server.rows("session") == before
-    server.call(f"fixed{CHANGES.index(change)}")
+    if (fixed := f"fixed{CHANGES.index(change)}") in server.tools():
+        server.call(fixed)
+    else:
+        assert "fresh session" in settled(server, f"tool/{fixed}")["message"]
     assert server.rows("session") == before
 
 
