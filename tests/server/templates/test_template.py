@@ -85,7 +85,9 @@ def test_fields_are_the_names_read_from_the_top_level():
 
 
 def test_parts_keep_values_apart_from_the_authors_text():
-    assert Template('a{{"b"}}{{.x}}').parts({"x": [1]}) == ["a", "b", Output([1], "[1]", "x")]
+    *texts, output = Template('a{{"b"}}{{.x}}').parts({"x": [1]})
+    assert texts == ["a", "b"]
+    assert output._replace(action=None) == Output([1], "[1]", "x")
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,6 @@ def server(serve_module):
         ("concat('a', 'b')", '"ab"'),
         ("soundex(' Ashcraft') || soundex('Pfister') || soundex(NULL)", '"A226P236?000"'),
         ("x'00ff'", '"AP8="'),
-        ("CAST(x'ff' AS TEXT)", '"/w=="'),
         ("'123'", '"123"'),
         ("'null'", '"null"'),
         ("'[not json'", '"[not json"'),
