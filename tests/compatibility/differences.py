@@ -37,6 +37,10 @@ DETAILS = {
         (r"/pg_views/.*/default", ABSENT, ""),
     ],
     "Repeated columns": [(r"/content/0/text", {"b": 1, "b_2": 2}, [("b", 1), ("b", 2)])],
+    "Writes that change no row": [(r"/result/content", [{"type": "text", "text": {"rowsAffected": 0}}], [])],
+    "Empty and absent HTTP values": [
+        (r"/result/body", '{"title": "plain"}', '{"title": "plain", "more": null}')
+    ],
     "Capabilities": [
         (r"/capabilities/(completions|logging|extensions|resources/subscribe)", ANY, ABSENT),
         (r"/capabilities/\w+/listChanged", True, ANY),

@@ -201,6 +201,7 @@ def test_a_templated_write_that_can_be_counted_is_ready(server):
 
 
 def test_sqlite_without_a_journal_is_refused(serve, tmp_path):
+    (tmp_path / "new.db").touch()
     source = sqlite_source(f"{tmp_path}/new.db?mode=rwc&_pragma=journal_mode(off)", "sqlite")
     server = serve([source, sql_tool("sqlite", "run", **TWO)])
     assert "journal_mode is OFF" in server.error("run", sql="DELETE FROM anything")
@@ -229,10 +230,13 @@ def test_a_fixed_statement_that_cannot_be_counted_is_refused_at_load_wherever_th
     [(None, None, None, None), (5, 2, None, 5), (None, 2, 9, 2), (5, None, 3, 3), (None, None, 3, 3)],
 )
 def test_a_tool_replaces_the_limit_of_its_source_and_the_settings_cap_both(on_tool, on_source, cap, in_force):
+    def limits(most):
+        return {} if most is None else {"limits": {"maxAffectedRows": most}}
+
     catalog = catalog_of(
-        sql_tool("sqlite", "add", ADD, limits={"maxAffectedRows": on_tool}),
-        source_of("sqlite", limits={"maxAffectedRows": on_source}),
-        {"kind": "settings", "limits": {"maxAffectedRows": cap}},
+        sql_tool("sqlite", "add", ADD, **limits(on_tool)),
+        source_of("sqlite", **limits(on_source)),
+        {"kind": "settings", **limits(cap)},
     )
     assert catalog.tools["add"].limits.max_affected_rows == in_force
 

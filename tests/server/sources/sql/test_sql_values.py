@@ -73,7 +73,7 @@ TOKYO = "2024-01-02T09:00:00+09:00"
 def server(serve_module, postgres, mysql, tmp_path_factory):
     sources = sources_with_items(postgres, mysql, tmp_path_factory.mktemp("values"), **SCHEMAS)
     sources[0]["queryParams"] = {"timezone": "UTC"}
-    sources[1]["queryParams"] = {"time_zone": "'+09:00'", "group_concat_max_len": "4"}
+    sources[1]["queryParams"] |= {"time_zone": "'+09:00'", "group_concat_max_len": "4"}
     tools = [sql_tool(engine, engine) for engine in ENGINES]
     for engine in ENGINES:
         for name, (sql, argument) in (TOOLS | OWN_TOOLS.get(engine, {})).items():
@@ -200,6 +200,12 @@ def test_a_mysql_timestamp_comes_with_its_offset_and_can_be_sent_back(server):
     server.rows("mysql_instant", v=TOKYO)
     assert value(server, MY, sql="SELECT instant FROM samples") == TOKYO
     assert server.rows("mysql_at", v=TOKYO) == [{"n": 1}]
+
+
+def test_a_mysql_timestamp_is_given_no_offset_that_its_call_may_have_changed(server):
+    server.rows("mysql_instant", v=TOKYO)
+    sql = "SET time_zone = '+00:00'; SELECT instant FROM samples"
+    assert value(server, MY, sql=sql) == "2024-01-02T00:00:00"
 
 
 @pytest.mark.parametrize("moment", ["2024-01-02T00:00:00Z", "2024-01-02T01:00:00+01:00"])

@@ -89,7 +89,9 @@ def _bits(column: Any, form: Literal["bits", "digits", "either"], data: bytes) -
 def _bit_form(column: Any, mariadb: bool, has_window: bool) -> Literal["bits", "digits", "either"]:
     """MariaDB marks an expression, and sends it as digits unless a window function made it."""
     if not mariadb:
-        return "bits" if column.org_name and (column.db or not column.org_table) else "either"
+        # A view's expression names no schema. The driver skips that field, whose length follows "def".
+        has_schema = column.get_all_data()[4] > 0
+        return "bits" if column.org_name and (has_schema or not column.org_table) else "either"
     if not column.flags & _BINARY:
         return "bits"
     return "either" if has_window else "digits"
