@@ -56,7 +56,7 @@ conformance-server: venv ## Serve the conformance fixtures on PORT (3000)
 	$(BIN)/python -m tests.conformance.fixtures $(PORT)
 
 bench: venv ## Run the benchmarks, beside Toolbox and then on the cluster
-	@scripts/install databases wrk
+	@scripts/install databases nginx
 	$(BIN)/python -m benchmarks.local
 	$(BIN)/python -m benchmarks.large_result
 	$(BIN)/python -m benchmarks.overload

@@ -1,7 +1,8 @@
 """The two servers as processes that can be timed and weighed."""
 
-import http.client
-import json
+import asyncio
+import contextlib
+import itertools
 import os
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 import psutil
 from toolbox_server.main import get_binary_path
 
+from benchmarks.local.load import CLIENTS, checked, keep_busy
 from tests.support.ports import free_port
 from tests.support.server import BIN, config_text
 
@@ -21,85 +23,114 @@ COMMANDS = {
 }
 SERVER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 ALL_CORES = [SERVER_CORE, *OTHER_CORES]
+# More than any cache of statements holds, so that a caller's SQL is always new.
+_DIFFERENT_REQUESTS = 2000
 
 
 def on_cores(cores, command):
     return ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
 
 
-class Contender:
-    """A server from the moment it first answers `probe`. Its log is a pipe, as in a pod."""
+def cpu_seconds(pid):
+    """Of a process and all that it has started."""
+    root = psutil.Process(pid)
+    total = 0.0
+    for process in (root, *root.children(recursive=True)):
+        with contextlib.suppress(OSError):
+            # Linux's CPU clock for a process. /proc counts only hundredths of a second.
+            total += time.clock_gettime(~process.pid << 3 | 2)
+    ended = root.cpu_times()
+    return total + ended.children_user + ended.children_system
 
-    def __init__(self, name, config, probe, *, flags=(), headers=None, env=None, cores=(SERVER_CORE,)):
+
+class Contender:
+    """A server with its clients connected. Its log is a pipe, as in a pod."""
+
+    def __init__(self, name, config, transport="http", *, flags=(), headers=None, env=None, cores=None):
         self.name, self.port, self.headers = name, free_port(), headers or {}
-        self.url = f"http://127.0.0.1:{self.port}/mcp"
+        self.calls = 0
         self._folder = tempfile.TemporaryDirectory()
         self._config = Path(self._folder.name, "config", "tools.yaml")
         self._config.parent.mkdir()
-        self.rewrite(config_text(config))
-        os.utime(
-            self._config, (time.time() - 60,) * 2
-        )  # A fresh file could be half written, and is waited for.
+        if config is not None:
+            self.rewrite(config_text(config))
+            # A fresh file could be half written, and is waited for.
+            os.utime(self._config, (time.time() - 60,) * 2)
+            flags = ["--config", self._config, *flags]
         self._log = Path(self._folder.name, "log")
         with self._log.open("w") as log:
             self._log_reader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
-        command = on_cores(cores, [*COMMANDS[name], "--config", self._config, "--port", self.port, *flags])
-        began = time.perf_counter()
+        client = CLIENTS[transport]
+        self.clients = [client(self) for _ in range(client.connections)]
+        command = [*COMMANDS[name], "--port", self.port, *flags, *client.flags]
+        self.launched = time.perf_counter()
         with self._log_reader.stdin as pipe:
-            self._process = psutil.Popen(
-                command, env=os.environ | (env or {}), stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            self.process = psutil.Popen(
+                on_cores(cores or [SERVER_CORE], command),
+                env=os.environ | (env or {}),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE if transport == "stdio" else pipe,
+                stderr=pipe,
             )
-        while not self._answers(probe):
-            if self._process.poll() is not None:
-                raise RuntimeError(f"{name} ended before it answered: {self._log.read_text()}")
-            time.sleep(0.005)
-        self.start_seconds = time.perf_counter() - began
 
-    def __enter__(self):
+    async def __aenter__(self):
+        try:
+            for client in self.clients:
+                await self._connect(client)
+        except BaseException:
+            self.process.kill()
+            raise
         return self
 
-    def __exit__(self, *_):
-        self._process.terminate()
-        self._process.wait()
+    async def __aexit__(self, *_):
+        for client in self.clients:
+            client.close()
+        await asyncio.sleep(0)
+        self.process.terminate()
+        self.process.communicate()
         self._log_reader.wait()
         self._folder.cleanup()
+
+    async def _connect(self, client):
+        while self.process.poll() is None:
+            with contextlib.suppress(ConnectionError):
+                return await client.open()
+            await asyncio.sleep(0.005)
+        raise RuntimeError(f"{self.name} ended before it answered: {self._log.read_text()}")
 
     def rewrite(self, text):
         draft = self._config.with_suffix(".draft")
         draft.write_text(text)
         draft.replace(self._config)
 
-    def send(self, request):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        try:
-            connection.request(
-                "POST", "/mcp", json.dumps(request), {"Content-Type": "application/json"} | self.headers
-            )
-            return connection.getresponse().read()
-        finally:
-            connection.close()
+    async def answer(self, request):
+        client = self.clients[0]
+        self.calls += 1
+        return client.answer(checked(await client.exchange(client.encode(request))))
 
-    def answer(self, request):
-        """What a client would take from the reply."""
-        result = json.loads(self.send(request))["result"]
-        if "tools" in result:
-            return result["tools"]
-        assert not result.get("isError"), result
-        return [json.loads(block["text"]) for block in result["content"]]
+    def requests(self, workload, tool="work"):
+        """The workload's calls, without end."""
+        count = _DIFFERENT_REQUESTS if len(str(workload.request(1))) < 10_000 else 100
+        encode = self.clients[0].encode
+        return itertools.cycle([encode(workload.request(n + 1, tool)) for n in range(count)])
+
+    async def load(self, requests, seconds):
+        latencies = await keep_busy(self.clients, requests, seconds)
+        self.calls += len(latencies)
+        return latencies
 
     def audit_records(self):
         with self._log.open("rb") as log:
             return sum(b" INFO audit " in line for line in log)
 
     def cpu_seconds(self):
-        times = self._process.cpu_times()
-        return times.user + times.system
+        return cpu_seconds(self.process.pid)
 
     def resident_mib(self):
-        return self._process.memory_info().rss / 2**20
+        return self.process.memory_info().rss / 2**20
 
-    def _answers(self, request):
-        try:
-            return bool(self.answer(request))
-        except ConnectionError:
-            return False
+
+def turns(servers, rounds):
+    """Who goes first alternates."""
+    for number in range(rounds):
+        yield from reversed(servers) if number % 2 else servers

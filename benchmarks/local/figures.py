@@ -1,4 +1,4 @@
-"""One row of the table: each round's value for us and for what we are compared with."""
+"""The rows of the tables: each round's value for us and for what we are compared with."""
 
 from dataclasses import dataclass
 from statistics import median
@@ -9,13 +9,12 @@ class Figure:
     name: str
     ours: list[float]
     theirs: list[float]
-    at_least: float | None = None
     at_most: float | None = None
-    """Targets for the ratio."""
+    """The target for the ratio."""
     good_enough: float = 0
     """A value of ours that meets an `at_most` target whatever the ratio."""
     against_toolbox: bool = True
-    """Otherwise `theirs` is our own server, undisturbed."""
+    """Otherwise the name says what `theirs` is."""
 
     @property
     def ratio(self):
@@ -24,20 +23,42 @@ class Figure:
 
     @property
     def missed(self):
-        if self.at_most is not None:
-            return self.ratio > self.at_most and median(self.ours) > self.good_enough
-        return self.at_least is not None and self.ratio < self.at_least
+        return self.at_most is not None and self.ratio > self.at_most and median(self.ours) > self.good_enough
 
     @property
     def target(self):
-        if self.at_most is not None:
-            return f"at most {self.at_most:g}×" + (
-                f", or {self.good_enough:g} ms" if self.good_enough else ""
-            )
-        return "" if self.at_least is None else f"at least {self.at_least:g}×"
+        if self.at_most is None:
+            return ""
+        return f"at most {self.at_most:g}×" + (f", or {self.good_enough:g} ms" if self.good_enough else "")
 
     def row(self):
         return f"| {self.name} | {_spread(self.ours)} | {_spread(self.theirs)} | {self.ratio:.2f}× |"
+
+
+@dataclass(frozen=True)
+class CallCost:
+    """Each field has ours, and then Toolbox's."""
+
+    server: Figure
+    """Microseconds of CPU for a call."""
+    backend: list[list[float]] | None = None
+    trips: list[int] | None = None
+
+    def row(self):
+        server = self.server
+        ratios = [ours / theirs for ours, theirs in zip(server.ours, server.theirs, strict=True)]
+        cells = (
+            server.name,
+            _both(map(median, (server.ours, server.theirs))),
+            _spread(ratios),
+            _both(map(median, self.backend or ())),
+            _both(self.trips or ()),
+        )
+        return f"| {' | '.join(cells)} |"
+
+
+def _both(values):
+    return " / ".join(f"{value:,.0f}" for value in values)
 
 
 def _spread(values):

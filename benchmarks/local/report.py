@@ -2,39 +2,57 @@
 
 import math
 import platform
+from statistics import geometric_mean
 from xml.sax.saxutils import escape
 
-from benchmarks.local.figures import Figure
 from benchmarks.page import DOCS, machine, table_head, write_block
 
+_CALLS = table_head("Call", "Server's CPU, µs", "Ratio", "Database's CPU, µs", "Round trips")
 _BESIDE_TOOLBOX = table_head("Work", "This server", "Toolbox", "Ratio")
-_BESIDE_ITSELF = table_head("This server alone", "Meanwhile", "Undisturbed", "Ratio")
+_BESIDE_OTHERS = table_head("This server alone", "Measured", "Compared with", "Ratio")
 
-_LABELS_WIDTH, _UNITS_PER_DOUBLING, _ROW_HEIGHT = 470, 62, 30
+_LABELS_WIDTH, _UNITS_PER_DOUBLING, _ROW_HEIGHT = 470, 62, 24
 
 
-def write(figures, plan, postgres_version):
-    versions = f"Python {platform.python_version()}, PostgreSQL {postgres_version}, Toolbox 1.15.0"
-    rounds = f"Medians of {plan.rounds} rounds of {plan.seconds} s, with their range"
-    compared = [figure for figure in figures if figure.against_toolbox]
-    alone = [figure for figure in figures if not figure.against_toolbox]
-    rows = [_BESIDE_TOOLBOX, *map(Figure.row, compared), "", _BESIDE_ITSELF, *map(Figure.row, alone)]
-    write_block("local", rows, f"{rounds}. {machine()}; {versions}.")
-    (DOCS / "images/performance.svg").write_text(_chart([figure for figure in compared if figure.target]))
+def summary(costs):
+    figures = [cost.server for cost in costs]
+    speed = 1 / geometric_mean(figure.ratio for figure in figures)
+    worst = max(figures, key=lambda figure: figure.ratio)
+    slower = sum(figure.ratio > 1 for figure in figures)
+    return (
+        f"Over {len(figures)} kinds of call, the geometric mean is **{speed:.2f} times** Toolbox's speed. "
+        f'We are slower on {slower}.\nThe worst row is "{worst.name}", '
+        f"at {worst.ratio:.1f} times Toolbox's CPU."
+    )
+
+
+def write(costs, figures, plan):
+    postgres = plan.backends.postgres_server.sql("SHOW server_version").split()[0]
+    [(mariadb,)] = plan.backends.mysql_server.sql("SELECT substring_index(version(), '-', 1)")
+    versions = f"Python {platform.python_version()}, PostgreSQL {postgres}, MariaDB {mariadb}, Toolbox 1.15.0"
+    rounds = f"Medians of {plan.rounds} rounds of {plan.seconds:g} s, with their range"
+    rows = [summary(costs), "", _CALLS, *(cost.row() for cost in costs)]
+    write_block("call", rows, f"{rounds}. {machine()}; {versions}.")
+    compared = [figure.row() for figure in figures if figure.against_toolbox]
+    alone = [figure.row() for figure in figures if not figure.against_toolbox]
+    rows = [_BESIDE_TOOLBOX, *compared, "", _BESIDE_OTHERS, *alone]
+    write_block("local", rows, "Medians with their range, from the same run.")
+    ranked = sorted((cost.server for cost in costs), key=lambda figure: figure.ratio)
+    (DOCS / "images/performance.svg").write_text(_chart(ranked))
 
 
 def _chart(figures):
-    """How many times better than Toolbox, on a scale of doublings."""
-    parity, height = _LABELS_WIDTH + _UNITS_PER_DOUBLING, _ROW_HEIGHT * (len(figures) + 1) + 20
+    """How many times as fast as Toolbox, on a scale of doublings."""
+    parity, height = _LABELS_WIDTH + 3 * _UNITS_PER_DOUBLING, _ROW_HEIGHT * (len(figures) + 1) + 28
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1020 {height}" font-family="sans-serif">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1080 {height}" font-family="sans-serif">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        f'<text x="{parity}" y="22" font-size="14" font-weight="bold">Times better than Toolbox</text>',
+        f'<text x="{parity}" y="22" font-size="14" font-weight="bold">Times as fast as Toolbox</text>',
         f'<path d="M{parity} 32V{height - 8}" stroke="#555"/>',
     ]
     for number, figure in enumerate(figures, 1):
-        better = figure.ratio if figure.at_least else 1 / figure.ratio
-        length, top = math.log2(better) * _UNITS_PER_DOUBLING, number * _ROW_HEIGHT + 10
+        better = 1 / figure.ratio
+        length, top = math.log2(better) * _UNITS_PER_DOUBLING, number * _ROW_HEIGHT + 14
         label = escape(figure.name.replace("`", ""))
         parts += [
             f'<text x="{_LABELS_WIDTH}" y="{top + 15}" font-size="14" text-anchor="end">{label}</text>',

@@ -39,7 +39,7 @@ class MysqlServer:
         self.mariadb = not VERSION
         self._flags = flags
         self._numbers = itertools.count()
-        self._process = None
+        self.process = None
         self.port = free_port(self.host)
 
     def install(self):
@@ -83,12 +83,12 @@ class MysqlServer:
             "--skip-name-resolve",
             *self._flags,
         ]
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **UNPRIVILEGED
         )
         deadline = time.monotonic() + 120
         while not self._answers():
-            assert self._process.poll() is None and time.monotonic() < deadline, log.read_text()
+            assert self.process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.05)
 
     def _answers(self):
@@ -98,8 +98,8 @@ class MysqlServer:
             return False
 
     def stop(self):
-        self._process.terminate()
-        self._process.wait()
+        self.process.terminate()
+        self.process.wait()
 
     def sql(self, statements, database=None, **login):
         """Run statements on a connection of their own, and return the rows of the last."""
