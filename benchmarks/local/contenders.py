@@ -25,6 +25,8 @@ SERVER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 ALL_CORES = [SERVER_CORE, *OTHER_CORES]
 # More than any cache of statements holds, so that a caller's SQL is always new.
 _DIFFERENT_REQUESTS = 2000
+# An installed server does not compile its modules at each start.
+_WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def on_cores(cores, command):
@@ -67,7 +69,7 @@ class Contender:
         with self._log_reader.stdin as pipe:
             self.process = psutil.Popen(
                 on_cores(cores or [SERVER_CORE], command),
-                env=os.environ | (env or {}),
+                env=os.environ | _WITH_BYTECODE | (env or {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE if transport == "stdio" else pipe,
                 stderr=pipe,

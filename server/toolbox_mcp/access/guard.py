@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.002
+_MOST_REMEMBERED_LISTS = 64
 
 
 class Guard:
@@ -95,6 +96,7 @@ class Guard:
         self._rulebook = Rulebook(rules, closed=mode != "Open")
         self._dry_run = Rulebook(rules + dry_rules, closed=mode != "Open") if dry_rules else None
         self._turn = asyncio.Lock()
+        self._judged: dict[tuple[str, int], tuple[Sequence[Target], list[bool]]] = {}
         self.reads_headers = bool(self._services or broken_services) or self._shut_by is not None
         """When false, `identify` finds every caller anonymous."""
         self.varies_by_caller = bool(rules) or self._rulebook.closed or self._shut_by is not None
@@ -148,10 +150,22 @@ class Guard:
         decision = self._rulebook.decide(caller, target, None)
         return self._shut_by or (None if decision.allowed else decision.rule)
 
-    async def visible_among(self, caller: Caller, targets: Sequence[Target]) -> list[bool]:
-        """`visible` for each. Lists take short turns, one at a time, so that calls go on between them."""
+    async def visible_among(self, caller: Caller, targets: Sequence[Target]) -> Sequence[bool]:
+        """`visible` for each. The answer is remembered for the latest callers."""
         if self._shut_by or not self.varies_by_caller:
             return [not self._shut_by] * len(targets)
+        # No rule reads the clock, so the same tokens get the same answers.
+        key = repr(caller.identities), len(targets)
+        judged, answers = self._judged.pop(key, ((), []))
+        if judged != targets:
+            answers = await self._judge_in_turns(caller, targets)
+        self._judged[key] = targets, answers
+        if len(self._judged) > _MOST_REMEMBERED_LISTS:
+            del self._judged[next(iter(self._judged))]
+        return answers
+
+    async def _judge_in_turns(self, caller: Caller, targets: Sequence[Target]) -> list[bool]:
+        """Lists take short turns, one at a time, so that calls go on between them."""
         answers: list[bool] = []
         known: dict[int, Match] = {}
         while len(answers) < len(targets):

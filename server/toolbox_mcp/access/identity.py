@@ -8,6 +8,9 @@ from toolbox_mcp.access.config import Subject, TargetSelector
 from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.plugin.model import as_text
 
+Trait = tuple[str, ...]
+"""One fact about a target, by which the rules that may cover it are looked up."""
+
 
 class Missing(NamedTuple):
     """What a caller would have to show for a subject to be ruled out."""
@@ -145,6 +148,14 @@ class Target:
     def is_among(self, selectors: Sequence[TargetSelector] | None) -> bool:
         return selectors is None or any(map(self._matches, selectors))
 
+    def traits(self) -> list[Trait]:
+        return [
+            ("name", self.name),
+            ("source", self.source or ""),
+            *(("toolset", name) for name in self.toolsets),
+            *(("label", *label) for label in self.labels.items()),
+        ]
+
     def _matches(self, selector: TargetSelector) -> bool:
         names = None
         if selector.tools or selector.prompts or selector.resources:
@@ -157,6 +168,19 @@ class Target:
             and all(self.labels.get(key) == value for key, value in (selector.labels or {}).items())
             and selector.read_only in (None, self.read_only)
         )
+
+
+def wanted_traits(selector: TargetSelector) -> list[Trait]:
+    """Whatever the selector matches has one of these traits. Empty if it could match a target with none."""
+    names = [*(selector.tools or ()), *(selector.prompts or ()), *(selector.resources or ())]
+    if names and "*" not in names:
+        return [("name", name) for name in names]
+    if selector.labels:
+        return [("label", *min(selector.labels.items()))]
+    for field_name, wanted in (("toolset", selector.toolsets), ("source", selector.sources)):
+        if wanted and "*" not in wanted:
+            return [(field_name, name) for name in wanted]
+    return []
 
 
 def _selects(wanted: Collection[str] | None, names: Collection[str | None]) -> bool:

@@ -3,8 +3,10 @@
 An invalid policy gets rules that stand in for it. Where its reach cannot be told, they cover everything.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -19,7 +21,7 @@ from toolbox_mcp.access.config import (
     Subject,
     TargetSelector,
 )
-from toolbox_mcp.access.identity import Caller, Missing, Target
+from toolbox_mcp.access.identity import Caller, Missing, Target, Trait, wanted_traits
 from toolbox_mcp.plugin.values import rounded
 
 
@@ -93,6 +95,15 @@ class Rulebook:
         # Stored catalogs can hold an allow rule without `access: Policy`.
         self.closed = closed or any(rule.allows for rule in self.rules)
         self._by_target: dict[tuple[str, str], tuple[Target, list[Rule]]] = {}
+        self._by_trait: dict[Trait, list[int]] = defaultdict(list)
+        self._general: list[int] = []
+        for position, rule in enumerate(self.rules):
+            wanted = list(map(wanted_traits, rule.targets or ()))
+            if wanted and all(wanted):
+                for trait in chain.from_iterable(wanted):
+                    self._by_trait[trait].append(position)
+            else:
+                self._general.append(position)
 
     def decide(
         self,
@@ -129,7 +140,9 @@ class Rulebook:
     def _covering(self, target: Target) -> list[Rule]:
         known = self._by_target.get((target.kind, target.name))
         if known is None or known[0] is not target:
-            known = target, [rule for rule in self.rules if target.is_among(rule.targets)]
+            found = (self._by_trait.get(trait, ()) for trait in target.traits())
+            candidates = [self.rules[position] for position in sorted(set(self._general).union(*found))]
+            known = target, [rule for rule in candidates if target.is_among(rule.targets)]
             self._by_target[target.kind, target.name] = known
         return known[1]
 

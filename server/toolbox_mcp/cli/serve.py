@@ -13,7 +13,7 @@ from toolbox_mcp.cli import options
 from toolbox_mcp.cli.options import flags, ignored_option, list_option
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.protocol.context import ProtocolOptions
-from toolbox_mcp.serving.listener import CannotListen
+from toolbox_mcp.serving import CannotListen
 from toolbox_mcp.serving.process import ServerOptions, serve
 from toolbox_mcp.serving.reloading import files_origin, rendered_origin
 from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS

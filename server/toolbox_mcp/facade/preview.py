@@ -10,7 +10,7 @@ from toolbox_mcp.catalog.problems import UnreadableCatalog
 from toolbox_mcp.catalog.rendered import RenderedCatalog, RenderedCredentials, input_of
 from toolbox_mcp.plugin import Sandbox
 from toolbox_mcp.runtime import RuntimeOptions
-from toolbox_mcp.serving.listener import CannotListen
+from toolbox_mcp.serving import CannotListen
 from toolbox_mcp.serving.process import ServerOptions, serve
 from toolbox_mcp.serving.reloading import Origin
 

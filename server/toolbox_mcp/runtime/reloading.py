@@ -27,9 +27,9 @@ SETTLE_SECONDS = 5.0
 
 # The loop gives up the interpreter's lock several times in each call, and waits this long to get it back.
 _TURN_SECONDS = 0.0001
-_USUAL_TURN_SECONDS = sys.getswitchinterval()
 
 _running = 0
+_usual_turn_seconds = 0.0
 
 T = TypeVar("T")
 
@@ -221,7 +221,9 @@ class Runtime:
 
 async def in_background(work: Callable[..., T], *arguments: Any) -> T:
     """Long work in a thread, which takes short turns so that calls go on being answered."""
-    global _running
+    global _running, _usual_turn_seconds
+    if not _running:
+        _usual_turn_seconds = sys.getswitchinterval()
     _running += 1
     sys.setswitchinterval(_TURN_SECONDS)
     try:
@@ -229,7 +231,7 @@ async def in_background(work: Callable[..., T], *arguments: Any) -> T:
     finally:
         _running -= 1
         if not _running:
-            sys.setswitchinterval(_USUAL_TURN_SECONDS)
+            sys.setswitchinterval(_usual_turn_seconds)
 
 
 def _lacks_public_url(catalog: Catalog) -> bool:

@@ -1,6 +1,6 @@
 """The health of each definition, as the operator and the web UI read it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Protocol, runtime_checkable
 
@@ -10,7 +10,9 @@ from toolbox_mcp.catalog.problems import Problem
 from toolbox_mcp.catalog.rendered import ColumnStatus, DefinitionStatus, ServerStatus, StatementStatus
 from toolbox_mcp.runtime.last_good import Edit
 from toolbox_mcp.runtime.live_source import LiveSource
+from toolbox_mcp.runtime.reloading import Runtime
 from toolbox_mcp.runtime.snapshot import Snapshot
+from toolbox_mcp.telemetry import instruments
 
 
 def status_of(snapshot: Snapshot) -> ServerStatus:
@@ -120,3 +122,33 @@ def _add_tool_health(status: DefinitionStatus, name: str, live: LiveSource) -> N
         status.warnings.append(verification.fault)
     elif fault := verification.fault:
         _fail(status, reasons.REJECTED_BY_SOURCE, fault)
+
+
+def publish_health(runtime: Runtime) -> None:
+    """Have the gauges read the current snapshot whenever they are collected."""
+
+    def objects() -> dict[tuple[str, ...], float]:
+        return dict(Counter((document.kind, status.state) for document, status in statuses(runtime.snapshot)))
+
+    def sources() -> dict[tuple[str, ...], float]:
+        return {
+            (key,): live.failure is None for key, live in runtime.snapshot.sources.items() if live.checked
+        }
+
+    def tools() -> dict[tuple[str, ...], float]:
+        return {
+            (name,): not each.fault
+            for live in runtime.snapshot.sources.values()
+            for name, each in live.verifications.items()
+            if each.tool.verify and each.conclusive and name in runtime.snapshot.catalog.tools
+        }
+
+    def shared_state() -> dict[tuple[str, ...], float]:
+        store = runtime.snapshot.guard.store
+        return {(): store.outage is None} if store else {}
+
+    instruments.SHARED_STATE_UP.watch(shared_state)
+    instruments.TOOL_SERVED.watch(lambda: {(name,): 1 for name in runtime.snapshot.catalog.tools})
+    instruments.TOOL_ACCEPTED.watch(tools)
+    instruments.CATALOG_OBJECTS.watch(objects)
+    instruments.SOURCE_UP.watch(sources)

@@ -1,7 +1,6 @@
 """The admin port: probes, metrics, and each object's health for the operator. It has no authentication."""
 
 import secrets
-from collections import Counter
 
 import msgspec
 from starlette.applications import Starlette
@@ -11,8 +10,7 @@ from starlette.routing import Route
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.runtime import Runtime
-from toolbox_mcp.runtime.status import status_of, statuses
-from toolbox_mcp.telemetry import instruments
+from toolbox_mcp.runtime.status import status_of
 
 
 def admin_app(runtime: Runtime) -> Starlette:
@@ -35,33 +33,3 @@ def admin_app(runtime: Runtime) -> Starlette:
 
     endpoints = (healthz, readyz, metrics, status)
     return Starlette(routes=[Route(f"/{endpoint.__name__}", endpoint) for endpoint in endpoints])
-
-
-def publish_health(runtime: Runtime) -> None:
-    """Have the gauges read the current snapshot whenever they are collected."""
-
-    def objects() -> dict[tuple[str, ...], float]:
-        return dict(Counter((document.kind, status.state) for document, status in statuses(runtime.snapshot)))
-
-    def sources() -> dict[tuple[str, ...], float]:
-        return {
-            (key,): live.failure is None for key, live in runtime.snapshot.sources.items() if live.checked
-        }
-
-    def tools() -> dict[tuple[str, ...], float]:
-        return {
-            (name,): not each.fault
-            for live in runtime.snapshot.sources.values()
-            for name, each in live.verifications.items()
-            if each.tool.verify and each.conclusive and name in runtime.snapshot.catalog.tools
-        }
-
-    def shared_state() -> dict[tuple[str, ...], float]:
-        store = runtime.snapshot.guard.store
-        return {(): store.outage is None} if store else {}
-
-    instruments.SHARED_STATE_UP.watch(shared_state)
-    instruments.TOOL_SERVED.watch(lambda: {(name,): 1 for name in runtime.snapshot.catalog.tools})
-    instruments.TOOL_ACCEPTED.watch(tools)
-    instruments.CATALOG_OBJECTS.watch(objects)
-    instruments.SOURCE_UP.watch(sources)

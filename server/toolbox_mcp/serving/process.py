@@ -18,6 +18,7 @@ from toolbox_mcp import telemetry
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.protocol.context import ProtocolOptions
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
+from toolbox_mcp.runtime.status import publish_health
 from toolbox_mcp.serving.memory import ASSUMED_LIMIT, collect_sparingly, container_limit, watch_workers
 from toolbox_mcp.serving.reloading import Origin, read_whole, reload
 from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS, Watch
@@ -84,8 +85,6 @@ async def _serve(origin: Origin, options: ServerOptions) -> None:
 
 
 async def _load_first(runtime: Runtime, origin: Origin, watch: Watch, options: ServerOptions) -> None:
-    from toolbox_mcp.serving.admin import publish_health
-
     telemetry.configure(options.runtime.service_name, options.runtime.settings.get("telemetry"))
     publish_health(runtime)
     if origin.may_arrive_late:

@@ -1,9 +1,11 @@
 """Judging a whole list of targets."""
 
 import asyncio
+import itertools
 
 from toolbox_mcp.access import ANONYMOUS, Caller, Identity, Target, guard
-from toolbox_mcp.access.config import AccessPolicyConfig
+from toolbox_mcp.access.config import AccessPolicyConfig, TargetSelector
+from toolbox_mcp.access.policies import Rule, Rulebook
 
 RULES = [
     {"effect": "allow", "condition": "claims.team == 'a'"},
@@ -30,3 +32,36 @@ async def test_other_work_runs_while_a_list_is_judged(monkeypatch):
         turns += 1
         await asyncio.sleep(0)
     assert turns >= len(TARGETS)
+
+
+async def test_a_list_is_remembered_only_for_the_same_claims_and_targets():
+    judge = guard.Guard(**GUARD)
+    others = [Target("tool", f"other-{number}0") for number in range(len(TARGETS))]
+
+    async def visible(team, targets):
+        return await judge.visible_among(Caller([Identity("corp", {"team": team}, "alice")]), list(targets))
+
+    assert await visible("a", TARGETS) is await visible("a", TARGETS)
+    assert sum(await visible("b", TARGETS)) == 2
+    assert not any(await visible("b", others))
+
+
+def test_looking_rules_up_finds_every_rule_that_covers_a_target():
+    fields = [
+        [{}, {"tools": ["a"]}, {"tools": ["*"]}, {"tools": ["b"], "prompts": ["*"]}, {"resources": ["a"]}],
+        [{}, {"labels": {"team": "x"}}, {"labels": {"team": "x", "area": "y"}}],
+        [{}, {"toolsets": ["s", "t"]}, {"toolsets": ["*"]}],
+        [{}, {"sources": ["db"]}, {"sources": ["*"]}],
+    ]
+    selectors = [
+        TargetSelector.model_validate({"readOnly": False} | names | labels | toolsets | sources)
+        for names, labels, toolsets, sources in itertools.product(*fields)
+    ]
+    labels = ({}, {"team": "x"}, {"team": "x", "area": "y"})
+    facts = itertools.product(("tool", "prompt", "resource"), "ab", ((), ("t",)), (None, "db"), labels)
+    targets = list(itertools.starmap(Target, facts))
+    for pair in zip(selectors, reversed(selectors), strict=True):
+        for chosen in (pair[:1], pair):
+            rulebook = Rulebook([Rule("deny", allows=False, targets=chosen)], closed=False)
+            for target in targets:
+                assert rulebook.decide(ANONYMOUS, target, None).allowed != target.is_among(chosen)

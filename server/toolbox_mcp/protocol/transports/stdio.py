@@ -6,9 +6,9 @@ import os
 import select
 import sys
 import threading
-from concurrent.futures import CancelledError, Future
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import BinaryIO
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import ANONYMOUS
@@ -20,39 +20,60 @@ from toolbox_mcp.protocol.sessions import McpSession
 
 MAX_UNANSWERED = 1024
 """With so many replies unread, input is left unread too."""
+_CHUNK = 64 * 1024
 
 
 class _StdioContext(RequestContext):
-    """A thread writes, which no exit waits for: the client may never read."""
+    """A write that could block is left to a thread, which no exit waits for: the client may never read."""
 
     transport = "stdio"
 
     def __init__(self) -> None:
         self.session = McpSession()
         self._unsent: SimpleQueue[tuple[bytes, Future[None]]] = SimpleQueue()
-        threading.Thread(target=self._write_all, name="stdout", daemon=True).start()
+        self._queued = self._written = 0
+        threading.Thread(target=self._write_queue, name="stdout", daemon=True).start()
 
     @property
     def can_push(self) -> bool:
         return True
 
     async def push(self, message: bytes) -> None:
+        # A pipe that is ready takes this much without blocking.
+        if len(message) < select.PIPE_BUF and self._queued == self._written and _has_room():
+            _write_line(message)
+            return
         sent: Future[None] = Future()
+        self._queued += 1
         self._unsent.put((message, sent))
         await asyncio.wrap_future(sent)
 
-    def _write_all(self) -> None:
+    def _write_queue(self) -> None:
         while True:
             self._write(*self._unsent.get())
+            self._written += 1
 
     def _write(self, message: bytes, sent: Future[None]) -> None:
         if sent.set_running_or_notify_cancel():
-            rest = memoryview(message.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n")
-            with contextlib.suppress(OSError):
-                while rest:
-                    select.select((), (1,), ())  # Whoever made the pipe may have made it non-blocking.
-                    rest = rest[os.write(1, rest) :]
+            _write_line(message)
             sent.set_result(None)
+
+
+def _has_room() -> bool:
+    try:
+        return bool(select.select((), (1,), (), 0)[1])
+    except OSError:
+        return False
+
+
+def _write_line(message: bytes) -> None:
+    rest = memoryview(message.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n")
+    with contextlib.suppress(OSError):
+        while rest:
+            try:
+                rest = rest[os.write(1, rest) :]
+            except BlockingIOError:  # Whoever made the pipe may have made it non-blocking.
+                select.select((), (1,), ())
 
 
 async def serve_stdio(dispatcher: Dispatcher, stopping: asyncio.Event) -> None:
@@ -69,8 +90,7 @@ async def serve_stdio(dispatcher: Dispatcher, stopping: asyncio.Event) -> None:
             await context.push(reply.body)
 
     async def take_requests() -> None:
-        lines = _input_lines(limit)
-        while (line := await lines.get()) != b"":
+        async for line in _input_lines(limit):
             if line is None:
                 await context.push(too_large(limit).reply().body)
             elif line.strip():
@@ -92,27 +112,32 @@ async def serve_stdio(dispatcher: Dispatcher, stopping: asyncio.Event) -> None:
             dispatcher.server_requests.abandon()
 
 
-def _input_lines(limit: int) -> asyncio.Queue[bytes | None]:
-    """None stands for a line that is too long. A thread reads, since the loop cannot watch a plain file."""
-    loop = asyncio.get_running_loop()
-    lines: asyncio.Queue[bytes | None] = asyncio.Queue(1)
-
-    def read() -> None:
-        # A reader of its own, since the interpreter cannot exit while a thread holds the lock of sys.stdin.
-        with contextlib.suppress(RuntimeError, CancelledError), open(0, "rb", closefd=False) as stream:
-            line: bytes | None = None
-            while line != b"":
-                line = _read_line(stream, limit)
-                asyncio.run_coroutine_threadsafe(lines.put(line), loop).result()
-
-    threading.Thread(target=read, name="stdin", daemon=True).start()
-    return lines
+async def _input_lines(limit: int) -> AsyncIterator[bytes | None]:
+    """None stands for a line that is too long."""
+    begun = bytearray()
+    while chunk := await _read_input():
+        *ends, rest = chunk.split(b"\n")
+        for number, end in enumerate(ends):
+            if number:
+                await asyncio.sleep(0)  # Or a burst of quick requests would count as running all at once.
+            yield bytes(begun) + end if len(begun) + len(end) <= limit else None
+            begun.clear()
+        if len(begun) <= limit:
+            begun += rest
+    yield bytes(begun) if len(begun) <= limit else None
 
 
-def _read_line(stream: BinaryIO, limit: int) -> bytes | None:
-    line = stream.readline(limit + 1)
-    if len(line) <= limit or line.endswith(b"\n"):
-        return line
-    while line and not line.endswith(b"\n"):
-        line = stream.readline(limit)
-    return None
+async def _read_input() -> bytes:
+    """A plain file is always ready, so the loop, which cannot watch one, is never asked to."""
+    if select.select((0,), (), (), 0)[0]:
+        await asyncio.sleep(0)  # Calls go on while input keeps coming.
+        return os.read(0, _CHUNK)
+    loop, ready, was_blocking = asyncio.get_running_loop(), asyncio.Event(), os.get_blocking(0)
+    loop.add_reader(0, ready.set)
+    # The loop has made the stream non-blocking, also for every other program that shares it.
+    os.set_blocking(0, was_blocking)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(0)
+    return os.read(0, _CHUNK)
