@@ -30,7 +30,7 @@ _RULES = ("rules", "rateLimits", "screening", "selector")
 _RESTRICTIONS = (
     *("toolboxes", "mcpEnabled", "scopesRequired", "refuseIdTokens", "authRequired", "authServices"),
     *("confirm", "allowedValues", "excludedValues", "claimSettings", "schemas", "tables", "exclude"),
-    *("readOnly", "maxAffectedRows", "allowedPaths"),
+    *("readOnly", "maxAffectedRows", "allowedPaths", "managed.rows"),
 )
 
 _ANY_VALUE = "x-kubernetes-preserve-unknown-fields"
@@ -54,14 +54,15 @@ def spec_schema(kind: str) -> Schema:
     return _keeping_blanks(structural_schema(OWN_KIND_BY_NAME[kind].spec))
 
 
-def _keeping_blanks(schema: Schema, restricts: bool = False) -> Schema:
+def _keeping_blanks(schema: Schema, restricts: bool = False, parent: str = "") -> Schema:
     """The API server drops a blank key unless it is nullable, and a restriction would go with it."""
     if "items" in schema:
         return schema | {"items": _keeping_blanks(schema["items"], restricts)}
     properties = {}
     for name, field in schema.get("properties", {}).items():
-        properties[name] = _keeping_blanks(field, restricts or name in _RULES)
-        if (restricts or name in (*_RULES, *_RESTRICTIONS)) and name not in schema.get("required", ()):
+        properties[name] = _keeping_blanks(field, restricts or name in _RULES, name)
+        is_restriction = name in (*_RULES, *_RESTRICTIONS) or f"{parent}.{name}" in _RESTRICTIONS
+        if (restricts or is_restriction) and name not in schema.get("required", ()):
             properties[name] |= {"nullable": True}
     return schema | {"properties": properties} if properties else schema
 

@@ -31,6 +31,7 @@ ADMIN_REFUSED = "AdminRefused"
 GRANT_FAILED = "GrantFailed"
 ROLE_CONFLICT = "RoleConflict"
 EXCESS_RIGHTS = "ExcessRights"
+ROWS_EXPOSED = reasons.ROWS_EXPOSED
 COLUMN_EXPOSED = "ColumnExposed"
 """A server pod may report further reasons, which are passed on as they are."""
 

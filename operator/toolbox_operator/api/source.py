@@ -13,6 +13,8 @@ from toolbox_operator.api.references import CaRef, ConfigFrom, FreeForm, SecretR
 
 _Identifier = Annotated[str, Field(min_length=1, max_length=128)]
 _ColumnName = Annotated[str, Field(max_length=256, pattern=r"^[^.]+(\.[^.]+){1,2}$")]
+_HAS_ROWS = "has(self.credentials) && has(self.credentials.managed) && has(self.credentials.managed.rows)"
+_NOT_IN_SPEC = ("name", "password", "tls", "row_identity")
 
 
 class LoginRef(SecretRef):
@@ -40,6 +42,33 @@ class TableWrite(Model):
     )
 
 
+class RowFilter(Spec):
+    rules_in_cel = exactly_one("column", "through") | {
+        "has(self.column) == has(self.claim)": "column and claim go together; set both or neither"
+    }
+
+    table: _Identifier = Field(description="As table or schema.table. The admin Secret must list it.")
+    column: _Identifier | None = Field(None, description="The column that must equal the claim.")
+    claim: _Identifier | None = Field(
+        None, description="A claim of the caller's token. A list in it means any of them."
+    )
+    through: _Identifier | None = Field(
+        None, description="A foreign key to a filtered table. A row belongs to whoever has the row it names."
+    )
+
+
+class RowRules(Model):
+    auth_service: str | None = Field(
+        None, description="The auth service whose tokens supply the claims. Needed when there are several."
+    )
+    filters: tuple[RowFilter, ...] = Field(
+        min_length=1, max_length=200, description="A row must pass every filter on its table."
+    )
+    shared: tuple[_Identifier, ...] = Field(
+        (), max_length=1000, description="Tables of which every caller sees all rows. Others are withheld."
+    )
+
+
 class ManagedLogin(Spec):
     rules_in_cel = at_most_one("schemas", "tables")
 
@@ -57,6 +86,7 @@ class ManagedLogin(Spec):
         (), max_length=1000, description="Columns to withhold, each as table.column or schema.table.column."
     )
     write: tuple[TableWrite, ...] = Field((), max_length=100, description="What the login may change.")
+    rows: RowRules | None = Field(None, description="(postgres) Show each caller only their own rows.")
     rotate_every: Duration | None = Field(
         None, description="How often to change the login, such as 720h. Default: only when asked."
     )
@@ -83,7 +113,7 @@ class SourceTls(borrowed(TlsConfig, without=("ca", "cert", "key"))):  # type: ig
     )
 
 
-class SourceSpec(borrowed(SourceConfig, SOURCE_TYPES, without=("name", "password", "tls"))):  # type: ignore[misc]
+class SourceSpec(borrowed(SourceConfig, SOURCE_TYPES, without=_NOT_IN_SPEC)):  # type: ignore[misc]
     """A database or API that Tools run on."""
 
     rules_in_cel = {  # noqa: RUF012
@@ -94,6 +124,12 @@ class SourceSpec(borrowed(SourceConfig, SOURCE_TYPES, without=("name", "password
         "!(has(self.readOnly) && self.readOnly && has(self.credentials) && has(self.credentials.managed)"
         " && has(self.credentials.managed.write) && size(self.credentials.managed.write) > 0)": (
             "set readOnly or credentials.managed.write, not both"
+        ),
+        f"!({_HAS_ROWS}) || self.type == 'postgres'": (
+            "credentials.managed.rows needs the type postgres, since MySQL has no row security"
+        ),
+        f"!({_HAS_ROWS} && has(self.claimSettings) && size(self.claimSettings) > 0)": (
+            "set claimSettings or credentials.managed.rows, not both"
         ),
     }
 

@@ -36,7 +36,7 @@ class ServedStatus(CommonStatus):
 
 class Withheld(Model):
     name: str = Field(description="A table, view or column.")
-    reason: str = Field(description="How it could reveal an excluded column.")
+    reason: str = Field(description="How it could reveal an excluded column, or other callers' rows.")
 
 
 class SourceStatus(ServedStatus):

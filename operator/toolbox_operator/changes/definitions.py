@@ -1,6 +1,6 @@
 """Reads one side of a comparison, manifests or a tools.yaml, into the definitions that a server holds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_operator.api import names
 from toolbox_operator.api.kinds import OWN_KIND_BY_NAME, SOURCE, TOOL, TOOLBOX
 from toolbox_operator.api.objects import Object
-from toolbox_operator.api.source import ManagedLogin, SourceSpec
+from toolbox_operator.api.source import ManagedLogin, RowRules, SourceSpec
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.changes.values import Opaque, plain, put
 from toolbox_operator.manifests.reading import STDIN, files_under, read_manifests
@@ -59,6 +59,7 @@ _GRANT_ANNOTATIONS: Mapping[str, Sequence[Any]] = {
     names.SCHEMAS_ANNOTATION: ["public"],
     names.EXCLUDE_ANNOTATION: [],
     names.WRITABLE_ANNOTATION: [],
+    names.ROW_SECURITY_ANNOTATION: [],
     names.NAMESPACES_ANNOTATION: [],
     names.HOSTS_ANNOTATION: [],
 }
@@ -323,6 +324,7 @@ def _beyond_the_catalog(owner: Object, entry: CatalogEntry) -> Iterator[tuple[st
         if managed := spec.credentials and spec.credentials.managed:
             default_schema = sql_dialect(spec.type).default_schema or str(spec.database)
             fields["credentials"]["managed"] |= _grants(managed, default_schema)
+            yield "rowIdentity", None  # It only repeats `rows`.
     else:
         yield from plain({key: each for key, each in further.items() if key not in MEMBER_SECTIONS}).items()
 
@@ -351,7 +353,17 @@ def _grants(managed: ManagedLogin, schema: str) -> dict[str, Any]:
             for privilege in each.privileges
             for column in (each.columns if each.columns and privilege != "DELETE" else ["*"])
         ],
+        "rows": _rows(managed.rows, table) if managed.rows else None,
     }
+
+
+def _rows(rules: RowRules, qualified: Callable[[str], str]) -> dict[str, Any]:
+    """For each table that callers can read, what a row must pass. A shared table has nothing."""
+    tables: dict[str, list[str]] = {qualified(name): [] for name in rules.shared}
+    for each in rules.filters:
+        condition = f"through {each.through}" if each.through else f"{each.column} = claim {each.claim}"
+        tables.setdefault(qualified(each.table), []).append(condition)
+    return {"authService": rules.auth_service, "filters": tables}
 
 
 def _unserved(target: Object) -> Definition:

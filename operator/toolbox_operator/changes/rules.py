@@ -113,6 +113,22 @@ _RESOURCE: Table = {
     "domain prefersBorder textFrom.*": HARMLESS,
 }
 
+
+def _row_filters(_name: str, old: Any, new: Any) -> Iterator[Verdict]:
+    """Each side has, for each table that callers can read, the conditions on a row."""
+    for table in sorted({*old, *new}):
+        if table not in old:
+            rows = "their own rows" if new[table] else "all rows"
+            yield Verdict(WIDENING, f"callers may now read {rows} of {table}")
+        elif table not in new:
+            yield Verdict(BREAKING, f"{table} is now withheld")
+        else:
+            for test in sorted(set(old[table]) - set(new[table])):
+                yield Verdict(WIDENING, f"{table} loses the filter {test}")
+            for test in sorted(set(new[table]) - set(old[table])):
+                yield Verdict(BREAKING, f"{table} gains the filter {test}")
+
+
 _MANAGED = "credentials.managed"
 _SOURCE: Table = {
     "type host port database baseUrl queryParams.*": _REDIRECTS,
@@ -131,7 +147,14 @@ _SOURCE: Table = {
         WIDENING, BREAKING, "its login is granted {}", "its login loses the grant {}", globs=True
     ),
     f"{_MANAGED}.rotateEvery {_MANAGED}.deletionPolicy password headers.*": HARMLESS,
+    f"{_MANAGED}.rows?": switch(
+        BREAKING, WIDENING, on_means="callers see only their own rows", off_means="callers see all rows"
+    ),
+    f"{_MANAGED}.rows.filters": _row_filters,
+    f"{_MANAGED}.rows.authService": always(BREAKING, WIDENING, so="other tokens choose the rows"),
+    "rowIdentity": unshown(BREAKING, WIDENING, so="callers may see other rows"),
     "claimSettings": RESTRICTS,
+    "sharedTables": PERMITS,
     "tls.mode": ranked("disable", "prefer", "require", "verify-ca", "verify-full"),
     "tls.*": _UNSEEN,
     "allowPrivateNetworks disableSslVerification": OPENS,
@@ -206,6 +229,7 @@ _SECRET: Table = {
     names.EXCLUDE_ANNOTATION: listing(
         BREAKING, WIDENING, "no managed login may read {} now", "managed logins may now be granted {}"
     ),
+    names.ROW_SECURITY_ANNOTATION: listing(WIDENING, BREAKING, globs=True),
     names.HOSTS_ANNOTATION: listing(WIDENING, BREAKING),
     names.PASSWORD_FORMAT_ANNOTATION: HARMLESS,
     "label": EITHER,

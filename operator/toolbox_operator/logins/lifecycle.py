@@ -161,7 +161,7 @@ def _noting(granted: Granted, record: Record, request: LoginRequest) -> Record:
         record,
         marks=json.dumps(granted.plan.marks, sort_keys=True) if granted.plan.marks else "",
         withheld=json.dumps(withheld) if withheld else "",
-        enforced="" if granted.exposures or granted.excess else request.access.exclusions_digest,
+        enforced="" if granted.exposures or granted.excess else request.access.restrictions_digest,
         outdated=_SESSIONS_OPEN if granted.outdates_sessions and record.username else record.outdated,
     )
 

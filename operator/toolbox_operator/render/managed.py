@@ -1,6 +1,7 @@
 """The managed login that a Source asks for, and whether its admin Secret allows it."""
 
 import hashlib
+import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
-from toolbox_operator.api.source import ManagedLogin
+from toolbox_operator.api.source import ManagedLogin, RowRules
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.secrets import FOR_LOGINS, SecretResolver, text_of
 
@@ -24,6 +25,7 @@ class Engine(StrEnum):
 
 
 _DEFAULT_PORTS = {Engine.POSTGRES: 5432, Engine.MYSQL: 3306}
+_ROWS = ("credentials", "managed", "rows")
 
 TableName = tuple[str, str]
 """A schema (on MySQL, a database) and a table in it."""
@@ -46,6 +48,53 @@ class WriteGrant:
     columns: tuple[str, ...] = ()
 
 
+class Filter(NamedTuple):
+    table: TableName
+    column: str
+    claim: str = ""
+    """Empty if the column is a foreign key, and a row belongs to whoever has the row that it names."""
+
+    def __str__(self) -> str:
+        table = ".".join(self.table)
+        if self.claim:
+            return f"{table}.{self.column} = claim {self.claim}"
+        return f"{table} through {self.column}"
+
+
+@dataclass(frozen=True, slots=True)
+class RowAccess:
+    """Which rows a caller has. A table that is neither filtered nor shared is withheld."""
+
+    filters: tuple[Filter, ...]
+    """A row must pass all that are on its table."""
+    shared: tuple[TableName, ...] = ()
+
+    @classmethod
+    def of(cls, rules: RowRules) -> "RowAccess":
+        """Raises NotReady."""
+        filters = {
+            Filter(_qualified(each.table, "public"), each.column or each.through or "", each.claim or "")
+            for each in rules.filters
+        }
+        shared = {_qualified(table, "public") for table in rules.shared}
+        rows = cls(tuple(sorted(filters)), tuple(sorted(shared)))
+        if both := sorted(rows.filtered & shared):
+            message = f"{'.'.join(both[0])} is both filtered and shared; take it out of one of the lists"
+            raise NotReady(INVALID, message, *_ROWS, "shared")
+        if not rows.claims:
+            message = "no filter has a claim, so none leads to the caller; add one with column and claim"
+            raise NotReady(INVALID, message, *_ROWS, "filters")
+        return rows
+
+    @property
+    def filtered(self) -> set[TableName]:
+        return {each.table for each in self.filters}
+
+    @property
+    def claims(self) -> list[str]:
+        return sorted({each.claim for each in self.filters if each.claim})
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """What a login may do."""
@@ -58,6 +107,12 @@ class Access:
     write: tuple[WriteGrant, ...] = ()
     read_only: bool = False
     """Every call runs in a read-only transaction, whoever wrote its SQL."""
+    rows: RowAccess | None = None
+
+    @property
+    def withholds(self) -> bool:
+        """Whether each table and view must be judged before it is granted."""
+        return bool(self.exclude or self.rows)
 
     @property
     def named_schemas(self) -> set[str]:
@@ -65,8 +120,10 @@ class Access:
         return {*self.schemas, *(schema for schema, _ in tables)}
 
     @property
-    def exclusions_digest(self) -> str:
+    def restrictions_digest(self) -> str:
         text = "\n".join(sorted(map(str, self.exclude)))
+        if self.rows:
+            text += json.dumps([self.rows.filters, self.rows.shared])
         return text and hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
@@ -160,6 +217,7 @@ def login_request(
             WriteGrant(_qualified(e.table, authors_schema), e.privileges, e.columns) for e in managed.write
         ),
         read_only=source.spec.get("readOnly") is True,
+        rows=RowAccess.of(managed.rows) if managed.rows else None,
     )
     # To MySQL a schema is a database, so one list allows both.
     databases = {database, *access.named_schemas} if is_mysql else {database}
@@ -169,6 +227,8 @@ def login_request(
     writable = {_qualified(name, admins_schema) for name in listed_in(secret, names.WRITABLE_ANNOTATION)}
     unlisted = {".".join(each.table) for each in access.write if each.table not in writable}
     _check_allowed(secret, names.WRITABLE_ANNOTATION, unlisted)
+    if access.rows:
+        _check_row_security(secret, access.rows)
     return LoginRequest(
         cluster=environment.cluster_id,
         namespace=source.metadata.namespace,
@@ -185,7 +245,11 @@ def login_request(
 
 
 def check_offline(
-    source: Object, body: Mapping[str, Any], resolver: SecretResolver, environment: Environment
+    source: Object,
+    managed: ManagedLogin,
+    body: Mapping[str, Any],
+    resolver: SecretResolver,
+    environment: Environment,
 ) -> None:
     """What files can tell. They may lack the admin Secret, or hold it with only some of its keys."""
     reference = admin_secret_of(source)
@@ -196,6 +260,22 @@ def check_offline(
     from_secrets = {each["path"] for each in source.spec.get("configFrom", ())}
     if secret and {"host", "port"} <= secret.data.keys() and not {"host", "port"} & from_secrets:
         _check_address(secret, body)
+    if managed.rows:
+        rows = RowAccess.of(managed.rows)
+        if secret:
+            _check_row_security(secret, rows)
+
+
+def _check_row_security(secret: Object, rows: RowAccess) -> None:
+    listed = listed_in(secret, names.ROW_SECURITY_ANNOTATION)
+    unlisted = sorted(rows.filtered - {_qualified(name, "public") for name in listed})
+    if unlisted and "*" not in listed:
+        raise NotReady(
+            NOT_ALLOWED,
+            f"Secret {secret.name} does not allow row security on {', '.join(map('.'.join, unlisted))}; "
+            f"an admin lists such tables in its annotation {names.ROW_SECURITY_ANNOTATION}",
+            *_ROWS,
+        )
 
 
 def _check_address(secret: Object, body: Mapping[str, Any]) -> None:

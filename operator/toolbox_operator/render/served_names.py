@@ -51,6 +51,7 @@ class ServedNames:
         return dict(body)
 
     def in_source(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        body = _changed(body, "rowIdentity", self._with_auth_service)
         return dict(_changed(body, "claimSettings", _each(self._with_auth_service)))
 
     def _with_auth_service(self, mapping: Any) -> Any:

@@ -10,10 +10,10 @@ from toolbox_mcp.facade.sources import OpenAIModelConfig, is_native_model
 from toolbox_operator.api.names import LOGIN_SECRET_PREFIX
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, PENDING, NotReady, Readiness, readiness_of
-from toolbox_operator.api.source import LoginRef, SourceSpec, SourceTls
+from toolbox_operator.api.source import LoginRef, RowRules, SourceSpec, SourceTls
 from toolbox_operator.render.entries import CatalogEntry, body_of, parse_spec
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.managed import LoginRequest, check_offline, login_request
+from toolbox_operator.render.managed import LoginRequest, RowAccess, check_offline, login_request
 from toolbox_operator.render.secrets import (
     FOR_AUTHORS,
     SecretResolver,
@@ -24,6 +24,7 @@ from toolbox_operator.render.secrets import (
 )
 
 _MODELS = "embeddingModels"
+_IDENTITY = "rowIdentity"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,9 @@ def _render(
     if spec.type == "duckdb":
         # Where this is left out, a pod of the previous release reads every data volume.
         body.setdefault("allowedDirectories", [])
+    if spec.claim_settings:
+        # A pod of the previous release would serve tables that have no policy. This field stops it.
+        body.setdefault("sharedTables", [])
     values = [*_tls(spec.tls, resolver)] if spec.tls else []
     if spec.credentials and spec.credentials.secret_ref:
         values += _login(spec.credentials.secret_ref, resolver, has_user="user" in body)
@@ -80,10 +84,14 @@ def _render(
                 entry = CatalogEntry(source.id, "source", source).left_out(Readiness(PENDING, awaited))
                 return RenderedSource(entry, [], request)
         else:
-            check_offline(source, body, resolver, environment)
+            check_offline(source, managed, body, resolver, environment)
         values += credential(("user",), kept.get("username")) + credential(
             ("password",), kept.get("password")
         )
+        if managed.rows:
+            body[_IDENTITY] = _row_identity(managed.rows, kept)
+            values = [each for each in values if each.path[0] != _IDENTITY]
+            values += credential((_IDENTITY, "key"), kept.get("signing_key"))
     entry = CatalogEntry(
         source.id, "source", source, body, tuple(values), warnings=tuple(_model_faults(models))
     )
@@ -91,12 +99,19 @@ def _render(
 
 
 def _awaited(request: LoginRequest, record: Mapping[str, str]) -> str:
-    """Pods get a login only while its grants are known to hold the present exclusions."""
+    """Pods get a login only while its grants are known to hold the present exclusions and filters."""
     if not {"username", "password"} <= record.keys():
         return "the operator is creating the managed login"
-    if request.access.exclusions_digest not in ("", record.get("enforced")):
-        return "the operator is withholding the excluded columns from the managed login"
-    return ""
+    is_enforced = request.access.restrictions_digest in ("", record.get("enforced"))
+    if request.access.rows and not (is_enforced and "signing_key" in record):
+        return "the operator is putting the row filters in place"
+    return "" if is_enforced else "the operator is withholding the excluded columns from the managed login"
+
+
+def _row_identity(rules: RowRules, record: Mapping[str, str]) -> dict[str, Any]:
+    """The schema that holds the operator's functions is named after the group."""
+    identity = {"functionsIn": record.get("group", "stand_in"), "claims": RowAccess.of(rules).claims}
+    return identity | ({"authService": rules.auth_service} if rules.auth_service else {})
 
 
 def _login_details(record: Mapping[str, str]) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def test_a_source_is_served_only_once_its_present_exclusions_are_enforced():
     one, two = {"exclude": ["a.b"]}, {"exclude": ["a.b", "a.c"]}
     withheld = [{"name": "public.a.b", "reason": "is excluded"}]
     enforced = record(
-        enforced=rendered(one, admin()).login.access.exclusions_digest,
+        enforced=rendered(one, admin()).login.access.restrictions_digest,
         withheld=json.dumps(withheld),
         rotated_at="2030-01-02T03:04:05.678+00:00",
     )

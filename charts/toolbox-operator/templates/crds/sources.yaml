@@ -65,6 +65,12 @@ spec:
             - message: set readOnly or credentials.managed.write, not both
               rule: '!(has(self.readOnly) && self.readOnly && has(self.credentials) && has(self.credentials.managed)
                 && has(self.credentials.managed.write) && size(self.credentials.managed.write) > 0)'
+            - message: credentials.managed.rows needs the type postgres, since MySQL has no row security
+              rule: '!(has(self.credentials) && has(self.credentials.managed) && has(self.credentials.managed.rows))
+                || self.type == ''postgres'''
+            - message: set claimSettings or credentials.managed.rows, not both
+              rule: '!(has(self.credentials) && has(self.credentials.managed) && has(self.credentials.managed.rows)
+                && has(self.claimSettings) && size(self.claimSettings) > 0)'
             properties:
               type:
                 description: The source type, such as postgres.
@@ -181,6 +187,12 @@ spec:
                       description: The auth service whose tokens supply the claim. Needed when there are several.
                       type: string
                 nullable: true
+              sharedTables:
+                description: (postgres) With claimSettings, the tables and views that tools may reach without a
+                  policy.
+                type: array
+                items:
+                  type: string
               queryTimeout:
                 description: (mysql) Longest a query may run, within limits.timeout if that is set.
                 type: string
@@ -343,6 +355,61 @@ spec:
                                 type: string
                                 minLength: 1
                                 maxLength: 128
+                      rows:
+                        description: (postgres) Show each caller only their own rows.
+                        type: object
+                        required:
+                        - filters
+                        properties:
+                          authService:
+                            description: The auth service whose tokens supply the claims. Needed when there are
+                              several.
+                            type: string
+                          filters:
+                            description: A row must pass every filter on its table.
+                            type: array
+                            minItems: 1
+                            maxItems: 200
+                            items:
+                              type: object
+                              required:
+                              - table
+                              x-kubernetes-validations:
+                              - message: set exactly one of column, through
+                                rule: '[has(self.column), has(self.through)].filter(x, x).size() == 1'
+                              - message: column and claim go together; set both or neither
+                                rule: has(self.column) == has(self.claim)
+                              properties:
+                                table:
+                                  description: As table or schema.table. The admin Secret must list it.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 128
+                                column:
+                                  description: The column that must equal the claim.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 128
+                                claim:
+                                  description: A claim of the caller's token. A list in it means any of them.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 128
+                                through:
+                                  description: A foreign key to a filtered table. A row belongs to whoever has the
+                                    row it names.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 128
+                          shared:
+                            description: Tables of which every caller sees all rows. Others are withheld.
+                            type: array
+                            maxItems: 1000
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 128
+                        nullable: true
                       rotateEvery:
                         description: 'How often to change the login, such as 720h. Default: only when asked.'
                         type: string
@@ -515,7 +582,7 @@ spec:
                       description: A table, view or column.
                       type: string
                     reason:
-                      description: How it could reveal an excluded column.
+                      description: How it could reveal an excluded column, or other callers' rows.
                       type: string
             description: What the operator last found.
             default:

@@ -57,6 +57,15 @@ class ClaimSetting(Model):
     )
 
 
+class RowIdentity(Model):
+    """What the operator renders for a managed login with `rows`."""
+
+    functions_in: str = Field(pattern=r"^[a-z_][a-z0-9_]*$", description="The schema that checks it.")
+    key: Secret = Field(description="Signs the claims. The database has a copy that the login cannot read.")
+    claims: tuple[str, ...] = Field(min_length=1, description="A caller who lacks one is refused.")
+    auth_service: str | None = Field(None, description="The auth service whose tokens supply the claims.")
+
+
 class PostgresConfig(SqlSourceConfig):
     """A PostgreSQL database."""
 
@@ -79,10 +88,20 @@ class PostgresConfig(SqlSourceConfig):
     claim_settings: tuple[ClaimSetting, ...] = Field(
         (), description="Claims to set in each call's transaction, for row-level security."
     )
+    shared_tables: tuple[str, ...] = Field(
+        (), description="With claimSettings, the tables and views that tools may reach without a policy."
+    )
+    row_identity: RowIdentity | None = Field(None, description="Set by the operator.")
 
     @property
     def claim_services(self) -> set[str | None]:
+        if self.row_identity:
+            return {self.row_identity.auth_service}
         return {each.auth_service for each in self.claim_settings}
+
+    @property
+    def identity_is_forgeable(self) -> bool:
+        return bool(self.claim_settings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +122,8 @@ class PostgresOptions:
 
 def check_options(config: PostgresConfig, context: BuildContext) -> None:
     read_options(config, context.sandbox, "")
+    if config.row_identity and config.claim_settings:
+        raise ConfigError("set claimSettings or credentials.managed.rows, not both", "claimSettings")
     for key in filter(_IGNORED.fullmatch, config.query_params):
         if key.lower() == "client_encoding" and _stored_encoding(config.query_params):
             continue

@@ -70,8 +70,13 @@ class SqlSourceConfig(SourceConfig):
 
     @property
     def carries_identity(self) -> bool:
-        """Whether the session holds the caller's claims, which SQL of the caller's own could forge."""
+        """Whether the session holds the caller's claims."""
         return bool(self.claim_services)
+
+    @property
+    def identity_is_forgeable(self) -> bool:
+        """Whether they are not signed, so that SQL of the caller's own could set others."""
+        return False
 
     def comments_statements(self, context: SourceContext) -> bool:
         return context.sql_commenter if self.sql_commenter is None else self.sql_commenter
