@@ -57,9 +57,10 @@ class Signature:
         parameters: Sequence[Parameter],
         free_schema: Mapping[str, Any] | None = None,
         *,
-        for_sql: Sequence[Parameter] = (),
+        exact: bool = False,
+        bound_in_sql: Sequence[Parameter] = (),
     ) -> None:
-        """`for_sql` are those that a statement binds. Only they keep digits that a float would lose."""
+        """With `exact`, a number that a float would round stays a Decimal."""
         self.parameters = parameters = tuple(map(_with_usable_default, parameters))
         self.secure_names = tuple(each.name for each in parameters if each.secure)
         trusted = [each.name for each in parameters if each.secure or each.auth_services]
@@ -74,10 +75,8 @@ class Signature:
         self._escaped = tuple(each for each in parameters if _escapes(each))
         # Copies come last, so that what they copy is already bound.
         ordered = sorted(parameters, key=lambda each: each.value_from_param is not None)
-        exact = {each.name for each in for_sql}
-        exact |= {each.value_from_param for each in for_sql if each.value_from_param}
-        self._slots = tuple(_slot(each, exact=each.name in exact) for each in ordered)
-        self._floats = tuple(each.name for each in for_sql if each.type == "float")
+        self._slots = tuple(_slot(each, exact=exact) for each in ordered)
+        self._floats = tuple(each.name for each in bound_in_sql if each.type == "float")
 
     @property
     def auth_parameters(self) -> dict[str, list[str]]:

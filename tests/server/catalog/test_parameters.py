@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import jsonschema
 import pytest
 
@@ -36,6 +38,12 @@ STRINGS = {"items": {"type": "string"}}
 def test_a_sound_argument_binds(declared, given, bound):
     prepared = signature(declared)
     assert prepared.escape(prepared.bind({"p": given, "unknown": 1})) == {"p": bound}
+
+
+def test_a_plugin_gets_floats_however_many_digits_were_sent():
+    long = Decimal("0.50000000000000000001")
+    bound = signature(parameter("p", "float"), parameter("m", "map")).bind({"p": long, "m": {"a": [long]}})
+    assert bound == {"p": 0.5, "m": {"a": [0.5]}}
 
 
 @pytest.mark.parametrize(

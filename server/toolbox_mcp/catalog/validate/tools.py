@@ -172,7 +172,8 @@ def _build(
     if models:
         tool = embedding_natively(tool, models, source)
     bound = config.parameters if isinstance(config, SqlToolConfig) else ()
-    signature = Signature(tool.parameters, tool.input_schema, for_sql=bound)
+    exact = isinstance(config, SqlToolConfig) or config.type == "http"
+    signature = Signature(tool.parameters, tool.input_schema, exact=exact, bound_in_sql=bound)
     return _Built(config, tool, signature, _confirmation(config, tool, signature))
 
 

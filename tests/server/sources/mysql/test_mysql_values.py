@@ -129,7 +129,9 @@ def test_text_that_is_not_unicode_is_an_error_that_says_what_to_do(server, mysql
     if mysql.mariadb:
         assert "HEX()" in server.error("db", sql=sql)
     else:
-        assert value(server, "db", sql=sql) is None  # MySQL never sends such text.
+        row, beside = server.rows("db", sql=sql)
+        assert list(row.values()) == [None]  # MySQL never sends such text.
+        assert beside["warnings"]
 
 
 def test_repeated_column_names_get_distinct_keys(server):

@@ -11,6 +11,8 @@ import pytest
 from tests.support.catalogs import problems_in
 from tests.support.definitions import parameter
 from tests.support.engines import ENGINES, sources_with_items, sql_tool
+from tests.support.guarded import ALLOW_EVERYONE, policy, settings
+from tests.support.http_api import api_source, api_tool, http_api
 from tests.support.mysql import running_mysql
 from tests.support.sql_tools import cut_rows, settled, value, with_execute_sql
 from toolbox_mcp.facade.sources import sql_dialect
@@ -79,7 +81,9 @@ def server(serve_module, postgres, mysql, tmp_path_factory):
         for name, (sql, argument) in (TOOLS | OWN_TOOLS.get(engine, {})).items():
             sql = sql.replace("?", "$1") if engine == PG else sql
             tools.append(sql_tool(engine, f"{engine}_{name}", sql, parameters=[argument]))
+    written = {"templateParameters": [FLOAT]}
     others = [
+        sql_tool(PG, "written", "SELECT {{.v}} AS n", **written),
         {"kind": "tool", "name": "schemas", "type": "postgres-list-schemas", "source": PG},
         sql_tool(PG, "structured", "SELECT grumble() AS n", structuredContent=True),
         *with_execute_sql(sources[1] | {"name": "reader", "readOnly": True}),
@@ -116,6 +120,20 @@ def test_a_float_that_is_sent_as_an_integer_is_divided_as_a_float(server, engine
 def test_a_decimal_column_gets_the_digits_that_were_sent(server, engine, number):
     assert not call_with_number(server, f"{engine}_exact", number)["result"].get("isError")
     assert Decimal(value(server, engine, sql="SELECT exact FROM samples")) == Decimal(number)
+
+
+def test_a_template_prints_the_digits_that_were_sent(server):
+    [block] = call_with_number(server, "written", "1.123456789012345678")["result"]["content"]
+    assert block["text"] == '{"n":1.123456789012345678}'
+
+
+def test_a_long_fraction_passes_a_policy_and_reaches_an_http_api_whole(serve):
+    number = "1.123456789012345678"
+    small = policy("small", ALLOW_EVERYONE | {"condition": "arguments.v < 2.0"})
+    with http_api() as api:
+        tool = api_tool("get", "/echo", queryParams=[FLOAT])
+        server = serve([api_source(api.url), tool, small, settings(access="Policy")])
+        assert f"v={number}" in str(call_with_number(server, "get", number)["result"])
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -237,7 +255,14 @@ def test_a_mysql_timestamp_follows_the_summer_time_of_the_servers_own_zone(serve
 @pytest.mark.parametrize("number", [5, 53])
 @pytest.mark.parametrize(
     "selected",
-    ["IFNULL(b, b) FROM flags", "max(b) OVER () FROM flags", "max(b) FROM flags", "n FROM flagged"],
+    [
+        "IFNULL(b, b) FROM flags",
+        "max(b) OVER () FROM flags",
+        "max(b) FROM flags",
+        "n FROM flagged",
+        "max(n) FROM flagged",
+        "(SELECT n) FROM flagged",
+    ],
 )
 def test_an_expression_of_bits_is_right_or_says_what_to_write(server, selected, number):
     result = server.call(MY, sql=f"SELECT {selected} WHERE b = {number}")

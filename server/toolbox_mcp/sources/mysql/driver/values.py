@@ -3,6 +3,7 @@
 The driver turns a zero date into NULL and a negative TIME into days, so temporal values are decoded here.
 """
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,6 +20,11 @@ _AS_BYTES, _AS_TEXT = 0, 1
 _INTEGERS = {TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR}
 _ESCAPED_IN_SIX = bytes(set(range(32)) - set(b"\b\t\n\f\r"))
 _FLOAT = struct.Struct("<f")
+_WINDOW = re.compile(r"\bover\b", re.IGNORECASE)
+# MySQL sends MIN, MAX and a subquery as bits. Of CASE and any other function, that is not known.
+_MAY_GIVE_DIGITS = re.compile(
+    r"\bcase\b|/\*|\b(?!(min|max|count|select|from|in)\b)\w++`?\s*+\(", re.IGNORECASE
+)
 
 
 class Reader(NamedTuple):
@@ -86,15 +92,16 @@ def _bits(column: Any, form: Literal["bits", "digits", "either"], data: bytes) -
     return number
 
 
-def _bit_form(column: Any, mariadb: bool, has_window: bool) -> Literal["bits", "digits", "either"]:
-    """MariaDB marks an expression, and sends it as digits unless a window function made it."""
-    if not mariadb:
+def _bit_form(column: Any, mariadb: bool, sql: str) -> Literal["bits", "digits", "either"]:
+    if mariadb:
+        # It marks an expression, and sends it as digits unless a window function made it.
+        if not column.flags & _BINARY:
+            return "bits"
+        return "either" if _WINDOW.search(sql) else "digits"
+    if column.org_table:
         # A view's expression names no schema. The driver skips that field, whose length follows "def".
-        has_schema = column.get_all_data()[4] > 0
-        return "bits" if column.org_name and (has_schema or not column.org_table) else "either"
-    if not column.flags & _BINARY:
-        return "bits"
-    return "either" if has_window else "digits"
+        return "bits" if column.get_all_data()[4] else "either"
+    return "either" if not column.org_name and _MAY_GIVE_DIGITS.search(sql) else "bits"
 
 
 def shortest_float(value: float | None) -> float | None:
@@ -131,7 +138,7 @@ _TEXT_PROTOCOL = {
 def reader(column: Any, *, binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Reader:
     kind = column.type_code
     if kind == TYPE.BIT:
-        form = _bit_form(column, mariadb, has_window="over" in sql.lower())
+        form = _bit_form(column, mariadb, sql)
         return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, partial(_bits, column, form))
     if binary and (kind in _INTEGERS or kind in (TYPE.FLOAT, TYPE.DOUBLE)):
         return Reader(kind, bool(column.flags & _UNSIGNED), _AS_BYTES, None, None)
