@@ -139,10 +139,9 @@ def _with_scalars_unquoted(item: Item, value: Any) -> Any:
         return value
     if not (number[1] or number[2]):
         return int(value)
-    try:
-        return read_fraction(value)
-    except ValueError:
-        return value
+    read = float(value)
+    meant = Decimal(read) if item.type == "integer" else Decimal(repr(read))
+    return read if meant == Decimal(value) else value
 
 
 def default_error(item: Item, rules: Item) -> str | None:
