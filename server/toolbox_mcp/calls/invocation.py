@@ -15,7 +15,7 @@ from toolbox_mcp.calls import audit, outcomes
 from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
-from toolbox_mcp.plugin.call import AuditDetails
+from toolbox_mcp.plugin.call import AuditDetails, Privacy
 from toolbox_mcp.plugin.errors import Outcome, ToolboxError
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
@@ -33,6 +33,9 @@ _NO_TARGET = Target(kind="tool", name="")
 
 class NotFound(ToolboxError):
     """The request's group has no such tool, prompt or resource."""
+
+
+_NO_AUDIT_LOG = "the server cannot write its audit log now"
 
 
 class InvalidParams(ToolboxError):
@@ -193,6 +196,7 @@ class Invocation(Struct):
         asked, limits = limits, outcomes.within_memory(limits)
         self.source = source
         self._details.caller, self._details.audited = self.caller.id, snapshot.catalog.settings.audit.enabled
+        masked = snapshot.screen.masked_columns(target, self.caller) if snapshot.screen else frozenset()
         call = Call(
             target.name,
             arguments,
@@ -203,6 +207,7 @@ class Invocation(Struct):
             self.write,
             self._details,
             snapshot.catalog.search_model,
+            Privacy(masked, bool(snapshot.catalog.access.auth_services)),
         )
         began, failure = perf_counter(), ""
         try:
@@ -238,7 +243,8 @@ class Invocation(Struct):
             live.check_soon()
         message = redacted(str(error), (*secrets, *(live.secrets if live else ())))
         if self.write.refusal and isinstance(error, QueryError):
-            message += " (the statement ran read-only, because the server cannot write its audit log now)"
+            cause = self.write.refusal if isinstance(self.write.refusal, Blocked) else _NO_AUDIT_LOG
+            message += f" (the statement ran read-only, because {cause})"
         if screen := self.snapshot.screen:
             message = await screen.error(self._target, self.caller, message)
         error.args = (message,)

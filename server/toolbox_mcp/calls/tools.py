@@ -46,13 +46,16 @@ async def call_tool(
             invocation.rule = OPEN.rule
         else:
             bound = await invocation.authorize(bound, signature.trusted_names)
+            if (screen := invocation.snapshot.screen) and not entry.target.read_only:
+                _forbid_writes(invocation, entry, screen.refusal_to_store(bound))
         if entry.confirmation is not None:
             if invocation.confirmer is None:
                 raise Unconfirmed(CANNOT_ASK)
             shown = {key: value for key, value in bound.items() if key not in signature.trusted_names}
             await invocation.confirmer.obtain(entry.confirmation, shown)
         if not entry.target.read_only:
-            await _require_log_for_write(invocation, entry)
+            audit = invocation.snapshot.catalog.settings.audit
+            _forbid_writes(invocation, entry, await refusal_without_log(audit))
         secrets: tuple[str, ...] = ()
         if secure_arguments:
             # Both as sent and as read, since a list may have come as one text.
@@ -77,8 +80,7 @@ async def call_tool(
         return result
 
 
-async def _require_log_for_write(invocation: Invocation, entry: ToolEntry) -> None:
-    refusal = await refusal_without_log(invocation.snapshot.catalog.settings.audit)
+def _forbid_writes(invocation: Invocation, entry: ToolEntry, refusal: Exception | None) -> None:
     if refusal is None:
         return
     if isinstance(entry.config, DescribedToolConfig):

@@ -16,7 +16,7 @@ from toolbox_mcp.catalog.model import (
     canonical_kind,
 )
 from toolbox_mcp.catalog.problems import Finding
-from toolbox_mcp.catalog.validate.access import check_access, warn_of_weak_masks
+from toolbox_mcp.catalog.validate.access import check_access
 from toolbox_mcp.catalog.validate.checker import Checker
 from toolbox_mcp.catalog.validate.content import TABLE_APP, check_prompt, check_resource, table_app
 from toolbox_mcp.catalog.validate.context import ValidationContext
@@ -55,7 +55,6 @@ def build_catalog(
     templates = _with_distinct_uris(defined["resourceTemplate"].values(), validation)
     prompts = _by_name(check_prompt(document, validation) for document in defined["prompt"].values())
     tools = _by_name(check_tool(document, validation, resources) for document in defined["tool"].values())
-    warn_of_weak_masks(checker, defined, settings, tools.values())
     listed = {name: each for name, each in resources.items() if not each.config.ui}
     groups = check_groups(
         checker,

@@ -131,6 +131,15 @@ class AuditDetails:
     """SQL that the caller wrote, or chose a part of."""
 
 
+class Privacy(NamedTuple):
+    """What a SQL tool must keep from the caller. This is no part of the public interface."""
+
+    masked: frozenset[str] = frozenset()
+    """The names of the columns that screening masks in this call's result, in lower case."""
+    among_others: bool = False
+    """The server tells its callers apart, so one must not see what another has asked."""
+
+
 @dataclass(slots=True)
 class Call:
     """One use of a tool, prompt or resource, after identity, policy and argument checks."""
@@ -149,6 +158,7 @@ class Call:
     audit: AuditDetails = field(default_factory=AuditDetails)
     search_model: Embedder | None = None
     """The model that the settings name as `searchEmbeddings`."""
+    privacy: Privacy = field(default_factory=Privacy)
 
 
 def find_claim(claims: Mapping[str, Any], name: str) -> Any:

@@ -30,6 +30,8 @@ class Rows:
     """What the caller is told to do if the result is cut."""
     repeat_mark: str = ""
     """If the backend itself numbers a repeated column, what it puts before the number: `:` for `name:1`."""
+    masked: frozenset[str] = frozenset()
+    """The names that the statement gives to masked columns. This is no part of the public interface."""
     warnings: Sequence[str] = ()
     """What the backend said beside the rows."""
     changed_nothing: bool = False

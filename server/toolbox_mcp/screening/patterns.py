@@ -11,7 +11,8 @@ from typing import Any
 
 from toolbox_mcp.plugin.errors import ToolboxError
 
-_REDACTED = b"[redacted]"
+REDACTED = "[redacted]"
+_REDACTED = REDACTED.encode()
 _SHORT_TEXT = 4096
 _SPAN = methodcaller("span")
 

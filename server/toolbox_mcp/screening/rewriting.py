@@ -26,10 +26,6 @@ _SCALAR = re.compile(
 _STRUCTURE = re.compile(rf"{_STRING}|(?P<open>[\[{{])|(?P<close>[\]}}])|[^\s,:\[\]{{}}\"]++")
 _STRING_OR_SPACE = re.compile(rf"{_STRING}|(?P<space>\s++)")
 _OPENING = re.compile(r'\s*+[{\["]')
-_QUOTED_ROW = re.compile(
-    r"(DETAIL: (?=[^(]{0,200}\()|Duplicate entry |[Dd]uplicate key (?=\")|because key (?=\")).*", re.DOTALL
-)
-"""Where PostgreSQL, MySQL and DuckDB begin to quote the row that broke a constraint."""
 _MOST_REMEMBERED = 10_000
 _LONGEST_REMEMBERED = 256
 
@@ -54,6 +50,11 @@ class Rewriter:
         self._clean: set[str] = set()
         """Column names and many values repeat in every row."""
         self.matched = False
+
+    def also_mask(self, columns: frozenset[str]) -> None:
+        """A rule that masks nothing goes on so."""
+        if self._columns:
+            self._columns |= columns
 
     def rows(self, items: list[bytes], columns: Sequence[str] = (), repeat_mark: str = "") -> list[bytes]:
         # A repeated column goes by another key, and is masked all the same.
@@ -87,10 +88,6 @@ class Rewriter:
         """Text that holds JSON, as MySQL's columns and most text blocks do, is opened too."""
         is_document = _OPENING.match(text) and _is_json(text)
         return self._redact(self._document(text) if is_document else self._mask_fragments(text))
-
-    def error(self, message: str) -> str:
-        """A quoted row does not say which value is whose, so all of it is masked."""
-        return self.text(_QUOTED_ROW.sub(rf"\1{MASKED}", message) if self._columns else message)
 
     def _document(self, text: str) -> str:
         """`text` itself if nothing is hidden in it, and otherwise compact."""
@@ -224,6 +221,7 @@ def _rewrite_arguments(rewriter: Rewriter, arguments: Mapping[str, Any]) -> Mapp
 
 
 def _rewrite_rows(rewriter: Rewriter, rows: Rows) -> Rows:
+    rewriter.also_mask(rows.masked)
     items = rewriter.rows(rows.items, rows.columns, rows.repeat_mark)
     return replace(rows, items=items, warnings=list(map(rewriter.text, rows.warnings)))
 
@@ -269,4 +267,3 @@ ROWS = Form(_rewrite_rows, _rows_text)
 CONTENT = Form(_rewrite_content, _content_text)
 BLOCKS = Form(_rewrite_blocks, _blocks_text)
 TEXT: Form[str] = Form(Rewriter.text, str)
-ERROR: Form[str] = Form(Rewriter.error, str)

@@ -12,12 +12,12 @@ from toolbox_mcp.access import Caller, Target
 from toolbox_mcp.access.errors import Unavailable
 from toolbox_mcp.plugin import Content, Result, ToolError
 from toolbox_mcp.screening.config import ScreeningRule
-from toolbox_mcp.screening.patterns import Finder
+from toolbox_mcp.screening.patterns import REDACTED, Finder
 from toolbox_mcp.screening.rewriting import (
     ARGUMENTS,
     BLOCKS,
     CONTENT,
-    ERROR,
+    MASKED,
     ROWS,
     TEXT,
     Blocks,
@@ -25,6 +25,7 @@ from toolbox_mcp.screening.rewriting import (
     Rewriter,
 )
 from toolbox_mcp.screening.scanners import ModelArmor, Stage, Webhook
+from toolbox_mcp.secrets import texts_in
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,13 @@ class Blocked(ToolError):
 class _Rule:
     def __init__(self, config: ScreeningRule, position: int) -> None:
         self._config = config
-        self._name = config.name or str(position)
-        self._columns = frozenset(column.casefold() for column in config.mask_columns)
+        self.name = config.name or str(position)
+        self.columns = frozenset(column.casefold() for column in config.mask_columns)
         self._finder = Finder(config.detect, config.patterns)
+        self.markers = [MASKED] if self.columns else []
+        """What it may put in a value's place."""
+        if (config.detect or config.patterns) and config.action == "redact":
+            self.markers.append(REDACTED)
         self._scanners: list[Webhook | ModelArmor] = []
         if config.webhook:
             self._scanners.append(Webhook(config.webhook))
@@ -68,15 +73,15 @@ class _Rule:
         )
 
     def rewrite(self, stage: Stage, value: T, form: Form[T], stop: Event | None = None) -> T:
-        rewriter = Rewriter(self._columns if stage == "results" else frozenset(), self._finder, stop)
+        rewriter = Rewriter(self.columns if stage == "results" else frozenset(), self._finder, stop)
         try:
             value = form.rewrite(rewriter, value)
         except (RecursionError, ValueError):
             raise Blocked(
-                self._name, stage, "cannot read content that is malformed or so deeply nested"
+                self.name, stage, "cannot read content that is malformed or so deeply nested"
             ) from None
         if rewriter.matched and self._config.action == "block":
-            raise Blocked(self._name, stage, "found content that it blocks")
+            raise Blocked(self.name, stage, "found content that it blocks")
         return value
 
     async def rewrite_on_thread(self, stage: Stage, value: T, form: Form[T]) -> T:
@@ -92,12 +97,12 @@ class _Rule:
                 async with asyncio.timeout(scanner.config.timeout):
                     allowed = await scanner.allows(stage, target, caller, text())
             except (Unavailable, TimeoutError) as error:
-                log.warning("Screening rule %s got no verdict: %s", self._name, str(error) or "it timed out")
+                log.warning("Screening rule %s got no verdict: %s", self.name, str(error) or "it timed out")
                 if scanner.config.fail_open:
                     continue
-                raise Blocked(self._name, stage, "got no verdict from its scanner") from None
+                raise Blocked(self.name, stage, "got no verdict from its scanner") from None
             if not allowed:
-                raise Blocked(self._name, stage, "found content that it blocks")
+                raise Blocked(self.name, stage, "found content that it blocks")
 
 
 class Screen:
@@ -117,6 +122,20 @@ class Screen:
             return arguments
         return await self._run("arguments", target, caller, arguments, ARGUMENTS)
 
+    def refusal_to_store(self, arguments: Mapping[str, Any]) -> Blocked | None:
+        """For screened arguments that would put a marker where a real value belongs."""
+        markers = {marker: rule.name for rule in self._rules for marker in rule.markers}
+        for name, value in arguments.items() if markers else ():
+            for text in texts_in(value):
+                if marker := next((each for each in markers if each in text), None):
+                    reason = f"puts {marker} in place of real values, and a write of {name} would store that"
+                    return Blocked(markers[marker], "arguments", reason)
+        return None
+
+    def masked_columns(self, target: Target, caller: Caller) -> frozenset[str]:
+        rules = (rule for rule in self._rules if rule.columns and rule.covers("results", target, caller))
+        return frozenset(column for rule in rules for column in rule.columns)
+
     async def result(self, target: Target, caller: Caller, result: Result) -> Result:
         if isinstance(result, Content):
             return await self._run("results", target, caller, result, CONTENT)
@@ -127,7 +146,7 @@ class Screen:
 
     async def error(self, target: Target, caller: Caller, message: str) -> str:
         """A database quotes data in its errors, so they are results too."""
-        return await self._run("results", target, caller, message, ERROR)
+        return await self._run("results", target, caller, message, TEXT)
 
     async def text(self, target: Target, caller: Caller, body: str | bytes) -> str | bytes:
         """A resource's content. Binary content cannot be screened."""

@@ -201,22 +201,6 @@ def test_a_selector_that_matches_nothing_is_reported(selecting, severity):
     assert (problem["severity"], "labels" in problem["message"]) == (severity, True)
 
 
-def test_a_mask_on_a_source_with_caller_written_sql_draws_a_warning():
-    rule = "{maskColumns: [ssn], targets: [{tools: [find]}]}"
-    text = (
-        f"{SOURCE}---\n{TOOL}---\n{HEAD}kind: Toolbox\nmetadata: {{name: x}}\nspec: {{screening: [{rule}]}}\n"
-    )
-    free = TOOL.replace("find", "ask").replace("-sql", "-execute-sql").replace("  statement: SELECT 1\n", "")
-    elsewhere = f"{SOURCE}---\n{free}".replace("name: db", "name: other").replace(
-        "source: db", "source: other"
-    )
-    [read_only] = problems(f"{text}---\n{elsewhere}")
-    assert "set readOnly: false" in read_only["message"]
-    [problem] = (each for each in problems(f"{text}---\n{free}") if each["object"] == "Toolbox/x")
-    assert problem["severity"] == "warning"
-    assert 'a caller of "ask" can read them under an alias' in problem["message"]
-
-
 @pytest.mark.parametrize(
     "rule", ["{effect: allow}", "{effect: deny, targets: [{tools: [fnid]}]}"], ids=["no subjects", "typo"]
 )

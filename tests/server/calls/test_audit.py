@@ -57,7 +57,7 @@ def test_the_callers_sql_is_recorded_whole_with_its_tables_and_the_errors_code(s
     record = record_of(server, "db", sql=sql)
     assert (record["statement"], record["reads"], record["code"]) == (
         sql,
-        ["public.leavers", "staff"],
+        ["public.leavers", "public.staff"],
         "42703",
     )
     assert "arguments" not in record
@@ -65,7 +65,7 @@ def test_the_callers_sql_is_recorded_whole_with_its_tables_and_the_errors_code(s
 
 def test_a_template_is_recorded_as_it_was_filled(server):
     record = record_of(server, "any", table="staff")
-    assert (record["statement"], record["reads"]) == ('TABLE "staff"', ["staff"])
+    assert (record["statement"], record["reads"]) == ('TABLE "staff"', ["public.staff"])
 
 
 def test_a_secure_value_does_not_reach_the_record_within_the_sql(server):
@@ -83,7 +83,7 @@ def test_code_whose_tables_cannot_be_read_is_marked(server):
 
 def test_statements_are_left_out_by_default(serve, documents):
     record = record_of(serve(documents, "--logging-format", "json"), "db", sql="TABLE staff")
-    assert record["reads"] == ["staff"] and "statement" not in record
+    assert record["reads"] == ["public.staff"] and "statement" not in record
 
 
 def test_the_comment_names_the_caller(server):

@@ -38,7 +38,7 @@ class Engine:
     key = "int"
     function = drop_function = None
     grantee = ""
-    schema = ""
+    schema = "main."
 
     def __init__(self, source, admin=None):
         self.type = source["type"]

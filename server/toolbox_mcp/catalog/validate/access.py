@@ -23,7 +23,6 @@ from toolbox_mcp.catalog.model import (
     RESTRICTING_KINDS,
     AccessRules,
     Document,
-    ToolEntry,
 )
 from toolbox_mcp.catalog.problems import FieldPath, Finding, dotted, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import Checker, blank_restrictions, type_name
@@ -171,25 +170,6 @@ def _with_targets_resolved(document: Document, targets: TargetResolver | None, c
         finding = Finding(message, path, reasons.MISSING_REFERENCE, "error" if restricts else "warning")
         checker.report(document, finding)
     return replace(document, body=body)
-
-
-def warn_of_weak_masks(
-    checker: Checker, defined: Defined, settings: Settings, tools: Collection[ToolEntry]
-) -> None:
-    """A mask goes by a column's name, which whoever writes the SQL can change."""
-    masks = [(position, rule) for position, rule in enumerate(settings.screening) if rule.mask_columns]
-    free = {each.source: each.name for each in tools if masks and each.config.type.endswith("-execute-sql")}
-    for position, rule in masks:
-        covered = {
-            each.source for each in tools if each.source in free and each.target.is_among(rule.targets)
-        }
-        for source in filter(covered.__contains__, free):
-            message = (
-                f'screening[{position}] masks columns of the source "{source}", but a caller of '
-                f'"{free[source]}" can read them under an alias; withhold them from the login instead'
-            )
-            for document in defined["settings"].values():
-                checker.report(document, Finding(message, ("screening", position), severity="warning"))
 
 
 def _as_broken(document: Document) -> tuple[str, str, Mapping[str, Any] | None]:

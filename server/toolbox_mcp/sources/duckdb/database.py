@@ -30,6 +30,7 @@ from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.dialect import DIALECT
 from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
+from toolbox_mcp.sources.sql.errors import ANY_VALUE
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
@@ -41,6 +42,24 @@ _MISSING = (
 )
 _FILE = re.compile(r"/|\.(parquet|[ct]sv|(nd)?jsonl?|gz|zst)$", re.IGNORECASE)
 _DRIVER = "toolbox_mcp.sources.duckdb.driver"
+_ABOUT_DATA = re.compile("(Conversion|Out of Range|Invalid Input|Invalid|Constraint|Not implemented) Error: ")
+# What follows "constraint failed" is the schema's, and a key is shown as "column: value".
+_VALUE = re.compile(
+    r'constraint failed.*|violation: duplicate key |(?<=key )"\w+:'
+    rf'|(?P<value>(?<=: ).*(?=" (?:violates|does not exist|is still referenced))|{ANY_VALUE})',
+    re.DOTALL,
+)
+_OBJECTS = """
+SELECT schema_name, name, kind, schema_name = current_schema() AS visible FROM (
+    SELECT schema_name, table_name AS name, 'table' AS kind FROM duckdb_tables()
+    UNION ALL SELECT schema_name, view_name, 'view' FROM duckdb_views() WHERE NOT internal
+    UNION ALL SELECT schema_name, function_name, 'routine' FROM duckdb_functions() WHERE NOT internal
+)
+"""
+_DEFINITIONS = """
+SELECT 'view' AS kind, sql AS definition FROM duckdb_views() WHERE view_name = $1
+UNION ALL SELECT 'routine', macro_definition FROM duckdb_functions() WHERE function_name = $1 AND NOT internal
+"""
 _DRIFT = re.compile("(Catalog|Binder)Exception ")
 _MOST_FILES_EXAMINED = 10_000
 
@@ -88,6 +107,9 @@ def _private_in(folder: Path, sandbox: Sandbox) -> str | None:
 
 
 class DuckdbDatabase(EmbeddedDatabase):
+    dialect = DIALECT
+    objects_query = _OBJECTS
+    definitions_query = _DEFINITIONS
     reads_files = True
     tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
     unknown_table = re.compile("Table with name (.+?) does not exist")
@@ -117,9 +139,17 @@ class DuckdbDatabase(EmbeddedDatabase):
         # DuckDB's own limit leaves out single values, results and its threads' stacks.
         memory = config.memory_limit * 3 // 2 + ((64 + 8 * config.threads) << 20)
         engine = Engine(
-            _DRIVER, memory, repeat_mark="_", drift=_DRIFT, busy="OutOfMemory", bindable=_bindable
+            _DRIVER,
+            memory,
+            repeat_mark="_",
+            drift=_DRIFT,
+            busy="OutOfMemory",
+            about_data=_ABOUT_DATA,
+            value=_VALUE,
+            bindable=_bindable,
         )
         super().__init__(config, engine, settings, scratch)
+        self.opens_files = bool(folders)
         self._installed = bool(find_spec("duckdb"))
 
     async def _request(self, request: Request, limits: Limits, write: Write) -> Rows:

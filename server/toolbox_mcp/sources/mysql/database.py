@@ -5,7 +5,9 @@ import logging
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +29,19 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     connect_error,
     query_error,
 )
-from toolbox_mcp.sources.mysql.grants import login_warnings
-from toolbox_mcp.sources.mysql.verify import SchemaWatch, check_write_limits
+from toolbox_mcp.sources.mysql.grants import login_warnings, without_hashes
+from toolbox_mcp.sources.mysql.verify import (
+    DEFINITIONS,
+    OBJECTS,
+    SchemaWatch,
+    check_writable,
+    check_write_limits,
+)
+from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.config import tls_context
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
+from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.row_format import bindable
@@ -56,9 +66,26 @@ WHERE table_name = {0} AND find_in_set('select', privileges) AND table_schema IN
   WHERE table_name = {0} AND privilege_type = 'SELECT')
 ORDER BY table_schema, ordinal_position LIMIT 4096
 """
+_SESSIONS = re.compile(
+    r"\b((x\$)?processlist|innodb_(trx|locks|lock_waits)|query_cache_info|(general|slow)_log|innodb status"
+    r"|(binlog|relaylog) events|for connection|show (explain|analyze)|events_statements_\w+|data_locks"
+    r"|prepared_statements_instances|user_variables_by_thread|ps_thread_\w+|ps_trace_\w+)\b"
+)
+# This spares most statements a second reading.
+_MAY_SHOW_SESSIONS = re.compile("processlist|_schema|sys|innodb|_log|events|connection|show")
+# Other databases have tables of these names too.
+_SESSIONS_IN_SYSTEM = re.compile(r"\b(threads|(x\$)?(session|statements?_\w+|\w+_lock_waits)|diagnostics)\b")
+_ACCOUNTS = re.compile(r"\b(user|global_priv|password_history|servers|slave_master_info)\b")
+_PASSWORD_COLUMNS = re.compile(
+    r"(?<!\( )\*|\b(authentication_string|(user_)?password|priv|user_attributes|table|handler)\b"
+)
 
 
 class MysqlDatabase(Database):
+    dialect = DIALECT
+    objects_query = OBJECTS
+    definitions_query = DEFINITIONS
+    remembers_for = 10.0  # The fingerprint covers no trigger, foreign key or view's text.
     tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
     # A login is denied a table that may not exist.
     unknown_table = re.compile(r"Table '(.+?)' doesn't exist|denied .* for table (\S+)")
@@ -86,7 +113,8 @@ class MysqlDatabase(Database):
                 while True:
                     tried = bound.copy()
                     try:
-                        return await self._run(plan, comment + plan.sql, bound, call)
+                        rows = await self._run(plan, comment + plan.sql, bound, call)
+                        return without_hashes(rows)
                     except QueryError as error:
                         if bound != tried and not call.write.stored:
                             continue
@@ -123,14 +151,49 @@ class MysqlDatabase(Database):
             async with self._session(plan, _OWN_LIMITS) as session:
                 await session.wire.fetch(f"SET lock_wait_timeout = {not session.wire.mariadb:d}")
                 prepared = await session.prepare(plan, plan.sql)
-                await check_write_limits(session.wire, plan)
+                await self._check_write_limits(session, plan)
+                await check_writable(session.wire, plan, self._watch.grants)
         except QueryError as error:
-            if plan.limits and error.code in _READ_ONLY:
+            if plan.limits and not plan.writes and error.code in _READ_ONLY:
                 raise WriteRefused(plan.limits.refusal(_HIDDEN_WRITE)) from None
+            if error.code in _READ_ONLY:
+                self._pool.clear()  # After a failover, new connections lead to the primary.
             if error.code in _INCONCLUSIVE:
                 raise Inconclusive("it could not be checked in time; is a table locked?") from None
             raise
-        return self._watch.describe(named, prepared)
+        return replace(self._watch.describe(named, prepared), partial=(await self.tables_of(plan)).partial)
+
+    async def _check_write_limits(self, session: MysqlSession, plan: ExecutionPlan) -> None:
+        check = partial(check_write_limits, session.wire, plan)
+        key = plan.sql, plan.limits, plan.writes
+        await (self.remembered(key, check) if plan.limits and not plan.caller_written else check())
+
+    def shows_sessions(self, plan: ExecutionPlan) -> str | None:
+        if not _MAY_SHOW_SESSIONS.search(f"{self.implied_schema} {plan.sql}".lower()):
+            return None
+        words = self._words(plan)
+        found = _SESSIONS.search(words)
+        if not found and re.search(r"\b(performance_schema|sys)\b", words):
+            found = _SESSIONS_IN_SYSTEM.search(words)
+        return found[0] if found else None
+
+    def shows_passwords(self, plan: ExecutionPlan) -> str | None:
+        if "mysql" not in f"{self.implied_schema} {plan.sql}".lower():
+            return None
+        words = self._words(plan)
+        table = re.search(rf"\bmysql \. {_ACCOUNTS.pattern}", words)
+        if not table and re.search(r"^mysql |\buse mysql\b", words):
+            table = _ACCOUNTS.search(words)
+        return f"mysql.{table[1]}" if table and _PASSWORD_COLUMNS.search(words) else None
+
+    def _words(self, plan: ExecutionPlan) -> str:
+        """The current database and the tokens, in lower case. Strings count only where they may be run."""
+        analysis = plan.analysis
+        texts = tokenize(plan.sql, DIALECT.syntax).texts
+        words = [unquoted(text) for text in texts if not text.startswith("'")]
+        if analysis.changes_session or analysis.ambiguous_quotes or analysis.kind is Kind.CALL:
+            words += re.findall(r"[\w$]+|[.*(]", plan.sql)
+        return " ".join([self.implied_schema, *words]).lower()
 
     async def check(self) -> Sequence[str]:
         self._pool.trim()
@@ -156,7 +219,7 @@ class MysqlDatabase(Database):
     async def _run(self, plan: ExecutionPlan, sql: str, values: list[Any], call: Call) -> Rows:
         async with self._session(plan, call.limits) as session:
             if plan.limits:
-                await check_write_limits(session.wire, plan)
+                await self._check_write_limits(session, plan)
             prepared = await session.prepare(plan, sql)
             if len(values) != (prepared.placeholders if prepared else 0):
                 raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from toolbox_mcp.plugin import Rows
+
 # A session's settings decide whether a name comes in backticks, in double quotes or bare.
 _QUOTED = r"""`(?:[^`]|``)*+`|"(?:[^"]|"")*+\""""
 _NAME = rf"(?:{_QUOTED}|[\w$\x80-\uffff]+|\*)"
@@ -18,6 +20,9 @@ _COLUMN = re.compile(rf"{_QUOTED}|[^, ][^,]*")
 _ROLE = rf"{_NAME}(?:@{_NAME})?"
 _ROLES = re.compile(rf"GRANT ({_ROLE}(?:,{_ROLE})*) TO ")
 _WRITES = re.compile(r"\b(ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER|FILE|CREATE(?! TEMPORARY))\b")
+_SHOWS_ACCOUNT = ("Grants for ", "CREATE USER for ")
+# In a row as JSON. How the login is identified reaches to the end, but for a last clause on granting.
+_IDENTIFIED = re.compile(rb' IDENTIFIED (?:BY|VIA|WITH) .*?(?=(?: WITH GRANT OPTION)?"\}\Z)', re.DOTALL)
 
 
 class Privilege(NamedTuple):
@@ -64,6 +69,13 @@ def parse_grants(lines: Iterable[str]) -> Grants:
         elif not line.startswith("GRANT PROXY ON "):
             grants.other_lines.append(line)
     return grants
+
+
+def without_hashes(rows: Rows) -> Rows:
+    """SHOW GRANTS and SHOW CREATE USER print the hash of a password, also from within a procedure."""
+    if any(column.startswith(_SHOWS_ACCOUNT) for column in rows.columns):
+        rows.items = [_IDENTIFIED.sub(b"", item) for item in rows.items]
+    return rows
 
 
 def _unquoted(name: str) -> str:

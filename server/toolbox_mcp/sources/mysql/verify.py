@@ -4,19 +4,22 @@ import re
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
 from asyncmy.constants import FIELD_TYPE as TYPE
+from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin.call import Column, JsonType, StatementInfo
 from toolbox_mcp.sources.mysql.analysis import names_in
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import show_grants
-from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared
+from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared, is_connection_lost
 from toolbox_mcp.sources.mysql.grants import Grants
-from toolbox_mcp.sources.sql.analysis import Tables
+from toolbox_mcp.sources.sql.analysis import Kind, Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
+from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
@@ -76,6 +79,32 @@ SELECT routine_name, routine_definition FROM information_schema.routines
 WHERE routine_schema IN (DATABASE(), {0}) AND routine_name IN ({0})
 """
 _FUNCTIONS = f"{_ROUTINES} AND routine_type = 'FUNCTION'"
+_CHILDREN = f"""
+SELECT DISTINCT table_schema, table_name FROM information_schema.key_column_usage
+WHERE table_schema NOT IN {_SYSTEM_SCHEMAS}
+  AND referenced_table_schema IN (DATABASE(), {{0}}) AND referenced_table_name IN ({{0}})
+"""
+_QUOTED = r'`(?:[^`]|``)+`|"(?:[^"]|"")+"|\w+'
+_FOREIGN_KEY = re.compile(
+    rf" REFERENCES (?:(?:{_QUOTED})\.)?(?P<table>{_QUOTED}) ?\((?P<columns>.*)\)(?P<rules>[A-Z ]*)"
+)
+# With one of these, a login writes although read_only is on.
+_IGNORES_READ_ONLY = {True: ("READ_ONLY ADMIN",), False: ("SUPER", "CONNECTION_ADMIN")}
+
+OBJECTS = f"""
+SELECT table_schema AS schema_name, table_name AS name, IF(table_type = 'VIEW', 'view', 'table') AS kind,
+    table_schema <=> DATABASE() AS visible
+FROM information_schema.tables WHERE table_schema = DATABASE() OR table_schema NOT IN {_SYSTEM_SCHEMAS}
+UNION ALL
+SELECT routine_schema, routine_name, 'routine', 1 FROM information_schema.routines
+WHERE routine_schema NOT IN {_SYSTEM_SCHEMAS}
+"""
+DEFINITIONS = """
+SELECT kind, definition FROM (
+    SELECT 'view' AS kind, table_name AS name, view_definition AS definition FROM information_schema.views
+    UNION ALL SELECT 'routine', routine_name, routine_definition FROM information_schema.routines
+) AS defined WHERE name = ?
+"""
 
 
 class SchemaWatch:
@@ -139,7 +168,9 @@ class SchemaWatch:
             *(_sum(table, row, f"WHERE {row.partition(',')[0]} {among}") for table, row in _SCHEMA.items()),
             *(_sum(table, row) for table, row in _GRANTS.items()),
         ]
-        return f"SELECT {', '.join(sums)} /*!80019 , {_ROLES} */ /*M!100005 , {_ROLES} */ LIMIT 1"
+        return (
+            f"SELECT {', '.join(sums)}, @@read_only /*!80019 , {_ROLES} */ /*M!100005 , {_ROLES} */ LIMIT 1"
+        )
 
 
 def _sum(table: str, row: str, condition: str = "") -> str:
@@ -156,6 +187,19 @@ def _column(definition: Any, *, settled: bool) -> Column:
     return Column(definition.name, name, json if settled else "any")
 
 
+async def check_writable(wire: MysqlWire, plan: ExecutionPlan, grants: Grants) -> None:
+    """Raises QueryError for a write to rows on a server that takes none, which preparing it lets pass."""
+    if plan.writes and plan.analysis.kind is Kind.ROW_WRITE:
+        [(read_only, for_all)] = await wire.fetch(
+            f"SELECT @@read_only, {'0' if wire.mariadb else '@@super_read_only'} LIMIT 1"
+        )
+        is_exempt = any(map(grants.has_global, _IGNORES_READ_ONLY[wire.mariadb])) and not int(for_all)
+        if str(read_only) not in ("0", "OFF") and not is_exempt:
+            raise QueryError(
+                "the statement writes, but the server has read_only on, as a replica does", "1290"
+            )
+
+
 async def check_write_limits(wire: MysqlWire, plan: ExecutionPlan) -> None:
     """Raises WriteRefused if the server shows that a write cannot be rolled back, or counted."""
     if plan.limits and plan.writes and (reason := await _why_unbounded(wire, plan, plan.limits.counted)):
@@ -168,8 +212,11 @@ async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) ->
         return f"it calls the stored function {function}(), which may write"
     seen: set[str] = set()
     names = {*statement.mentions.targets, *statement.functions} or names_in(plan.sql)
+    scripts = [plan.sql]
     while names - seen:
         seen |= names
+        if counted and (cascade := await _cascade(wire, names, scripts)):
+            return cascade
         if tables := await _named(wire, _TABLES, names):
             return f"the table {tables[0][0]} has no transactions"
         views = await _named(wire, _VIEWS, names)
@@ -177,7 +224,45 @@ async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) ->
             return f"without SHOW VIEW the login cannot tell whether {unseen[0]} has transactions"
         code = [*views, *await _named(wire, _TRIGGERS, names), *await _named(wire, _ROUTINES, names)]
         names = {name for _, text in code for name in names_in(text or "")}
+        scripts += (text for _, text in code if text)
     return None
+
+
+async def _cascade(wire: MysqlWire, tables: Collection[str], scripts: Sequence[str]) -> str | None:
+    """The server counts nowhere what a foreign key changes."""
+    deletes, assigned = False, set[str]()
+    for script in scripts:
+        words = tokenize(script, DIALECT.syntax).words
+        deletes |= any(word in ("DELETE", "REPLACE") and after != "(" for word, after in pairwise(words))
+        assigned |= _assigned(words)
+    parents = {name.upper() for name in tables}
+    for child in await _named(wire, _CHILDREN, tables) if deletes or assigned else ():
+        try:
+            # Unlike information_schema, this shows the rules to a login that may only read the table.
+            [(_, definition)] = await wire.fetch(f"SHOW CREATE TABLE {DIALECT.quote(*child)}")
+        except MySQLError as error:
+            if is_connection_lost(error):
+                raise
+            return f"the login cannot tell whether the foreign keys of {child[1]} cascade"
+        for key in _FOREIGN_KEY.finditer(definition):
+            events = re.findall("ON (DELETE|UPDATE) (?:CASCADE|SET)", key["rules"])
+            updates = assigned & {name.upper() for name in names_in(key["columns"])}
+            follows = (deletes and "DELETE" in events) or (updates and "UPDATE" in events)
+            if follows and unquoted(key["table"]).upper() in parents:
+                return f"a foreign key cascades to {child[1]}, whose rows the server does not count"
+    return None
+
+
+def _assigned(words: Sequence[str]) -> set[str]:
+    """The columns that an UPDATE or an upsert may set."""
+    names, depth, updating = set(), 0, False
+    for word, after in pairwise(words):
+        depth += (word == "(") - (word == ")")
+        if word == "UPDATE" or (word in ("WHERE", ";") and not depth):
+            updating = word == "UPDATE"
+        elif updating and after in ("=", ":="):
+            names.add(unquoted(word))
+    return names
 
 
 async def _stored_function(wire: MysqlWire, plan: ExecutionPlan) -> str | None:

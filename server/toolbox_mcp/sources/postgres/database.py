@@ -6,6 +6,8 @@ import re
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.postgres.config import PostgresConfig, read_options
+from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, warning_text
 from toolbox_mcp.sources.postgres.driver.session import TERMINATE
@@ -25,8 +28,21 @@ from toolbox_mcp.sources.postgres.driver.values import (
     short_result,
 )
 from toolbox_mcp.sources.postgres.driver.wire import Reply
-from toolbox_mcp.sources.postgres.system_catalog import SystemCatalog, login_warnings, readable_columns
-from toolbox_mcp.sources.postgres.verify import Verifier, check_write_limits, read_fingerprint
+from toolbox_mcp.sources.postgres.system_catalog import (
+    DEFINITIONS,
+    OBJECTS,
+    SystemCatalog,
+    constrained_columns,
+    login_warnings,
+    readable_columns,
+)
+from toolbox_mcp.sources.postgres.verify import (
+    Verifier,
+    check_writable,
+    check_write_limits,
+    reaches_a_write,
+    read_fingerprint,
+)
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import Database
@@ -42,12 +58,20 @@ _CANCEL_TIMEOUT = 1.0
 _UNWATCHED = "the system catalogs cannot be read, so a changed schema shows only when a call fails"
 _READ_ONLY_TRANSACTION = "25006"
 _DENIED = "42501"
+_CHECK_VIOLATION = "23514"
 # A value that misfits its old type, a changed result, a missing statement, an operator that no longer fits,
 # and a type that is gone.
 _AFTER_MIGRATION = ("22", "0A", "26", "42", "XX000")
+_SESSIONS = re.compile(
+    r"\b(pg_stat_(get_(backend_)?)?activity|pg_stat_statements|pg_stat_monitor\w*|pg_show_plans|pg_qualstats\w*)\b"
+)
+_PASSWORDS = re.compile(r"\b(pg_authid|pg_shadow|_?pg_user_mappings?|user_mapping_options)\b")
 
 
 class PostgresDatabase(Database):
+    dialect = DIALECT
+    objects_query = OBJECTS
+    definitions_query = DEFINITIONS
     tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
     unknown_table = re.compile('ERROR: relation "(.+?)" does not exist')
     unknown_column = re.compile("ERROR: column (.+?) does not exist")
@@ -71,7 +95,7 @@ class PostgresDatabase(Database):
         claims = claim_values(self._claim_settings, call.claims) if self._claim_settings else ()
         connection = await self._pool.acquire()
         try:
-            if not plan.read_only and (plan.analysis.functions or plan.writes or plan.limits):
+            if not plan.read_only:
                 plan = await self._tighten(connection, plan)
             if not _LISTS.isdisjoint(map(type, values)):
                 texts = await self._bind_lists(connection, plan, values, claims)
@@ -120,16 +144,27 @@ class PostgresDatabase(Database):
             )
         if mode is Mode.READ:
             mode = min(await self._catalog.mode_of(analysis.functions, connection.fetch), Mode.TRANSACTION)
+            if mode is Mode.READ and not limits and await self._hides_a_write(connection, plan):
+                mode = Mode.TRANSACTION  # A read that is cut is stopped, which would undo the write.
         elif analysis.kind is Kind.CALL:
             mode = max(await self._catalog.mode_of(analysis.functions, connection.fetch), mode)
         if not limits:
             return plan.with_mode(mode)
         if mode is not Mode.READ:
-            await check_write_limits(connection.fetch, analysis.mentions, limits)
+            check = partial(check_write_limits, connection.fetch, analysis.mentions, limits)
+            if await (check() if plan.caller_written else self.remembered((plan.sql, limits), check)):
+                plan = replace(plan, limits=limits._replace(cascades=True))
         if limits.counted and not plan.writes:
             # The database then refuses a write that is hidden where the parser does not see it.
             return plan.with_mode(Mode.READ_ONLY)
         return plan.with_mode(max(mode, Mode.TRANSACTION))
+
+    async def _hides_a_write(self, connection: PostgresConnection, plan: ExecutionPlan) -> bool:
+        """Whether a view or a row policy in a query calls a function that may write."""
+        for name in plan.analysis.mentions.relations:
+            if await self.remembered(("writes", name), partial(reaches_a_write, connection.fetch, name)):
+                return True
+        return False
 
     async def _fetch(self, sql: str, values: Fields) -> list[Fields]:
         async with self._borrow() as connection:
@@ -161,7 +196,18 @@ class PostgresDatabase(Database):
             info = await self._verifier.verify(connection, plan)
             if plan.limits:
                 await self._tighten(connection, plan)
-            return info
+            try:
+                await check_writable(connection, plan)
+            except QueryError:
+                self._pool.clear()  # After a failover, new connections lead to the primary.
+                raise
+        return replace(await self.tables_of(plan), columns=info.columns, placeholders=info.placeholders)
+
+    def shows_sessions(self, plan: ExecutionPlan) -> str | None:
+        return _named(_SESSIONS, plan)
+
+    def shows_passwords(self, plan: ExecutionPlan) -> str | None:
+        return _named(_PASSWORDS, plan)
 
     def without_guesses(self, message: str) -> str:
         return re.sub(r"\nHINT: Perhaps you meant to reference the column .*", "", message)
@@ -235,6 +281,16 @@ class PostgresDatabase(Database):
             self._pool.release(connection)
 
 
+def _named(pattern: re.Pattern[str], plan: ExecutionPlan) -> str | None:
+    """The strings count too, unless the statement is parsed and runs no SQL that it holds as text."""
+    analysis = plan.analysis
+    names = [*analysis.mentions.relations, *analysis.mentions.routines]
+    if analysis.changes_session or any(name.endswith(("_to_xml", "_to_xml_and_xmlschema")) for name in names):
+        names.append(plan.sql.lower())
+    found = pattern.search(" ".join(names))
+    return found[0] if found else None
+
+
 async def _rejection(
     connection: PostgresConnection, plan: ExecutionPlan, fields: Mapping[str, str]
 ) -> ToolError:
@@ -246,4 +302,8 @@ async def _rejection(
     if isinstance(error, QueryError) and error.code == _DENIED and connection.idle:
         with suppress(ToolError):
             return errors.with_readable(error, await readable_columns(connection.fetch, fields.get("M", "")))
+    if fields.get("C") == _CHECK_VIOLATION and fields.keys() >= {"s", "t", "n"} and connection.idle:
+        with suppress(ToolError):
+            if columns := await constrained_columns(connection.fetch, fields["s"], fields["t"], fields["n"]):
+                error.args = (f"{error}\nDETAIL: The constraint is on {', '.join(columns)}.",)
     return error

@@ -26,4 +26,5 @@ WITH lasting AS (
 )
 SELECT (SELECT pg_catalog.sum(content) FROM lasting),
        (SELECT pg_catalog.sum(pg_catalog.hashtext(xmin::text)) FROM versions),
-       (SELECT pg_catalog.hashtext(r::text) FROM pg_catalog.pg_roles r WHERE rolname = current_user)
+       (SELECT pg_catalog.hashtext(r::text) FROM pg_catalog.pg_roles r WHERE rolname = current_user),
+       pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('default_transaction_read_only')

@@ -36,6 +36,31 @@ WHERE pg_catalog.strpos($1::text || ' ', ' ' || relname::text || ' ') > 0 AND at
   AND NOT pg_catalog.has_table_privilege(c.oid, 'SELECT')
 ORDER BY c.oid, attnum
 """
+_CONSTRAINED = """
+SELECT pg_catalog.quote_ident(attname) FROM pg_catalog.pg_constraint k
+JOIN pg_catalog.pg_class c ON c.oid = conrelid JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+JOIN pg_catalog.pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+WHERE (nspname, relname, conname) = ($1, $2, $3) ORDER BY attnum
+"""
+# What comes with PostgreSQL has an OID below 16384.
+OBJECTS = """
+SELECT nspname AS schema_name, relname AS name, pg_catalog.pg_table_is_visible(c.oid) AS visible,
+    CASE WHEN relkind IN ('v', 'm') AND c.oid >= 16384 THEN 'view' ELSE 'table' END AS kind
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('r', 'p', 'f', 'v', 'm', 'S') AND relpersistence <> 't'
+UNION ALL
+SELECT nspname, proname, true, 'routine'
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace
+JOIN pg_catalog.pg_language l ON l.oid = prolang
+WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal') AND prorettype <> 'pg_catalog.trigger'::regtype
+"""
+DEFINITIONS = """
+SELECT 'view' AS kind, pg_catalog.pg_get_viewdef(oid) AS definition FROM pg_catalog.pg_class
+WHERE relname = $1 AND relkind IN ('v', 'm')
+UNION ALL
+SELECT 'routine', coalesce(nullif(prosrc, ''), pg_catalog.pg_get_functiondef(oid)) FROM pg_catalog.pg_proc
+WHERE proname = $1 AND oid >= 16384 AND prokind <> 'a'
+"""
 
 _POWERS = """
 WITH tables AS (
@@ -118,6 +143,11 @@ class SystemCatalog:
 async def readable_columns(fetch: Fetch, denial: str) -> list[list[str]]:
     """Those of the table that the server's message names, each with its table."""
     return [list(map(as_str, row)) for row in await fetch(_READABLE, [denial.encode()])]
+
+
+async def constrained_columns(fetch: Fetch, schema: str, table: str, constraint: str) -> list[str]:
+    rows = await fetch(_CONSTRAINED, [schema.encode(), table.encode(), constraint.encode()])
+    return [as_str(name) for (name,) in rows]
 
 
 async def login_warnings(fetch: Fetch, config: PostgresConfig) -> list[str]:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from toolbox_mcp.plugin.call import Column, JsonType, StatementInfo
@@ -28,7 +27,8 @@ _SETTINGS = statement(
     " pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true)"
 )
 # The planner evaluates a row policy's cast of a claim, so one of these has to suit its type.
-_STAND_IN_CLAIMS = (b"0", b"00000000-0000-0000-0000-000000000000", b"2000-01-01", b"{}")
+# Each claim gets its own number, so that an error tells which one did not.
+_STAND_IN_CLAIMS = ("{0}", "00000000-0000-0000-0000-{0:012}", "{1}-01-01", "{{}}{2}", "false{2}")
 _MOST_ANSWERS = 4096
 _INCONCLUSIVE = ("55P03", "57014", "40", "53")
 # Any other error in planning may come from a value that a call would have.
@@ -47,10 +47,6 @@ SELECT asked, modifier, pg_catalog.format_type(asked, modifier), oid,
        typoutput = 'pg_catalog.array_out'::regproc
 FROM bases JOIN pg_catalog.pg_type USING (oid) WHERE typtype <> 'd'
 """
-_SCHEMAS = """
-SELECT relname, nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-WHERE relname = ANY ($1::pg_catalog.name[]) AND pg_catalog.pg_table_is_visible(c.oid)
-"""
 # These are checked only when they are used, and so not by EXPLAIN.
 _DENIED = """
 SELECT 'sequence ' || name FROM pg_catalog.unnest($1::text[]) name
@@ -58,6 +54,19 @@ WHERE NOT pg_catalog.has_sequence_privilege(name, 'USAGE, UPDATE')
 UNION ALL
 SELECT 'function ' || proname FROM pg_catalog.pg_proc WHERE proname = ANY ($2::pg_catalog.name[])
 GROUP BY proname HAVING NOT pg_catalog.bool_or(pg_catalog.has_function_privilege(oid, 'EXECUTE'))
+"""
+_DENIED_TABLES = """
+SELECT pg_catalog.to_regclass(name) FROM pg_catalog.unnest($1::text[]) name
+WHERE NOT pg_catalog.has_any_column_privilege(pg_catalog.to_regclass(name), 'SELECT')
+UNION ALL
+SELECT pg_catalog.to_regclass(name) FROM pg_catalog.unnest($2::text[]) name
+WHERE NOT pg_catalog.has_any_column_privilege(pg_catalog.to_regclass(name), 'INSERT, UPDATE')
+  AND NOT pg_catalog.has_table_privilege(pg_catalog.to_regclass(name), 'DELETE')
+"""
+_TAKES_NO_WRITES = """
+SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN 'the server is a standby'
+            ELSE 'default_transaction_read_only is on' END
+WHERE pg_catalog.pg_is_in_recovery() OR pg_catalog.current_setting('default_transaction_read_only')::bool
 """
 # This built-in trigger names columns in all its arguments but the second, and a rename leaves those behind.
 _LOST_BY_TRIGGER = r"""
@@ -124,6 +133,30 @@ FROM written JOIN pg_catalog.pg_class c ON c.oid = id JOIN pg_catalog.pg_rewrite
 WHERE ev_type <> '1' AND is_instead
 LIMIT 1
 """
+_REACHES_A_WRITE = """
+WITH RECURSIVE reached(class, id) AS (
+    SELECT tableoid, oid FROM pg_catalog.pg_class WHERE relname = $1
+    UNION SELECT d.refclassid, d.refobjid FROM reached, LATERAL (
+        SELECT tableoid, oid FROM pg_catalog.pg_rewrite
+        WHERE class = 'pg_catalog.pg_class'::regclass AND ev_class = id AND ev_type = '1'
+        UNION ALL SELECT tableoid, oid FROM pg_catalog.pg_policy
+        WHERE class = 'pg_catalog.pg_class'::regclass AND polrelid = id
+        UNION ALL SELECT class, id WHERE class <> 'pg_catalog.pg_class'::regclass
+    ) AS part JOIN pg_catalog.pg_depend d ON (d.classid, d.objid) = (part.tableoid, part.oid)
+)
+SELECT FROM reached JOIN pg_catalog.pg_proc p ON (p.tableoid, p.oid) = (class, id)
+WHERE provolatile = 'v' AND pronamespace <> 'pg_catalog'::regnamespace LIMIT 1
+"""
+# A view or a parent is taken to have what the tables beneath it may have.
+_CASCADES = """
+SELECT pg_catalog.current_setting('track_counts')::bool, (
+    SELECT tgname FROM pg_catalog.pg_trigger JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
+    WHERE tgrelid = c.oid AND prosrc ~* '\\mtruncate\\s+\\w' LIMIT 1) AS truncates
+FROM pg_catalog.pg_class c
+WHERE relname = ANY ($1::pg_catalog.name[]) AND (relhasrules OR relhassubclass OR EXISTS (
+    SELECT FROM pg_catalog.pg_trigger
+    WHERE tgrelid = c.oid AND (NOT tgisinternal OR tgfoid::regproc::text ~ 'cascade|setnull|setdefault')))
+"""
 _FOREIGN = """
 SELECT relname || ' is a foreign table, which may have no transactions'
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_foreign_table ON ftrelid = c.oid
@@ -144,12 +177,12 @@ class Verifier:
 
     async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> StatementInfo:
         batch = messages.parse(connection.encode(plan.sql)) + messages.DESCRIBE_STATEMENT
-        described = await self._dry_run(connection, batch, 0, b"")
+        described = await self._dry_run(connection, batch, 0)
         if described.error:
             raise query_error(described.error)
         explained = b""
         if _is_plannable(plan.analysis):
-            explained = await self._explain(connection, plan.sql, described)
+            explained = await self._explain(connection, plan, described)
         sequences = {
             name.replace(b"''", b"'").decode(connection.encoding) for name in _NEXT_VALUE.findall(explained)
         }
@@ -164,9 +197,7 @@ class Verifier:
         columns = await self._typed(connection, messages.read_columns(described.columns or b""))
         oids = messages.read_parameter_types(described.parameters)
         placeholders = await self._typed(connection, [(b"$%d" % n, oid, -1) for n, oid in enumerate(oids, 1)])
-        return replace(
-            await self._tables(connection, plan.analysis.tables), columns=columns, placeholders=placeholders
-        )
+        return StatementInfo(columns=columns, placeholders=placeholders)
 
     async def _follow(self, connection: PostgresConnection, called: Sequence[str]) -> list[str]:
         """Checks those of these functions that are written in SQL. Returns them all, with what those call."""
@@ -198,7 +229,7 @@ class Verifier:
         prepare = f"PREPARE toolbox_check{f'({types})' * bool(types)} AS {body}"
         while True:
             batch = _explained(connection, prepare, ["NULL"] * count)
-            error = (await self._dry_run(connection, batch, 1, _STAND_IN_CLAIMS[0])).error or {}
+            error = (await self._dry_run(connection, batch, 1, _stand_ins([0] * self._claims))).error or {}
             # With a context, it comes from something that the planner ran with our stand-in values.
             if error.get("C") not in _MISSING_OR_DENIED or "W" in error:
                 return None, analysis.functions
@@ -209,7 +240,7 @@ class Verifier:
                 return error, ()
             prepare = numbered
 
-    async def _explain(self, connection: PostgresConnection, sql: str, described: Reply) -> bytes:
+    async def _explain(self, connection: PostgresConnection, plan: ExecutionPlan, described: Reply) -> bytes:
         """EXPLAIN checks privileges, which describing a statement does not."""
         oids = messages.read_parameter_types(described.parameters)
         types = await self._types(connection, [(oid, -1) for oid in oids])
@@ -218,19 +249,34 @@ class Verifier:
             "NULL" if base in (oid, 0) else f"(NULL::{name}[])[1]"
             for oid, (name, base, _) in zip(oids, types, strict=True)
         ]
-        batch = _explained(connection, f"PREPARE toolbox_check AS {sql}", nulls)
-        for claim in _STAND_IN_CLAIMS[: None if self._claims else 1]:
-            reply = await self._dry_run(connection, batch, 1, claim)
+        batch = _explained(connection, f"PREPARE toolbox_check AS {plan.sql}", nulls)
+        tried = [0] * self._claims
+        while max(tried, default=0) < len(_STAND_IN_CLAIMS):
+            claims = _stand_ins(tried)
+            reply = await self._dry_run(connection, batch, 1, claims)
             if not reply.error:
                 return b"\n".join(line or b"" for run, _ in reply.runs for (line,) in messages.read_rows(run))
             if reply.error.get("C", "").startswith(_REFUSALS) and not (self._claims and "W" in reply.error):
                 raise query_error(reply.error)
+            if not claims:
+                break
+            misfits = [f'"{claim.decode()}"' in reply.error.get("M", "") for claim in claims]
+            tried = [step + (misfit or not any(misfits)) for step, misfit in zip(tried, misfits, strict=True)]
+        await self._check_privileges(connection, plan.analysis.tables)
         return b""
 
+    async def _check_privileges(self, connection: PostgresConnection, tables: Tables) -> None:
+        """For a statement that cannot be planned with our values. This is coarser than EXPLAIN."""
+        reads, writes = (
+            [DIALECT.quote(*filter(None, each)) for each in sorted(names)] for names in tables[:2]
+        )
+        for (name,) in await self._ask(connection, _DENIED_TABLES, reads, writes):
+            raise query_error({"C": "42501", "M": f"permission denied for table {as_str(name)}"})
+
     async def _dry_run(
-        self, connection: PostgresConnection, batch: bytes, before: int, claim: bytes
+        self, connection: PostgresConnection, batch: bytes, before: int, claims: Sequence[bytes] = ()
     ) -> Reply:
-        reply = await connection.dry_run(_SETTINGS + batch, before + 1, [claim] * self._claims)
+        reply = await connection.dry_run(_SETTINGS + batch, before + 1, claims or [b""] * self._claims)
         if reply.error and reply.error.get("C", "").startswith(_INCONCLUSIVE):
             raise Inconclusive(f"it could not be checked: {reply.error.get('M')}; is a table locked?")
         return reply
@@ -260,12 +306,6 @@ class Verifier:
         }
         return [found.get(each, ("unknown", 0, False)) for each in wanted]
 
-    async def _tables(self, connection: PostgresConnection, tables: Tables) -> StatementInfo:
-        bare = sorted({table for schema, table in tables.reads | tables.writes if not schema})
-        rows = await self._ask(connection, _SCHEMAS, bare) if bare else ()
-        schemas = {as_str(table): as_str(schema) for table, schema in rows}
-        return StatementInfo.of(*tables.qualified(lambda name: schemas.get(name, "")))
-
     async def _ask(self, connection: PostgresConnection, sql: str, *lists: Sequence[object]) -> list[Fields]:
         values: Fields = [as_array(each) for each in lists]
         if (key := (sql, *values)) not in self._answers:
@@ -273,7 +313,7 @@ class Verifier:
                 self._answers.clear()
             batch = statement(sql, [connection.encode(as_str(each)) for each in values])
             # In a transaction of ours, since behind a pooler only that has the source's search path.
-            reply = await self._dry_run(connection, batch, 0, b"")
+            reply = await self._dry_run(connection, batch, 0)
             if reply.error and reply.error.get("C") != "42501":
                 raise Inconclusive(f"it could not be checked: {reply.error.get('M')}")
             rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
@@ -317,11 +357,38 @@ def _with_placeholder(sql: str, place: int, function: str, arguments: Sequence[s
     return None
 
 
-async def check_write_limits(fetch: Fetch, mentions: Mentions, limits: WriteLimits) -> None:
-    """Raises WriteRefused if the system catalog shows that a write cannot be rolled back, or counted."""
+def _stand_ins(tried: Sequence[int]) -> list[bytes]:
+    return [_STAND_IN_CLAIMS[step].format(at, 2000 + at, " " * at).encode() for at, step in enumerate(tried)]
+
+
+async def check_writable(connection: PostgresConnection, plan: ExecutionPlan) -> None:
+    """Raises QueryError for a write to rows on a server that takes none, which EXPLAIN lets pass."""
+    if plan.writes and _is_plannable(plan.analysis) and not plan.analysis.changes_session:
+        for (reason,) in await connection.fetch(_TAKES_NO_WRITES):
+            raise QueryError(f"the statement writes, but {as_str(reason)}", "25006")
+
+
+async def reaches_a_write(fetch: Fetch, relation: str) -> bool:
+    return bool(await fetch(_REACHES_A_WRITE, [relation.encode()]))
+
+
+async def check_write_limits(fetch: Fetch, mentions: Mentions, limits: WriteLimits) -> bool:
+    """Raises WriteRefused if the system catalog shows that a write cannot be rolled back, or counted.
+
+    Says whether there are cascades or triggers to count.
+    """
     routines, relations, targets = (as_array(list(names)) for names in mentions)
     found = await fetch(_FOREIGN, [targets]) if mentions.targets else []
     if limits.counted and not found:
         found = await fetch(_HIDDEN_WRITES, [routines, relations, targets])
     if found:
         raise WriteRefused(limits.refusal(as_str(found[0][0])))
+    cascades = await fetch(_CASCADES, [targets]) if limits.counted and mentions.targets else []
+    for tracked, truncates in cascades:
+        if tracked != b"t":
+            raise WriteRefused(
+                limits.refusal("without track_counts, cascades and triggers cannot be counted")
+            )
+        if truncates:
+            raise WriteRefused(limits.refusal(f"the trigger {as_str(truncates)} may truncate a table"))
+    return bool(cascades)

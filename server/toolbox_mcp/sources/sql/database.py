@@ -1,32 +1,58 @@
 """What an engine provides, and running a plan on it with its comment, metric and span."""
 
 import asyncio
+import math
 import re
 from abc import abstractmethod
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import replace
-from time import perf_counter
-from typing import Any
+from time import monotonic, perf_counter
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
+import msgspec
+
 from toolbox_mcp import __version__, telemetry
-from toolbox_mcp.plugin import Call, Limits, Rows
+from toolbox_mcp.plugin import Call, Limits, Rows, ToolError
 from toolbox_mcp.plugin.call import SilentClient, StatementInfo
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.analysis import Kind
+from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import TURN
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 _LONGEST_CALLER = 256
+_MOST_REMEMBERED = 4096
+_NAME = re.compile(r"[\w$]+")
+
+T = TypeVar("T")
+
+
+class SchemaObject(msgspec.Struct, frozen=True, gc=False):
+    schema_name: str
+    name: str
+    kind: str
+    """table, view or routine. The engine's own routines are left out."""
+    visible: bool
+    """Its name alone reaches it."""
 
 
 class Database(WatchedSource):
     """An open SQL source."""
 
+    dialect: Dialect
+    objects_query: str
+    """Gives a row for each `SchemaObject`."""
+    definitions_query: str
+    """Binds a name, and gives the `kind` and `definition` of each view and routine that has it."""
+    remembers_for = math.inf
+    """In seconds, for an engine whose fingerprint leaves out a part of the schema."""
+    opens_files = False
+    """SQL can read files, whose columns no schema lists."""
     tables_query: ExecutionPlan
     """The engine's tables.sql."""
     implied_schema = ""
@@ -39,6 +65,8 @@ class Database(WatchedSource):
         self.labels = labels
         self.sql_commenter = sql_commenter
         self._stopping: set[asyncio.Task[None]] = set()
+        self._remembered: dict[Hashable, object] = {}
+        self._remembered_at: tuple[str | None, float] = None, 0.0
 
     @abstractmethod
     async def execute(
@@ -56,6 +84,73 @@ class Database(WatchedSource):
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
         """What the login may read now. Without `count_rows`, a table has only an estimate that is free."""
         return await query_tables(self, (), call)
+
+    async def remembered(self, key: Hashable, find: Callable[[], Awaitable[T]]) -> T:
+        """What `find` says of the schema. It is asked again once the fingerprint has moved."""
+        fingerprint, since = self._remembered_at
+        is_stale = fingerprint != self.fingerprint or monotonic() - since > self.remembers_for
+        if is_stale or len(self._remembered) > _MOST_REMEMBERED:
+            self.forget()
+        known = self._remembered if self.fingerprint else {}
+        if key not in known:
+            known[key] = await find()
+        return cast(T, known[key])
+
+    def forget(self) -> None:
+        self._remembered, self._remembered_at = {}, (self.fingerprint, monotonic())
+
+    async def objects(self) -> Mapping[str, Sequence[SchemaObject]]:
+        """By name, in lower case."""
+
+        async def read() -> Mapping[str, Sequence[SchemaObject]]:
+            by_name: dict[str, list[SchemaObject]] = {}
+            for item in await self._read_whole(self.objects_query):
+                each = msgspec.json.decode(item, type=SchemaObject, strict=False)
+                by_name.setdefault(each.name.casefold(), []).append(each)
+            return by_name
+
+        return await self.remembered("objects", read)
+
+    async def definitions(self, name: str) -> list[tuple[str, str]]:
+        rows = map(msgspec.json.decode, await self._read_whole(self.definitions_query, name))
+        return [(row["kind"], str(row["definition"] or "")) for row in rows]
+
+    async def _read_whole(self, sql: str, *values: str) -> list[bytes]:
+        call = Call("", {}, {}, _SCHEMA_LIMITS, SilentClient(), {})
+        rows = await self.execute(own_read(sql, self.dialect.analyze(sql)), values, call)
+        if rows.truncated:
+            raise ToolError(f"the schema cannot be read whole, because of {rows.truncated}")
+        return rows.items
+
+    async def tables_of(self, plan: ExecutionPlan) -> StatementInfo:
+        """Each with its schema. It is partial where one has none, or a routine may reach others."""
+        tables = plan.analysis.tables
+        try:
+            objects = await self.objects()
+        except ToolError:
+            return StatementInfo.of(tables.reads, tables.writes, partial=True)
+
+        def schema_of(name: str) -> str:
+            found = [
+                each for each in objects.get(name.casefold(), ()) if each.visible and each.kind != "routine"
+            ]
+            found.sort(key=lambda each: each.name != name)
+            return found[0].schema_name if found else ""
+
+        reads, writes, partial = tables.qualified(schema_of)
+        words = set(_NAME.findall(plan.sql.casefold())) - {each.name.casefold() for each in reads | writes}
+        calls = any(each.kind == "routine" for word in words for each in objects.get(word, ()))
+        return StatementInfo.of(
+            reads, writes, partial or calls or not all(each.schema for each in reads | writes)
+        )
+
+    def shows_sessions(self, plan: ExecutionPlan) -> str | None:
+        """What the statement names that shows the SQL or values of other sessions."""
+        return None
+
+    def shows_passwords(self, plan: ExecutionPlan) -> str | None:
+        """What the statement names that holds passwords or their hashes."""
+        return None
 
     def without_guesses(self, message: str) -> str:
         """An error without the engine's own suggestions, which may name what the login cannot read."""
@@ -109,6 +204,8 @@ async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], c
     comment = ""
     if database.sql_commenter:
         comment = comment_for(database.labels.system, call, telemetry.trace_carrier().get("traceparent"))
+    if plan.caller_written and call.audit.statement:
+        call.audit.statement_info = await database.tables_of(plan)
     began, failure = perf_counter(), ("", "")
     try:
         rows = await database.execute(plan, values, call, comment)
@@ -116,10 +213,14 @@ async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], c
             rows.changed_nothing = plan.analysis.kind is Kind.ROW_WRITE
         return rows
     except BaseException as error:
+        if isinstance(error, QueryError):
+            error.show_own_values(plan.sql, values)
         failure = error.code if isinstance(error, QueryError) else "", type(error).__name__
         raise
     finally:
         QUERY_DURATION.observe(perf_counter() - began, database.labels + failure)
+        if plan.writes and (plan.analysis.several or plan.analysis.kind in (Kind.OTHER, Kind.CALL)):
+            database.forget()  # It may have changed the schema, which the fingerprint shows only later.
 
 
 def comment_for(system: str, call: Call, traceparent: str | None) -> str:

@@ -34,6 +34,8 @@ class Dialect:
     """Text as a string that reads the same under any settings of the session."""
     folds_case: bool = False
     """A name with capitals needs quotes."""
+    tables_after_in: bool = False
+    """`x IN name` reads a table."""
     default_schema: str
     """Empty where a schema is a database, so that the source names the default."""
     one_call: str
@@ -101,7 +103,7 @@ def analyze_tokens(
         bound=None
         if analysis.placeholders is None
         else frozenset(filter(None, tokens.placeholders.values())),
-        tables=find_tables(tokens) if tables else Tables(),
+        tables=find_tables(tokens, after_in=dialect.tables_after_in) if tables else Tables(),
         list_uses=find_list_uses(tokens, lists, dialect.syntax, dialect.lists),
     )
 

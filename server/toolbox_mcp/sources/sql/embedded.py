@@ -151,6 +151,10 @@ class Engine:
     """Matches the code and message of an error about a missing object."""
     busy: str
     """How the code begins when a check has met a lock, or other calls have all the memory."""
+    about_data: re.Pattern[str]
+    """Matches how an error begins whose remainder may quote a stored value."""
+    value: re.Pattern[str]
+    """Finds those values, for `QueryError.hide_values`."""
     bindable: Callable[[Any], Any] = bindable
     sources: int = 0
     _worker: _Worker | None = None
@@ -280,7 +284,7 @@ class EmbeddedDatabase(Database):
             if error.code.startswith(self._engine.busy):
                 raise Inconclusive(f"it could not be checked: {error}") from None
             raise
-        return replace(StatementInfo.of(*plan.analysis.tables), columns=tuple(map(Column._make, columns)))
+        return replace(await self.tables_of(plan), columns=tuple(map(Column._make, columns)))
 
     async def close(self) -> None:
         self._closed = True
@@ -315,7 +319,10 @@ class EmbeddedDatabase(Database):
             if kind == "failed":
                 message, code = content
                 drifted = bool(self._engine.drift.match(f"{code} {message}"))
-                raise QueryError(f"unable to execute query: {message}", code, suggests_drift=drifted)
+                error = QueryError(f"unable to execute query: {message}", code, suggests_drift=drifted)
+                if start := self._engine.about_data.match(message):
+                    error.hide_values(self._engine.value, message[start.end() :])
+                raise error
             if kind == "unusable":
                 raise self._unusable(content[0])
             if kind == "done" and write.stored:

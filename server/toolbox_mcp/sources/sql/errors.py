@@ -1,11 +1,16 @@
 """Why a statement was not run, or no connection was made. Only an error's detail names a host or login."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from toolbox_mcp import reasons
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.sources.sql.transaction import Refusal
+
+ANY_VALUE = r"""(?<!\w)['"].*['"]|(?<=: ).+|\n.+|(?<!\w)(?<!\w\()(?<!\d,)\d[\w.:+-]*"""
+"""How an engine may show a value: in quotes that it does not escape, as the text's end, or as a number."""
+_WORD = re.compile(r"[\w$]+")
 
 
 class StatementError(ToolboxError):
@@ -19,6 +24,25 @@ class QueryError(ToolError):
         super().__init__(message)
         self.code = code
         self.suggests_drift = suggests_drift
+        self._whole, self._values = message, list[str]()
+
+    def hide_values(self, pattern: re.Pattern[str], text: str) -> None:
+        """Takes stored values out of the part of the message that is `text`.
+
+        `pattern` matches a value as its group `value`. Whatever else it matches is passed over.
+        """
+        if text:
+            self._values += filter(None, (match["value"] for match in pattern.finditer(text)))
+            before, found, after = str(self).rpartition(text)
+            found = pattern.sub(lambda match: "(hidden)" if match["value"] else match[0], found)
+            self.args = (before + found + after,)
+
+    def show_own_values(self, sql: str, arguments: Sequence[object]) -> None:
+        """Puts the hidden values back if the call itself sent them all, since that helps to mend it."""
+        if words := set(_WORD.findall(" ".join(self._values))):
+            sent = _WORD.findall(" ".join([sql, *map(str, arguments)]))
+            if words.issubset(sent):
+                self.args = (self._whole,)
 
 
 class WriteRefused(QueryError):

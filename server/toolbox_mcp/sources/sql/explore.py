@@ -17,9 +17,10 @@ from toolbox_mcp.plugin import (
     ToolType,
 )
 from toolbox_mcp.plugin.call import LimitsConfig
-from toolbox_mcp.sources.sql.database import Database, run_query
+from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest
 from toolbox_mcp.sources.sql.schema_text import MOST_TOKENS, SchemaText, token_bound
 from toolbox_mcp.sources.sql.tools import analyze_for_call, plan_for_caller, refuse_forgeable
@@ -83,7 +84,7 @@ def _build_query(dialect: Dialect, text: SchemaText, config: ToolConfig, context
         )
         try:
             plan = plan_for_caller(sql, analysis, source)
-            rows = await run_query(database, plan, (), replace(call, limits=limits))
+            rows = await run_callers_sql(database, plan, (), replace(call, limits=limits), explores=True)
         except ToolError as error:
             message = _shortened(str(error)).replace("the source is read-only", "this tool is read-only", 1)
             if isinstance(error, QueryError):

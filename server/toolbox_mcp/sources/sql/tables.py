@@ -17,6 +17,7 @@ _BEGINS_QUERY = {"SELECT", "VALUES", "WITH", "FROM", "TABLE"}
 _BEFORE_NAME = {
     "INTO",
     "IGNORE",
+    "QUICK",
     "LOW_PRIORITY",
     "HIGH_PRIORITY",
     "DELAYED",
@@ -35,7 +36,7 @@ _NO_STATEMENT_AFTER = {"FOR", "KEY", "DO", "ON", "THEN", "OR", "BEFORE", "AFTER"
 # Most tokens are none of these, and are passed over unless a name is due.
 _NOTABLE = {
     *(*_WRITES, *_READS_WHEN_FIRST, *_RUNS_CODE, *_ENDS_LIST, *"([{}]),;"),
-    *("WITH", "FROM", "JOIN", "STRAIGHT_JOIN", "USING", "DELETE", "TABLE", "VIEW", "COPY"),
+    *("WITH", "FROM", "JOIN", "STRAIGHT_JOIN", "USING", "DELETE", "TABLE", "VIEW", "COPY", "IN"),
 }
 
 
@@ -55,7 +56,8 @@ class _Level:
 
 
 class _Scan:
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: Tokens, tables_after_in: bool) -> None:
+        self._tables_after_in = tables_after_in
         self._reads: set[TableName] = set()
         self._writes: set[TableName] = set()
         self._partial = tokens.unclosed
@@ -68,6 +70,9 @@ class _Scan:
         self._defined: dict[str, int] = {}
         self._first = self._words[at]
         self._deleting = False
+        self._deleted: set[TableName] | None = None
+        """What a DELETE of several tables lists as its targets, which may be aliases."""
+        self._aliases: dict[str, TableName] = {}
         self._wanted: set[TableName] | None = None
 
     def run(self) -> Tables:
@@ -77,6 +82,7 @@ class _Scan:
             if not (matters and word and at > taken):
                 continue
             if word == ";":
+                self._note_deleted()
                 self._restart(at + 1)
             elif word in ("(", "[", "{"):
                 self._levels.append(_Level(self._words[at - 1], self._wanted))
@@ -86,7 +92,17 @@ class _Scan:
                 taken = self._name(at, self._wanted)
             elif self._words[at - 1] != ".":
                 self._wanted = self._keyword(at, word, self._levels[-1])
+        self._note_deleted()
         return Tables(frozenset(self._reads), frozenset(self._writes), self._partial)
+
+    def _note_deleted(self) -> None:
+        for target in self._deleted or ():
+            table = target if target.schema else self._aliases.get(target.name, target)
+            self._reads.discard(table)
+            self._writes.add(table)
+
+    def _is_deleting_from(self, level: _Level) -> bool:
+        return self._deleted is not None and level.listing is self._deleted
 
     def _close(self) -> None:
         self._wanted = None
@@ -109,7 +125,7 @@ class _Scan:
         if words[at] in _BEFORE_NAME or "OR" in (words[at], words[at - 1]):
             return at
         parts = [unquoted(self._tokens[at])]
-        while words[at + 1] == "." and words[at + 2]:
+        while words[at + 1] == "." and words[at + 2] not in ("", "*"):
             at += 2
             parts.append(unquoted(self._tokens[at]))
         name, self._wanted = ".".join(parts), None
@@ -121,8 +137,14 @@ class _Scan:
         elif words[at + 1] == ":":  # DuckDB's alias before the name.
             self._wanted = found
             return at + 1
-        elif found is self._writes or len(parts) > 1 or not (self._defined.get(name) or words[at] == "DUAL"):
-            found.add(TableName(".".join(parts[:-1]), parts[-1]))
+        elif (
+            found is not self._reads or len(parts) > 1 or not (self._defined.get(name) or words[at] == "DUAL")
+        ):
+            found.add(table := TableName(".".join(parts[:-1]), parts[-1]))
+            if self._deleted is not None and found is self._reads and len(self._levels) == 1:
+                alias = at + 2 if words[at + 1] == "AS" else at + 1
+                self._aliases.setdefault(table.name, table)
+                self._aliases[unquoted(self._tokens[alias])] = table
         return at
 
     def _keyword(self, at: int, word: str, level: _Level) -> set[TableName] | None:
@@ -139,16 +161,23 @@ class _Scan:
             compares = before == "DISTINCT" and self._words[at - 2] in ("IS", "NOT")
             shows = self._first == "SHOW" and len(self._levels) == 1
             if not (compares or shows or level.opener in _FROM_IS_AN_ARGUMENT):
-                level.listing = self._writes if self._deleting else self._reads
+                level.listing = self._reads
+                if self._deleting and not self._deleted:
+                    level.listing = self._deleted = set()
                 level.defining = self._deleting = False
                 return level.listing
         elif word == "," or (word in ("JOIN", "STRAIGHT_JOIN") and before != "FOR"):
             return self._reads if word == "JOIN" and level.listing is None else level.listing
-        elif word == "USING" and after != "(" and (level.listing is self._writes or self._first == "MERGE"):
+        elif word == "USING" and after != "(" and (self._is_deleting_from(level) or self._first == "MERGE"):
             level.listing = self._reads
             return self._reads
         elif word == "DELETE" and before not in _NO_STATEMENT_AFTER:
-            level.defining, self._deleting = False, True
+            self._note_deleted()
+            level.defining, self._deleting, self._deleted = False, True, set()
+            level.listing = self._deleted
+            return self._deleted
+        elif word == "IN" and after != "(" and self._tables_after_in:
+            return self._reads
         elif word in _WRITES and before not in _NO_STATEMENT_AFTER and after != "(":
             if starts or before in (")", "BEGIN", "ANALYZE"):
                 level.defining, level.listing = False, self._writes if word == "UPDATE" else None
@@ -169,5 +198,6 @@ class _Scan:
         return None
 
 
-def find_tables(tokens: Tokens) -> Tables:
-    return _Scan(tokens).run()
+def find_tables(tokens: Tokens, *, after_in: bool = False) -> Tables:
+    """`after_in` is for a dialect in which `x IN name` reads a table."""
+    return _Scan(tokens, after_in).run()

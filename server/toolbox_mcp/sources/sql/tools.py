@@ -27,11 +27,12 @@ from toolbox_mcp.plugin import (
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, ListUse
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.database import Database, run_own_query, run_query
+from toolbox_mcp.sources.sql.database import Database, run_own_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
 from toolbox_mcp.sources.sql.lists import EQUALITIES, LIST_AS_TEXT, OPERATORS
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan, own_read
+from toolbox_mcp.sources.sql.privacy import refuse_private, run_authors_sql, run_callers_sql
 from toolbox_mcp.sources.sql.templating import SqlTemplate
 from toolbox_mcp.sources.sql.variants import known_values, verify_variants
 from toolbox_mcp.templates import Template, TemplateError
@@ -109,11 +110,12 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
     names = _bound_names(plan, dialect, config, context)
 
     verified: WeakSet[Database] = WeakSet()
-    info = StatementInfo.of(*analysis.tables)
+    # Until it is verified, the tables lack their schemas.
+    info = StatementInfo.of(analysis.tables.reads, analysis.tables.writes, partial=True)
 
     def run(database: Database, call: Call) -> Any:
         call.audit.statement_info = info
-        return run_query(database, plan, [call.arguments[name] for name in names], call)
+        return run_authors_sql(database, plan, [call.arguments[name] for name in names], call)
 
     async def verify(database: Database) -> StatementInfo:
         nonlocal info
@@ -299,6 +301,9 @@ def _templated_tool(
     # What the audit log never gets as an argument, it must not get within the SQL.
     hides = any(it.secure or it.auth_services or it.value_from_param for it in config.template_parameters)
     most_rows = context.max_affected_rows
+    authored = (
+        f"{config.statement} {[(it.allowed_values, it.default) for it in config.template_parameters]}".lower()
+    )
     choices = [known_values(each, config.statement) for each in config.template_parameters]
 
     async def verify(database: Database) -> StatementInfo:
@@ -324,7 +329,10 @@ def _templated_tool(
             raise ToolError(str(error)) from None
         await _check_list_types(database, plan, dialect, config.parameters)
         values = [call.arguments[name] for name in names[: plan.analysis.placeholders]]
-        return await run_query(database, plan, values, call)
+        if statement.callers_sql:
+            return await run_callers_sql(database, plan, values, call)
+        refuse_private(database, plan, call, authored=authored)
+        return await run_authors_sql(database, plan, values, call)
 
     parameters = (*config.parameters, *config.template_parameters)
     return Tool(
@@ -379,7 +387,7 @@ def _build_execute_sql(dialect: Dialect, config: DescribedToolConfig, context: B
         sql = call.arguments["sql"]
         analysis = await analyze_for_call(sql, dialect, call)
         plan = plan_for_caller(sql, analysis, source, context.max_affected_rows)
-        return await run_query(database, plan, (), call)
+        return await run_callers_sql(database, plan, (), call)
 
     sql = Parameter(name="sql", type="string", description="The SQL to run.")
     return Tool(run, (sql,), source.read_only, marks_writes=True, rolls_back=True)

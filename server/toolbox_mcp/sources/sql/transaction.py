@@ -23,6 +23,8 @@ class WriteLimits(NamedTuple):
     max_rows: int | None = None
     dry_run: bool = False
     """It is rolled back, whatever it did."""
+    cascades: bool = False
+    """Foreign keys or triggers may change rows that the statement's own count leaves out."""
 
     @property
     def counted(self) -> bool:

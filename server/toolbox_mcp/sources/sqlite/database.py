@@ -51,7 +51,15 @@ _ENGINE = Engine(
     bindable=_bindable,
     drift=re.compile("SQLITE_ERROR .*(no such|has no column)"),
     busy="SQLITE_BUSY",
+    about_data=re.compile("bad JSON path|JSON path error"),
+    value=re.compile("(?P<value>'.*')", re.DOTALL),
 )
+_OBJECTS = """
+SELECT 'main' AS schema_name, name, type AS kind, 1 AS visible FROM sqlite_master
+WHERE type IN ('table', 'view')
+UNION ALL VALUES ('main', 'sqlite_master', 'table', 1), ('main', 'sqlite_schema', 'table', 1)
+"""
+_DEFINITIONS = "SELECT type AS kind, sql AS definition FROM sqlite_master WHERE type = 'view' AND name = ?"
 
 
 class SqliteConfig(SqlSourceConfig):
@@ -96,6 +104,9 @@ def check_location(config: SqliteConfig, context: BuildContext) -> None:
 
 
 class SqliteDatabase(EmbeddedDatabase):
+    dialect = DIALECT
+    objects_query = _OBJECTS
+    definitions_query = _DEFINITIONS
     tables_query = own_read(_TABLES, DIALECT.analyze(_TABLES))
     implied_schema = "main"
     unknown_table = re.compile(r"no such table: (.+?) \(SQLITE")

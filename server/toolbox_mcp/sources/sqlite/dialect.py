@@ -24,6 +24,7 @@ DIALECT = Dialect(
     placeholder="?",
     numbered_placeholder="?{}",
     escapes=("single-quotes", "double-quotes", "backticks"),
+    tables_after_in=True,
     default_schema="main",
     one_call="send it in one call with the statements that need it, separated by semicolons",
     lists=ListSupport(

@@ -86,6 +86,8 @@ class Connection:
                 if step.keyword not in _ON_ROWS:
                     return ()
                 columns = _strictly(handle, step, partial(compile_only, handle, step.sql, step.placeholders))
+                if step.keyword not in _NEVER_WRITE | _QUERIES and handle.readonly("main"):
+                    raise StatementFailed("it writes, but the file is read-only", "SQLITE_READONLY")
         return columns
 
     def execute(self, request: Request) -> Answer:
@@ -273,12 +275,20 @@ class _Transaction(Transaction):
             handle.execute("BEGIN" if may_only_read else "BEGIN IMMEDIATE")
         self._handle = handle
         self._deleted: Counter[str] = Counter()
+        self._cascaded: Counter[str] = Counter()
+        self._row = ("", 0)
         # SQLite's own count leaves out the rows that REPLACE deletes, and all of a write to a view.
         handle.preupdate_hook(self._note)
 
     def _note(self, change: apsw.PreUpdate) -> None:
-        if not change.depth and change.op == "DELETE":
-            self._deleted[change.table_name] += 1
+        if not change.depth:
+            self._row = change.table_name, change.rowid_new
+            if change.op == "DELETE":
+                self._deleted[change.table_name] += 1
+        elif change.op != "INSERT":
+            # A trigger that stamps the row just written changes no other. A table without rowids gives 0.
+            is_same_row = change.rowid and (change.table_name, change.rowid) == self._row
+            self._cascaded[change.table_name] += not is_same_row
 
     def count(self, with_triggers: int) -> None:
         """Call after each statement that changed anything, with the rise in `total_changes`."""
@@ -287,7 +297,9 @@ class _Transaction(Transaction):
             # These are a virtual table's bookkeeping.
             for (name,) in self._handle.execute("SELECT name FROM pragma_table_list WHERE type = 'shadow'"):
                 del self._deleted[str(name)]
-        self.changed += max(own, self._deleted.total()) or with_triggers
+        own = max(own, self._deleted.total())
+        self.changed += own + self._cascaded.total() if own else with_triggers
+        self._cascaded.clear()
         self._deleted.clear()
 
     def last_statement(self) -> str:

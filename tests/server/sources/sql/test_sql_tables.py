@@ -36,6 +36,10 @@ EVERYWHERE = [
     ('TABLE "a ""b"', 'a_"b', ""),
 ]
 PARTICULAR = [
+    ("mysql", "DELETE a FROM orders a JOIN customers c ON c.id = a.id", "customers", "orders"),
+    ("mysql", "DELETE QUICK a.*, s.c FROM orders AS a, s.c, d", "d", "orders s.c"),
+    ("mysql", "DELETE FROM a USING orders a JOIN customers c USING (id)", "customers", "orders"),
+    ("sqlite", "SELECT 'x' IN secrets, 1 NOT IN main.b, 2 IN (3), 4 IN json_each(?)", "main.b secrets", ""),
     ("postgres", "WITH gone AS (DELETE FROM A RETURNING *) SELECT * FROM gone", "", "a"),
     ("mysql", "WITH `s.a` AS (SELECT 1) SELECT * FROM `s`.`a`, s.2024_b", "s.2024_b s.a", ""),
     ("postgres", "COPY a TO '/x'", "a", ""),

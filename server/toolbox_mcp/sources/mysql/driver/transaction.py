@@ -22,6 +22,10 @@ _COMMIT_REFUSED = {1213, 1290, 3101}
 # Killed, or out of time. Either can be reported of DDL that has taken effect.
 _INTERRUPTED = {1317, 1969, 3024}
 _STATEMENTS_RUN = "SHOW SESSION STATUS WHERE LEFT(Variable_name, 4) = 'Com_' AND Value <> '0'"
+_CHANGES = """
+SHOW SESSION STATUS WHERE Variable_name IN ('Handler_update', 'Handler_delete')
+    OR LEFT(Variable_name, 10) IN ('Com_insert', 'Com_replac', 'Com_update', 'Com_delete')
+"""
 _STORES_NOTHING = re.compile(
     r"Com_(select|do|set_option|change_db|admin_commands|(show|stmt)_\w+|(re)?signal|get_diagnostics"
     r"|call_procedure|begin|rollback|xa_start)"
@@ -52,9 +56,22 @@ class MysqlTransaction(Transaction):
             self._write.committed()
             return None
         if self.limits.counted:
-            self.changed = _rows_changed(self._statement.row_counts, self._wire.outcomes)
+            await self._count()
         await (self._commit() if wanted and self.commits else self._roll_back())
         return WriteRefused(self.refusal) if self.refusal else None
+
+    async def _count(self) -> None:
+        """The session's counters include what triggers do, even those that the login cannot see."""
+        kinds, outcomes = self._statement.row_counts, list(self._wire.outcomes)
+        self.changed = _rows_changed(kinds, outcomes)
+        if not self.changed:
+            return
+        counts = {name: int(value) for name, value in await self._wire.fetch(_CHANGES)}
+        statements = sum(count for name, count in counts.items() if _WRITES_ROWS.fullmatch(name))
+        # Without a trigger the statement's own count is exact, while these include temporary tables.
+        if statements > sum(kind != "SELECT" for kind in kinds):
+            inserted = sum(map(_inserted, kinds, outcomes))
+            self.changed = max(self.changed, inserted + counts["Handler_update"] + counts["Handler_delete"])
 
     async def fail(self, error: MySQLError) -> None:
         await (self._settle_autocommit(code_and_text(error)[0]) if self._autocommit else self._roll_back())
@@ -103,6 +120,11 @@ class MysqlTransaction(Transaction):
 def _rows_changed(kinds: Iterable[str], outcomes: Iterable[Outcome]) -> int:
     """The total of statements of these `Analysis.row_counts`. A last comment has an outcome of its own."""
     return sum(map(_changed, chain(kinds, repeat("")), outcomes))
+
+
+def _inserted(kind: str, outcome: Outcome) -> int:
+    """Those of its changed rows that the server did not count twice."""
+    return 0 if kind in ("UPDATE", "DELETE") else max(0, 2 * _changed(kind, outcome) - outcome.rows)
 
 
 def _changed(kind: str, outcome: Outcome) -> int:

@@ -33,6 +33,13 @@ _Connection: Any = asyncmy.Connection
 _Packet: Any = protocol.MysqlPacket
 _Stream: Any = vars(asyncmy.connection)["_MySQLProtocol"]
 
+_SIGNAL = 1644
+# Whatever is in quotes may be a value, unless the word before it says that it is a name.
+_VALUE = re.compile(
+    r"\b(?:column|field|key|constraint|table|view|function|trigger|variable|database|index) '[^']*'"
+    r"|(?P<value>(?<!\w)'.*'(?= for (?:key|column|function) )|(?<!\w)'.*|(?<=partition for value ).+)",
+    re.IGNORECASE | re.DOTALL,
+)
 _ACCOUNT = re.compile(r"""(['`])[^'`]*\1@(['`])[^'`]*\2|(?<=[Uu]ser )'[^']*'|(?<=[Hh]ost )'[^']*'""")
 # Shutting down, killed and timed out; then the driver's own codes.
 _CONNECTION_ENDED = {0, 1053, 1927, 4031, *range(2000, 3000)}
@@ -268,8 +275,13 @@ def query_error(error: Exception) -> ToolError:
         return SourceError("the connection to the database was lost during the call", text)
     text = "it could not use another server" if code in _ABOUT_ANOTHER_SERVER else text
     state = getattr(error, "sqlstate", None) or "HY000"
-    message = f"unable to execute query: Error {code} ({state}): {_ACCOUNT.sub('(hidden)', text)}"
-    return QueryError(message, str(code), suggests_drift=code in _MISSING_OR_DENIED)
+    text = _ACCOUNT.sub("(hidden)", text)
+    message = f"unable to execute query: Error {code} ({state}): {text}"
+    failure = QueryError(message, str(code), suggests_drift=code in _MISSING_OR_DENIED)
+    # Class 42 is about the SQL's own text, and a signal is its author's.
+    if not state.startswith("42") and code != _SIGNAL:
+        failure.hide_values(_VALUE, text)
+    return failure
 
 
 def connect_error(error: Exception, options: MysqlOptions) -> SourceError:

@@ -7,6 +7,7 @@ a lost connection, has certainly stored nothing.
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import sub
 from time import monotonic
 from typing import Self
 
@@ -22,7 +23,7 @@ from toolbox_mcp.sources.postgres.driver.session import (
     SessionSetup,
     session_setup,
 )
-from toolbox_mcp.sources.postgres.driver.values import rows_affected
+from toolbox_mcp.sources.postgres.driver.values import as_array, rows_affected
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
@@ -39,6 +40,13 @@ _ROLLBACK = statement("ROLLBACK")
 _ROLLBACK_AND_UNLOCK = _ROLLBACK + statement(UNLOCK)
 _FORGET = statement("DEALLOCATE ALL")
 _CHECK_CONSTRAINTS = statement("SET CONSTRAINTS ALL IMMEDIATE")
+_CHANGES = """
+SELECT pg_catalog.sum(pg_catalog.pg_stat_get_xact_tuples_updated(oid)
+                      + pg_catalog.pg_stat_get_xact_tuples_deleted(oid)),
+       pg_catalog.sum(pg_catalog.pg_stat_get_xact_tuples_inserted(oid))
+           FILTER (WHERE relispartition OR relname = ANY ($1::pg_catalog.name[]))
+FROM pg_catalog.pg_class WHERE relkind = 'r' AND relpersistence <> 't' AND oid >= 16384
+"""
 
 _MOST_PREPARED = 256
 _OWN_ROWS = 1024 * 1024
@@ -165,6 +173,11 @@ class PostgresConnection:
             head, tail = session.begin, _CHECK_CONSTRAINTS
         elif not resets:
             tail = session.after_read
+        earlier = None
+        if writes and plan.limits and plan.limits.cascades:
+            # The counters may still hold earlier transactions, and stand still only within one.
+            self._clean = False
+            earlier, head = await self._count_changes(plan, b"".join(head), len(head)), ()
         prelude = self._prelude(claims) if session.prelude else b""
         reply = Reply(len(head) + bool(prelude), _room(limits.max_bytes), limits.max_rows, not writes)
 
@@ -196,7 +209,11 @@ class PostgresConnection:
             self._prepared[sql] = name
         transaction = Transaction(plan.limits) if plan.limits else None
         if transaction and writes and not reply.error:
-            transaction.changed = rows_affected(reply)
+            transaction.changed = own = rows_affected(reply)
+            if earlier:
+                changed, inserted = map(sub, await self._count_changes(plan), earlier)
+                own_inserts = min(own, inserted) if reply.tag.startswith((b"INSERT", b"MERGE")) else 0
+                transaction.changed = max(own, changed + own_inserts)
         if tail is session.after_read:
             reply.settings_changed = False  # Before version 14, the server reports what we put back.
         if resets or reply.in_transaction or reply.settings_changed:
@@ -210,6 +227,14 @@ class PostgresConnection:
             if writes and _needs_own_transaction(reply) and self.usable:
                 return await self._run_autocommit(plan, sql, values, call, is_code=False)
         return reply
+
+    async def _count_changes(self, plan: ExecutionPlan, head: bytes = b"", before: int = 0) -> list[int]:
+        """The rows updated or deleted anywhere so far, and those inserted into the statement's own tables."""
+        targets = self._encoded([as_array(list(plan.analysis.mentions.targets))])
+        reply = await self._wire.send(head + statement(_CHANGES, targets) + SYNC, Reply(before, _OWN_ROWS))
+        if reply.error:
+            raise query_error(reply.error)
+        return [int(count or 0) for count in messages.read_rows(reply.runs[0][0])[0]]
 
     async def _run_autocommit(
         self, plan: ExecutionPlan, sql: str, values: Fields, call: Call, *, is_code: bool

@@ -9,7 +9,7 @@ from struct import Struct, unpack_from
 
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.postgres.analysis import RECIPE
-from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.errors import ANY_VALUE, QueryError
 
 _INT32 = Struct("!i")
 _pack, _unpack = _INT32.pack, _INT32.unpack_from
@@ -20,6 +20,11 @@ _NAMED_PARTY = re.compile(r'\b(user|role|host|host name|server at) "[^"]*"')
 _ABOUT_CONNECTING = re.compile("08(?!P01)|28")
 _MISSING_OR_DENIED = ("42P01", "42703", "42883", "42704", "42501", "3F000")
 _UNTYPED = ("42P08", "42P18")
+_VALUE = re.compile(f"(?P<value>{ANY_VALUE})", re.DOTALL)
+# The detail of these gives a key as (columns)=(values). That of any other violation is the whole row.
+_ABOUT_A_KEY = ("23001", "23503", "23505", "23P01")
+_KEY_VALUES = re.compile(r"(?<=\)=)(?P<value>\(.*\))", re.DOTALL)
+_NUMERIC_OVERFLOW = "22003"
 
 UTF8 = "utf-8"
 
@@ -118,9 +123,19 @@ def query_error(fields: Mapping[str, str]) -> ToolError:
     message, detail, hint = (_NAMED_PARTY.sub(r"\1 (hidden)", _shorten(fields.get(key, ""))) for key in "MDH")
     if code in _UNTYPED and not (detail or hint) and (placeholder := re.search(r"\$\d+", message)):
         hint = RECIPE.format(placeholder[0])
+    # What a function raises is its author's own text.
+    category = "" if fields.get("R") == "exec_stmt_raise" else code[:2]
+    if category == "23" and code not in _ABOUT_A_KEY:
+        detail = ""
     lines = [f"unable to execute query: ERROR: {message} (SQLSTATE {code})"]
     lines += [f"{label}: {text}" for label, text in (("DETAIL", detail), ("HINT", hint)) if text]
-    return QueryError("\n".join(lines), code, suggests_drift=code in _MISSING_OR_DENIED)
+    error = QueryError("\n".join(lines), code, suggests_drift=code in _MISSING_OR_DENIED)
+    if category == "23":
+        error.hide_values(_KEY_VALUES, detail)
+    elif category == "22" and "P" not in fields:  # With a position, it is about a literal in the SQL.
+        error.hide_values(_VALUE, "" if code == _NUMERIC_OVERFLOW else detail)
+        error.hide_values(_VALUE, message)
+    return error
 
 
 def warning_text(fields: Mapping[str, str]) -> str:
