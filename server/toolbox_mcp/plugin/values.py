@@ -140,8 +140,9 @@ def _with_scalars_unquoted(item: Item, value: Any) -> Any:
     if not (number[1] or number[2]):
         return int(value)
     read = float(value)
-    meant = Decimal(read) if item.type == "integer" else Decimal(repr(read))
-    return read if meant == Decimal(value) else value
+    if item.type == "integer" and read.is_integer() and Decimal(read) == Decimal(value):
+        return int(read)
+    return read if item.type == "float" and Decimal(repr(read)) == Decimal(value) else value
 
 
 def default_error(item: Item, rules: Item) -> str | None:

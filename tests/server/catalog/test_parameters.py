@@ -20,6 +20,8 @@ STRINGS = {"items": {"type": "string"}}
     [
         (parameter("p", "integer"), 2.0, 2),
         (parameter("p", "integer"), 2**80, 2**80),
+        (parameter("p", "integer"), f"{2**70}.0", 2**70),
+        (parameter("p", "integer"), 1e23, 10**23),
         (parameter("p", "float"), 2, 2),
         (parameter("p", "map"), {"a": [1]}, {"a": [1]}),
         (parameter("p", required=False), None, None),
