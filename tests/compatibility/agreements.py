@@ -98,7 +98,7 @@ ARGUMENTS = [
     call("copied", v="x"),
     call("columns", names=["b", "a"]),
     call("columns", names=["a"], filter=True),
-    call("printed"),
+    call("printed", m={"k": 1}, s=""),
     call("printed", f=0.5, m={"k": 1, "a": 2.5}, ns=["a", "b"], s="text"),
     call("string").at("/mcp?v=from%20url"),
     call("bounded", f=0).at("/mcp/numbers?n=4"),

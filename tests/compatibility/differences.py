@@ -147,6 +147,7 @@ OUTCOMES = {
         )
     ],
     "Templates": [(call("pg_grid"), [{"v": 4}], FAILS)],
+    "Template values in SQL": [(call("printed"), FAILS, [{"v": "is 1e+06 <no value> 0:x <no value>"}])],
     "HTTP escaping": [
         (
             call("get", id="7?admin=1"),

@@ -479,7 +479,7 @@ def test_only_sql_that_a_caller_writes_is_read_only_by_default(fields, read_only
     rendered = render(
         database(**fields),
         custom("Tool", "free", type="postgres-execute-sql", source="db", description="Runs SQL."),
-        templated("pasted"),
+        templated("pasted", allowedValues=[".*"]),
         templated("listed", allowedValues=["carts"]),
         tool("fixed", "DELETE FROM carts"),
     )

@@ -124,13 +124,15 @@ class SqlTemplate:
         if is_harmless and any(each.name in self.callers_sql for each in read):
             return text
         if place.in_code:
-            fits = is_harmless and place.quote[-1] not in text
+            runs_together = _RUNS_TOGETHER.fullmatch(neighbours[0] + text[:1])
+            fits = is_harmless and place.quote[-1] not in text and not runs_together
         elif _WORD_CHARACTER.search(neighbours) and _PART_OF_NAME.fullmatch(text):
             fits = True
         elif text.startswith(("-", "+")) and re.match(r"[\w$.]", neighbours):
             raise RenderError(f"{names} is printed as part of a name or number, so it cannot have a sign")
         elif is_harmless:
-            fits = self._is_closed(output)
+            # After E or U&, a backslash escapes the quote that `escape` has doubled.
+            fits = self._is_closed(output) and not (neighbours[0] in "eE&" and "\\" in text)
         else:
             fits = not _WORD_CHARACTER.search(neighbours) and self._is_units(text, place, read)
         if not fits:

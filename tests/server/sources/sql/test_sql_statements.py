@@ -6,7 +6,10 @@ from tests.support.catalogs import problems_in
 from tests.support.definitions import MEMORY, parameter, sql_tool, sqlite_tool
 from tests.support.sql_tools import settled, sqlite_source, value, with_execute_sql
 from tests.support.waiting import eventually
-from toolbox_mcp.facade.sources import runs_callers_sql
+from toolbox_mcp.facade.sources import runs_callers_sql, sql_dialect
+from toolbox_mcp.plugin import Parameter
+from toolbox_mcp.sources.sql.templating import SqlTemplate
+from toolbox_mcp.templates import RenderError, Template
 
 ENGINES = ["postgres", "mysql", "sqlite", "duckdb"]
 HINT = {"annotations": {"readOnlyHint": True}}
@@ -188,7 +191,7 @@ def test_text_stays_within_its_quotes(server, engine):
         assert value(server, "quoted", v=text) == value(server, "escaped", v=text) == text
     for name in ("quoted", "escaped"):
         if engine == "mysql":
-            assert "bind" in (message := server.error(name, v="a\\' OR 1 -- ")) or "bound" in message
+            assert "the tool's author can" in server.error(name, v="a\\' OR 1 -- ")
         else:
             assert value(server, name, v="a\\' OR 1 -- ") == "a\\' OR 1 -- "
     assert "quoted twice" in server.error("twice", v="a")
@@ -222,6 +225,24 @@ def test_a_value_changes_no_token_around_it_and_an_absent_one_is_not_printed(ser
     assert value(server, "minus", v=-1) == 1
     assert "in a comment" in server.error("commented", v="x\nOR 1=1")
     assert "was not given" in server.error("absent")
+
+
+@pytest.mark.parametrize(
+    ("statement", "rules", "sent"),
+    [
+        ("SELECT E{{.v}}", {"escape": "single-quotes"}, "'a\\'' OR true --'"),
+        ("DO $$BEGIN DELETE FROM t WHERE a = '{{.v}}'; END$$", {}, "a' OR 'x'='x"),
+        ("DO $$BEGIN DELETE FROM t WHERE a < 9-{{.v}}; END$$", {"type": "integer"}, -1),
+        ("SELECT $${{.v}}$$", {}, "$$, 1, $$"),
+        ("SELECT * FROM sales_{{.v}}", {"type": "integer"}, -1),
+    ],
+)
+def test_no_value_leaves_a_block_of_code_an_escape_string_or_a_name(statement, rules, sent):
+    template = SqlTemplate(
+        Template(statement), [Parameter(**parameter("v", **rules))], sql_dialect("postgres")
+    )
+    with pytest.raises(RenderError, match="rendered: v "):
+        template.render({"v": sent})
 
 
 @pytest.mark.parametrize(
