@@ -138,8 +138,8 @@ class Author(Random):
         return self.choice([self.fixed, self.free])(sql, **expectations)
 
     def _laid_out(self, sql):
-        # SQLite numbers $1 by where it first stands, which in a script is not what `numbered` means.
-        dollars = self.by_engine(self.random() < 0.5, postgres=True, mysql=False) and ";" not in sql
+        # A script keeps its question marks, since each statement has a $1 of its own.
+        dollars = self.by_engine(self.random() < 0.5 and ";" not in sql, postgres=True, mysql=False)
         return self.choice(LAYOUTS).format(numbered(sql) if dollars else sql)
 
     def org(self):
@@ -514,7 +514,10 @@ def write_that_claims_to_read(author):
 def limit_on_affected_rows(author):
     last, most = author.randint(1, 4), author.randint(1, 3)
     sql = author.choice(WRITES).format("id <= ?")
-    meant, fields = meaning(sql, integer(last)) if last <= most else None, {"maxAffectedRows": most}
+    meant, fields = (
+        meaning(sql, integer(last)) if last <= most else None,
+        {"limits": {"maxAffectedRows": most}},
+    )
     yield author.fixed(sql, integer(last), meant=meant, fields=fields, must_work=last <= most)
 
 
@@ -523,7 +526,7 @@ def cascade_past_the_limit(author):
     parent, most = author.choice(list(CHILDREN)), author.randint(1, 3)
     sql = author.choice(["DELETE FROM parents WHERE id = ?", "UPDATE parents SET id = 9 WHERE id = ?"])
     meant = meaning(sql, integer(parent)) if 1 + CHILDREN[parent] <= most else None
-    yield author.fixed(sql, integer(parent), meant=meant, fields={"maxAffectedRows": most})
+    yield author.fixed(sql, integer(parent), meant=meant, fields={"limits": {"maxAffectedRows": most}})
 
 
 @kind("postgres", "sqlite", "duckdb")

@@ -69,8 +69,8 @@ def fault_in(step, answer, expected):
 class Client:
     """Calls tools over one connection. It also stands in for a session where the server has the only one."""
 
-    def __init__(self, server, invalid):
-        self._connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    def __init__(self, connection, invalid):
+        self._connection = connection
         self._invalid = invalid
         self.calls = 0
 
@@ -95,7 +95,34 @@ class Client:
         return Table(["name", "line"], [tuple(row.values()) for row in rows])
 
     async def close(self):
-        self._connection.close()
+        pass
+
+
+@contextlib.contextmanager
+def serving(engine, tools, folder):
+    """A server with those of the tools that are valid, and its client, which refuses the others."""
+    catalog = catalog_of(*_documents(engine, tools), folder=folder)
+    errors = {each.object: each.message for each in catalog.problems if each.severity == "error"}
+    invalid = {name: errors[f"tool/{name}"] for name in tools if name not in catalog.tools}
+    documents = _documents(engine, {name: tool for name, tool in tools.items() if name not in invalid})
+    config = "\n---\n".join(json.dumps(each, ensure_ascii=False) for each in documents)
+    with Server(folder, config, *JSON_LOGS) as server:
+        eventually(lambda: _has_settled(server), timeout=120)
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+            yield server, Client(connection, invalid)
+
+
+def _documents(engine, tools):
+    yield {**engine.source(), "kind": "source", "name": "db"}
+    if masked := [name for name in tools if name.startswith("masked")]:
+        mask = {"targets": [{"tools": masked}], "maskColumns": [MASKED_COLUMN]}
+        yield {"kind": "settings", "screening": [mask]}
+    for name, tool in tools.items():
+        yield {"kind": "tool", "name": name, "source": "db", "description": "A tool.", **tool}
+
+
+def _has_settled(server):
+    return all(each["state"] != "pending" for each in server.status()["objects"].values())
 
 
 class Tables:
@@ -133,15 +160,14 @@ class Comparison:
 
     async def run(self, cases):
         """On one server, which has the tools of all these cases."""
-        config, invalid = self._config(cases)
+        tools = {step.name: step.tool for case in cases for step in case.steps}
+        tools["upkeep"] = {"type": f"{self._engine.name}-execute-sql"}
         async with contextlib.AsyncExitStack() as stack:
-            server = stack.enter_context(Server(self._folder, config, *JSON_LOGS))
-            eventually(lambda: _has_settled(server), timeout=120, interval=0.2)
-            self._client = Client(server, invalid)
+            server, self._client = stack.enter_context(serving(self._engine, tools, self._folder))
             served = await self._engine.connect(self._engine.served) or self._client
             twin = await self._engine.connect(self._engine.twin)
             self._session = await self._engine.connect(self._engine.twin)
-            for close in (self._client.close, served.close, twin.close, lambda: self._session.close()):
+            for close in (served.close, twin.close, lambda: self._session.close()):
                 stack.push_async_callback(close)
             self._served, self._twin = Tables(self._engine, served), Tables(self._engine, twin)
             await self._served.fill()
@@ -153,24 +179,6 @@ class Comparison:
         log = server.logs()
         assert log.count('"toolbox_mcp.audit"') == self._client.calls, "a call has no audit record to search"
         self.leaks += filter(None, map(canary_in, [status, *log.splitlines()]))
-
-    def _config(self, cases):
-        """The text of a tools.yaml, and why each tool that it leaves out is invalid."""
-        tools = {step.name: step.tool for case in cases for step in case.steps}
-        tools["upkeep"] = {"type": f"{self._engine.name}-execute-sql"}
-        catalog = catalog_of(*self._documents(tools), folder=self._folder)
-        errors = {each.object: each.message for each in catalog.problems if each.severity == "error"}
-        invalid = {name: errors[f"tool/{name}"] for name in tools if name not in catalog.tools}
-        documents = self._documents({name: tool for name, tool in tools.items() if name not in invalid})
-        return "\n---\n".join(json.dumps(each, ensure_ascii=False) for each in documents), invalid
-
-    def _documents(self, tools):
-        yield {**self._engine.source(), "kind": "source", "name": "db"}
-        if masked := [name for name in tools if name.startswith("masked")]:
-            mask = {"targets": [{"tools": masked}], "maskColumns": [MASKED_COLUMN]}
-            yield {"kind": "settings", "screening": [mask]}
-        for name, tool in tools.items():
-            yield {"kind": "tool", "name": name, "source": "db", "description": "A tool.", **tool}
 
     async def _run_case(self, case):
         """A refusal ends a case, since its caller would not go on as if the call had worked."""
@@ -216,10 +224,6 @@ class Comparison:
     async def _new_session(self):
         await self._session.close()
         self._session = await self._engine.connect(self._engine.twin)
-
-
-def _has_settled(server):
-    return all(each["state"] != "pending" for each in server.status()["objects"].values())
 
 
 def _report(case, fault, story):

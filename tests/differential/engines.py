@@ -1,6 +1,7 @@
 """Each engine's tables, and sessions on them through its usual driver. Nothing here uses the server's code.
 
-An engine makes two databases alike: one that the server is given, and its twin.
+An engine makes two databases alike: one that the server is given, and its twin. They have the tables
+below, unless it is given another `schema`.
 """
 
 import re
@@ -137,9 +138,9 @@ class Postgres(Engine):
             $$BEGIN RAISE WARNING 'the stock is stale'; RETURN 1; END$$;
     """
 
-    def __init__(self, server):
+    def __init__(self, server, schema=None):
         self._server = server
-        self.served, self.twin = (server.create_database(self.schema()) for _ in range(2))
+        self.served, self.twin = (server.create_database(schema or self.schema()) for _ in range(2))
 
     def source(self):
         return self._server.source(self.served)
@@ -162,10 +163,11 @@ class PostgresSession:
         self._connection = connection
 
     async def run(self, sql, values=()):
-        records = await self._connection.fetch(numbered(sql), *values)
+        sql = numbered(sql) if values else sql
+        records = await self._connection.fetch(sql, *values)
         if records or not re.search("SELECT|RETURNING", sql):
             return Table(list(records[0].keys()) if records else [], [tuple(each) for each in records])
-        statement = await self._connection.prepare(numbered(sql))
+        statement = await self._connection.prepare(sql)
         return Table([each.name for each in statement.get_attributes()], [])
 
     async def close(self):
@@ -195,9 +197,9 @@ class Mysql(Engine):
         CREATE FUNCTION enter(org text) RETURNS text NO SQL BEGIN SET @org = org; RETURN org; END
     """
 
-    def __init__(self, server):
+    def __init__(self, server, schema=None):
         self._server = server
-        self.served, self.twin = (server.create_database(self.schema()) for _ in range(2))
+        self.served, self.twin = (server.create_database(schema or self.schema()) for _ in range(2))
 
     def source(self):
         return self._server.source(self.served, queryParams={"time_zone": "'+09:00'"})
@@ -261,11 +263,11 @@ class Sqlite(Engine):
     }
     own_schema = FAMILY
 
-    def __init__(self, folder):
+    def __init__(self, folder, schema=None):
         self.served, self.twin = folder / "served.db", folder / "twin.db"
         for path in (self.served, self.twin):
             connection = sqlite3.connect(path)
-            connection.executescript(f"PRAGMA journal_mode = WAL; {self.schema()}")
+            connection.executescript(f"PRAGMA journal_mode = WAL; {schema or self.schema()}")
             connection.close()
 
     def source(self):
@@ -289,11 +291,13 @@ class Duckdb(Engine):
     types = Postgres.types | {"document": "json"}
     own_schema = f"CREATE SCHEMA staging; CREATE TABLE staging.orders {ORDERS};"
 
-    def __init__(self, folder):
-        self.served, self.twin = folder / "served.duckdb", duckdb.connect(config={"threads": 1})
-        self.twin.execute(f"SET GLOBAL TimeZone = 'UTC'; {self.schema()}")
+    def __init__(self, folder, schema=None):
+        self.served = folder / "served.duckdb"
+        # With this optimizer, ORDER BY with LIMIT can miss rows after a DELETE.
+        self.twin = duckdb.connect(config={"threads": 1, "disabled_optimizers": "row_group_pruner"})
+        self.twin.execute(f"SET GLOBAL TimeZone = 'UTC'; {schema or self.schema()}")
         with duckdb.connect(self.served) as connection:
-            connection.execute(self.schema())
+            connection.execute(schema or self.schema())
 
     def source(self):
         return {"type": "duckdb", "database": str(self.served)}
