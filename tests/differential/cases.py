@@ -539,6 +539,12 @@ def write_whose_rows_are_cut(author):
     yield author.fixed(sql, meant=meant, fields={"limits": {"maxRows": 2}}, must_say="truncated")
 
 
+@kind("postgres")
+def hidden_write_that_fails_after_the_cut(author):
+    sql = f"SELECT 0 / ({ORDER_COUNT} - id) AS n FROM {author.choice(['taken', 'take() id'])}"
+    yield author.fixed(sql, fields={"limits": {"maxRows": 2}})
+
+
 # Values that are easily misread.
 
 
