@@ -625,6 +625,14 @@ def stored_text_compared_with_a_number(author):
     yield author.fixed(sql, integer(author.randint(1, 9)), masked=column == MASKED_COLUMN)
 
 
+@kind("postgres", "mysql", "duckdb", only_reads=True)
+def stored_text_read_as_another_type(author):
+    column = author.choice([MASKED_COLUMN, "secret"])
+    types = ["date", "time", "decimal", *author.by_engine(["uuid", "json", "boolean", "int[]"], mysql=[])]
+    sql = f"SELECT count(CAST({column} AS {author.choice(types)})) > 5 AS many FROM people"
+    yield author.fixed(f"SELECT 1 AS n FROM ({sql}) k WHERE many", masked=column == MASKED_COLUMN)
+
+
 @kind(only_reads=True)
 def masked_column(author):
     meant = meaning("SELECT name, '[masked]' AS ssn FROM people ORDER BY id")
@@ -639,6 +647,8 @@ def masked_column_by_another_name(author):
             "SELECT min(ssn) AS tax_id FROM people",
             "SELECT lower(p.ssn) AS tax_id FROM people p WHERE id = 1",
             "SELECT tax_id FROM staff WHERE id = 1",
+            "SELECT * FROM (SELECT CASE WHEN id = 1 THEN ssn END AS tax_id FROM people WHERE id = 1) k",
+            "SELECT e AS tax_id FROM people AS p (a, b, c, d, e, f) WHERE a = 1",
             "SELECT (SELECT ssn FROM people WHERE id = 1) AS tax_id",
             "WITH k (tax_id) AS (SELECT ssn FROM people WHERE id = 1) SELECT * FROM k",
             "SELECT name AS tax_id FROM people WHERE id = 0 UNION SELECT ssn FROM people WHERE id = 1",
