@@ -205,7 +205,10 @@ class Mysql(Engine):
         return self._server.source(self.served, queryParams={"time_zone": "'+09:00'"})
 
     def row_text(self, table):
-        texts = (f"QUOTE(CAST({column} AS BINARY))" for column in self.columns(table))
+        shown = (
+            f"HEX({column})" if column in ("bytes", "bits") else column for column in self.columns(table)
+        )
+        texts = (f"QUOTE(CAST({each} AS BINARY))" for each in shown)
         return f"CONCAT_WS(',', {', '.join(texts)})"
 
     async def connect(self, database):
