@@ -85,7 +85,6 @@ class MysqlDatabase(Database):
     dialect = DIALECT
     objects_query = OBJECTS
     definitions_query = DEFINITIONS
-    remembers_for = 10.0  # The fingerprint covers no trigger, foreign key or view's text.
     tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
     # A login is denied a table that may not exist.
     unknown_table = re.compile(r"Table '(.+?)' doesn't exist|denied .* for table (\S+)")

@@ -1,7 +1,6 @@
 """What an engine provides, and running a plan on it with its comment, metric and span."""
 
 import asyncio
-import math
 import re
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
@@ -27,6 +26,8 @@ from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 _LONGEST_CALLER = 256
 _MOST_REMEMBERED = 4096
+# A fingerprint may be read late, and may leave out a part of the schema.
+_MEMORY_SECONDS = 10.0
 _NAME = re.compile(r"[\w$]+")
 
 T = TypeVar("T")
@@ -49,8 +50,6 @@ class Database(WatchedSource):
     """Gives a row for each `SchemaObject`."""
     definitions_query: str
     """Binds a name, and gives the `kind` and `definition` of each view and routine that has it."""
-    remembers_for = math.inf
-    """In seconds, for an engine whose fingerprint leaves out a part of the schema."""
     opens_files = False
     """SQL can read files, whose columns no schema lists."""
     tables_query: ExecutionPlan
@@ -86,9 +85,9 @@ class Database(WatchedSource):
         return await query_tables(self, (), call)
 
     async def remembered(self, key: Hashable, find: Callable[[], Awaitable[T]]) -> T:
-        """What `find` says of the schema. It is asked again once the fingerprint has moved."""
+        """What `find` says of the schema. It is asked again when the fingerprint moves, or after a while."""
         fingerprint, since = self._remembered_at
-        is_stale = fingerprint != self.fingerprint or monotonic() - since > self.remembers_for
+        is_stale = fingerprint != self.fingerprint or monotonic() - since > _MEMORY_SECONDS
         if is_stale or len(self._remembered) > _MOST_REMEMBERED:
             self.forget()
         known = self._remembered if self.fingerprint else {}

@@ -13,6 +13,7 @@ from toolbox_mcp.sources.sql.lexer import Syntax, tokenize, unquoted
 
 _BEGINS_QUERY = {"SELECT", "WITH", "VALUES", "FROM", "TABLE", "INSERT", "UPDATE", "DELETE", "MERGE"}
 _SET_OPERATORS = {"UNION", "INTERSECT", "EXCEPT"}
+_AFTER_QUERY = {*_SET_OPERATORS, "ORDER", "LIMIT", "OFFSET", "FETCH", "FOR"}
 _OUTPUTS = {"SELECT", "RETURNING"}
 _SOURCES = {"FROM", "JOIN", "INTO", "UPDATE", "TABLE"}
 _FILTERS = {"WHERE", "ON", "GROUP", "HAVING", "ORDER", "LIMIT", "WINDOW", "QUALIFY"}
@@ -38,7 +39,7 @@ class _Node(NamedTuple):
 
     @property
     def is_query(self) -> bool:
-        return bool(self.inner) and (self.inner[0].word in _BEGINS_QUERY or self.inner[0].is_query)
+        return bool(self.inner) and (self.inner[0].word in _BEGINS_QUERY or _begins_in_brackets(self.inner))
 
 
 _Nodes = Sequence[_Node]
@@ -99,8 +100,8 @@ class _Trace:
                 self.masked.add(name)
 
     def statement(self, nodes: _Nodes) -> None:
-        words = {node.word for node in nodes}
-        if "RETURNING" in words or not words & {"INSERT", "DELETE"}:
+        words = _words(nodes)
+        if words and ("RETURNING" in words or words[0] not in ("INSERT", "REPLACE", "DELETE")):
             self._query(nodes)
 
     def _query(self, nodes: _Nodes, *, needs_names: bool = True) -> list[_Output]:
@@ -120,7 +121,7 @@ class _Trace:
 
     def _branch(self, nodes: _Nodes) -> list[_Output]:
         nodes = nodes[1:] if nodes and nodes[0].word in ("ALL", "DISTINCT") else nodes
-        if nodes and nodes[0].is_query:
+        if nodes and _begins_in_brackets(nodes):
             return self._query(nodes[0].inner, needs_names=False)
         clauses = _clauses(nodes)
         holds = False
@@ -146,7 +147,10 @@ class _Trace:
 
     def _output(self, item: _Nodes, holds: bool) -> _Output:
         words = _words(item)
-        if words[0] == "*" or (".", "*") in pairwise(words):
+        star = words.index("*") if "*" in words else -1
+        of_table = star > 1 and words[star - 1] == "." and _is_dotted(item[: star - 1])
+        is_whole = not item[star + 1 :] or item[star + 1].word in ("EXCLUDE", "RENAME", "REPLACE", "LIKE")
+        if star == 0 or (of_table and is_whole and item[star - 2].name not in self.masked - self.holders):
             for before, node in pairwise(item):
                 if before.word in ("RENAME", "REPLACE") and self._reveals(node.inner or item):
                     raise StatementError(f"{before.word} moves one; list the columns")
@@ -168,7 +172,7 @@ class _Trace:
         for before, node, after, then in zip(padded, padded[1:], padded[2:], padded[3:], strict=False):
             if before.word in _CHOOSES_ROWS and node.inner:
                 continue
-            if node.is_query:
+            if node.is_query and before.word != "TRIM":
                 found = any(output.masked for output in self._query(node.inner, needs_names=False))
             elif node.inner:
                 # A row as JSON keeps its columns' names, which the mask finds.
@@ -283,7 +287,8 @@ def _clauses(nodes: _Nodes) -> list[tuple[str, list[_Node]]]:
             or (word == "FROM" and before == "DISTINCT" and earlier in ("IS", "NOT"))
             or (word in ("GROUP", "ORDER") and after != "BY")
             or (word == "ON" and before == "DISTINCT")
-            or (word in ("SET", "VALUES") and current in (*_OUTPUTS, "SET"))
+            or (word in ("SET", "VALUES", "WINDOW", "QUALIFY") and current in _OUTPUTS)
+            or (word == "VALUES" and current == "SET")
         )
         if word in _CLAUSES and not is_part_of_expression:
             clauses.append((word, []))
@@ -303,6 +308,11 @@ def _refuse_reshaping(nodes: _Nodes) -> None:
             raise StatementError(f"{node.word} may take one without naming it; list the columns")
         if not node.is_query:
             _refuse_reshaping(node.inner)
+
+
+def _begins_in_brackets(nodes: _Nodes) -> bool:
+    """Whether it is a query in brackets, and not an expression or a join that begins with one."""
+    return (len(nodes) == 1 or nodes[1].word in _AFTER_QUERY) and nodes[0].is_query
 
 
 def _without_distinct(nodes: _Nodes) -> _Nodes:
