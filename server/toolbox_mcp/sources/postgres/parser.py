@@ -30,6 +30,8 @@ _RUNS_CODE = ('"DoStmt":', '"CallStmt":', '"ExecuteStmt":')
 _DROPS_TABLES = {"OBJECT_TABLE", "OBJECT_VIEW", "OBJECT_MATVIEW", "OBJECT_FOREIGN_TABLE"}
 # The fields that hold what a statement changes or defines.
 _TARGETS = {"relation", "relations", "rel", "view", "sequence"}
+# FOR UPDATE OF names aliases. The others are most of a tree.
+_WITHOUT_TABLES = {"lockingClause", "A_Const", "ColumnRef", "String"}
 # Only these make a table in a tree anything but read: a write or command, WITH, INTO, and FOR UPDATE OF.
 _BEYOND_READING = re.compile(r'Stmt":\{(?<!"SelectStmt":\{)')
 _CLAUSES = ('"withClause":', '"intoClause":', '"lockingClause":')
@@ -134,7 +136,7 @@ class _Walk:
             if (copy := node.get("CopyStmt")) and not copy.get("is_from"):
                 self.visit(copy.pop("relation", None))
             for key, child in node.items():
-                if key != "lockingClause":  # FOR UPDATE OF names aliases.
+                if key not in _WITHOUT_TABLES and isinstance(child, dict | list):
                     self.visit(child, key in _TARGETS or (target and key == "RangeVar"))
             for name in names:
                 self._defined[name] -= 1

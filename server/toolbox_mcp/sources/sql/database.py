@@ -136,9 +136,14 @@ class Database(WatchedSource):
             found.sort(key=lambda each: each.name != name)
             return found[0].schema_name if found else ""
 
+        async def find_routines() -> frozenset[str]:
+            return frozenset(name for name in objects if any(it.kind == "routine" for it in objects[name]))
+
         reads, writes, partial = tables.qualified(schema_of)
-        words = set(_NAME.findall(plan.sql.casefold())) - {each.name.casefold() for each in reads | writes}
-        calls = any(each.kind == "routine" for word in words for each in objects.get(word, ()))
+        routines, calls = await self.remembered("routines", find_routines), False
+        if routines:
+            named = routines.intersection(_NAME.findall(plan.sql.casefold()))
+            calls = bool(named and named - {each.name.casefold() for each in reads | writes})
         return StatementInfo.of(
             reads, writes, partial or calls or not all(each.schema for each in reads | writes)
         )

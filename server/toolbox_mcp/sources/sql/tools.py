@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakSet
 
@@ -34,7 +34,7 @@ from toolbox_mcp.sources.sql.lists import EQUALITIES, LIST_AS_TEXT, OPERATORS
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan, own_read
 from toolbox_mcp.sources.sql.privacy import refuse_private, run_authors_sql, run_callers_sql
 from toolbox_mcp.sources.sql.templating import SqlTemplate
-from toolbox_mcp.sources.sql.variants import known_values, verify_variants
+from toolbox_mcp.sources.sql.variants import MOST_VARIANTS, known_values, verify_variants
 from toolbox_mcp.templates import Template, TemplateError
 
 _PLACEHOLDER_AS_NAME = re.compile(r"\b(?:from|join|into|update|table)\s+(?:\$\d|\?)", re.IGNORECASE)
@@ -306,6 +306,28 @@ def _templated_tool(
     )
     choices = [known_values(each, config.statement) for each in config.template_parameters]
 
+    # Then the author has written every text that it can give, and each is treated as a fixed statement.
+    is_listed = all(each and each.complete for each in choices) and not (hides or statement.callers_sql)
+
+    def plan_rendered(sql: str, analysis: Analysis) -> ExecutionPlan:
+        plan = plan_for_caller(sql, analysis, source, most_rows)
+        try:
+            check_rendered(analysis)
+        except StatementError as error:
+            raise ToolError(str(error)) from None
+        return plan
+
+    def render(values: Sequence[Any]) -> str:
+        try:
+            return statement.render(dict(zip(written, values, strict=True)))
+        except TemplateError as error:
+            raise ToolError(f"unable to build the statement: {error}") from None
+
+    @lru_cache(maxsize=MOST_VARIANTS, typed=True)
+    def plan_listed(*values: Any) -> ExecutionPlan:
+        sql = render(values)
+        return replace(plan_rendered(sql, dialect.analyze(sql, lists=lists)), caller_written=False)
+
     async def verify(database: Database) -> StatementInfo:
         async def check(values: Mapping[str, Any]) -> StatementInfo:
             sql = statement.render(values)
@@ -317,17 +339,17 @@ def _templated_tool(
         return await verify_variants(list(filter(None, choices)), check)
 
     async def run(database: Database, call: Call) -> Rows:
-        try:
-            sql = statement.render({name: call.arguments[name] for name in written})
-        except TemplateError as error:
-            raise ToolError(f"unable to build the statement: {error}") from None
-        analysis = await analyze_for_call(sql, dialect, call, lists=lists, secret=hides)
-        plan = plan_for_caller(sql, analysis, source, most_rows)
-        try:
-            check_rendered(analysis)
-        except StatementError as error:
-            raise ToolError(str(error)) from None
-        await _check_list_types(database, plan, dialect, config.parameters)
+        chosen = [call.arguments[name] for name in written]
+        if is_listed:
+            plan = plan_listed(*chosen)
+            call.audit.statement = plan.sql
+            tables = partial(database.tables_of, plan)
+            call.audit.statement_info = await database.remembered(("tables", plan.sql), tables)
+        else:
+            sql = render(chosen)
+            plan = plan_rendered(sql, await analyze_for_call(sql, dialect, call, lists=lists, secret=hides))
+        if lists:
+            await _check_list_types(database, plan, dialect, config.parameters)
         values = [call.arguments[name] for name in names[: plan.analysis.placeholders]]
         if statement.callers_sql:
             return await run_callers_sql(database, plan, values, call)

@@ -6,6 +6,7 @@ guards travel together, and rows past the limits are dropped as they arrive.
 
 import asyncio
 import sys
+from functools import lru_cache
 from struct import Struct
 from typing import Any
 
@@ -20,8 +21,7 @@ _header = Struct("!BI").unpack_from
 _ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE, _NO_COLUMNS, _NOTICE = b"DZTtESInN"
 _ENDS_STATEMENT = b"CIs"
 _BEGINS_COPY = b"GHW"
-_BOUND_AND_COLUMNS = b"2\0\0\0\x04T"
-_END_OF_ONE_ROW = b"C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I"
+_ACKNOWLEDGEMENTS = b"123CTD"
 
 # An error can quote a value of any size. The widest RowDescription is 136 kB.
 _LONGEST_MESSAGE = 256 * 1024
@@ -29,6 +29,7 @@ _LONGEST_MESSAGE = 256 * 1024
 _WORTH_DRAINING = 0.01
 _FULL_READ = 200_000
 _MOST_WARNINGS = 10
+_LONGEST_ENDING = 2048
 
 
 class Reply(msgspec.Struct, gc=False):
@@ -55,6 +56,15 @@ class Reply(msgspec.Struct, gc=False):
     warnings: tuple[dict[str, str], ...] = ()
     settings_changed: bool = False
     in_transaction: bool = False
+
+
+@lru_cache(maxsize=64)
+def _ends_quietly(data: bytes) -> bool:
+    """Whether these messages only acknowledge statements and end the batch, as those for our guards do."""
+    at = 0
+    while len(data) - at > 6 and data[at] in _ACKNOWLEDGEMENTS:
+        at += _header(data, at)[1] + 1
+    return len(data) - at == 6 and data[at] == _READY
 
 
 class Wire(asyncio.Protocol):
@@ -134,8 +144,6 @@ class Wire(asyncio.Protocol):
                 return
             data = b"".join(self._partial)
             self._partial.clear()
-        if data.endswith(_END_OF_ONE_ROW) and self._take_one_row(data):
-            return
         at, end = 0, len(data)
         while end - at >= 5:
             kind, size = _header(data, at)
@@ -156,26 +164,13 @@ class Wire(asyncio.Protocol):
                 if kind > 64:  # Digits only acknowledge a step.
                     self._note(kind, data[at + 5 : at + size])
                 at += size
+                if self.reply.before == -1 and end - at < _LONGEST_ENDING and _ends_quietly(data[at:]):
+                    self._note(_READY, data[-1:])
+                    return
         if at < end:
             self._hold(data[at:], 5 if end - at < 5 else size)
         elif at > end:
             self._to_drop = at - end
-
-    def _take_one_row(self, data: bytes) -> bool:
-        """The commonest reply in one step: a prepared statement's columns, one row, and the end."""
-        reply = self.reply
-        if reply.before or len(data) > reply.room or not data.startswith(_BOUND_AND_COLUMNS):
-            return False
-        start, end = 6 + _header(data, 5)[1], len(data) - len(_END_OF_ONE_ROW)
-        if start > end or _header(data, start) != (_ROW, end - start - 1):
-            return False
-        reply.columns, reply.tag, reply.before = data[10:start], b"SELECT 1\0", -1
-        reply.started = True
-        reply.rows_left -= 1
-        reply.runs.append((data[start:end], 1))
-        reply.room -= end - start
-        self._note(_READY, b"I")
-        return True
 
     def _count(self, reply: Reply) -> None:
         if reply.room < 0 or self._asking or self._caller is None or self._caller.done():
