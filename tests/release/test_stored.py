@@ -15,8 +15,12 @@ from tests.support.waiting import eventually
 
 FIRST, SECOND = RELEASES
 OBJECTS = "objects"
-"""In place of a release: the stored objects as today's operator renders them, after the edit it asks for."""
-ONCE_OPEN = "default", "web"
+"""In place of a release: the stored objects as today's operator renders them, after the edits it asks for."""
+EDITS = {
+    "Toolbox/default": "access: Open",
+    "Toolbox/web": "access: Open",
+    "Source/lite": "readOnly: true",
+}
 HOTELS = "CREATE TABLE hotels (id int, name text); INSERT INTO hotels VALUES (1, 'Adler'), (2, 'Krone');"
 
 
@@ -54,8 +58,8 @@ def operator(*command, objects):
 def rendered():
     objects = stored_objects()
     for each in objects:
-        if each["kind"] == "Toolbox" and each["metadata"]["name"] in ONCE_OPEN:
-            each["spec"]["access"] = "Open"
+        if edit := EDITS.get(f"{each['kind']}/{each['metadata']['name']}"):
+            each["spec"] |= yaml.safe_load(edit)
     done = operator("render", objects=objects)
     assert done.returncode == 0, done.stderr
     return list(yaml.load_all(done.stdout, yaml.CSafeLoader))
@@ -104,11 +108,11 @@ def read(server, uri, headers=None):
     return server.rpc("resources/read", {"uri": uri}, headers=headers)["result"]["contents"][0]["text"]
 
 
-def test_validate_refuses_only_what_was_open_by_omission_and_gives_the_edit():
+def test_validate_refuses_only_what_was_unsafe_and_gives_the_edit():
     report = json.loads(operator("validate", "--format=json", objects=stored_objects()).stdout)
     errors = {each["object"]: each["message"] for each in report["problems"] if each["severity"] == "error"}
-    assert errors.keys() == {f"Toolbox/{name}" for name in ONCE_OPEN}
-    assert all("set access: Open on the Toolbox" in message for message in errors.values())
+    assert errors.keys() == EDITS.keys()
+    assert all(f"set {edit}" in errors[id] for id, edit in EDITS.items())
 
 
 def test_every_definition_is_ready_with_its_digest(server):

@@ -41,7 +41,8 @@ class _Built:
 def check_tool(
     document: Document, validation: ValidationContext, resources: Mapping[str, ResourceEntry]
 ) -> ToolEntry | None:
-    checker, body = validation.checker, document.body
+    checker = validation.checker
+    body = {field: value for field, value in document.body.items() if field != READ_ONLY_SQL}
     native, delegated = validation.embedding_models.named_in(body)
     key = None
     if body.get("source") is not None:
@@ -51,14 +52,13 @@ def check_tool(
             return None
         key = resolved
     source = validation.sources.entries[key] if key else None
-    if source and body.get(READ_ONLY_SQL) is True:
+    if source and document.body.get(READ_ONLY_SQL):
         if (
             not (source.config.type in NATIVE_SOURCES and source.type.enforces_read_only)
             or source.type.holds_tools
         ):
             checker.report(document, Finding(_UNDECIDED.format(source.config.name), ("source",)))
             return None
-        body = {field: value for field, value in body.items() if field != READ_ONLY_SQL}
         source = replace(source, config=source.config.model_copy(update={"read_only": True}))
     on, caps = source.config if source else None, validation.settings.limits
     most_rows = caps and caps.max_affected_rows
