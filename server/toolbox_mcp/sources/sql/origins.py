@@ -55,8 +55,8 @@ class _Output(NamedTuple):
 class Definitions(NamedTuple):
     """What a statement may reach, by names in lower case."""
 
-    columns: Mapping[str, Collection[str]]
-    """Of each table and view."""
+    columns: Mapping[str, Sequence[str]]
+    """Those that the login can read of each table and view, in order."""
     views: Sequence[tuple[str, str]]
     routines: Sequence[tuple[str, str]]
     """Each with its text, which is empty for a routine whose text the login may not see."""
@@ -69,14 +69,16 @@ def names_in(sql: str, syntax: Syntax) -> set[str]:
 def masked_names(sql: str, masked: Collection[str], known: Definitions, syntax: Syntax) -> frozenset[str]:
     """`masked`, and every name that the statement may give to their values. Raises StatementError."""
     trace = _Trace(masked, known)
-    scripts = [_parse(sql, syntax), *(_as_with(name, _parse(text, syntax)) for name, text in known.views)]
+    script = _parse(sql, syntax)
+    views = [(name, _query_of(_parse(text, syntax))) for name, text in known.views]
     try:
         before = None
         while before != (before := (len(trace.masked), len(trace.holders))):
             trace.note_routines()
-            for script in scripts:
-                for statement in _split(script, {";"}):
-                    trace.statement(statement)
+            for name, query in views:
+                trace.view(name, query, known.columns.get(name, ()))
+            for statement in _split(script, {";"}):
+                trace.statement(statement)
     except RecursionError:
         raise StatementError("it is nested too deeply") from None
     return frozenset(trace.masked)
@@ -90,6 +92,7 @@ class _Trace:
         }
         """The tables, subqueries and aliases whose rows hold a masked column."""
         self._columns = {column for columns in known.columns.values() for column in columns}
+        self._tables = known.columns
         self._routines = known.routines
         self._masked_routines: set[str] = set()
 
@@ -98,6 +101,20 @@ class _Trace:
             if not text or self.masked.intersection(_WORD.findall(text.casefold())):
                 self._masked_routines.add(name)
                 self.masked.add(name)
+
+    def view(self, name: str, query: _Nodes, columns: Sequence[str]) -> None:
+        """A view may list names of its own for its columns, which some engines leave out of its text."""
+        outputs = self._query(query, needs_names=False)
+        if not any(each.masked for each in outputs):
+            return
+        self.holders.add(name)
+        names = {each.name for each in outputs}
+        if len(outputs) == len(columns) and "*" not in names:
+            self.masked.update(column for column, each in zip(columns, outputs, strict=True) if each.masked)
+        else:
+            # A column keeps its name only if the query, or a table beneath it, has that name.
+            beneath = {column for table, each in self._tables.items() if table != name for column in each}
+            self.masked.update(set(columns) - names - (beneath if "*" in names else set()))
 
     def statement(self, nodes: _Nodes) -> None:
         words = _words(nodes)
@@ -258,14 +275,10 @@ def _parse(sql: str, syntax: Syntax) -> _Nodes:
     return levels[0]
 
 
-def _as_with(view: str, nodes: _Nodes) -> _Nodes:
-    """A view's query, or the statement that creates it, as the WITH clause that would define it."""
-    words, columns = _words(nodes), list[_Node]()
-    if words[0] == "CREATE":
-        start = words.index("AS")
-        columns, nodes = [node for node in nodes[:start] if node.inner], nodes[start + 1 :]
-    query = _Node("(", inner=[node for node in nodes if node.word != ";"])
-    return [_Node("WITH"), _Node(view.upper(), view), *columns, _Node("AS"), query]
+def _query_of(view: _Nodes) -> _Nodes:
+    """A definition is the query, or the statement that creates the view."""
+    words = _words(view)
+    return [node for node in view[words.index("AS") + 1 if words[0] == "CREATE" else 0 :] if node.word != ";"]
 
 
 def _defined_before(nodes: _Nodes) -> tuple[str, _Nodes]:

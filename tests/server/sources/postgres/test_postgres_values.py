@@ -252,7 +252,7 @@ def test_a_database_that_holds_latin_1_is_read_and_written(legacy, serve, stored
         assert value(server, "add", dish="thé") == ["thé"]
         assert server.rows("db", sql="SELECT dish AS à FROM menu WHERE dish = 'thé'") == [{"à": "thé"}]
         assert server.rows("tables")[0]["object_details"]["comment"] == "café"
-        assert '"thé"' in server.error("db", sql="SELECT dish::int FROM menu")
+        assert '"thé"' in server.error("db", sql="SELECT 'thé'::int")
         assert "encoding" in server.error("add", dish="茶")
     assert legacy.sql("SELECT octet_length(dish) FROM menu", database) == "3"
 
