@@ -28,9 +28,14 @@ _STRING_OR_SPACE = re.compile(rf"{_STRING}|(?P<space>\s++)")
 _OPENING = re.compile(r'\s*+[{\["]')
 _MOST_REMEMBERED = 10_000
 _LONGEST_REMEMBERED = 256
+_BATCH_ROWS = 100
+_MOST_PARSED_BYTES = 512 * 1024
+_MASKED_CELL = msgspec.Raw(f'"{MASKED}"')
 
 _quote = json.JSONEncoder(ensure_ascii=False).encode
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
+_cells = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_encode = msgspec.json.Encoder().encode
 
 _Edit = tuple[int, int, str]
 """A span, and what replaces it."""
@@ -62,7 +67,30 @@ class Rewriter:
         self._columns |= {key.casefold() for name, key in keys if self._masks(name, repeat_mark)}
         if not self._may_change(b"\n".join(items)):
             return items
-        return [self._row(item) if self._may_change(item) else item for item in items]
+        batches = (items[at : at + _BATCH_ROWS] for at in range(0, len(items), _BATCH_ROWS))
+        return [item for batch in batches for item in self._batch(batch)]
+
+    def _batch(self, items: list[bytes]) -> Iterable[bytes]:
+        """A table is rewritten by column, since most columns need no work and a masked one needs no look."""
+        self._check_wanted()
+        rows = _as_table(items)
+        if not rows or any(self._redact(key) != key for key in rows[0]):
+            return map(self._encoded, items)
+        for key in rows[0]:
+            if key.casefold() in self._columns:
+                for row in rows:
+                    row[key] = _MASKED_CELL
+            elif self._may_change(b"\n".join(row[key] for row in rows)):
+                for row in rows:
+                    row[key] = msgspec.Raw(self._cell(bytes(row[key])))
+        return map(_encode, rows)
+
+    def _cell(self, encoded: bytes) -> bytes:
+        if not encoded.startswith(b'"') or b"\\" in encoded:
+            return self._encoded(encoded)
+        text = encoded[1:-1].decode(errors="replace")
+        changed = self.text(text)
+        return encoded if changed is text else _encode(changed)
 
     def _masks(self, column: str, repeat_mark: str) -> bool:
         name = column.casefold()
@@ -148,7 +176,9 @@ class Rewriter:
                 return True
         return self._finder.may_match_inside(encoded, self._stop)
 
-    def _row(self, item: bytes) -> bytes:
+    def _encoded(self, item: bytes) -> bytes:
+        if not self._may_change(item):
+            return item
         row = item.decode(errors="replace")
         if not _is_json(row):
             raise ValueError("a row is not JSON")
@@ -169,6 +199,18 @@ class Rewriter:
         elif len(text) <= _LONGEST_REMEMBERED and len(self._clean) < _MOST_REMEMBERED:
             self._clean.add(text)
         return redacted
+
+
+def _as_table(items: list[bytes]) -> list[dict[str, msgspec.Raw]] | None:
+    """None unless they are small objects with the same keys, which parsing leaves exactly as they are."""
+    if sum(map(len, items)) > _MOST_PARSED_BYTES:
+        return None
+    try:
+        rows = list(map(_cells, items))
+    except (ValueError, RecursionError):
+        return None
+    keys = rows[0].keys()
+    return rows if all(row.keys() == keys for row in rows) and list(map(_encode, rows)) == items else None
 
 
 def _is_json(text: str) -> bool:

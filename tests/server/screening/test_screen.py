@@ -111,6 +111,21 @@ def test_skipping_clean_rows_never_changes_the_outcome(value, pattern):
     assert json.loads(row) == rewriter.value(value)
 
 
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(TEXTS, min_size=2, max_size=2), st.lists(st.tuples(VALUES, VALUES, VALUES), max_size=3))
+def test_a_table_is_rewritten_by_column_as_it_would_be_value_by_value(keys, cells):
+    table = [dict(zip([*keys, "SSN"], row, strict=True)) for row in cells]
+    by_column, by_value = (Rewriter(frozenset({"ssn"}), Finder(["email", "card"], [])) for _ in range(2))
+    items = [json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode() for row in table]
+    assert list(map(json.loads, by_column.rows(items))) == by_value.value(table)
+    assert by_column.matched == by_value.matched
+
+
+async def test_a_row_with_other_keys_than_the_first_is_screened_too():
+    rows = await screened(screen_of(EVERYTHING), '{"n":1}', '{"n":2,"ssn":3,"to":"a@example.com"}')
+    assert rows == ['{"n":1}', '{"n":2,"ssn":"[masked]","to":"[redacted]"}']
+
+
 async def test_a_large_result_is_screened_to_its_last_row():
     rows = await screened(screen_of(EVERYTHING), *['{"v":"plain text"}'] * 3000, '{"v":"a@example.com"}')
     assert rows[-2:] == ['{"v":"plain text"}', '{"v":"[redacted]"}']
