@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from toolbox_mcp.sources.duckdb.guard import ClearedStep, admit, check_write_limits
-from toolbox_mcp.sources.duckdb.values import conversion, fitted
+from toolbox_mcp.sources.duckdb.values import fitted, selection
 from toolbox_mcp.sources.duckdb.verify import bind_only, fingerprint
 from toolbox_mcp.sources.sql.row_format import row_encoder
 from toolbox_mcp.sources.sql.transaction import LEFT_OPEN, Transaction
@@ -237,15 +237,12 @@ class Connection:
         self, cursor: Cursor, relation: duckdb.DuckDBPyRelation, bound: dict[str, Any]
     ) -> Sequence[str]:
         columns = relation.columns
-        targets, readers = zip(*map(conversion, relation.types), strict=True)
-        casts = ", ".join(f"CAST(#{at} AS {target}) AS c{at}" for at, target in enumerate(targets, 1))
-        sql = relation.project(casts).limit(self._channel.max_rows + 1).sql_query()
-        cursor.execute(sql, bound if cursor.extract_statements(sql)[0].named_parameters else None)
-        encode = row_encoder(columns)
-        self._channel.put_rows(
-            encode(read(value) for read, value in zip(readers, row, strict=True))
-            for row in iter(cursor.fetchone, None)
-        )
+        selected, read = selection(relation.types)
+        # Written out, since the relation's own methods would each bind the query again.
+        sql = f"SELECT {selected} FROM ({relation.sql_query()}\n) LIMIT {self._channel.max_rows + 1}"
+        [statement] = cursor.extract_statements(sql)
+        cursor.execute(statement, bound if statement.named_parameters else None)
+        self._channel.put_rows(map(row_encoder(columns), map(read, iter(cursor.fetchone, None))))
         return columns
 
     @contextmanager

@@ -5,8 +5,9 @@ text, also inside lists, structs and maps, and the text is read here.
 """
 
 import json
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -26,25 +27,48 @@ _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) ([\d:.]+)([+-]\d\d)?(:\d\d)?")
 _WITHOUT_ZONE = re.compile(r"TIME(STAMP)?(_(S|MS|NS))?")
 
 
-def conversion(of: DuckDBPyType) -> tuple[str, Reader]:
-    """The type to cast to, and what makes the result fit for `row_encoder`."""
+def selection(types: Sequence[DuckDBPyType]) -> tuple[str, Reader]:
+    """What to select from columns of these types, and what makes such a row fit for `row_encoder`."""
+    selected, readers = [], []
+    for at, of in enumerate(types):
+        target, read = _conversion(of)
+        selected.append(f"#{at + 1}" if target == of.id else f"CAST(#{at + 1} AS {target})")
+        if read is not _as_it_is:
+            readers.append((at, read))
+
+    def read_row(row: Sequence[Any]) -> Sequence[Any]:
+        values = list(row)
+        for at, read in readers:
+            if values[at] is not None:
+                values[at] = read(values[at])
+        return values
+
+    return ", ".join(selected), read_row
+
+
+def _nested_conversion(of: DuckDBPyType) -> tuple[str, Reader]:
     target, read = _conversion(of)
     return target, lambda value: None if value is None else read(value)
 
 
 def _conversion(of: DuckDBPyType) -> tuple[str, Reader]:
+    """The type to cast to, and what reads a value of it that is not null."""
     kind = of.id
     if kind in ("union", "variant") or str(of) == "JSON":
         return "JSON", _document
     if _AS_THEY_ARE.fullmatch(kind):
-        return kind, lambda value: value
-    if kind in ("float", "double", "decimal", "bignum"):
+        return kind, _as_it_is
+    if kind == "double":
+        return kind, _double
+    if kind in ("float", "decimal", "bignum"):
         return "VARCHAR", _number
     if kind.startswith("timestamp"):
         return "VARCHAR", _timestamp
     if kind not in ("list", "array", "map", "struct", "tuple"):
         return "VARCHAR", str
-    children = [(name, *conversion(child)) for name, child in of.children if isinstance(child, DuckDBPyType)]
+    children = [
+        (name, *_nested_conversion(child)) for name, child in of.children if isinstance(child, DuckDBPyType)
+    ]
     if not children:
         return "JSON", _document
     names, targets, readers = zip(*children, strict=True)
@@ -62,9 +86,19 @@ def _conversion(of: DuckDBPyType) -> tuple[str, Reader]:
     }
 
 
+def _as_it_is(value: Any) -> Any:
+    return value
+
+
+def _double(value: float) -> float | str:
+    return value if math.isfinite(value) else _NOT_NUMBERS[str(value)]
+
+
 def _number(text: str) -> str | msgspec.Raw:
     # A DECIMAL with no whole digits is written as .5
-    return _NOT_NUMBERS.get(text) or msgspec.Raw(re.sub(r"^(-?)\.", r"\g<1>0.", text))
+    return _NOT_NUMBERS.get(text) or msgspec.Raw(
+        text.replace(".", "0.") if text.startswith((".", "-.")) else text
+    )
 
 
 def _timestamp(text: str) -> str:
