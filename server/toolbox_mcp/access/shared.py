@@ -7,13 +7,14 @@ import asyncio
 import hmac
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from contextvars import Context
 from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from redis import RedisError
+from redis import ReadOnlyError, RedisError
 from redis.asyncio import BlockingConnectionPool, Connection, Redis, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
@@ -116,6 +117,9 @@ class SharedState:
             async with asyncio.timeout(patience):
                 answer = await command
         except (RedisError, OSError) as error:
+            # After a failover the address leads to the new primary, and our other connections do not.
+            with suppress(RedisError, OSError):
+                await self._pool.disconnect(inuse_connections=False)
             if self.outage is None:
                 self.outage = (
                     f"sharedState at {self.config.url} is down ({self._explain(error)}): calls that need a "
@@ -151,7 +155,9 @@ def _pool(config: SharedStateConfig) -> BlockingConnectionPool:
         db=int(url.path.strip("/") or 0),
         username=config.username,
         password=config.password and config.password.get_secret_value(),
-        # For a connection that died while idle. A repeated command can only refuse more.
+        # For a connection that died while idle, or whose server has become a replica. A repeated command
+        # can only refuse more.
         retry=Retry(NoBackoff(), 1),
+        retry_on_error=[ReadOnlyError],
         **tls,
     )

@@ -19,6 +19,7 @@ from tests.support.guarded import settings
 from tests.support.ports import free_port, is_listening
 from tests.support.postgres_tools import source, tool
 from tests.support.programs import ROOT
+from tests.support.relay import Relay
 from tests.support.stores import VALKEY_PASSWORD, valkey_server
 from tests.support.waiting import eventually
 from tests.support.wire import HANDSHAKE, STATELESS, Wire, texts
@@ -273,6 +274,23 @@ async def test_adding_or_removing_the_store_revives_no_confirmation(valkey, guar
     await before.confirmations.issue("a")
     assert await before.confirmations.take("a")
     assert not await after.confirmations.take("a")
+
+
+async def test_confirmations_go_on_after_a_failover_behind_one_address(valkey):
+    old = Valkey()
+    old.start()
+    with contextlib.ExitStack() as stack:
+        stack.callback(old.stop)
+        address = stack.enter_context(Relay(old.port))
+        config = SharedStateConfig.model_validate(old.config | {"url": f"redis://127.0.0.1:{address.port}"})
+        store = SharedState(config, b"failover")
+        await asyncio.gather(*(store.put(f"before {number}", 60) for number in range(4)))
+        old.admin.replicaof("127.0.0.1", valkey.port)
+        address.target = valkey.port
+        assert await store.count([("calls", 5, 60.0)]) is not None
+        await asyncio.gather(*(store.put(f"after {number}", 60) for number in range(4)))
+        assert await store.take("after 0") and store.outage is None
+        await store.close()
 
 
 async def test_a_wrong_password_is_named_as_the_cause_and_not_printed(valkey, guard_of, caplog):
