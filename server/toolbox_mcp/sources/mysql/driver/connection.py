@@ -1,6 +1,7 @@
 """One pooled connection. Each call sets the session up, runs one statement, and has the session cleared."""
 
 import asyncio
+import math
 import re
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -27,6 +28,7 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     query_error,
 )
 from toolbox_mcp.sources.mysql.grants import Grants, parse_grants
+from toolbox_mcp.sources.sql.backstops import Backstops
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import row_encoder
@@ -59,7 +61,7 @@ class MysqlSession:
         """Nobody waits for the statement any more, so it must not be committed."""
         self._options = options
         self._settings = options.session
-        self._time_limit = 0.0
+        self._own_timeouts: Sequence[float] = ()
         self._clean = False
         self._selected_at = time.monotonic()
 
@@ -81,10 +83,11 @@ class MysqlSession:
             self._settings = ", ".join([*await self._initial_settings(), self._settings])
         await self.wire.fetch(f"SET {self._settings}")
         limit = "max_statement_time" if self.wire.mariadb else "max_execution_time / 1000"
-        [(seconds, zone, system_zone)] = await self.wire.fetch(
-            f"SELECT @@{limit}, @@time_zone, @@system_time_zone LIMIT 1"
+        [(zone, system_zone, *timeouts)] = await self.wire.fetch(
+            f"SELECT @@time_zone, @@system_time_zone, @@{limit}, @@lock_wait_timeout, @@net_write_timeout,"
+            " @@wait_timeout LIMIT 1"
         )
-        self._time_limit = float(seconds)
+        self._own_timeouts = list(map(float, timeouts))
         # A reset takes the server's zone, which may have changed by then.
         self._settings += f", time_zone = {DIALECT.literal(zone)}"
         if (key := (zone, system_zone)) not in zones:
@@ -130,14 +133,26 @@ class MysqlSession:
             settings.append(f"sql_select_limit = {limits.max_rows + 1}")
         else:
             settings.append(f"sql_select_limit = {2**64 - 1}")  # The server's own would cut rows unseen.
-        # Should this process die, nobody is left to send KILL.
-        backstop = limits.timeout + 5
-        backstop = min(backstop, self._time_limit or backstop)
-        if self.wire.mariadb:
-            settings.append(f"max_statement_time = {backstop:.6f}")
-        else:
-            settings.append(f"max_execution_time = {backstop * 1000:.0f}")
+        settings.append(self._backstops(limits.timeout, writes=plan.writes))
         await self.wire.fetch(f"SET {', '.join(settings)}")
+
+    def _backstops(self, timeout: float, *, writes: bool) -> str:
+        """The settings by which the server ends a call's work itself. A stricter one of its own is kept."""
+        ours = Backstops.after(timeout)
+        own_run, own_lock, own_send, own_idle = self._own_timeouts
+        run, whole = min(ours.statement, own_run or math.inf), math.ceil(ours.statement)
+        settings = [
+            f"max_statement_time = {run:.6f}"
+            if self.wire.mariadb
+            else f"max_execution_time = {run * 1000:.0f}",
+            # Others queue behind a statement that waits for a table's lock.
+            f"lock_wait_timeout = {min(whole, own_lock):.0f}",
+            f"net_write_timeout = {min(whole, own_send):.0f}",
+        ]
+        if writes:
+            # It would close the connection in the pool too, but for the reset after the call.
+            settings.append(f"wait_timeout = {min(math.ceil(ours.idle), own_idle):.0f}")
+        return ", ".join(settings)
 
     async def prepare(self, plan: ExecutionPlan, sql: str) -> Prepared | None:
         """None for SQL that the server runs only as text."""

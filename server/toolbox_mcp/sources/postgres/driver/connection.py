@@ -7,11 +7,12 @@ a lost connection, has certainly stored nothing.
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from operator import sub
 from time import monotonic
 from typing import Self
 
-from toolbox_mcp.plugin import Call, SourceError, ToolError, Write
+from toolbox_mcp.plugin import Call, Limits, SourceError, ToolError, Write
 from toolbox_mcp.sources.postgres.config import PostgresConfig, PostgresOptions
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.login import Login, log_in
@@ -97,7 +98,8 @@ class PostgresConnection:
             raise errors.unreachable(f"{config.host}:{config.port}", f"the server is not {options.target}")
         claims = [each.setting for each in config.claim_settings]
         pooled = self.server.pid != str(self._login.announced_pid)
-        self.session = session_setup(options, claims, self.server, pooled=pooled)
+        self._session_for = lru_cache(8)(partial(session_setup, options, claims, self.server, pooled=pooled))
+        self.session = self._session_for(Limits().timeout)
         self._prepares = self._prepares and not pooled
         if self.session.setup:
             await self.fetch(self.session.setup)
@@ -159,20 +161,26 @@ class PostgresConnection:
         self, plan: ExecutionPlan, comment: str, values: Fields, claims: Sequence[bytes], call: Call
     ) -> Reply:
         """The reply holds the database's error, if any. After a read that was cut, it may be `running`."""
-        session, limits, sql = self.session, call.limits, comment + plan.sql
+        limits, sql = call.limits, comment + plan.sql
+        if plan.mode is Mode.AUTOCOMMIT and not self.session.pooled:
+            return await self._run_autocommit(plan, sql, values, call, is_code=True)
+        session = (
+            self.session if limits.timeout == self.session.timeout else self._session_for(limits.timeout)
+        )
         resets = plan.caller_written or plan.analysis.changes_session
         writes = plan.writes
         head: Sequence[bytes] = ()
         tail = b""
         if plan.read_only:
             head, tail = session.begin_read_only, b"" if resets else _ROLLBACK_AND_UNLOCK
-        elif plan.mode is Mode.AUTOCOMMIT and not session.pooled:
-            return await self._run_autocommit(plan, sql, values, call, is_code=True)
         elif writes or (session.pooled and (resets or len(session.begin) > 1)):
             # Behind a pooler, an open transaction also keeps the backend ours until it has been reset.
             head, tail = session.begin, _CHECK_CONSTRAINTS
         elif not resets:
             tail = session.after_read
+        if session is not self.session:
+            # Should the batch never be sent, the connection must not be taken for what it is not.
+            head, self.session, self._clean = (*session.retime, *head), session, False
         earlier = None
         if writes and plan.limits and plan.limits.cascades:
             # The counters may still hold earlier transactions, and stand still only within one.
@@ -254,10 +262,12 @@ class PostgresConnection:
             if refusal := await self._lost_offset(zoned, described.parameters):
                 raise refusal
         batch = messages.parse(self.encode(sql)) + messages.bind(self._encoded(values)) + _RUN + SYNC
-        reply = Reply(0, _room(call.limits.max_bytes), call.limits.max_rows)
-        self._clean = False
+        session = self._session_for(call.limits.timeout)
+        head = () if session is self.session else session.retime
+        reply = Reply(len(head), _room(call.limits.max_bytes), call.limits.max_rows)
+        self._clean, self.session = False, session
         call.write.sent()
-        await self._wire.send(batch, reply)
+        await self._wire.send(b"".join((*head, batch)), reply)
         if not reply.error:
             call.write.committed()
         elif not reply.started or (not is_code and reply.error.get("C", "").startswith(_REFUSED_AT_ONCE)):

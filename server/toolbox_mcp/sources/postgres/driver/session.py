@@ -1,5 +1,6 @@
 """The SQL of our own that surrounds a query: what a session is set to, and how it gets back there."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from toolbox_mcp.sources.postgres.config import PostgresOptions
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, statement
+from toolbox_mcp.sources.sql.backstops import Backstops
 from toolbox_mcp.sources.sql.row_format import is_utc
 
 UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
@@ -22,7 +24,12 @@ SERVER_FACTS = """
 SELECT pg_catalog.pg_backend_pid(), extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
        pg_catalog.current_setting('DateStyle'), pg_catalog.current_setting('extra_float_digits'),
        pg_catalog.current_setting('server_encoding'), pg_catalog.current_setting('transaction_read_only'),
-       pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('TimeZone')
+       pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('TimeZone'),
+       pg_catalog.version(), pg_catalog.current_setting('statement_timeout', true),
+       pg_catalog.current_setting('idle_in_transaction_session_timeout', true),
+       pg_catalog.current_setting('transaction_timeout', true),
+       pg_catalog.current_setting('tcp_user_timeout', true),
+       pg_catalog.current_setting('client_connection_check_interval', true)
 """
 
 # After a failover the same pid would be someone else's, hence the server's start time.
@@ -35,6 +42,8 @@ WHERE pid = $1 AND usename = session_user AND state <> 'idle'
 # A transaction takes these when it begins, so setting them within it would be too late.
 _MODES = {f"default_transaction_{mode}" for mode in ("isolation", "read_only", "deferrable")}
 _STARTUP_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
+_DURATION = re.compile(r"\s*(\d+\.?\d*)\s*(us|ms|s|min|h|d|)\s*")
+_MILLISECONDS = {"us": 0.001, "": 1, "ms": 1, "s": 1000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
 
 
 class ServerFacts(NamedTuple):
@@ -48,6 +57,13 @@ class ServerFacts(NamedTuple):
     read_only: str
     in_recovery: str
     time_zone: str
+    version: str
+    # Each of these is empty on a server that lacks the setting.
+    statement_timeout: str
+    idle_in_transaction_session_timeout: str
+    transaction_timeout: str
+    tcp_user_timeout: str
+    client_connection_check_interval: str
 
     def suits(self, target: str) -> bool:
         """Whether the server is what `target_session_attrs` asks for."""
@@ -69,6 +85,10 @@ class SessionSetup:
     """The source's settings or the caller's claims hold only within a transaction of ours."""
     encoding: str
     in_utc: bool
+    timeout: float
+    """Of the calls that it is made for."""
+    retime: Sequence[bytes]
+    """Brings a session here from one that was made for another timeout."""
     setup: str
     """Run once."""
     begin: Sequence[bytes]
@@ -83,7 +103,12 @@ class SessionSetup:
 
 
 def session_setup(
-    options: PostgresOptions, claim_settings: Sequence[str], server: ServerFacts, *, pooled: bool
+    options: PostgresOptions,
+    claim_settings: Sequence[str],
+    server: ServerFacts,
+    timeout: float,
+    *,
+    pooled: bool,
 ) -> SessionSetup:
     wanted = {name.lower(): value for name, value in options.settings.items()}
     if pooled:
@@ -96,6 +121,8 @@ def session_setup(
     settings = ({} if server.date_style.startswith("ISO") else {"datestyle": "ISO"}) | wanted
     if int(server.float_digits) < 1:
         settings["extra_float_digits"] = "3"
+    backstops = _backstops(timeout, server, wanted)
+    settings |= backstops
     encoding, client = UTF8, {}
     if server.encoding == "SQL_ASCII" and options.stored_encoding:
         client["client_encoding"], encoding = options.stored_encoding
@@ -103,7 +130,7 @@ def session_setup(
         f"pg_catalog.set_config({DIALECT.literal(name)}, ${number}, true)"
         for number, name in enumerate(claim_settings, 1)
     ]
-    modes = {}
+    modes, retime = {}, []
     if pooled:
         # The pooler takes whatever a reset leaves in these as our wish from then on.
         tracked = {name: value for name, value in options.startup.items() if name != "options"}
@@ -114,11 +141,15 @@ def session_setup(
     else:
         setup = restore = _select(_assignments(settings | client, local=False))
         local = claims
+        # In a transaction of its own, or a rollback of the call's would undo it.
+        retime = list(map(statement, ("BEGIN", _select(_assignments(backstops, local=False)), "COMMIT")))
     return SessionSetup(
         pooled=pooled,
         needs_transaction=bool(claims or (pooled and wanted)),
         encoding=encoding,
         in_utc=is_utc(wanted.get("timezone", server.time_zone)),
+        timeout=timeout,
+        retime=retime if backstops else (),
         setup=setup,
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
@@ -127,6 +158,26 @@ def session_setup(
         after_write="; ".join((*_AFTER_WRITE, restore)),
         reset="; ".join(("DEALLOCATE ALL", *_AFTER_WRITE, restore)),
     )
+
+
+def _backstops(timeout: float, server: ServerFacts, wanted: Mapping[str, str]) -> dict[str, str]:
+    """The settings by which the server ends a call's work itself. A stricter one of its own is kept."""
+    limits = Backstops.after(timeout)
+    seconds = {
+        "statement_timeout": limits.statement,
+        "idle_in_transaction_session_timeout": limits.idle,
+        # Code can catch a statement's timeout, but not this.
+        "transaction_timeout": limits.statement + 1,
+    }
+    if "linux" in server.version:
+        # No other timeout stops a backend that waits for us to read its rows.
+        seconds |= {"tcp_user_timeout": limits.statement, "client_connection_check_interval": 1}
+    settings, facts = {}, server._asdict()
+    for name, ours in seconds.items():
+        if theirs := facts[name] and _DURATION.fullmatch(wanted.get(name, facts[name])):
+            milliseconds = float(theirs[1]) * _MILLISECONDS[theirs[2]]
+            settings[name] = f"{min(ours * 1000, milliseconds or math.inf):.0f}"
+    return settings
 
 
 def _begin(command: str, modes: Mapping[str, str]) -> list[bytes]:
