@@ -113,6 +113,8 @@ class StatementInfo:
     """No fingerprint covers those, so the tool is checked in every round."""
     placeholders: tuple[Column, ...] = ()
     """Where the database gives them types."""
+    names: tuple[str, ...] = ()
+    """Whatever in the SQL may name something, to tell whether a change to the schema can reach it."""
 
     @classmethod
     def of(cls, reads: Iterable[object], writes: Iterable[object], partial: bool = False) -> Self:

@@ -45,6 +45,7 @@ def as_text(value: Any) -> Any:
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION_PART = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h)"
+DURATION_PATTERN = f"({_DURATION_PART})+"
 
 
 def parse_duration(value: Any) -> float:
@@ -79,7 +80,7 @@ Duration = Annotated[
     float,
     Field(gt=0),
     BeforeValidator(parse_duration),
-    WithJsonSchema({"type": "string", "pattern": f"^({_DURATION_PART})+$"}),
+    WithJsonSchema({"type": "string", "pattern": f"^{DURATION_PATTERN}$"}),
 ]
 """Seconds, written as `30s` or `1h30m`."""
 

@@ -1,8 +1,8 @@
 """Source types: a backend's settings, and the connection to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import Field
 
@@ -33,6 +33,13 @@ class Source(Protocol):
         """Release everything. No call is running, and none follows."""
 
 
+class Changes(NamedTuple):
+    reached: Collection[str]
+    """The tools that reach something that has changed."""
+    unknown: Collection[str]
+    """Those that reach something whose inside cannot be seen."""
+
+
 class WatchedSource(Source):
     """A source that notices changes to its schema, so its tools are checked again only after one."""
 
@@ -40,6 +47,20 @@ class WatchedSource(Source):
     """Of the schema and the login's rights, as the last `check` found them. None if it is not known."""
     reads_files = False
     """Its tools may read files, so a rejected one can heal while the fingerprint stands still."""
+    fingerprint_took = 0.0
+    """The seconds that the backend needed for it."""
+    server: str | None = None
+    """Where its connections are a scarce thing, their address."""
+
+    async def changes(self, tools: Mapping[str, Collection[str]]) -> Changes | None:
+        """Since the last time, for tools with these names in their SQL. None if it cannot tell.
+
+        Unlike the fingerprint's, its cost does not grow with the schema. Raises SourceError.
+        """
+        return None
+
+    def rest(self) -> None:
+        """A round of checks has ended: give back what only they have used."""
 
 
 @dataclass(frozen=True, slots=True)

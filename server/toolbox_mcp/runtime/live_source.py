@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
 
 from toolbox_mcp import reasons, telemetry
 from toolbox_mcp.catalog.model import SourceEntry
 from toolbox_mcp.plugin import Source, SourceContext, SourceError, Tool, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
-from toolbox_mcp.plugin.sources import WatchedSource
+from toolbox_mcp.plugin.sources import Changes, WatchedSource
 from toolbox_mcp.secrets import credentials_in, redacted
+from toolbox_mcp.sources.sql.config import SqlSourceConfig
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +26,15 @@ HEALTHY_INTERVAL = 10.0
 RETRY_INTERVALS = (0.25, 0.5, 1.0, 2.0, 4.0)
 RECHECK_INTERVAL = 1.0
 """However many calls fail, they bring at most one check this often."""
+LONGEST_BACKOFF = 16.0
+# A fingerprint that takes longer than this is read so seldom that it costs a 200th of the time.
+CHEAP_FINGERPRINT = 0.08
+REST_PER_FINGERPRINT = 200
+LONGEST_REST = 300.0
+ROUNDS_PER_SERVER = 4
+"""Each round may open a connection, and many sources may share a server."""
+
+_gates: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +79,10 @@ async def verify_tool(tool: Tool, source: Source, secrets: Sequence[str] = ()) -
     return Verification(tool, found)
 
 
+def _names(verification: Verification) -> Sequence[str]:
+    return verification.statement_info.names if verification.statement_info else ()
+
+
 class LiveSource:
     def __init__(self, entry: SourceEntry, context: SourceContext, on_change: Callable[[], None]) -> None:
         self.entry = entry
@@ -84,6 +100,10 @@ class LiveSource:
         self._tools: Mapping[str, Tool] = {}
         self._stale: dict[str, None] = {}
         """The tools to verify again, in order."""
+        self._backoffs: dict[str, tuple[float, float]] = {}
+        """For a tool whose check had no answer, how long it waits, and until when."""
+        self._fingerprint_at = -math.inf
+        self._sees_changes = True
         self._recheck_timer: asyncio.TimerHandle | None = None
         self._on_change = on_change
         self._wake = asyncio.Event()
@@ -109,6 +129,7 @@ class LiveSource:
             for name, verification in self.verifications.items()
             if (tool := tools.get(name)) and (tool is verification.tool or tool is verification.final)
         }
+        self._backoffs = {name: each for name, each in self._backoffs.items() if name in self.verifications}
         if len(self.verifications) < len(tools):
             self._wake.set()
 
@@ -120,7 +141,7 @@ class LiveSource:
     def suspect(self, name: str) -> None:
         """A call failed as it would after a migration: check the source and that tool soon."""
         known = self.verifications.get(name)
-        if known and known.tool.verify and not known.fault:
+        if known and known.tool.verify and (not known.fault or self._interval is None):
             self._stale[name] = None
             if self._recheck_timer is None:
                 self._recheck_timer = asyncio.get_running_loop().call_later(
@@ -131,6 +152,8 @@ class LiveSource:
         """Returns once status follows the source as it is now."""
         self.start_checking()
         for _ in range(2):  # The round under way may have looked too early.
+            self._fingerprint_at = -math.inf
+            self._backoffs.clear()
             self._wake.set()
             await self._round.wait()
 
@@ -155,6 +178,13 @@ class LiveSource:
     def _name(self) -> str:
         return self.entry.config.name
 
+    @property
+    def _interval(self) -> float | None:
+        config = self.entry.config
+        if not isinstance(config, SqlSourceConfig):
+            return HEALTHY_INTERVAL
+        return None if config.check_interval == "never" else config.check_interval
+
     async def _supervise(self) -> None:
         failures = 0
         while True:
@@ -164,10 +194,10 @@ class LiveSource:
                 self._recheck_timer = None
             before = (self.checked, self.failure, self.warnings, dict(self.verifications))
             try:
-                await self._check()
-                await self._verify()
-                settled = all(each.conclusive for each in self.verifications.values())
-                failures, pause = 0, HEALTHY_INTERVAL if settled else RECHECK_INTERVAL
+                async with self._turn():
+                    await self._look()
+                    await self._verify()
+                failures, pause = 0, self._pause()
             except Exception as error:
                 self._fail(self._failure(error))
                 failures, pause = failures + 1, RETRY_INTERVALS[min(failures, len(RETRY_INTERVALS) - 1)]
@@ -177,6 +207,68 @@ class LiveSource:
             self._round.clear()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), pause)
+
+    def _pause(self) -> float | None:
+        pauses = [until - time.monotonic() for _, until in self._backoffs.values()]
+        if self._interval is not None:
+            pauses.append(self._interval)
+        return max(0.0, min(pauses)) if pauses else None
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        source = self.source
+        if not (isinstance(source, WatchedSource) and source.server):
+            yield
+            return
+        gate = _gates.setdefault(source.server, asyncio.Semaphore(ROUNDS_PER_SERVER))
+        async with contextlib.AsyncExitStack() as stack:
+            # Slow rounds of other sources must not leave this one unchecked.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(HEALTHY_INTERVAL):
+                    await stack.enter_async_context(gate)
+            stack.callback(source.rest)
+            yield
+
+    async def _look(self) -> None:
+        """Check the source, and mark the tools that need a new check."""
+        source = self.source
+        if not isinstance(source, WatchedSource):
+            await self._check()
+            self._mark_unwatched(unwatched=True)
+            return
+        if self.failure is None and not self._is_fingerprint_due(source):
+            changes = await self._changes(source)
+            if not (changes and changes.reached):
+                return
+        await self._check()
+        self._fingerprint_at = time.monotonic()
+        if (fingerprint := source.fingerprint) != self.fingerprint:
+            changes = await self._changes(source) if self.verifications else None
+            for name, each in self.verifications.items():
+                if changes is None or each.fault or not _names(each) or name in changes.unknown:
+                    self._stale[name] = None
+            self.fingerprint = fingerprint
+        self._mark_unwatched(unwatched=fingerprint is None or source.reads_files)
+
+    def _is_fingerprint_due(self, source: WatchedSource) -> bool:
+        if source.fingerprint_took < CHEAP_FINGERPRINT:
+            return True
+        # Only the fingerprint tells when a tool that has never passed may do so.
+        is_awaited = any(each.fault and not _names(each) for each in self.verifications.values())
+        is_needed = source.fingerprint and (is_awaited or not self._sees_changes)
+        longest = LONGEST_BACKOFF if is_needed else LONGEST_REST
+        rest = min(source.fingerprint_took * REST_PER_FINGERPRINT, longest)
+        return time.monotonic() >= self._fingerprint_at + rest
+
+    async def _changes(self, source: WatchedSource) -> Changes | None:
+        """Marks the tools that a change has reached, since it is told only once."""
+        tools = {name: names for name, each in self.verifications.items() if (names := _names(each))}
+        async with asyncio.timeout(CHECK_TIMEOUT):
+            changes = await source.changes(tools)
+        self._sees_changes = changes is not None
+        if changes:
+            self._stale |= dict.fromkeys(changes.reached)
+        return changes
 
     async def _check(self) -> None:
         connecting = self.failure is not None or not self.checked
@@ -194,7 +286,6 @@ class LiveSource:
 
     async def _verify(self) -> None:
         """New tools first. A long round breaks off, so that status shows what it has found so far."""
-        self._mark_stale()
         tools, until = self._tools, time.monotonic() + HEALTHY_INTERVAL
         for name in dict.fromkeys(
             [*(name for name in tools if name not in self.verifications), *self._stale]
@@ -202,7 +293,11 @@ class LiveSource:
             if time.monotonic() > until:
                 self._wake.set()
                 return
+            backoff, resumes = self._backoffs.get(name, (0.0, 0.0))
+            if time.monotonic() < resumes:
+                continue
             self._stale.pop(name, None)
+            self._backoffs.pop(name, None)
             if name in tools:
                 known = self.verifications.get(name)
                 tool = known.tool if known else tools[name]
@@ -211,17 +306,15 @@ class LiveSource:
                 except Exception:
                     self._stale[name] = None
                     raise
+                finally:
+                    if name in self._stale:
+                        backoff = min(2 * backoff or RECHECK_INTERVAL, LONGEST_BACKOFF)
+                        self._backoffs[name] = backoff, time.monotonic() + backoff
 
-    def _mark_stale(self) -> None:
-        """Every tool when the fingerprint has moved, and otherwise those that it cannot speak for."""
-        before, unwatched = self.fingerprint, True
-        if isinstance(source := self.source, WatchedSource):
-            self.fingerprint = source.fingerprint
-            unwatched = source.fingerprint is None or source.reads_files
+    def _mark_unwatched(self, *, unwatched: bool) -> None:
+        """The tools that the fingerprint cannot speak for."""
         for name, each in self.verifications.items():
-            if before != self.fingerprint or (
-                unwatched if each.fault else each.statement_info and each.statement_info.reads_files
-            ):
+            if unwatched if each.fault else each.statement_info and each.statement_info.reads_files:
                 self._stale[name] = None
 
     def _record(self, name: str, assigned: Tool, found: Verification) -> None:

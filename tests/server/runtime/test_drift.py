@@ -9,8 +9,7 @@ import pytest
 from tests.support.definitions import parameter, sql_tool
 from tests.support.drift import watching
 from tests.support.sql_tools import with_execute_sql
-from toolbox_mcp.sources.mysql import verify as mysql_verify
-from toolbox_mcp.sources.sql import pool
+from toolbox_mcp.runtime import live_source
 
 TABLES = {
     "books": ("id", "title", "price", "spare"),
@@ -243,35 +242,45 @@ async def test_a_locked_table_changes_no_status_and_is_checked_once_it_is_free(e
 
 
 @only("postgres", "mysql")
-async def test_an_idle_check_is_one_query_even_with_a_rejected_tool(engine, monkeypatch):
-    monkeypatch.setattr(pool, "_PING_AFTER", 0)
-    server = engine.server
-    async with engine.watching(engine.tool("lost", "SELECT * FROM absent")) as watched:
-        if engine.type == "postgres":
-            server.sql(f"ALTER ROLE {engine.grantee} SET log_statement = 'all'")
-            server.sql(
-                f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{engine.grantee}'"
-            )
+async def test_only_the_tools_that_a_change_can_reach_are_checked_again(engine, monkeypatch):
+    checked, verify_tool = set(), live_source.verify_tool
 
-            def seen():
-                return server.log().count("LOG:  statement:") + server.log().count("LOG:  execute")
-        else:
-            server.sql("SET GLOBAL log_output = 'TABLE', GLOBAL general_log = 1")
+    async def note(tool, *rest):
+        checked.add(next(name for name, each in live.verifications.items() if each.tool is tool))
+        return await verify_tool(tool, *rest)
 
-            def seen():
-                query = f"SELECT count(*) FROM mysql.general_log WHERE user_host LIKE '%{engine.grantee}%'"
-                return server.sql(query)[0][0]
+    async with engine.watching(*tools_of(engine)[0]) as watched:
+        live = watched.runtime.snapshot.sources["db"]
+        await watched.statuses()
+        await watched.run("ALTER TABLE loans ADD COLUMN first int")
+        await watched.statuses()
+        monkeypatch.setattr(live_source, "verify_tool", note)
+        for change, reached in (
+            ("CREATE TABLE unread (id int PRIMARY KEY)", set()),
+            ("ALTER TABLE loans ADD COLUMN added int", {"readers", "lent", "lend", "count"}),
+            ("ALTER TABLE books DROP COLUMN price", {"book", "readers", "lent", "shelf", "reprice", "twice"}),
+            ("SELECT 1", set()),
+        ):
+            checked.clear()
+            await watched.run(change)
+            await watched.statuses()
+            # MySQL shows a function's body only to its owner.
+            hidden = {"twice"} if engine.type == "mysql" else set()
+            assert checked - hidden == reached - hidden, change
 
-        for _ in range(2):
-            assert (await watched.statuses())["lost"].state == "failed"
-        monkeypatch.setattr(mysql_verify, "_IDLE_SECONDS", 0)
-        before = seen()
-        for _ in range(5):
-            await watched.runtime.snapshot.sources["db"].refresh()
-        after = seen()
-        if engine.type == "mysql":
-            server.sql("SET GLOBAL general_log = 0")
-    assert after - before == 10  # Each refresh is two rounds.
+
+@only("postgres", "mysql")
+async def test_drift_shows_although_the_fingerprint_is_too_costly_to_be_read(engine, monkeypatch):
+    async with engine.watching(*tools_of(engine)[0]) as watched:
+        await watched.statuses()
+        monkeypatch.setattr(live_source.LiveSource, "_is_fingerprint_due", lambda *_: False)
+        for change, broken in (
+            ("DROP TABLE notes", {"all_notes", "forget", "count"}),
+            (f"REVOKE UPDATE ON books FROM {engine.grantee}", {"all_notes", "forget", "count", "reprice"}),
+        ):
+            await watched.run(change)
+            statuses = await watched.statuses()
+            assert {name for name, each in statuses.items() if each.state != "ready"} == broken
 
 
 @only("mysql")
@@ -304,8 +313,7 @@ async def test_a_null_argument_or_a_blank_claim_hides_no_missing_privilege(engin
 
 
 @only("mysql")
-async def test_idle_checks_notice_a_right_that_a_role_has_lost(engine, monkeypatch):
-    monkeypatch.setattr(mysql_verify, "_IDLE_SECONDS", 0)
+async def test_idle_checks_notice_a_right_that_a_role_has_lost(engine):
     login, role = engine.grantee, f"{engine.grantee}_role"
     default = f"SET DEFAULT ROLE {role} {'FOR' if engine.server.mariadb else 'TO'} {login}"
     engine.server.sql(f"CREATE ROLE {role}; GRANT {role} TO {login}; {default}")
@@ -316,7 +324,6 @@ async def test_idle_checks_notice_a_right_that_a_role_has_lost(engine, monkeypat
             ("REVOKE DELETE ON notes FROM", "failed"),
         ):
             await watched.run(f"{change} {role}")
-            await watched.statuses()
             assert (await watched.statuses())["clear"].state == state
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -17,6 +18,7 @@ from asyncmy.errors import MySQLError
 from toolbox_mcp.plugin import Call, Limits, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
+from toolbox_mcp.plugin.sources import Changes
 from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
@@ -27,6 +29,7 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     Prepared,
     code_and_text,
     connect_error,
+    is_connection_lost,
     query_error,
 )
 from toolbox_mcp.sources.mysql.grants import login_warnings, without_hashes
@@ -39,17 +42,19 @@ from toolbox_mcp.sources.mysql.verify import (
 )
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.config import tls_context
-from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.database import UNWATCHED, Database
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
 from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
+from toolbox_mcp.sources.sql.reach import Reach
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
 
 _OWN_LIMITS = Limits()
+_CATALOG_LIMITS = Limits(timeout=2.0)
 _KILL_ATTEMPTS = 5
 _OUTCOME_TIMEOUT = 2.0
 # The server, or the session, takes no writes.
@@ -101,6 +106,9 @@ class MysqlDatabase(Database):
         self._pool = Pool(self._connect, config.pool, MysqlSession.ping)
         self._zones: dict[tuple[Any, ...], TimeZone] = {}
         self._watch = SchemaWatch(self._options.database)
+        self._is_watched = True
+        self._reach = Reach()
+        self.server = f"{config.host}:{config.port}"
 
     async def execute(
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
@@ -195,21 +203,35 @@ class MysqlDatabase(Database):
         return " ".join([self.implied_schema, *words]).lower()
 
     async def check(self) -> Sequence[str]:
-        self._pool.trim()
         grants, is_first = self._watch.grants, self.fingerprint is None
         with suppress(BusyError):
             await self._pool.probe(self._probe)
         if not is_first and grants != self._watch.grants:
             self._pool.clear()  # A connection keeps the global rights and the roles that it began with.
-        return login_warnings(self._watch.grants, read_only=self._config.read_only)
+        warnings = login_warnings(self._watch.grants, read_only=self._config.read_only)
+        return warnings if self._is_watched else [*warnings, UNWATCHED]
 
     async def _probe(self, session: MysqlSession) -> None:
+        began = time.monotonic()
         try:
             await session.wire.finish_reset()
             await self._watch.read(session.wire)
-            self.fingerprint = self._watch.fingerprint
+            self.fingerprint, self._is_watched = self._watch.fingerprint, True
         except MySQLError as error:
-            raise connect_error(error, self._options) from None
+            if is_connection_lost(error):
+                raise connect_error(error, self._options) from None
+            # Calls may work all the same, as on some servers that only speak MySQL's protocol.
+            self.fingerprint, self._is_watched = None, False
+        self.fingerprint_took = time.monotonic() - began
+
+    async def changes(self, tools: Mapping[str, Collection[str]]) -> Changes | None:
+        with suppress(BusyError, QueryError):
+            async with self._session(own_read(""), _CATALOG_LIMITS) as session:
+                return await self._reach.changes(tools, partial(self._watch.definitions, session.wire))
+        return None
+
+    def rest(self) -> None:
+        self._pool.close_uncalled()
 
     async def close(self) -> None:
         self._pool.close()

@@ -1,7 +1,6 @@
 """Following the schema: its fingerprint, and what the server makes of a statement that it does not run."""
 
 import re
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -21,6 +20,7 @@ from toolbox_mcp.sources.sql.analysis import Kind, Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
+from toolbox_mcp.sources.sql.reach import Definition
 
 _SYSTEM_SCHEMAS = ("information_schema", "performance_schema", "mysql", "sys")
 # The columns that count, by table of information_schema, with the one that names a schema first.
@@ -35,7 +35,8 @@ _GRANTS = {
     "TABLE_PRIVILEGES": "GRANTEE, TABLE_SCHEMA, TABLE_NAME, PRIVILEGE_TYPE",
 }
 _ROLES = "(SELECT COUNT(*) FROM information_schema.APPLICABLE_ROLES)"
-_IDLE_SECONDS = 9.0
+# Each server takes the other's form for a comment.
+_TIMED_SELECT = "/*M!100102 SET STATEMENT max_statement_time=4 FOR */ SELECT /*+ MAX_EXECUTION_TIME(4000) */"
 
 _BINARY_CHARSET = 63
 _UNSIGNED, _ENUM, _SET = 32, 256, 2048
@@ -115,26 +116,14 @@ class SchemaWatch:
         self._database = database
         self._schemas = {database}
         self._sums: Sequence[Any] = ()
-        self._read_at = 0.0
-        self._grants_are_next = False
 
     @property
     def fingerprint(self) -> str | None:
         return f"{crc32(repr((self._sums, self.grants.lines)).encode()):x}" if self._sums else None
 
     async def read(self, wire: MysqlWire) -> None:
-        """One query, unless something has changed or the last was a moment ago.
-
-        Only SHOW GRANTS tells of roles and of rights to routines. Where a login has such, the two take turns.
-        """
-        idle = time.monotonic() - self._read_at > _IDLE_SECONDS
-        takes_turns = bool(self.grants.roles or self.grants.on_routines or self.grants.other_lines)
-        sums, grants_now = self._sums, idle and takes_turns and self._grants_are_next
-        if not grants_now:
-            [sums] = await wire.fetch(self._query())
-        if grants_now or sums != self._sums or not idle:
-            self.grants = await show_grants(wire)
-        self._sums, self._read_at, self._grants_are_next = sums, time.monotonic(), not grants_now
+        self.grants = await show_grants(wire)
+        [self._sums] = await wire.fetch(self._query())
 
     def describe(self, named: StatementInfo, prepared: Prepared | None) -> StatementInfo:
         """Raises QueryError for a right that the server checks only when the statement runs."""
@@ -159,23 +148,44 @@ class SchemaWatch:
         self._schemas |= {name for name in schemas if name.lower() not in _SYSTEM_SCHEMAS}
         return StatementInfo.of(*tables)
 
-    def _query(self) -> str:
+    async def definitions(self, wire: MysqlWire, names: Collection[str]) -> list[Definition]:
+        among, columns = self._among(), _checksum(_SCHEMA["COLUMNS"])
+        query = f"""
+            SELECT table_name, CAST({columns} AS CHAR), '' FROM information_schema.columns
+            WHERE table_schema {among} AND table_name IN ({{0}}) GROUP BY table_name
+            UNION ALL SELECT table_name, '', NULLIF(view_definition, '') FROM information_schema.views
+            WHERE table_schema {among} AND table_name IN ({{0}})
+            UNION ALL SELECT routine_name, CAST(last_altered AS CHAR), routine_definition
+            FROM information_schema.routines WHERE routine_schema {among} AND routine_name IN ({{0}})
+        """
+        found = list(map(Definition._make, await _named(wire, query, names)))
+        if "" in names:
+            state = (await show_grants(wire)).lines, await wire.fetch("SELECT @@read_only")
+            found.append(Definition("", repr(state), ""))
+        return found
+
+    def _among(self) -> str:
         if all(re.fullmatch(r"[\w$-]+", name, re.ASCII) for name in self._schemas):
-            among = f"IN ({', '.join(map(repr, sorted(self._schemas)))})"
-        else:
-            among = f"NOT IN {_SYSTEM_SCHEMAS}"
+            return f"IN ({', '.join(map(repr, sorted(self._schemas)))})"
+        return f"NOT IN {_SYSTEM_SCHEMAS}"
+
+    def _query(self) -> str:
+        among = self._among()
         sums = [
             *(_sum(table, row, f"WHERE {row.partition(',')[0]} {among}") for table, row in _SCHEMA.items()),
             *(_sum(table, row) for table, row in _GRANTS.items()),
         ]
-        return (
-            f"SELECT {', '.join(sums)}, @@read_only /*!80019 , {_ROLES} */ /*M!100005 , {_ROLES} */ LIMIT 1"
-        )
+        roles = f"/*!80019 , {_ROLES} */ /*M!100005 , {_ROLES} */"
+        return f"{_TIMED_SELECT} {', '.join(sums)}, @@read_only {roles} LIMIT 1"
 
 
 def _sum(table: str, row: str, condition: str = "") -> str:
+    return f"(SELECT {_checksum(row)} FROM information_schema.{table} {condition})"
+
+
+def _checksum(row: str) -> str:
     values = ", ".join(f"CAST({name} AS BINARY)" for name in row.split(", "))
-    return f"(SELECT SUM(CRC32(CONCAT_WS(',', {values}))) FROM information_schema.{table} {condition})"
+    return f"SUM(CRC32(CONCAT_WS(',', {values})))"
 
 
 def _column(definition: Any, *, settled: bool) -> Column:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,8 @@ from typing import Any
 
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
+from toolbox_mcp.plugin.errors import Inconclusive
+from toolbox_mcp.plugin.sources import Changes
 from toolbox_mcp.sources.postgres.config import PostgresConfig, read_options
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
@@ -41,21 +43,20 @@ from toolbox_mcp.sources.postgres.verify import (
     check_writable,
     check_write_limits,
     reaches_a_write,
-    read_fingerprint,
 )
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.database import UNWATCHED, Database
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
+from toolbox_mcp.sources.sql.reach import Reach
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
 
 _LISTS = frozenset((list, tuple))
 _CANCEL_TIMEOUT = 1.0
-_UNWATCHED = "the system catalogs cannot be read, so a changed schema shows only when a call fails"
 _READ_ONLY_TRANSACTION = "25006"
 _DENIED = "42501"
 _CHECK_VIOLATION = "23514"
@@ -87,6 +88,8 @@ class PostgresDatabase(Database):
         self._catalog = SystemCatalog()
         self._placeholders: dict[str, tuple[list[bytes | None], float]] = {}
         self._warnings: Sequence[str] = ()
+        self._reach = Reach()
+        self.server = f"{config.host}:{config.port}"
         self._verifier = Verifier(len(self._claim_settings))
 
     async def execute(
@@ -213,7 +216,6 @@ class PostgresDatabase(Database):
         return re.sub(r"\nHINT: Perhaps you meant to reference the column .*", "", message)
 
     async def check(self) -> Sequence[str]:
-        self._pool.trim()
         try:
             await self._pool.probe(self._probe)
         except BusyError:
@@ -226,14 +228,31 @@ class PostgresDatabase(Database):
         return self._warnings
 
     async def _probe(self, connection: PostgresConnection) -> None:
-        fingerprint = await read_fingerprint(connection)
+        began = time.monotonic()
+        try:
+            fingerprint = await self._verifier.fingerprint(connection)
+            self.fingerprint_took = time.monotonic() - began
+            if fingerprint != self.fingerprint:
+                self._warnings = await login_warnings(connection.fetch, self._config)
+        except (Inconclusive, QueryError):
+            # Calls may work all the same, as on some servers that only speak PostgreSQL's protocol.
+            fingerprint, self._warnings = None, [UNWATCHED]
+            self.fingerprint_took = time.monotonic() - began
         if fingerprint is None or fingerprint != self.fingerprint:
-            self._warnings = (
-                await login_warnings(connection.fetch, self._config) if fingerprint else [_UNWATCHED]
-            )
             self._placeholders.clear()
             self._catalog.forget_functions()
             self._verifier, self.fingerprint = Verifier(len(self._claim_settings)), fingerprint
+
+    async def changes(self, tools: Mapping[str, Collection[str]]) -> Changes | None:
+        # What it has looked up may be older than the changes.
+        self._verifier = verifier = Verifier(len(self._claim_settings))
+        with suppress(Inconclusive):
+            async with self._borrow() as connection:
+                return await self._reach.changes(tools, partial(verifier.definitions, connection))
+        return None
+
+    def rest(self) -> None:
+        self._pool.close_uncalled()
 
     async def close(self) -> None:
         self._pool.close()

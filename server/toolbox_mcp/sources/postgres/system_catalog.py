@@ -1,6 +1,7 @@
 """What the database says of its types, its functions and the login's rights."""
 
 from collections.abc import Awaitable, Callable, Collection
+from time import monotonic
 
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.driver.messages import Fields, as_str, read_columns
@@ -21,6 +22,8 @@ FROM pg_catalog.pg_type JOIN wanted USING (oid)
 """
 # The built-in functions that write are known by name. Of the others, only a volatile one can.
 # The numbers are those of `Mode`.
+# In seconds, since the fingerprint may be read seldom.
+_MODES_LIFETIME = 20.0
 _FUNCTIONS = """
 SELECT proname, pg_catalog.bool_or(prokind = 'p'), pg_catalog.max(CASE
     WHEN prokind = 'p' AND (lanname IN ('c', 'internal') OR prosrc ~* 'commit|rollback|call') THEN 3
@@ -89,6 +92,7 @@ class SystemCatalog:
 
     def __init__(self) -> None:
         self._modes: dict[str, Mode] = {}
+        self._modes_until = 0.0
         self.encoders: dict[bytes, RowEncoder] = {}
         """By RowDescription."""
         self._parts: dict[int, tuple[int, int, bytes]] = {}
@@ -110,6 +114,8 @@ class SystemCatalog:
 
     async def mode_of(self, functions: Collection[str], fetch: Fetch) -> Mode:
         """The mode that a statement needs to call these."""
+        if monotonic() > self._modes_until:
+            self.forget_functions()
         found = {name: self._modes[name] for name in functions if name in self._modes}
         if unknown := [name for name in functions if name not in found]:
             for name, procedure, mode in await fetch(_FUNCTIONS, [as_array(unknown)]):
@@ -121,6 +127,7 @@ class SystemCatalog:
 
     def forget_functions(self) -> None:
         self._modes.clear()
+        self._modes_until = monotonic() + _MODES_LIFETIME
 
     async def _learn(self, oids: Collection[int], fetch: Fetch) -> None:
         unknown = [oid for oid in oids if oid not in BUILT_IN and oid not in self._parts]

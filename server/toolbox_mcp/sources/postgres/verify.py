@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from toolbox_mcp.plugin.call import Column, JsonType, StatementInfo
@@ -17,15 +17,24 @@ from toolbox_mcp.sources.postgres.system_catalog import Fetch
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions, Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
+from toolbox_mcp.sources.sql.reach import Definition
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 
-FINGERPRINT = Path(__file__).with_name("fingerprint.sql").read_text("utf-8")
+_FINGERPRINT = Path(__file__).with_name("fingerprint.sql").read_text("utf-8")
+_VERSIONS = Path(__file__).with_name("versions.sql").read_text("utf-8")
 
-# A generic plan is made without looking at the values, so no NULL of ours folds a part of it away.
-_SETTINGS = statement(
-    "SELECT pg_catalog.set_config('lock_timeout', '100ms', true), pg_catalog.set_config('jit', 'off', true),"
-    " pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true)"
-)
+# A stricter timeout of the login's own is kept.
+_SETTINGS = statement("""
+SELECT pg_catalog.set_config('lock_timeout', '100ms', true), pg_catalog.set_config('jit', 'off', true),
+    pg_catalog.set_config('statement_timeout', (1000 * least(4, nullif(extract(
+        epoch FROM pg_catalog.current_setting('statement_timeout')::interval), 0)))::int::text, true)
+""")
+_MANY_PARTITIONS = "SELECT FROM pg_catalog.pg_inherits OFFSET 100 LIMIT 1"
+# Parsing a statement locks its tables and those behind its views, but not their partitions.
+_LOCKS_A_PARENT = """
+SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class ON oid = relation
+WHERE pid = pg_catalog.pg_backend_pid() AND relhassubclass LIMIT 1
+"""
 # The planner evaluates a row policy's cast of a claim, so one of these has to suit its type.
 # Each claim gets its own number, so that an error tells which one did not.
 _STAND_IN_CLAIMS = ("{0}", "00000000-0000-0000-0000-{0:012}", "{1}-01-01", "{{}}{2}", "false{2}")
@@ -175,6 +184,18 @@ class Verifier:
         self._answers: dict[tuple[bytes | str | None, ...], list[Fields]] = {}
         self._bodies: dict[str, tuple[Mapping[str, str] | None, Sequence[str]]] = {}
 
+    async def fingerprint(self, connection: PostgresConnection) -> str:
+        """Raises Inconclusive."""
+        [row] = await self._read(connection, _FINGERPRINT)
+        return "/".join(map(as_str, row))
+
+    async def definitions(self, connection: PostgresConnection, names: Collection[str]) -> list[Definition]:
+        """Raises Inconclusive."""
+        # A word that the database cannot spell names nothing in it.
+        spelt = [name.encode(connection.encoding, "ignore").decode(connection.encoding) for name in names]
+        rows = await self._read(connection, _VERSIONS, as_array(spelt))
+        return [Definition(*map(as_str, row)) for row in rows]
+
     async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> StatementInfo:
         batch = messages.parse(connection.encode(plan.sql)) + messages.DESCRIBE_STATEMENT
         described = await self._dry_run(connection, batch, 0)
@@ -227,9 +248,10 @@ class Verifier:
             return None, ()
         count = len(arguments) or len(types.split(",")) * bool(types)
         prepare = f"PREPARE toolbox_check{f'({types})' * bool(types)} AS {body}"
+        generic = not await self._ask(connection, _MANY_PARTITIONS)
         while True:
-            batch = _explained(connection, prepare, ["NULL"] * count)
-            error = (await self._dry_run(connection, batch, 1, _stand_ins([0] * self._claims))).error or {}
+            batch = _explained(connection, prepare, ["NULL"] * count, generic=generic)
+            error = (await self._dry_run(connection, batch, 2, _stand_ins([0] * self._claims))).error or {}
             # With a context, it comes from something that the planner ran with our stand-in values.
             if error.get("C") not in _MISSING_OR_DENIED or "W" in error:
                 return None, analysis.functions
@@ -249,11 +271,43 @@ class Verifier:
             "NULL" if base in (oid, 0) else f"(NULL::{name}[])[1]"
             for oid, (name, base, _) in zip(oids, types, strict=True)
         ]
-        batch = _explained(connection, f"PREPARE toolbox_check AS {plan.sql}", nulls)
+
+        def explained(sql: str, *, generic: bool) -> bytes:
+            return _explained(connection, f"PREPARE toolbox_check AS {sql}", nulls, generic=generic)
+
+        custom = explained(plan.sql, generic=False)
+        if not await self._reaches_partitions(connection, plan):
+            first = explained(plan.sql, generic=True)
+        elif plan.analysis.kind is Kind.QUERY:
+            # Planning locks each partition that it cannot rule out. Here the privileges are checked, but the
+            # planner stops at the false condition.
+            inner = plan.sql.rstrip("; \t\r\n")
+            first = explained(f"SELECT FROM (SELECT FROM ({inner}\n) q OFFSET 0) q WHERE false", generic=True)
+        else:
+            first = custom
+        try:
+            return await self._plan(connection, first, plan.analysis.tables)
+        except QueryError as error:
+            # Some statements can be planned only with values, or do not fit into a subquery.
+            if first == custom or error.code not in ("0A000", "42601"):
+                raise
+        return await self._plan(connection, custom, plan.analysis.tables)
+
+    async def _reaches_partitions(self, connection: PostgresConnection, plan: ExecutionPlan) -> bool:
+        """Whether a generic plan may lock a great many tables."""
+        if not await self._ask(connection, _MANY_PARTITIONS):
+            return False
+        if plan.analysis.functions and await self._ask(connection, _SQL_FUNCTIONS, plan.analysis.functions):
+            return True  # The planner may put a function's body in its place.
+        batch = messages.parse(connection.encode(plan.sql)) + statement(_LOCKS_A_PARENT)
+        reply = await self._dry_run(connection, batch, 0)
+        return bool(reply.runs or reply.error)
+
+    async def _plan(self, connection: PostgresConnection, batch: bytes, tables: Tables) -> bytes:
         tried = [0] * self._claims
         while max(tried, default=0) < len(_STAND_IN_CLAIMS):
             claims = _stand_ins(tried)
-            reply = await self._dry_run(connection, batch, 1, claims)
+            reply = await self._dry_run(connection, batch, 2, claims)
             if not reply.error:
                 return b"\n".join(line or b"" for run, _ in reply.runs for (line,) in messages.read_rows(run))
             if reply.error.get("C", "").startswith(_REFUSALS) and not (self._claims and "W" in reply.error):
@@ -262,7 +316,7 @@ class Verifier:
                 break
             misfits = [f'"{claim.decode()}"' in reply.error.get("M", "") for claim in claims]
             tried = [step + (misfit or not any(misfits)) for step, misfit in zip(tried, misfits, strict=True)]
-        await self._check_privileges(connection, plan.analysis.tables)
+        await self._check_privileges(connection, tables)
         return b""
 
     async def _check_privileges(self, connection: PostgresConnection, tables: Tables) -> None:
@@ -278,7 +332,8 @@ class Verifier:
     ) -> Reply:
         reply = await connection.dry_run(_SETTINGS + batch, before + 1, claims or [b""] * self._claims)
         if reply.error and reply.error.get("C", "").startswith(_INCONCLUSIVE):
-            raise Inconclusive(f"it could not be checked: {reply.error.get('M')}; is a table locked?")
+            advice = "" if reply.error["C"].startswith("53") else "; is a table locked?"
+            raise Inconclusive(f"it could not be checked: {reply.error.get('M')}{advice}")
         return reply
 
     async def _typed(
@@ -306,6 +361,14 @@ class Verifier:
         }
         return [found.get(each, ("unknown", 0, False)) for each in wanted]
 
+    async def _read(self, connection: PostgresConnection, sql: str, *values: bytes | None) -> list[Fields]:
+        batch = statement(sql, [connection.encode(as_str(each)) for each in values])
+        reply = await self._dry_run(connection, batch, 0)
+        if reply.error or reply.room < 0:
+            raise Inconclusive("the system catalogs cannot be read")
+        rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
+        return [messages.as_utf8(row, connection.encoding) for row in rows]
+
     async def _ask(self, connection: PostgresConnection, sql: str, *lists: Sequence[object]) -> list[Fields]:
         values: Fields = [as_array(each) for each in lists]
         if (key := (sql, *values)) not in self._answers:
@@ -321,26 +384,19 @@ class Verifier:
         return self._answers[key]
 
 
-async def read_fingerprint(connection: PostgresConnection) -> str | None:
-    """None if the catalogs cannot be read, as on some servers that only speak PostgreSQL's protocol."""
-    try:
-        [row] = await connection.fetch(FINGERPRINT)
-    except QueryError as error:
-        if error.code.startswith(("42", "0A")):
-            return None
-        raise
-    return "/".join(map(as_str, row))
-
-
 def _is_plannable(analysis: Analysis) -> bool:
     return analysis.kind in (Kind.QUERY, Kind.ROW_WRITE) and analysis.placeholders is not None
 
 
-def _explained(connection: PostgresConnection, prepare: str, values: Sequence[str]) -> bytes:
+def _explained(
+    connection: PostgresConnection, prepare: str, values: Sequence[str], *, generic: bool
+) -> bytes:
+    """A generic plan is made without looking at the values, so no NULL of ours folds a part of it away."""
+    mode = f"SET LOCAL plan_cache_mode = force_{'generic' if generic else 'custom'}_plan"
     explain = "EXPLAIN (VERBOSE, COSTS OFF) EXECUTE toolbox_check" + f"({', '.join(values)})" * bool(values)
     return b"".join(
         messages.parse(connection.encode(each)) + messages.bind(()) + messages.EXECUTE
-        for each in (prepare, explain)
+        for each in (mode, prepare, explain)
     )
 
 

@@ -2,9 +2,9 @@
 
 import ssl
 import tempfile
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from toolbox_mcp.plugin import (
     ConfigError,
@@ -17,8 +17,24 @@ from toolbox_mcp.plugin import (
     Text,
     ToolConfig,
 )
+from toolbox_mcp.plugin.model import DURATION_PATTERN, parse_duration
 
 TlsMode = Literal["disable", "prefer", "require", "verify-ca", "verify-full"]
+
+
+def _parse_interval(value: object) -> object:
+    if value == "never":
+        return value
+    if (seconds := parse_duration(value)) < 1:
+        raise ValueError("must be at least 1s, or never")
+    return seconds
+
+
+Interval = Annotated[
+    float | Literal["never"],
+    BeforeValidator(_parse_interval),
+    WithJsonSchema({"type": "string", "pattern": f"^(never|{DURATION_PATTERN})$"}),
+]
 
 
 class PoolConfig(Model):
@@ -58,6 +74,9 @@ class TlsConfig(Model):
 class SqlSourceConfig(SourceConfig):
     """The fields of every SQL source."""
 
+    check_interval: Interval = Field(
+        10.0, description="How often to look for drift. With never, only after a call has failed."
+    )
     sql_commenter: bool | None = Field(
         None, description="Begin statements with a comment that names the caller, tool and trace."
     )

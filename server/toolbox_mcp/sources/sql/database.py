@@ -19,9 +19,11 @@ from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
-from toolbox_mcp.sources.sql.pool import TURN
+from toolbox_mcp.sources.sql.pool import TURN, Turn
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
+
+UNWATCHED = "the schema is not watched, since its catalogs cannot be read; a change shows when a call fails"
 
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 _LONGEST_CALLER = 256
@@ -204,7 +206,7 @@ async def _run_in_span(database: Database, plan: ExecutionPlan, values: Sequence
 
 
 async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Rows:
-    TURN.set(call.name)
+    TURN.set(Turn(call.audit.caller, call.name))
     comment = ""
     if database.sql_commenter:
         comment = comment_for(database.labels.system, call, telemetry.trace_carrier().get("traceparent"))

@@ -257,7 +257,6 @@ class EmbeddedDatabase(Database):
         engine.sources += 1
 
     async def check(self) -> Sequence[str]:
-        self._pool.trim()
         try:
             [fingerprint] = (await self._request(Request("probe"), Limits(), Write())).columns
         except SourceError:

@@ -3,10 +3,10 @@
 import asyncio
 import random
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.plugin.errors import Inconclusive
@@ -18,8 +18,19 @@ _PING_TIMEOUT = 1.0
 _PROBE_TIMEOUT = 2.0
 _LONGEST_PROBE = 6.0
 
-TURN: ContextVar[str] = ContextVar("turn", default="")
-"""The tool that the task is running. Tools take turns, so that a flood of one starves no other."""
+_FEWEST_TO_SHARE = 3
+# All callers without a token have this name, so they have no share as one caller.
+_ANONYMOUS = "anonymous"
+
+
+class Turn(NamedTuple):
+    """Whom a connection is for. A check has no tool."""
+
+    caller: str = _ANONYMOUS
+    tool: str = ""
+
+
+TURN: ContextVar[Turn] = ContextVar("turn", default=Turn())  # noqa: B039
 
 
 class Poolable(Protocol):
@@ -41,6 +52,9 @@ ConnectionT = TypeVar("ConnectionT", bound=Poolable)
 class Pool(Generic[ConnectionT]):
     """Each `acquire` takes one of a fixed number of places, and each `release` gives one back.
 
+    Those who wait take turns. One tool or one caller gets all places but one, and one caller of one tool all
+    but two, so that neither slow queries nor a locked table shut out the rest.
+
     `ping` makes one round trip, or raises ToolError. A connection that has lain idle must pass it.
     """
 
@@ -56,7 +70,12 @@ class Pool(Generic[ConnectionT]):
         self._free_places = config.max_connections
         self._idle: list[tuple[ConnectionT, float]] = []
         self._retire_at: dict[ConnectionT, float] = {}
-        self._waiters: dict[str, deque[tuple[asyncio.Future[bool], float]]] = {}
+        self._called_at: dict[ConnectionT, float] = {}
+        """When a call last gave each back. A check does not keep a connection open."""
+        self._places: Counter[Turn] = Counter()
+        self._holders: dict[ConnectionT, Turn] = {}
+        self._trim_timer: asyncio.TimerHandle | None = None
+        self._waiters: dict[Turn, deque[tuple[asyncio.Future[bool], float]]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
@@ -64,14 +83,15 @@ class Pool(Generic[ConnectionT]):
 
     @property
     def busy(self) -> bool:
-        return not self._free_places
+        return not self._has_place_for(TURN.get())
 
     async def acquire(self, *, ping: bool = True) -> ConnectionT:
         """Raises BusyError, or whatever connecting raises."""
-        if self._free_places:
-            self._free_places -= 1
+        turn = TURN.get()
+        if self._has_place_for(turn):
+            self._take_place(turn)
         else:
-            await self._wait_for_place()
+            await self._wait_for_place(turn)
         try:
             while self._idle:
                 connection, since = self._idle.pop()
@@ -79,11 +99,13 @@ class Pool(Generic[ConnectionT]):
                 if not connection.usable or now >= self._retire_at[connection]:
                     self._discard(connection)
                 elif not ping or now - since < _PING_AFTER or await self._passes_ping(connection):
+                    self._holders[connection] = turn
                     return connection
             connection = await self._connect()
         except BaseException:
-            self._give_place()
+            self._give_place(turn)
             raise
+        self._holders[connection] = turn
         # Connections that were opened together are not all replaced together.
         self._retire_at[connection] = time.monotonic() + self._config.max_lifetime * random.uniform(0.9, 1)
         return connection
@@ -119,21 +141,21 @@ class Pool(Generic[ConnectionT]):
 
     def release(self, connection: ConnectionT) -> None:
         """Keep the connection if it is usable, and otherwise close it."""
+        turn = self._holders.pop(connection)
         if connection.usable and not self._closed:
-            self._idle.append((connection, time.monotonic()))
+            now = time.monotonic()
+            self._idle.append((connection, now))
+            if turn.tool:
+                self._called_at[connection] = now
+            if self._trim_timer is None:
+                self._trim_later()
         else:
             self._discard(connection)
-        self._give_place()
+        self._give_place(turn)
 
-    def trim(self) -> None:
-        """Close the idle connections that are too old, or have been idle for too long."""
-        now = time.monotonic()
-        idle, self._idle = self._idle, []
-        for connection, since in idle:
-            if now < min(since + self._config.idle_timeout, self._retire_at[connection]):
-                self._idle.append((connection, since))
-            else:
-                self._discard(connection)
+    def close_uncalled(self) -> None:
+        """Close the idle connections that only checks have used."""
+        self._close_idle(lambda connection, _: connection not in self._called_at)
 
     def clear(self) -> None:
         """Use no present connection again: when one has died or leads to the wrong server, so may all."""
@@ -143,11 +165,37 @@ class Pool(Generic[ConnectionT]):
 
     def close(self) -> None:
         self._closed = True
+        if self._trim_timer:
+            self._trim_timer.cancel()
         self.clear()
 
     def _discard(self, connection: ConnectionT) -> None:
         self._retire_at.pop(connection, None)
+        self._called_at.pop(connection, None)
         connection.close()
+
+    def _close_idle(self, is_unwanted: Callable[[ConnectionT, float], bool]) -> None:
+        idle, self._idle = self._idle, []
+        for connection, since in idle:
+            if is_unwanted(connection, since):
+                self._discard(connection)
+            else:
+                self._idle.append((connection, since))
+
+    def _expiry(self, connection: ConnectionT, idle_since: float) -> float:
+        unused_since = self._called_at.get(connection, idle_since)
+        return min(unused_since + self._config.idle_timeout, self._retire_at[connection])
+
+    def _trim_later(self) -> None:
+        left = min(self._expiry(*each) for each in self._idle) - time.monotonic()
+        self._trim_timer = asyncio.get_running_loop().call_later(left + 0.001, self._trim, context=Context())
+
+    def _trim(self) -> None:
+        """Close the idle connections that are too old, or that no call has used for too long."""
+        self._trim_timer, now = None, time.monotonic()
+        self._close_idle(lambda connection, since: now >= self._expiry(connection, since))
+        if self._idle:
+            self._trim_later()
 
     async def _passes_ping(self, connection: ConnectionT) -> bool:
         if self._ping is None:
@@ -163,34 +211,60 @@ class Pool(Generic[ConnectionT]):
             return False
         return True
 
-    async def _wait_for_place(self) -> None:
+    def _has_place_for(self, turn: Turn) -> bool:
+        free, size = self._free_places, self._config.max_connections
+        if free > 2 or not free or size < _FEWEST_TO_SHARE or not turn.tool:
+            return free > 0
+        is_known = turn.caller != _ANONYMOUS
+        if is_known and self._places[turn] >= size - 2:
+            return False
+        return free > 1 or not (
+            all(each.tool == turn.tool for each in self._places)
+            or (is_known and all(each.caller == turn.caller for each in self._places))
+        )
+
+    def _take_place(self, turn: Turn) -> None:
+        self._free_places -= 1
+        self._places[turn] += 1
+
+    async def _wait_for_place(self, turn: Turn) -> None:
         loop = self._loop = self._loop or asyncio.get_running_loop()
         waiter = loop.create_future()
         deadline = time.monotonic() + self._config.acquire_timeout
-        self._waiters.setdefault(TURN.get(), deque()).append((waiter, deadline))
+        self._waiters.setdefault(turn, deque()).append((waiter, deadline))
         if self._timer is None:
             self._expire_waiters()
         try:
             placed = await waiter
         except asyncio.CancelledError:
             if waiter.done() and not waiter.cancelled() and waiter.result():
-                self._give_place()
+                self._give_place(turn)
             raise
         if not placed:
             # Set on the future, the error would form a cycle with this frame, and keep the whole call alive.
             size = self._config.max_connections
+            if self._free_places:
+                raise BusyError(
+                    f"the source is busy: calls like this one hold their share of its {size} connections; "
+                    "try again soon"
+                )
             raise BusyError(f"the source is busy: all {size} of its connections are in use; try again soon")
 
-    def _give_place(self) -> None:
-        while self._waiters:
-            queue = self._waiters.pop(turn := next(iter(self._waiters)))
+    def _give_place(self, leaving: Turn) -> None:
+        self._free_places += 1
+        if held := self._places.pop(leaving) - 1:
+            self._places[leaving] = held
+        while self._waiters and self._free_places:
+            turn = next(filter(self._has_place_for, self._waiters), None)
+            if turn is None:
+                return
+            queue = self._waiters.pop(turn)
             waiter, _ = queue.popleft()
             if queue:
                 self._waiters[turn] = queue
             if not waiter.done():
+                self._take_place(turn)
                 waiter.set_result(True)
-                return
-        self._free_places += 1
 
     def _expire_waiters(self) -> None:
         # Deadlines come in order, so one timer serves all waiters.

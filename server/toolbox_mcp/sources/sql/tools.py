@@ -33,6 +33,7 @@ from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefu
 from toolbox_mcp.sources.sql.lists import EQUALITIES, LIST_AS_TEXT, OPERATORS
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan, own_read
 from toolbox_mcp.sources.sql.privacy import refuse_private, run_authors_sql, run_callers_sql
+from toolbox_mcp.sources.sql.reach import names_in_text
 from toolbox_mcp.sources.sql.templating import SqlTemplate
 from toolbox_mcp.sources.sql.variants import MOST_VARIANTS, known_values, verify_variants
 from toolbox_mcp.templates import Template, TemplateError
@@ -145,7 +146,7 @@ async def _verify(
             message = f"{slot.name} takes {slot.type}, but {parameter.name} has type: {parameter.type}"
             raise QueryError(message, "WrongType")
     await _check_list_types(database, plan, dialect, parameters, info)
-    return info
+    return replace(info, names=names_in_text(plan.sql))
 
 
 def _list_numbers(parameters: Sequence[Parameter]) -> set[int]:

@@ -91,7 +91,10 @@ async def verify_variants(choices: Sequence[Choices], check: Check) -> Statement
     )
     fixed = exhaustive and all(each.complete for each in choices) and len({it.columns for it in sound}) == 1
     reads_files = any(each.reads_files for each in sound)
-    return replace(whole, columns=sound[0].columns if fixed else (), reads_files=reads_files)
+    # A variant that failed may pass after a change to something that the others do not name.
+    is_known = len(sound) == len(outcomes) and all(each.names for each in sound)
+    names = tuple(sorted({name for each in sound for name in each.names})) if is_known else ()
+    return replace(whole, columns=sound[0].columns if fixed else (), reads_files=reads_files, names=names)
 
 
 def _may_be_a_value(error: Exception) -> bool:

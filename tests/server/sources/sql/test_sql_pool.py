@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from toolbox_mcp.sources.sql.config import PoolConfig
-from toolbox_mcp.sources.sql.pool import TURN, BusyError, Pool
+from toolbox_mcp.sources.sql.pool import TURN, BusyError, Pool, Turn
 
 
 @dataclass(eq=False)
@@ -47,7 +47,7 @@ async def test_tools_take_turns_so_that_a_flood_of_one_starves_no_other():
     pool, served = pool_of(1), []
 
     async def use(tool):
-        TURN.set(tool)
+        TURN.set(Turn("anonymous", tool))
         connection = await pool.acquire()
         served.append(tool)
         await asyncio.sleep(0)
@@ -89,14 +89,58 @@ async def test_a_failure_to_connect_frees_its_place():
     assert not pool.busy
 
 
-@pytest.mark.parametrize(("idle_timeout", "kept"), [("1ns", False), ("1h", True)])
-async def test_only_a_connection_that_was_idle_too_long_is_closed(idle_timeout, kept):
-    pool = pool_of(1, idle_timeout=idle_timeout)
-    connection = await pool.acquire()
-    pool.release(connection)
+async def take_all_that_is_given(pool, turns):
+    for taken, turn in enumerate(turns):
+        TURN.set(turn)
+        if pool.busy:
+            return taken
+        await pool.acquire()
+    return len(turns)
+
+
+@pytest.mark.parametrize(
+    ("flood", "share", "others"),
+    [
+        ([Turn("ann", "sql")] * 10, 8, [Turn("bob", "sql"), Turn("bob", "other")]),
+        ([Turn("ann", str(tool)) for tool in range(10)], 9, [Turn("bob", "0")]),
+        ([Turn(str(caller), "locked") for caller in range(10)], 9, [Turn("0", "other")]),
+        ([Turn("anonymous", "locked")] * 10, 9, [Turn("anonymous", "other")]),
+        ([Turn("anonymous", str(tool)) for tool in range(10)], 10, []),
+    ],
+)
+async def test_one_caller_or_one_tool_leaves_room_for_another(flood, share, others):
+    pool = pool_of(10)
+    assert await take_all_that_is_given(pool, flood) == share
+    assert await take_all_that_is_given(pool, others) == len(others)
+
+
+async def test_a_waiter_who_has_a_full_share_does_not_get_the_place_that_another_leaves():
+    pool = pool_of(3)
+    TURN.set(Turn("anonymous", "other"))
+    other = await pool.acquire()
+    TURN.set(Turn("anonymous", "flood"))
+    own, _ = await pool.acquire(), await pool.acquire()
+    waiter = await waiting_for(pool)
+    pool.release(other)
     await asyncio.sleep(0)
-    pool.trim()
-    assert connection.usable is kept
+    assert not waiter.done()
+    pool.release(own)
+    assert await waiter is own
+
+
+async def test_checks_do_not_keep_a_connection_open_that_no_call_uses():
+    pool = pool_of(1, idle_timeout="20ms")
+    TURN.set(Turn("anonymous", "tool"))
+    pool.release(connection := await pool.acquire())
+    pool.close_uncalled()
+    assert connection.usable
+    TURN.set(Turn())
+    while connection.usable:
+        pool.release(await pool.acquire())
+        await asyncio.sleep(0.001)
+    pool.release(checked := await pool.acquire())
+    pool.close_uncalled()
+    assert not checked.usable
 
 
 @pytest.mark.parametrize(("max_lifetime", "kept"), [("1ns", False), ("1h", True)])
