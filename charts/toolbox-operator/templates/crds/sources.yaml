@@ -101,6 +101,11 @@ spec:
                     type: integer
                     minimum: 1
                     nullable: true
+              checkInterval:
+                description: (postgres, mysql, sqlite, duckdb) How often to look for drift. With never, only after
+                  a call has failed. Default 10s.
+                type: string
+                pattern: ^(never|(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+)$
               sqlCommenter:
                 description: (postgres, mysql, sqlite, duckdb) Begin statements with a comment that names the caller,
                   tool and trace.
