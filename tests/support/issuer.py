@@ -41,12 +41,12 @@ class Seen:
 class StandIn:
     """`routes` maps a path to a function of the request, which returns JSON, or a status and JSON."""
 
-    def __init__(self, routes=()):
+    def __init__(self, routes=(), host="127.0.0.1"):
         self.routes = dict(routes)
         self.seen = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer((host, 0), _Handler)
         self._server.stand_in = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{host}:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -102,8 +102,8 @@ def key_set(*key_ids):
 class Issuer(StandIn):
     """Publishes the keys named in `key_ids`, and introspects the tokens in `opaque`."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, host="127.0.0.1"):
+        super().__init__(host=host)
         self.key_ids = ["first"]
         self.opaque = {}
         self.routes = {

@@ -141,18 +141,27 @@ class Postgres(Daemon):
             "password": self.password,
         } | fields
 
+    def replica(self):
+        """A standby that is not started yet."""
+        replica = Postgres()
+        shutil.rmtree(replica.folder / "data")
+        address = ["-h", self.folder, "-p", str(self.port), "-U", self.user]
+        backup = [program("pg_basebackup", VERSION), *address, "-D", "data", "-R", "--no-sync", "-c", "fast"]
+        subprocess.run(backup, cwd=replica.folder, check=True, **UNPRIVILEGED)
+        return replica
+
     @contextmanager
-    def pgbouncer(self, pool_size=1):
-        with PgBouncer(self, pool_size) as pooler:
+    def pgbouncer(self, pool_size=1, login=None):
+        with PgBouncer(self, pool_size, login or (self.user, self.password)) as pooler:
             yield pooler
 
 
 class PgBouncer(Daemon):
     """Transaction pooling, with default settings otherwise."""
 
-    def __init__(self, postgres, pool_size):
+    def __init__(self, postgres, pool_size, login):
         super().__init__()
-        users = self.write("users", f'"{postgres.user}" "{postgres.password}"\n')
+        users = self.write("users", '"{}" "{}"\n'.format(*login))
         lines = [
             "[databases]",
             f"* = host={postgres.host} port={postgres.port}",

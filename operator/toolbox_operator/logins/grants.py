@@ -25,6 +25,8 @@ class Granted:
     """What could not be done."""
     exposures: list[str] = field(default_factory=list)
     """How the login can read what is withheld, by rights that the operator cannot take away."""
+    row_exposures: list[str] = field(default_factory=list)
+    """The same for other callers' rows."""
     excess: list[str] = field(default_factory=list)
     """Rights beyond the plan that the login still has, each as what an admin must do about it."""
     outdates_sessions: bool = False

@@ -20,6 +20,7 @@ from toolbox_operator.api.readiness import (
     GRANT_FAILED,
     LOGIN_FAILED,
     ROLE_CONFLICT,
+    ROWS_EXPOSED,
 )
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.record import Record, Store
@@ -30,6 +31,7 @@ from toolbox_operator.logins.roles import (
     Roles,
     login_refused,
     new_password,
+    new_signing_key,
 )
 from toolbox_operator.render.managed import AdminLogin, Engine, LoginRequest
 
@@ -53,6 +55,8 @@ async def reconcile(request: LoginRequest, store: Store, in_use: frozenset[str] 
     async with _administer(record, request.admin) as database:
         await database.create_roles(Owner.of(request).mark)
         granted = await database.grant_only(request.access, json.loads(record.marks or "{}"))
+        if request.access.rows:
+            await _set_signing_keys(database, record)
         if (noted := _noting(granted, record, request)) != record:
             record = await _save(store, noted)
         if fault := _reason_to_disable(granted):
@@ -68,6 +72,8 @@ async def reconcile(request: LoginRequest, store: Store, in_use: frozenset[str] 
         if not record.next_username and (not record.username or (settled and _due(record, request))):
             record = await _save(store, _begin_rotation(record, request, in_use))
         if record.next_username:
+            if request.access.rows:
+                await _set_signing_keys(database, record)
             record = await _save(store, await _finish_rotation(database, request.admin, record))
         elif settled and _age(record) >= PREVIOUS_LOGIN_SECONDS:
             for login, enabled in (await database.logins()).items():
@@ -102,6 +108,15 @@ async def retire(record: Mapping[str, str], admin: AdminLogin, owner: Owner | No
         await _shut_out(database, admin)
         if known.deletion_policy == "Drop":
             await database.drop_roles()
+        elif known.signing_key:
+            # The policies go with the Source, and the grants must not outlast them.
+            _report(await database.revoke_all())
+
+
+async def _set_signing_keys(database: Administration, record: Record) -> None:
+    for login, key in (record.username, record.signing_key), (record.next_username, record.next_signing_key):
+        if login:
+            await database.set_signing_key(login, key)
 
 
 async def _shut_out(database: Administration, admin: AdminLogin) -> None:
@@ -147,6 +162,9 @@ def _reason_to_disable(granted: Granted) -> LoginError | None:
     if granted.exposures:
         advice = "the login is disabled until that is revoked"
         return LoginError(COLUMN_EXPOSED, f"exclude cannot hold: {_summary(granted.exposures)}; {advice}")
+    if granted.row_exposures:
+        advice = "the login is disabled until that is revoked"
+        return LoginError(ROWS_EXPOSED, f"rows cannot hold: {_summary(granted.row_exposures)}; {advice}")
     if granted.excess:
         cause = "the login has rights that the Source does not list, and is disabled until an admin does this"
         return LoginError(EXCESS_RIGHTS, f"{cause}: {_summary(granted.excess)}")
@@ -161,7 +179,7 @@ def _noting(granted: Granted, record: Record, request: LoginRequest) -> Record:
         record,
         marks=json.dumps(granted.plan.marks, sort_keys=True) if granted.plan.marks else "",
         withheld=json.dumps(withheld) if withheld else "",
-        enforced="" if granted.exposures or granted.excess else request.access.restrictions_digest,
+        enforced="" if _reason_to_disable(granted) else request.access.restrictions_digest,
         outdated=_SESSIONS_OPEN if granted.outdates_sessions and record.username else record.outdated,
     )
 
@@ -207,6 +225,12 @@ async def _updated_record(request: LoginRequest, store: Store) -> Record:
         async with _administer(known, request.admin) as former:
             await former.revoke_all()
     updated = replace(known, database=request.database, deletion_policy=request.deletion_policy)
+    if request.access.rows:
+        updated = replace(
+            updated,
+            signing_key=updated.signing_key or new_signing_key(),
+            next_signing_key=updated.next_signing_key or (updated.next_username and new_signing_key()),
+        )
     return stored if updated == stored else await _save(store, updated)
 
 
@@ -284,6 +308,7 @@ def _begin_rotation(record: Record, request: LoginRequest, in_use: frozenset[str
         record,
         next_username=Roles(record.group).other(busy),
         next_password=new_password(),
+        next_signing_key=new_signing_key() if request.access.rows else "",
         rotate_token=request.rotate_token,
         outdated="",
     )
@@ -301,5 +326,7 @@ async def _finish_rotation(database: Administration, admin: AdminLogin, record: 
         password=record.next_password,
         next_username="",
         next_password="",
+        signing_key=record.next_signing_key or record.signing_key,
+        next_signing_key="",
         rotated_at=datetime.now(UTC).isoformat(),
     )

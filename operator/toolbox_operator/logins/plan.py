@@ -1,57 +1,19 @@
 """Decides what a login is granted, from what a Source asks for and what its database holds.
 
-It is pure, and the same for every engine. An engine describes its schema as tables and as links, each of
-which says that one thing reveals another. Whatever the links reach from an excluded column is withheld.
+It is pure, and the same for every engine. Whatever the schema's links reach from an excluded column is
+withheld, and so is whatever gets round a row filter.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolbox_operator.render.managed import Access, QualifiedName, TableName, WriteGrant
+from toolbox_operator.logins.rows import beyond_filters, cascading_writes
+from toolbox_operator.logins.schema import Relation, Schema, follow_links
+from toolbox_operator.render.managed import Access, QualifiedName, RowAccess, TableName, WriteGrant
 
 Marks = Mapping[str, Sequence[str]]
 """For each exclusion, the identities of the columns that have had its name."""
-
-
-@dataclass(slots=True)
-class Relation:
-    is_view: bool = False
-    is_remote: bool = False
-    """Its rows are kept elsewhere, perhaps in a table with an excluded column."""
-    doubt: str = ""
-    """Why nobody can tell what it reveals."""
-    columns: dict[str, str] = field(default_factory=dict)
-    """The identity of each column, which a rename does not change."""
-    constraints: list[set[str]] = field(default_factory=list)
-    """Columns that are checked together, so that the error from writing one tells of the others."""
-
-
-INTERNAL_TABLE = "is an internal table, which may hold a copy of any other"
-
-
-def is_internal_schema(name: str, access: Access) -> bool:
-    """By custom such a name begins with an underscore. One that the Source names is the user's own."""
-    return name.startswith("_") and name not in access.named_schemas
-
-
-class Link(NamedTuple):
-    origin: QualifiedName
-    target: QualifiedName
-    relation: str
-    """Completes "the target ... the origin"."""
-
-
-@dataclass(slots=True)
-class Schema:
-    tables: dict[TableName, Relation] = field(default_factory=dict)
-    links: list[Link] = field(default_factory=list)
-
-    def link_view(self, view: TableName, table: TableName, columns: Iterable[str], relation: str) -> None:
-        self.links += [
-            Link(QualifiedName(*table, name), QualifiedName(*view), relation) for name in (*columns, "")
-        ]
 
 
 class Privilege(NamedTuple):
@@ -66,16 +28,25 @@ class GrantPlan:
     """All that the login must not read, by any grant, with the reason."""
     withheld: dict[QualifiedName, str] = field(default_factory=dict)
     """The part of `hidden` that the Source asked for."""
+    beyond_filters: set[TableName] = field(default_factory=set)
+    """The tables and views that row filters add to `hidden`."""
+    cascading: dict[QualifiedName, str] = field(default_factory=dict)
+    """Tables that the login must not delete from and columns that it must not update, with the reason."""
     marks: dict[str, Sequence[str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
-def plan_grants(access: Access, schema: Schema, marks: Marks) -> GrantPlan:
+def plan_grants(
+    access: Access, schema: Schema, marks: Marks, faulty: Mapping[TableName, str] | None = None
+) -> GrantPlan:
+    """`faulty` are the tables whose row policies are not as `access` asks, with the reason."""
     plan = GrantPlan()
     if access.exclude:
         _hide_excluded(plan, access, schema, marks)
         _hide_untraceable(plan, access, schema)
-        _follow_links(plan.hidden, schema.links)
+        follow_links(plan.hidden, schema.links)
+    if access.rows:
+        _hide_unfiltered(plan, access.rows, schema, faulty or {})
     if any(column[:2] not in schema.tables for column in access.exclude):
         # Under a new name, any table could be the one that is meant.
         return plan
@@ -132,16 +103,18 @@ def _hide_untraceable(plan: GrantPlan, access: Access, schema: Schema) -> None:
             )
 
 
-def _follow_links(hidden: dict[QualifiedName, str], links: Iterable[Link]) -> None:
-    leaving = defaultdict(list)
-    for link in sorted(links):
-        leaving[link.origin].append(link)
-    waiting = deque(sorted(hidden))
-    while waiting:
-        for origin, target, relation in leaving[waiting.popleft()]:
-            if target not in hidden:
-                hidden[target] = f"{relation} {origin}"
-                waiting.append(target)
+def _hide_unfiltered(
+    plan: GrantPlan, rows: RowAccess, schema: Schema, faulty: Mapping[TableName, str]
+) -> None:
+    hidden = beyond_filters(rows, schema, faulty)
+    for name, reason in hidden.items():
+        if name in schema.tables and QualifiedName(*name) not in plan.hidden:
+            plan.hidden[QualifiedName(*name)] = reason
+            plan.beyond_filters.add(name)
+    for name in rows.shared:
+        if reason := hidden.get(name, "" if name in schema.tables else "does not exist"):
+            plan.problems.append(f"rows: {QualifiedName(*name)} cannot be shared, since it {reason}")
+    plan.cascading = cascading_writes(rows, schema)
 
 
 def _may_grow(access: Access, table: Relation) -> bool:
@@ -167,8 +140,16 @@ def _writes(plan: GrantPlan, access: Access, write: WriteGrant, schema: Schema) 
     if reason := plan.hidden.get(whole, "is a view of a table with a withheld column" if under_view else ""):
         plan.problems.append(f"write: {whole} {reason}")
         return
+    if access.rows and table.is_view:
+        plan.problems.append(f"write: {whole} is a view; with rows, name its table")
+        return
+    by_column = write.columns or write.table in guarded or _may_grow(access, table)
+    cascades = any(whole._replace(name=name) in plan.cascading for name in table.columns)
     for action in write.privileges:
-        if action == "DELETE" or not (write.columns or write.table in guarded or _may_grow(access, table)):
+        if action == "DELETE" and whole in plan.cascading:
+            plan.problems.append(f"write: a DELETE from {whole} {plan.cascading[whole]}")
+            continue
+        if action == "DELETE" or not (by_column or (action == "UPDATE" and cascades)):
             yield Privilege(action, whole)
             continue
         for name in write.columns or table.columns:
@@ -184,6 +165,8 @@ def _objection(plan: GrantPlan, action: str, column: QualifiedName, table: Relat
         return "does not exist"
     if column in plan.hidden:
         return plan.hidden[column]
+    if action == "UPDATE" and column in plan.cascading:
+        return plan.cascading[column]
     partners = {name for names in table.constraints if column.name in names for name in names}
     revealed = sorted(other for name in partners if (other := column._replace(name=name)) in plan.hidden)
     if action == "UPDATE" and revealed:

@@ -29,6 +29,9 @@ class Record:
     next_username: str = ""
     """With `next_password`, a rotation that has begun."""
     next_password: str = field(default="", repr=False)
+    signing_key: str = field(default="", repr=False)
+    """Signs callers' claims for `username`. It begins with its version, and comes with `rows`."""
+    next_signing_key: str = field(default="", repr=False)
     rotated_at: str = ""
     """In RFC 3339 form."""
     rotate_token: str = ""
@@ -36,7 +39,7 @@ class Record:
     outdated: str = ""
     """Set while the pods' sessions are older than a change that only new ones see. It asks for a rotation."""
     enforced: str = ""
-    """The digest of the exclusions that the grants were last seen to enforce."""
+    """The digest of the exclusions and filters that the grants were last seen to enforce."""
     marks: str = ""
     """As JSON, what recognises the excluded columns after a rename."""
     withheld: str = ""

@@ -89,6 +89,10 @@ def new_password() -> str:
     return secrets.token_urlsafe(32) + "-Aa1"
 
 
+def new_signing_key() -> str:
+    return f"v1:{secrets.token_hex(32)}"
+
+
 def foreign_role(name: str) -> LoginError:
     return LoginError(
         ROLE_CONFLICT,
@@ -117,6 +121,9 @@ class Administration(Protocol):
 
     async def revoke_all(self) -> list[str]:
         """Returns what could not be done."""
+
+    async def set_signing_key(self, login: str, key: str) -> None:
+        """The key by which row filters know this login's callers."""
 
     async def logins(self) -> dict[str, bool]:
         """Whether each login that exists may be in use. Raises LoginError if one is not the operator's."""

@@ -91,7 +91,7 @@ def _render(
         if managed.rows:
             body[_IDENTITY] = _row_identity(managed.rows, kept)
             values = [each for each in values if each.path[0] != _IDENTITY]
-            values += credential((_IDENTITY, "key"), kept.get("signing_key"))
+            values += credential((_IDENTITY, "key"), kept.get("signing_key", "stand-in"))
     entry = CatalogEntry(
         source.id, "source", source, body, tuple(values), warnings=tuple(_model_faults(models))
     )

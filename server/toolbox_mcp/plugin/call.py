@@ -131,6 +131,8 @@ class AuditDetails:
     statement_info: StatementInfo | None = None
     statement: str | None = None
     """SQL that the caller wrote, or chose a part of."""
+    claims: Mapping[str, Any] | None = None
+    """Those that chose the caller's rows."""
 
 
 class Privacy(NamedTuple):

@@ -2,8 +2,6 @@
 
 import asyncio
 import copy
-import shutil
-import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -15,8 +13,7 @@ from asyncmy.errors import MySQLError
 from tests.support.cluster_objects import secret
 from tests.support.mysql import running_mysql
 from tests.support.ports import free_port
-from tests.support.postgres import VERSION, Postgres
-from tests.support.programs import UNPRIVILEGED, program
+from tests.support.postgres import Postgres
 from tests.support.rendering import as_objects, database
 from tests.support.waiting import eventually
 from toolbox_operator import logins
@@ -33,12 +30,8 @@ from toolbox_operator.render.namespace import render_namespace
 def pair(request):
     """A server and its replica."""
     if request.param == "postgres":
-        primary, replica = request.getfixturevalue("postgres"), Postgres()
-        shutil.rmtree(replica.folder / "data")
-        address = ["-h", primary.folder, "-p", str(primary.port), "-U", primary.user]
-        backup = [program("pg_basebackup", VERSION), *address, "-D", "data", "-R", "--no-sync", "-c", "fast"]
-        subprocess.run(backup, cwd=replica.folder, check=True, **UNPRIVILEGED)
-        with replica:
+        primary = request.getfixturevalue("postgres")
+        with primary.replica() as replica:
             yield primary, replica
         return
     with (

@@ -171,3 +171,47 @@ def test_passwords_are_hashed_unless_the_admin_secret_says_otherwise():
     plain, default = (rendered({}, each).login.admin for each in (admin(password_format="plain"), admin()))
     assert (plain.sends_passwords, default.sends_passwords) == (True, False)
     assert "neither hashed nor plain" in rendered({}, admin(password_format="clear")).entry.problem.message
+
+
+OWN_ROOMS = {"filters": [{"table": "rooms", "column": "guest", "claim": "sub"}], "shared": ["hotels"]}
+
+
+def test_row_security_is_allowed_only_on_the_tables_that_the_admin_lists():
+    for listed in {}, {"row_security": "hotels, other.rooms"}:
+        problem = rendered({"rows": OWN_ROOMS}, admin(**listed)).entry.problem
+        assert problem.reason == "NotAllowed"
+        assert "does not allow row security on public.rooms" in problem.message
+    for listed in "rooms", "public.rooms", "*":
+        assert rendered({"rows": OWN_ROOMS}, admin(row_security=listed)).login.access.rows.claims == ["sub"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "fields", "complaint"),
+    [
+        (OWN_ROOMS, {"type": "mysql"}, "MySQL has no row security"),
+        (OWN_ROOMS, {"claimSettings": [{"setting": "a.b", "claim": "c"}]}, "not both"),
+        (OWN_ROOMS | {"shared": ["public.rooms"]}, {}, "public.rooms is both filtered and shared"),
+        ({"filters": [{"table": "rooms", "column": "guest"}]}, {}, "column and claim go together"),
+        ({"filters": [{"table": "rooms"}]}, {}, "set exactly one of column, through"),
+        ({"filters": [{"table": "rooms", "through": "hotel"}]}, {}, "no filter has a claim"),
+    ],
+)
+def test_rows_that_cannot_work_are_invalid(rows, fields, complaint):
+    problem = rendered({"rows": rows}, admin(row_security="*"), **fields).entry.problem
+    assert problem.reason == "Invalid"
+    assert complaint in problem.message
+
+
+def test_a_source_is_served_only_under_its_present_filters_and_with_a_field_that_an_older_pod_refuses():
+    allowed = admin(row_security="*")
+    enforced = rendered({"rows": OWN_ROOMS}, allowed).login.access.restrictions_digest
+    kept = record(enforced=enforced, signing_key="v1:canary", group="tb_db")
+    entry = rendered({"rows": OWN_ROOMS}, allowed, kept).entry
+    assert entry.body["rowIdentity"] == {"functionsIn": "tb_db", "claims": ["sub"]}
+    assert (("rowIdentity", "key"), "v1:canary") in [(each.path, each.value) for each in entry.credentials]
+    assert rendered({"rows": OWN_ROOMS | {"shared": []}}, allowed, kept).entry.problem.reason == "Pending"
+
+
+def test_claim_settings_are_rendered_with_a_field_that_an_older_pod_refuses():
+    source = rendered({}, admin(), record(), claimSettings=[{"setting": "a.b", "claim": "c"}])
+    assert source.entry.body["sharedTables"] == []

@@ -17,12 +17,14 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.facade.logins import MysqlOptions, MysqlWire, code_and_text
+from toolbox_operator.api.readiness import GRANT_FAILED
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.mysql.grants import grant_only
 from toolbox_operator.logins.plan import Marks
 from toolbox_operator.logins.roles import (
     CONNECT_SECONDS,
     LIFETIME_DAYS,
+    LoginError,
     Roles,
     admin_refused,
     admin_tls,
@@ -103,6 +105,9 @@ class MysqlAccounts:
 
     async def revoke_all(self) -> list[str]:
         return (await self.grant_only(Access(), {})).excess
+
+    async def set_signing_key(self, login: str, key: str) -> None:
+        raise LoginError(GRANT_FAILED, "MySQL has no row security")
 
     async def logins(self) -> dict[str, bool]:
         enabled = {}

@@ -12,7 +12,7 @@ from typing import Any
 
 from toolbox_mcp.facade.logins import MysqlWire
 from toolbox_mcp.facade.sources import sql_dialect
-from toolbox_operator.logins.plan import INTERNAL_TABLE, Link, Relation, Schema, is_internal_schema
+from toolbox_operator.logins.schema import INTERNAL_TABLE, Link, Relation, Schema, is_internal_schema
 from toolbox_operator.render.managed import Access, QualifiedName, TableName
 
 DIALECT = sql_dialect("mysql")

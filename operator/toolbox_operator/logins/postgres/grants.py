@@ -1,16 +1,21 @@
 """Makes the privileges of a PostgreSQL group those that it should have."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import asyncpg
 
 from toolbox_operator.logins.grants import Grant, Granted, statements
-from toolbox_operator.logins.plan import GrantPlan, Marks, plan_grants
-from toolbox_operator.logins.postgres.schema import USER_SCHEMA, read_schema
+from toolbox_operator.logins.plan import GrantPlan, Marks, Privilege, plan_grants
+from toolbox_operator.logins.postgres.identity import check_each_call
+from toolbox_operator.logins.postgres.policies import Policies, keep_policies
+from toolbox_operator.logins.postgres.schema import GROUP_NAME, USER_SCHEMA, read_schema
 from toolbox_operator.logins.roles import Roles
-from toolbox_operator.render.managed import Access, QualifiedName
+from toolbox_operator.logins.schema import Schema
+from toolbox_operator.render.managed import Access, QualifiedName, RowAccess
 
 # Each of these queries returns the fields of a Grant. The server quotes every name.
 _HELD = """
@@ -111,9 +116,27 @@ _DEFINERS = f"""{_REACHED}
 SELECT p.oid::regprocedure::text, pg_get_functiondef(p.oid), relname::text
 FROM pg_proc p LEFT JOIN pg_class ON reltype = prorettype
 WHERE prosecdef AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
+  AND pronamespace::regnamespace::text !~ '{GROUP_NAME}'
   AND EXISTS (SELECT FROM reached r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE')
                                       AND has_schema_privilege(r.oid, pronamespace, 'USAGE'))
 ORDER BY 1
+"""
+_FUNCTIONS = f"""
+SELECT lower(proname), pg_get_functiondef(p.oid) FROM pg_proc p
+JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
+WHERE prokind IN ('f', 'p') AND lanname NOT IN ('c', 'internal') AND {USER_SCHEMA}
+"""
+# No policy applies to TRUNCATE or to a trigger. What an extension opens to everyone is its own data.
+_PAST_POLICIES = f"""{_REACHED}
+SELECT DISTINCT ON (1, 2) c.oid::regclass::text, action,
+       CASE WHEN has_table_privilege('public', c.oid, action) THEN 'PUBLIC' ELSE rolname END
+FROM pg_class c, reached, unnest('{{SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER}}'::text[]) action
+WHERE (c.oid = ANY ($2::oid[]) OR c.oid = ANY ($3::oid[]) AND action IN ('TRUNCATE', 'TRIGGER'))
+  AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
+  AND CASE WHEN action IN ('SELECT', 'INSERT', 'UPDATE')
+           THEN has_any_column_privilege(reached.oid, c.oid, action)
+           ELSE has_table_privilege(reached.oid, c.oid, action) END
+ORDER BY 1, 2, rolname = ANY ($1), 3
 """
 # The operator undoes none of these, since a row policy or another program may count on them.
 _EXCESS = """
@@ -140,8 +163,15 @@ ORDER BY 1
 
 async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks) -> Granted:
     """Runs inside a transaction."""
-    plan = plan_grants(access, await read_schema(connection, access), marks)
+    schema = await read_schema(connection, access)
+    policies = await keep_policies(connection, roles.group, access, schema)
+    plan = plan_grants(access, schema, marks, policies.faulty)
     allowed, needed = await _wanted(connection, access, plan)
+    if access.rows:
+        _note_views(policies, access.rows, schema, plan)
+        await check_each_call(connection, roles.group, policies.checks)
+        functions = Grant("USAGE", f"SCHEMA {roles.group}")
+        allowed, needed = allowed | {functions}, needed | {functions}
     # Revoking on a table revokes on its columns too, so what to grant is known only afterwards.
     held = await _revoke_others(connection, roles.group, allowed)
     if lacking := needed - held:
@@ -154,12 +184,39 @@ async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks
     excess += [edit for (edit,) in await connection.fetch(_EXCESS, roles.group, roles.logins)]
     missing = await connection.fetch(_MISSING_SCHEMAS, list(access.schemas))
     problems = [
+        *policies.problems,
+        *_unreadable_keys(policies, plan),
         *plan.problems,
         *(f"schema {name} does not exist, or belongs to the system" for (name,) in missing),
         *(f"the admin lacks the right to {each}" for each in statements("GRANT", needed - held, roles.group)),
     ]
-    exposures = await _exposures(connection, roles, access, plan) if access.exclude else []
-    return Granted(plan, problems, exposures, excess)
+    granted = Granted(plan, problems, excess=excess)
+    if access.exclude:
+        granted.exposures = await _exposures(connection, roles, access, plan)
+    if access.rows:
+        granted.row_exposures = await _row_exposures(connection, roles, access, schema, plan)
+    return granted
+
+
+def _note_views(policies: Policies, rows: RowAccess, schema: Schema, plan: GrantPlan) -> None:
+    checks, filtered = policies.checks, rows.filtered
+    for name in {on[:2] for _, on in plan.privileges}:
+        table = schema.tables[name]
+        if table.is_view:
+            checks.views.add(table.oid)
+        if table.runs_as_reader:
+            checks.invokers.add(table.oid)
+        elif name not in filtered:
+            checks.shared.add(table.oid)
+
+
+def _unreadable_keys(policies: Policies, plan: GrantPlan) -> Iterator[str]:
+    for table, columns in sorted(policies.needs.items()):
+        for column in sorted(columns):
+            if plan.privileges.isdisjoint(
+                Privilege("SELECT", on) for on in (column, column._replace(name=""))
+            ):
+                yield f"rows: {QualifiedName(*table)} goes through {column}, which the login may not read"
 
 
 async def _held(connection: Any, role: str) -> set[Grant]:
@@ -187,7 +244,7 @@ async def _wanted(connection: Any, access: Access, plan: GrantPlan) -> tuple[set
     """What the group may hold, and the part of it that it must."""
     planned = [(action, *on, action != "SELECT" or on[:2] in access.tables) for action, on in plan.privileges]
     # Default privileges would grant a new view before anyone had looked at what it reads.
-    open_ended = [] if access.exclude else list(access.schemas)
+    open_ended = [] if access.withholds else list(access.schemas)
     fields = ([row[index] for row in planned] for index in range(5))
     rows = await connection.fetch(_WANTED, list(access.named_schemas), open_ended, *fields)
     return {Grant(*row[:4]) for row in rows}, {Grant(*row[:4]) for row in rows if not row[4]}
@@ -195,7 +252,8 @@ async def _wanted(connection: Any, access: Access, plan: GrantPlan) -> tuple[set
 
 async def _exposures(connection: Any, roles: Roles, access: Access, plan: GrantPlan) -> list[str]:
     logins = list(roles.logins)
-    fields = ([column[index] for column in plan.hidden] for index in range(3))
+    hidden = sorted(column for column in plan.hidden if column.name or column[:2] not in plan.beyond_filters)
+    fields = ([column[index] for column in hidden] for index in range(3))
     unbounded = await connection.fetch(_UNBOUNDED, logins)
     readers = await connection.fetch(_READERS, logins, *fields)
     return [
@@ -204,22 +262,68 @@ async def _exposures(connection: Any, roles: Roles, access: Access, plan: GrantP
         *(
             f"the right to EXECUTE the SECURITY DEFINER function {function} may reveal {column}"
             for function, definition, returned in await connection.fetch(_DEFINERS, logins)
-            if (column := _revealed_by(definition, returned, access, plan))
+            if _can_run(definition, access) and (column := _revealed_by(definition, returned, hidden))
         ),
     ]
 
 
-def _revealed_by(
-    definition: str, returned: str | None, access: Access, plan: GrantPlan
-) -> QualifiedName | None:
+async def _row_exposures(
+    connection: Any, roles: Roles, access: Access, schema: Schema, plan: GrantPlan
+) -> list[str]:
+    logins = list(roles.logins)
+    filtered = schema.tables.keys() & (access.rows.filtered if access.rows else ())
+    oids = ([schema.tables[name].oid for name in names] for names in (plan.beyond_filters, filtered))
+    exposures = [
+        *(
+            f"the rights of {role} reach past any grant"
+            for (role,) in await connection.fetch(_UNBOUNDED, logins)
+        ),
+        *(
+            f"{role} has {action} on {table}"
+            for table, action, role in await connection.fetch(_PAST_POLICIES, logins, *oids)
+        ),
+    ]
+    definers = await connection.fetch(_DEFINERS, logins)
+    bodies: dict[str, set[str]] = defaultdict(set)
+    for name, definition in await connection.fetch(_FUNCTIONS) if definers else ():
+        bodies[name] |= _words(definition)
+    # Inside such a function, a view that runs as its reader runs as the function's owner.
+    invokers = {name for name, table in schema.tables.items() if table.runs_as_reader}
+    private = sorted({*filtered, *plan.beyond_filters, *invokers})
+    for function, definition, _ in definers:
+        words = _words_reached(definition, bodies) if _can_run(definition, access) else set()
+        named = (f"rows of {QualifiedName(*name)}" for name in private if words >= _words(name[1]))
+        runs_text = any(word == "execute" or "_to_xml" in word for word in words)
+        if rows := next(named, "any row, since it builds its SQL" if runs_text else ""):
+            exposures.append(
+                f"the right to EXECUTE the SECURITY DEFINER function {function} may reveal {rows}"
+            )
+    return exposures
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _words_reached(definition: str, bodies: Mapping[str, set[str]]) -> set[str]:
+    """Those of a function, and of all that it may call."""
+    words: set[str] = set()
+    new = _words(definition)
+    while new:
+        words |= new
+        new = {word for name in new for word in bodies.get(name, ())} - words
+    return words
+
+
+def _can_run(definition: str, access: Access) -> bool:
+    """A read-only transaction cannot make a temporary table."""
+    return not (access.read_only and re.search(r"\bcreate\s+temp", definition, re.IGNORECASE))
+
+
+def _revealed_by(definition: str, returned: str | None, hidden: list[QualifiedName]) -> QualifiedName | None:
     """The server does not record what a function reads, so this goes by the names in it."""
-    text = definition.lower()
-    if access.read_only and re.search(r"\bcreate\s+temp", text):
-        # A read-only transaction cannot run it.
-        return None
-    words = set(re.findall(r"\w+", text))
-    for column in sorted(plan.hidden):
-        names = re.findall(r"\w+", f"{column.table} {column.name}".lower())
-        if column.table == returned or (column.name and words.issuperset(names)):
+    words = _words(definition)
+    for column in hidden:
+        if column.table == returned or (column.name and words >= _words(f"{column.table} {column.name}")):
             return column
     return None

@@ -20,6 +20,8 @@ from toolbox_operator.api.readiness import GRANT_FAILED, TLS_FAILED
 from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.plan import Marks
 from toolbox_operator.logins.postgres.grants import grant_only
+from toolbox_operator.logins.postgres.identity import set_key
+from toolbox_operator.logins.postgres.schema import GROUP_NAME
 from toolbox_operator.logins.roles import (
     CONNECT_SECONDS,
     LIFETIME_DAYS,
@@ -41,7 +43,7 @@ FROM pg_roles WHERE rolname = ANY ($1::text[])
 _GROUPS = f"""
 SELECT rolname, substr(comment, length('{_MARK} Owner: ') + 1)
 FROM pg_roles, shobj_description(oid, 'pg_authid') comment
-WHERE rolname ~ '^tb_[a-z0-9]*_[0-9a-f]{{16}}$' AND starts_with(comment, '{_MARK}')
+WHERE rolname ~ '{GROUP_NAME}' AND starts_with(comment, '{_MARK}')
 """
 _EXPIRY = f"now() + interval '{LIFETIME_DAYS} days'"
 _EXPIRING = f"""
@@ -167,7 +169,14 @@ class PostgresRoles:
         return granted
 
     async def revoke_all(self) -> list[str]:
-        return (await self.grant_only(Access(), {})).excess if self._database_is_present else []
+        if not self._database_is_present:
+            return []
+        granted = await self.grant_only(Access(), {})
+        return [*granted.excess, *granted.problems]
+
+    async def set_signing_key(self, login: str, key: str) -> None:
+        async with self._transaction():
+            await set_key(self._connection, self._roles.group, login, key)
 
     async def logins(self) -> dict[str, bool]:
         return {

@@ -5,15 +5,27 @@ expression trees. A false match there only withholds more.
 """
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, Literal
 
-from toolbox_operator.logins.plan import INTERNAL_TABLE, Link, Relation, Schema, is_internal_schema
+from toolbox_operator.logins.schema import (
+    INTERNAL_TABLE,
+    ForeignKey,
+    Link,
+    Relation,
+    Schema,
+    is_internal_schema,
+)
 from toolbox_operator.render.managed import Access, QualifiedName, TableName
 
-USER_SCHEMA = "nspname !~ '^pg_' AND nspname <> 'information_schema'"
+GROUP_NAME = "^tb_[a-z0-9]*_[0-9a-f]{16}$"
+# A schema that is named after a group holds the keys of that Source's row filters.
+USER_SCHEMA = f"nspname !~ '^pg_' AND nspname <> 'information_schema' AND nspname !~ '{GROUP_NAME}'"
+RUNS_AS_READER = """coalesce((SELECT option_value::bool FROM pg_options_to_table(reloptions)
+    WHERE option_name = 'security_invoker'), false)"""
 
 _TABLES = f"""
-SELECT c.oid, nspname, relname, relkind::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+SELECT c.oid, nspname, relname, relkind::text, {RUNS_AS_READER}
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND {USER_SCHEMA} AND ($1 OR nspname = ANY ($2::text[]))
 """
 _COLUMNS = """
@@ -66,6 +78,11 @@ SELECT partrelid,
        partrelid, 0, 'is partitioned by'
 FROM pg_partitioned_table
 """
+_FOREIGN_KEYS = """
+SELECT conrelid, conkey, confrelid, confkey, confdeltype::text, confupdtype::text
+FROM pg_constraint WHERE contype = 'f'
+"""
+_ACTIONS: dict[str, Literal["cascade", "set"]] = {"c": "cascade", "n": "set", "d": "set"}
 _CONSTRAINTS = f"""
 SELECT conrelid, conkey::int8[] FROM pg_constraint WHERE conkey IS NOT NULL
 UNION ALL
@@ -78,20 +95,41 @@ SELECT adrelid, adnum::int8 || {_numbers("adbin", "varattno")} FROM pg_attrdef W
 
 
 async def read_schema(connection: Any, access: Access) -> Schema:
-    """Only as much as the plan needs: without exclusions or writes, the names of tables."""
+    """Only as much as the plan needs: without exclusions, filters or writes, the names of tables."""
     schema = Schema()
-    rows = await connection.fetch(_TABLES, bool(access.exclude), list(access.named_schemas))
-    names: dict[int, TableName] = {oid: (namespace, name) for oid, namespace, name, _ in rows}
-    for oid, _, _, kind in rows:
-        schema.tables[names[oid]] = Relation(is_view=kind == "v", is_remote=kind == "f")
-    if not (access.exclude or access.write):
+    rows = await connection.fetch(_TABLES, access.withholds, list(access.named_schemas))
+    names: dict[int, TableName] = {oid: (namespace, name) for oid, namespace, name, *_ in rows}
+    for oid, _, _, kind, as_reader in rows:
+        schema.tables[names[oid]] = Relation(
+            is_view=kind == "v",
+            is_remote=kind == "f",
+            oid=oid,
+            is_partitioned=kind == "p",
+            runs_as_reader=as_reader,
+        )
+    if not (access.withholds or access.write):
         return schema
     columns = {(oid, 0): QualifiedName(*name) for oid, name in names.items()}
     for oid, number, name in await connection.fetch(_COLUMNS, list(names)):
         schema.tables[names[oid]].columns[name] = f"{oid}.{number}"
         columns[oid, number] = QualifiedName(*names[oid], name)
-    if not access.exclude:
+    if not access.withholds:
         return schema
+    if access.rows:
+        schema.foreign_keys = [
+            ForeignKey(
+                names[table],
+                tuple(columns[table, number].name for number in numbers),
+                names[target],
+                tuple(columns[target, number].name for number in references),
+                _ACTIONS.get(on_delete, ""),
+                _ACTIONS.get(on_update, ""),
+            )
+            for table, numbers, target, references, on_delete, on_update in await connection.fetch(
+                _FOREIGN_KEYS
+            )
+            if table in names and target in names
+        ]
     for oid, in_schema_of_extension in await connection.fetch(_MADE_LATER):
         if oid in names and (in_schema_of_extension or is_internal_schema(names[oid][0], access)):
             schema.tables[names[oid]].doubt = INTERNAL_TABLE
@@ -110,6 +148,7 @@ async def read_schema(connection: Any, access: Access) -> Schema:
 
 
 def _link_family(schema: Schema, child: TableName, parent: TableName) -> None:
+    schema.tables[child].parents.append(parent)
     for name in ("", *schema.tables[parent].columns):
         below, above = QualifiedName(*child, name), QualifiedName(*parent, name)
         schema.links += [Link(above, below, "inherits from"), Link(below, above, "includes the rows of")]
@@ -126,8 +165,10 @@ def _link_views(
     unseen: list[tuple[int, str]] = []
     for view in views:
         oid, name = view["ev_class"], names[view["ev_class"]]
+        schema.reads[name] = {names[read] for read in view["relations"] if read != oid and read in names}
         for read in set(view["relations"]) - {oid}:
             if read not in names:
+                schema.tables[name].reads_catalog = "reads a system catalog, which no filter applies to"
                 unseen.append((oid, "a system catalog"))
                 continue
             readers[read].append(oid)

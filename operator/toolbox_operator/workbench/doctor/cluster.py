@@ -21,6 +21,7 @@ from toolbox_operator.workbench.doctor.diagnosis import Diagnosis
 
 Json = Mapping[str, Any]
 
+_MOST_WITHHELD = 30
 _MOST_OF_A_REASON = 5
 _UNSEEN = "Unseen"
 _CAUSED_BY_ANOTHER = "Mend the object that it depends on, which is listed too."
@@ -43,6 +44,7 @@ _NEXT_STEPS = {
     readiness.SHARED_STATE_DOWN: "Check the Toolbox's sharedState, its store, and egress NetworkPolicies.",
     readiness.ROUTE_REFUSED: "Mend the Toolbox's httpRoute, or the Gateway's listeners.",
     readiness.UNREACHABLE: "Check the Source's address and database, and egress NetworkPolicies.",
+    readiness.ROWS_EXPOSED: "Revoke what it names. The operator puts a changed policy back within a minute.",
     readiness.LOGIN_FAILED: "Mend the Secret, or the database's access rules.",
 }
 
@@ -125,6 +127,7 @@ def conditions(objects: Sequence[Object], namespace: str) -> Iterator[Diagnosis]
     if objects and not alike:
         yield Diagnosis("ok", "conditions", f"all {len(objects)} objects are Ready")
     yield from _warnings(in_order, namespace)
+    yield from filter(None, map(_not_covered, in_order))
 
 
 def _why_not_ready(target: Object) -> readiness.Readiness | None:
@@ -167,6 +170,18 @@ def _warnings(objects: Sequence[Object], namespace: str) -> Iterator[Diagnosis]:
         subject = f"{first} and {len(others)} more" if others else first
         step = f"If that is not what you meant: kubectl edit -n {namespace} {first.lower()}"
         yield Diagnosis("warning", subject, text, step)
+
+
+def _not_covered(source: Object) -> Diagnosis | None:
+    """What a Source's row filters leave out, which agents will not find."""
+    managed = source.spec.get("credentials", {}).get("managed") or {}
+    withheld = [f"{each['name']} {each['reason']}" for each in source.status.get("withheld", ())]
+    if not (managed.get("rows") and withheld):
+        return None
+    if more := withheld[_MOST_WITHHELD:]:
+        withheld[_MOST_WITHHELD:] = [f"status.withheld has {len(more)} more"]
+    step = "If callers need one of these tables, add it to the Source's rows.filters or rows.shared."
+    return Diagnosis("ok", source.id, f"callers cannot read what is withheld: {'; '.join(withheld)}", step)
 
 
 def is_ready(pod: Object) -> bool:

@@ -384,7 +384,7 @@ def _check_fields(unknown: Sequence[str], bound: Sequence[str], dialect: Dialect
 
 def _check_identity(statement: SqlTemplate, parameters: Sequence[Parameter], source: SqlSourceConfig) -> None:
     for index, parameter in enumerate(parameters):
-        if source.carries_identity and parameter.name in statement.callers_sql:
+        if source.identity_is_forgeable and parameter.name in statement.callers_sql:
             raise ConfigError(
                 "a caller could forge the identity that this source passes to the database, since "
                 f"{parameter.name} admits SQL; give it allowedValues that are names or plain values",
@@ -394,7 +394,7 @@ def _check_identity(statement: SqlTemplate, parameters: Sequence[Parameter], sou
 
 
 def refuse_forgeable(source: SqlSourceConfig) -> None:
-    if source.carries_identity:
+    if source.identity_is_forgeable:
         raise ConfigError(
             "a caller's own SQL could forge the identity that this source passes to the database; "
             "use a tool with a fixed statement, or another source",

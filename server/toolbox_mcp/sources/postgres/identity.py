@@ -1,0 +1,112 @@
+"""The signed identity with which a managed login's row filters know the caller.
+
+It is the HMAC-SHA256 of a payload, in hex, and then that payload: JSON with a `version`, the time at which it
+`expires`, and the `claims`, each as the text of an array. The operator writes the functions that check it.
+"""
+
+import hmac
+import re
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from toolbox_mcp import reasons
+from toolbox_mcp.plugin import Call, SourceError, ToolError
+from toolbox_mcp.plugin.call import find_claim
+from toolbox_mcp.sources.postgres.config import RowIdentity
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind
+
+IDENTITY_SETTING = "toolbox.identity"
+NOT_IN_FORCE = "TB001"
+WRONG_CLAIM = "TB002"
+"""The error codes of the operator's functions."""
+
+_KEY = re.compile("v1:([0-9a-f]{64})")
+_CLOCK_SKEW = 150
+
+# A policy does not apply to these. They count or measure every caller's rows, or show other callers' SQL.
+_STATISTICS = re.compile(
+    r"""
+      pg_stat(io)?_\w+ | pg_stats\w* | pg_statistic\w* | pg_locks | pg_lock_status | pg_sequences
+    | pg_sequence_last_value | pg_get_sequence_data | pg_\w*(relation|table|indexes|database|tablespace)_size
+    | pg_(relpages|freespace|buffercache\w*|show_plans\w*) | pgstat\w+ | \w+_to_xml\w*
+    """,
+    re.VERBOSE,
+)
+_SIZES = re.compile(r"\brel(tuples|pages)\b", re.IGNORECASE)
+
+
+def key_bytes(key: str) -> bytes:
+    """Raises ValueError."""
+    if not (match := _KEY.fullmatch(key)):
+        raise ValueError("is damaged, or of a later version")
+    return bytes.fromhex(match[1])
+
+
+class Signer:
+    def __init__(self, config: RowIdentity) -> None:
+        self._names = config.claims
+        try:
+            self._key = key_bytes(config.key.get_secret_value())
+        except ValueError as error:
+            raise SourceError(
+                "the source is not available", f"the signing key {error}", reasons.LOGIN_FAILED
+            ) from None
+
+    def for_call(self, call: Call) -> bytes:
+        """Raises ToolError."""
+        call.audit.claims = claims = {name: find_claim(call.claims, name) for name in self._names}
+        return self.sign(
+            {name: _as_array(name, value) for name, value in claims.items()}, call.limits.timeout
+        )
+
+    def sign(self, claims: Mapping[str, str], seconds: float) -> bytes:
+        """With no claims it shows no row, which suits a check."""
+        expires = int(time.time() + seconds) + _CLOCK_SKEW
+        payload = msgspec.json.encode({"version": 1, "expires": expires, "claims": claims})
+        return hmac.digest(self._key, payload, "sha256").hex().encode() + payload
+
+
+def _as_array(name: str, claim: Any) -> str:
+    if claim in (None, "", []):
+        raise ToolError(f"this tool needs a verified token with the claim {name!r}")
+    values = claim if isinstance(claim, list) else [claim]
+    if not all(isinstance(each, int) or (isinstance(each, str) and _is_text(each)) for each in values):
+        raise ToolError(f"the claim {name!r} of your token must be a text, a whole number, or a list of them")
+    texts = (str(each).lower() if isinstance(each, bool) else str(each) for each in values)
+    return "{" + ",".join('"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts) + "}"
+
+
+def _is_text(value: str) -> bool:
+    return bool(value) and "\0" not in value
+
+
+def check_statement(sql: str, analysis: Analysis, *, caller_written: bool) -> None:
+    """Raises ToolError for what would tell of other callers' rows without reading one."""
+    names = (*analysis.mentions.relations, *analysis.mentions.routines)
+    found = next(filter(_is_statistic, names), None)
+    if "pg_class" in names and (caller_written or _SIZES.search(sql)):
+        found = "pg_class"
+    if analysis.kind is Kind.REPORT:
+        found = "EXPLAIN or SHOW"
+    if found:
+        raise ToolError(
+            f"unable to execute query: you see only your own rows here, and {found} could tell of others'"
+        )
+
+
+@lru_cache(maxsize=1024)
+def _is_statistic(name: str) -> bool:
+    return bool(_STATISTICS.fullmatch(name))
+
+
+def refusal(fields: Mapping[str, str]) -> ToolError | None:
+    """For an error that the operator's functions raised."""
+    code, cause = fields.get("C"), fields.get("M", "")
+    if code == NOT_IN_FORCE:
+        message = f"calls are refused until the operator has put the row filters back in force: {cause}"
+        return SourceError(message, reason=reasons.ROWS_EXPOSED)
+    return ToolError(cause) if code == WRONG_CLAIM else None
