@@ -1,6 +1,10 @@
 """`toolbox-operator preview` and `test`, which run manifests on this machine."""
 
+import os
+import signal
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,9 +60,26 @@ def preview(port: int, admin_port: int | None, **where: Any) -> None:
 @click.command()
 @local_options
 @report_options
-def test(output: str, allow_writes: bool, **where: Any) -> None:
+@click.option(
+    "--managed-logins",
+    is_flag=True,
+    help="Make the managed logins in a test database, run as them, and remove them. "
+    "For the admin Secret shop-admin, set SHOP_ADMIN_HOST, SHOP_ADMIN_USERNAME and SHOP_ADMIN_PASSWORD.",
+)
+def test(output: str, allow_writes: bool, managed_logins: bool, **where: Any) -> None:
     """Check every Tool against its Source, and run its tests. Exits with 1 on any failure.
 
     It connects from this machine, and finds Secrets as `preview` does.
     """
-    run_and_report(preview_of(**where).read, output, allow_writes)
+    from toolbox_operator.workbench.kubectl import WorkbenchError
+    from toolbox_operator.workbench.temporary_logins import read_with_logins
+
+    source = preview_of(**where)
+    # So that a job that is cancelled still removes its logins.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with ExitStack() as cleanup:
+            read = partial(read_with_logins, source, os.environ, cleanup) if managed_logins else source.read
+            run_and_report(read, output, allow_writes)
+    except WorkbenchError as error:
+        raise click.ClickException(str(error)) from None

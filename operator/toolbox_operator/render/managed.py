@@ -24,7 +24,7 @@ class Engine(StrEnum):
     MYSQL = "mysql"
 
 
-_DEFAULT_PORTS = {Engine.POSTGRES: 5432, Engine.MYSQL: 3306}
+DEFAULT_PORTS = {Engine.POSTGRES: 5432, Engine.MYSQL: 3306}
 _ROWS = ("credentials", "managed", "rows")
 
 TableName = tuple[str, str]
@@ -199,26 +199,10 @@ def login_request(
         secret = _admin_secret(resolver, reference)
     admin = _login_in(secret)
     _check_address(secret, body)
-    database = body.get("database")
-    if not database or not isinstance(database, str):
-        raise NotReady(INVALID, "database is required with credentials.managed", "database")
-    engine = Engine(body["type"])
+    access = access_of(source, managed, body, secret)
+    database, engine = body["database"], Engine(body["type"])
     is_mysql = engine == Engine.MYSQL
-    default_schema = sql_dialect(engine).default_schema
-    # What the admin's short names mean must not depend on the database that an author chooses.
-    authors_schema, admins_schema = default_schema or database, default_schema or admin.dbname
-    tables = tuple(_qualified(table, authors_schema) for table in managed.tables)
-    excluded = {QualifiedName(*[authors_schema, *name.split(".")][-3:]) for name in managed.exclude}
-    access = Access(
-        schemas=() if tables else managed.schemas or (authors_schema,),
-        tables=tables,
-        exclude=tuple(sorted(excluded | _floor(secret, admins_schema, None if is_mysql else database))),
-        write=tuple(
-            WriteGrant(_qualified(e.table, authors_schema), e.privileges, e.columns) for e in managed.write
-        ),
-        read_only=source.spec.get("readOnly") is True,
-        rows=RowAccess.of(managed.rows) if managed.rows else None,
-    )
+    admins_schema = sql_dialect(engine).default_schema or admin.dbname
     # To MySQL a schema is a database, so one list allows both.
     databases = {database, *access.named_schemas} if is_mysql else {database}
     _check_allowed(secret, names.DATABASES_ANNOTATION, databases, admin.dbname)
@@ -241,6 +225,33 @@ def login_request(
         rotate_every=managed.rotate_every,
         rotate_token=source.metadata.annotations.get(names.ROTATE_ANNOTATION, ""),
         deletion_policy=managed.deletion_policy,
+    )
+
+
+def access_of(
+    source: Object, managed: ManagedLogin, body: Mapping[str, Any], secret: Object | None
+) -> Access:
+    """What the Source asks for, with the exclusions of its admin Secret if that is at hand."""
+    database = body.get("database")
+    if not database or not isinstance(database, str):
+        raise NotReady(INVALID, "database is required with credentials.managed", "database")
+    default_schema = sql_dialect(body["type"]).default_schema
+    authors_schema = default_schema or database
+    tables = tuple(_qualified(table, authors_schema) for table in managed.tables)
+    excluded = {QualifiedName(*[authors_schema, *name.split(".")][-3:]) for name in managed.exclude}
+    if secret and listed_in(secret, names.EXCLUDE_ANNOTATION):
+        # What the admin's short names mean must not depend on the database that an author chooses.
+        admins_schema = default_schema or text_of(secret, "dbname").strip()
+        excluded |= _floor(secret, admins_schema, None if body["type"] == Engine.MYSQL else database)
+    return Access(
+        schemas=() if tables else managed.schemas or (authors_schema,),
+        tables=tables,
+        exclude=tuple(sorted(excluded)),
+        write=tuple(
+            WriteGrant(_qualified(e.table, authors_schema), e.privileges, e.columns) for e in managed.write
+        ),
+        read_only=source.spec.get("readOnly") is True,
+        rows=RowAccess.of(managed.rows) if managed.rows else None,
     )
 
 
@@ -284,7 +295,7 @@ def _check_address(secret: Object, body: Mapping[str, Any]) -> None:
         raise NotReady(INVALID, "host is required with credentials.managed", "host")
     own = text_of(secret, "host").strip(), _port_in(secret)
     allowed = {_address(*each) for each in (own, *_other_hosts(secret))}
-    address = _address(str(body["host"]), str(body.get("port", _DEFAULT_PORTS[body["type"]])).strip())
+    address = _address(str(body["host"]), str(body.get("port", DEFAULT_PORTS[body["type"]])).strip())
     if address not in allowed:
         raise NotReady(
             NOT_ALLOWED,

@@ -57,30 +57,47 @@ class Preview:
         """Raises UnreadableCatalog."""
         return self.catalog_of(self.manifests())
 
-    def catalog_of(self, manifests: Sequence[Manifest]) -> CatalogInput:
-        objects, lacking = with_secrets(
-            [localized(each.target, self.data_folder) for each in manifests], os.environ
-        )
+    def rendered(
+        self, manifests: Sequence[Manifest], ready: Sequence[Object], environment: Environment
+    ) -> tuple[RenderedNamespace, list["SecretKey"]]:
+        """With the values that nothing supplies. The `ready` objects replace or join the manifests'."""
+        by_id = {each.target.id: localized(each.target, self.data_folder) for each in manifests}
+        by_id |= {each.id: each for each in ready}
+        objects, lacking = with_secrets(list(by_id.values()), os.environ)
+        seeds = dict.fromkeys(["default", *(each.name for each in objects)], self._seed)
+        local = replace(environment, sandbox=Sandbox(self.data_folder), seeds=seeds, issuer=self._issuer)
+        return render_standalone(objects, local), lacking
+
+    def catalog_of(
+        self,
+        manifests: Sequence[Manifest],
+        ready: Sequence[Object] = (),
+        environment: Environment | None = None,
+    ) -> CatalogInput:
+        rendered, lacking = self.rendered(manifests, ready, environment or Environment())
         problems = validate(manifests, Environment(stand_ins=True))
         for need in lacking:
             message = f"no file has the key {need.key} of the Secret {need.secret}; set {need.variable}"
             logger.error("%s", message)
             problems.append(Problem("error", "Secret", need.secret, message))
-        sandbox = Sandbox(self.data_folder)
-        seeds = dict.fromkeys(["default", *(each.name for each in objects)], self._seed)
-        environment = Environment(sandbox=sandbox, seeds=seeds, issuer=self._issuer)
-        toolbox = self._chosen(render_standalone(objects, environment))
+        toolbox = self._chosen(rendered)
         if toolbox.problem:
             logger.error("Toolbox/%s: %s", toolbox.name, toolbox.problem.message)
         package = toolbox.package
         refused = [*_left_out(toolbox, manifests), *_lost_members(toolbox)]
-        served = local_input(package.catalog, package.credentials, refused, sandbox)
+        served = local_input(package.catalog, package.credentials, refused, Sandbox(self.data_folder))
         return replace(served, documents=list(_with_tests(served.documents, manifests)), problems=problems)
 
     def manifests(self) -> list[Manifest]:
+        return self.in_namespace(self.all_manifests())
+
+    def all_manifests(self) -> list[Manifest]:
         manifests, problems = read_manifests(self.paths, self.namespace)
         if problems:
             raise UnreadableCatalog(*problems)
+        return manifests
+
+    def in_namespace(self, manifests: list[Manifest]) -> list[Manifest]:
         namespaces = sorted({each.target.metadata.namespace for each in manifests})
         if namespaces[1:]:
             manifests = [each for each in manifests if each.target.metadata.namespace == self.namespace]

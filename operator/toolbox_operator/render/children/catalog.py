@@ -10,6 +10,7 @@ from toolbox_mcp.facade.catalog import (
     CREDENTIALS_KEY,
     UNDECODABLE,
     GoodVersion,
+    RenderedCatalog,
     decode_catalog,
     encode_credentials,
 )
@@ -40,16 +41,23 @@ def stored_seed(live: Object | None, toolbox: Object) -> str | None:
     return seed.decode() if re.fullmatch(b"[0-9a-f]{64}", seed) else None
 
 
-def stored_versions(live: Object | None, toolbox: Object) -> dict[str, GoodVersion]:
-    """The last good versions in the Toolbox's ConfigMap, on the same terms."""
+def stored_catalog(live: Object | None, toolbox: Object) -> RenderedCatalog | None:
+    """The catalog in the Toolbox's ConfigMap, on the same terms."""
     if live is None or not _belongs_to(live, toolbox):
-        return {}
+        return None
     try:
         stored = {key: text.encode() for key, text in live.data.items()}
         stored |= {key: base64.b64decode(text) for key, text in live.binary_data.items()}
         ((key, content),) = stored.items()
-        catalog = decode_catalog(key, content)
+        return decode_catalog(key, content)
     except UNDECODABLE:
+        return None
+
+
+def stored_versions(live: Object | None, toolbox: Object) -> dict[str, GoodVersion]:
+    """The last good versions in that catalog."""
+    catalog = stored_catalog(live, toolbox)
+    if catalog is None:
         return {}
     bodies = {each.id: each.body for each in catalog.documents}
     return {
