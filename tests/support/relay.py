@@ -11,6 +11,8 @@ class Relay:
     def __init__(self, target):
         self.target = target
         self.cut_at = None
+        self.flights = 0
+        """How often a source has sent something."""
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._sockets, self._silent, self._doomed = [], set(), set()
@@ -28,6 +30,10 @@ class Relay:
         """Leave the present connections open but pass nothing on, as a firewall does that forgot them."""
         self._silent.update(self._sockets)
 
+    def changed(self, data):
+        """What the source gets in place of the database's bytes."""
+        return data
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -39,11 +45,13 @@ class Relay:
 
     def _pass_on(self, sender, receiver):
         with suppress(OSError):
+            is_source = sender.getsockname()[1] == self.port
             while (data := sender.recv(65536)) and sender not in self._doomed:
+                self.flights += is_source
                 if self.cut_at and self.cut_at in data:
                     self._doomed.add(receiver)
                 if sender not in self._silent:
-                    receiver.sendall(data)
+                    receiver.sendall(data if is_source else self.changed(data))
         _end(receiver)
 
 

@@ -22,7 +22,12 @@ from toolbox_mcp.plugin.sources import Changes
 from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
-from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, presumes_read
+from toolbox_mcp.sources.mysql.driver.connection import (
+    MysqlSession,
+    Unprepared,
+    can_run_at_once,
+    presumes_read,
+)
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
@@ -214,7 +219,7 @@ class MysqlDatabase(Database):
     async def _probe(self, session: MysqlSession) -> None:
         began = time.monotonic()
         try:
-            await session.wire.finish_reset()
+            session.begin_probe()
             await self._watch.read(session.wire)
             self.fingerprint, self._is_watched = self._watch.fingerprint, True
         except MySQLError as error:
@@ -241,19 +246,21 @@ class MysqlDatabase(Database):
         async with self._session(plan, call.limits) as session:
             if plan.limits:
                 await self._check_write_limits(session, plan)
-            prepared = await session.prepare(plan, sql)
-            if len(values) != (prepared.placeholders if prepared else 0):
-                raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")
-            work = session.execute(plan, prepared or sql, values, call)
+            if can_run_at_once(plan, values):
+                work = session.execute(plan, Unprepared(sql), values, call)
+            else:
+                prepared = await session.prepare(plan, sql)
+                if len(values) != (prepared.placeholders if prepared else 0):
+                    raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")
+                work = session.execute(plan, prepared or sql, values, call)
             if plan.mode is not Mode.TRANSACTION:
                 return await work
             task = asyncio.create_task(work)
             try:
-                await asyncio.wait([task])
+                return await asyncio.shield(task)
             except asyncio.CancelledError:
                 await self._await_outcome(session, task)
                 raise
-            return task.result()
 
     async def _explain_denial(self, denial: QueryError) -> QueryError:
         if table := _DENIED_TABLE.search(str(denial)):
@@ -333,7 +340,6 @@ class MysqlDatabase(Database):
                     # On another server behind the same address, the number is someone else's connection.
                     if other.server == session.server:
                         async with asyncio.timeout(self._options.connect_timeout):
-                            await other.wire.finish_reset()
                             await other.wire.fetch(f"KILL {what} {session.wire.thread_id():d}")
                         return
         except (MySQLError, SourceError, TimeoutError) as error:

@@ -116,7 +116,9 @@ def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) ->
             else:
                 analysis = replace(_unreadable(sql, "it cannot be parsed"), syntax_error=str(error))
         else:
-            analysis = replace(_judge(dialect, sql, tree), tables=find_tables(tree) if tables else Tables())
+            analysis = replace(
+                _judge(dialect, sql, tree), tables=find_tables(tree, sql) if tables else Tables()
+            )
     if analysis.changes_session:
         outlives = len(sql) > MAX_BYTES or _BEYOND_RESET.search(sql) or ("." in sql and _SETS.search(sql))
         analysis = replace(analysis, outlives_reset=bool(outlives))

@@ -6,6 +6,7 @@ those of one release, so postgast is pinned exactly.
 """
 
 import ctypes
+import json
 import re
 from collections import Counter
 from functools import cache
@@ -32,10 +33,12 @@ _DROPS_TABLES = {"OBJECT_TABLE", "OBJECT_VIEW", "OBJECT_MATVIEW", "OBJECT_FOREIG
 _TARGETS = {"relation", "relations", "rel", "view", "sequence"}
 # FOR UPDATE OF names aliases. The others are most of a tree.
 _WITHOUT_TABLES = {"lockingClause", "A_Const", "ColumnRef", "String"}
-# Only these make a table in a tree anything but read: a write or command, WITH, INTO, and FOR UPDATE OF.
+# Only these make a table in a tree anything but read: a write or command, INTO, and FOR UPDATE OF.
 _BEYOND_READING = re.compile(r'Stmt":\{(?<!"SelectStmt":\{)')
-_CLAUSES = ('"withClause":', '"intoClause":', '"lockingClause":')
+_CLAUSES = ('"intoClause":', '"lockingClause":')
 _RANGE = re.compile(r'RangeVar":(\{(?:"\w+":"(?:[^"\\]++|\\.)*+",)+)')
+_SET_OPERATION = re.compile('"op":"SETOP_(?!NONE)')
+_NAME = json.JSONDecoder()
 
 
 class _Error(ctypes.Structure):
@@ -93,11 +96,10 @@ def parse(sql: bytes) -> str:
         library.pg_query_free_parse_result(result)
 
 
-def find_tables(tree: str) -> Tables:
-    if not (_BEYOND_READING.search(tree) or any(clause in tree for clause in _CLAUSES)):
-        # Decoding only the names takes a tenth of the time.
-        nodes = (msgspec.json.decode(fields[:-1] + "}") for fields in set(_RANGE.findall(tree)))
-        return Tables(frozenset(map(_table_name, nodes)), partial=False)
+def find_tables(tree: str, sql: str) -> Tables:
+    only_reads = not (_BEYOND_READING.search(tree) or any(clause in tree for clause in _CLAUSES))
+    if only_reads and ('"withClause":' not in tree or _has_one_leading_with(tree, sql)):
+        return Tables(_read_by_query(tree), partial=False)
     walk = _Walk()
     try:
         walk.visit(msgspec.json.decode(tree))
@@ -106,6 +108,26 @@ def find_tables(tree: str) -> Tables:
     return Tables(
         frozenset(walk.reads), frozenset(walk.writes), partial=any(node in tree for node in _RUNS_CODE)
     )
+
+
+def _has_one_leading_with(tree: str, sql: str) -> bool:
+    """Its parts then end the tree, since only the arms of a UNION or its like could follow them."""
+    is_single = tree.count('"withClause":') == 1 and not _SET_OPERATION.search(tree)
+    return is_single and sql.lstrip()[:4].lower() == "with"
+
+
+def _read_by_query(tree: str) -> frozenset[TableName]:
+    """Decoding only the names takes a tenth of the time of a walk."""
+    query, *parts = tree.split('"ctename":')
+    places = {_NAME.raw_decode(part)[0]: place for place, part in enumerate(parts)}
+    recursive, tables = bool(parts) and '"recursive":true' in tree, set()
+    for place, text in enumerate([*parts, query]):
+        seen = len(parts) if recursive else place
+        for fields in set(_RANGE.findall(text)):
+            table = _table_name(msgspec.json.decode(fields[:-1] + "}"))
+            if table.schema or places.get(table.name, seen) >= seen:
+                tables.add(table)
+    return frozenset(tables)
 
 
 def _table_name(node: dict[str, Any]) -> TableName:

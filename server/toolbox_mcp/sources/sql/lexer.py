@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
 _OPERATORS = ("<=>", "->>", "->", "<=", ">=", "<>", "!=", "==", "||", "<<", ">>", ":=")
@@ -82,7 +82,7 @@ def tokenize(sql: str, syntax: Syntax) -> Tokens:
 
 
 def places_of(words: Sequence[str], wanted: Collection[str]) -> list[int]:
-    return [at for at, word in enumerate(words) if word in wanted]
+    return list(compress(range(len(words)), map(wanted.__contains__, words)))
 
 
 def quoted(text: str, mark: str = "'") -> str:

@@ -193,7 +193,17 @@ def test_a_commit_whose_answer_is_lost_is_unknown_and_not_repeated(server, relay
 def test_a_connection_that_is_lost_before_the_write_is_a_plain_error(server, relay, stored):
     relay.cut_at = b"/* prepared */"
     try:
-        assert outcome(server, "relayed", "INSERT INTO t /* prepared */ VALUES (1)") is None
+        # A statement that reads a variable is prepared in a round trip of its own.
+        assert outcome(server, "relayed", "INSERT INTO t /* prepared */ VALUES (@@port)") is None
+    finally:
+        relay.cut_at = None
+    assert stored() == []
+
+
+def test_a_connection_that_is_lost_during_the_write_leaves_it_unknown(server, relay, stored):
+    relay.cut_at = b"/* sent */"
+    try:
+        assert outcome(server, "relayed", "INSERT INTO t /* sent */ VALUES (1)") == "unknown"
     finally:
         relay.cut_at = None
     assert stored() == []

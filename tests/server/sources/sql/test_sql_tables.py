@@ -21,6 +21,8 @@ EVERYWHERE = [
     ("SELECT extract(year FROM x), x IS DISTINCT FROM y, t.from FROM t GROUP BY x, y", "t", ""),
     ("SELECT substring(x FROM (SELECT 1 FROM a)) FROM b UNION SELECT 1. FROM c", "a b c", ""),
     ("WITH a AS (SELECT * FROM a), b (x) AS (SELECT * FROM a) SELECT * FROM b, c", "a c", ""),
+    ("WITH a AS (SELECT * FROM b), b AS (SELECT * FROM a) SELECT * FROM b", "b", ""),
+    ("WITH w AS (SELECT * FROM a) SELECT * FROM b UNION SELECT * FROM w", "a b", ""),
     ("WITH RECURSIVE r AS (SELECT 1 FROM a UNION SELECT 1 FROM r) SELECT * FROM r", "a", ""),
     ("SELECT * FROM (WITH a AS (SELECT 1) SELECT * FROM a) x, a", "a", ""),
     ("SELECT * FROM a AS x, generate_series(1, 2) FOR UPDATE OF x", "a", ""),

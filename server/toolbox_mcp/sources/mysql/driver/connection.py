@@ -1,4 +1,8 @@
-"""One pooled connection. Each call sets the session up, runs one statement, and has the session cleared."""
+"""One pooled connection. Each call sets the session up, runs one statement, and has the session cleared.
+
+A cleared session is at once set up for another read, and so made read-only. A statement can therefore travel
+with its own settings: if those fail, it cannot write.
+"""
 
 import asyncio
 import math
@@ -6,8 +10,8 @@ import re
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from asyncmy.constants import ER, FIELD_TYPE
 from asyncmy.errors import MySQLError
@@ -40,12 +44,21 @@ _CHECKED_BY_COLUMN = {*QUERIES, *ROW_WRITES, "EXPLAIN", ""}
 _UNCHECKED = re.compile("natural|using|checksum|handler|execute|prepare", re.IGNORECASE)
 # MySQL cannot prepare a query that reads these.
 _DIAGNOSTICS = re.compile(r"@@(\w+\.)?(warning|error)_count", re.IGNORECASE)
+# A query with none of these returns columns, however its quotes are read. A keyword may follow a digit.
+_PLAIN_QUERY = re.compile(r"\s*(select|with)\s", re.ASCII)
+_WRITE_WORD = re.compile(r"(insert|replace|update|delete)(?![a-z0-9_])")
 _MOMENTS = {FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP}
 # Variables that change by themselves, or that each call sets.
 _NOT_A_SETTING = re.compile(
     r"timestamp|rand_seed\d|statement_id|pseudo_thread_id|(warning|error)_count|(last_)?insert_id|identity"
     r"|last_gtid|in_transaction|autocommit|character_set_\w+|collation_\w+"
 )
+
+
+class Unprepared(NamedTuple):
+    """A statement that is prepared and run in one round trip."""
+
+    text: str
 
 
 class MysqlSession:
@@ -62,6 +75,9 @@ class MysqlSession:
         self._options = options
         self._settings = options.session
         self._own_timeouts: Sequence[float] = ()
+        self._setup = lru_cache(8)(self._set_statement)
+        self._for_probes = self._for_reads = ""
+        """The second is in force between calls."""
         self._clean = False
         self._selected_at = time.monotonic()
 
@@ -76,9 +92,12 @@ class MysqlSession:
         """`zones` are those that the source's earlier connections have read."""
         await self.wire.connect()
         await self.wire.fetch("SET NAMES utf8mb4, autocommit = 1")
-        [(*self.server, init_connect)] = await self.wire.fetch(
-            "SELECT @@hostname, @@port, @@init_connect LIMIT 1"
+        [(*self.server, init_connect, number)] = await self.wire.fetch(
+            "SELECT @@hostname, @@port, @@init_connect, CONNECTION_ID() LIMIT 1"
         )
+        # A proxy, or Aurora's front end, may lose a command that comes before the last one is answered.
+        is_aurora = await self.wire.fetch("SHOW VARIABLES LIKE 'aurora_version'")
+        self.wire.pipelines = number == self.wire.thread_id() and not is_aurora
         if init_connect:
             self._settings = ", ".join([*await self._initial_settings(), self._settings])
         await self.wire.fetch(f"SET {self._settings}")
@@ -94,15 +113,14 @@ class MysqlSession:
             name = "UTC" if key == ("SYSTEM", "UTC") else zone
             zones[key] = await read_time_zone(name, self.wire.fetch)
         self._zone = zones[key]
-        await self.wire.start_reset()
+        self._for_probes = self._for_reads = self._setup(Limits(), read_only=True)
+        self.wire.start_reset(self._for_reads)
         self._clean = True
 
     async def _initial_settings(self) -> list[str]:
         """What `init_connect` has set. A reset undoes that, and to run it again would repeat its writes."""
         before = await self.wire.fetch("SHOW SESSION VARIABLES")
-        await self.wire.start_reset()
-        await self.wire.finish_reset()
-        await self.wire.fetch("SET NAMES utf8mb4")
+        self.wire.start_reset("SET NAMES utf8mb4")
         after = dict(await self.wire.fetch("SHOW SESSION VARIABLES"))
         return [
             f"@@SESSION.{name} = {_literal(value)}"
@@ -112,29 +130,52 @@ class MysqlSession:
 
     async def ping(self) -> None:
         try:
-            await self.wire.finish_reset()
-            await self.wire.ping(reconnect=False)
+            await self.wire.settle()
+            await (self._select_database() if self._options.database else self.wire.ping(reconnect=False))
         except MySQLError as error:
             raise query_error(error) from None
+
+    async def _select_database(self) -> None:
+        """The server notices a revoked privilege on the current database only when it is selected again."""
+        await self.wire.select_db(self._options.database)
+        self._selected_at = time.monotonic()
+
+    def begin_probe(self) -> None:
+        """For queries of our own that need no reset. The last caller's limits must not apply to them."""
+        if self._for_reads != self._for_probes:
+            self._for_reads = self._for_probes
+            self.wire.post(self._for_reads)
 
     async def begin(self, plan: ExecutionPlan, limits: Limits) -> None:
         """Runs nothing of the caller's, so it can be tried again on another connection."""
         self._clean = False
-        await self.wire.finish_reset()
+        await self.wire.settle()
         if self._options.database and time.monotonic() - self._selected_at > _RESELECT_SECONDS:
-            # The server notices a revoked privilege on the current database only when it is selected again.
-            await self.wire.select_db(self._options.database)
-            self._selected_at = time.monotonic()
-        settings = [self._settings, f"autocommit = {plan.mode is not Mode.TRANSACTION:d}"]
-        if plan.read_only or presumes_read(plan):
-            settings.append(f"@@SESSION.{'tx' if self.wire.mariadb else 'transaction'}_read_only = 1")
+            await self._select_database()
+        read_only = plan.read_only or presumes_read(plan)
         # Not for EXPLAIN, whose plan the limit would change.
-        if not plan.writes and plan.analysis.keyword in QUERIES:
-            settings.append(f"sql_select_limit = {limits.max_rows + 1}")
-        else:
-            settings.append(f"sql_select_limit = {2**64 - 1}")  # The server's own would cut rows unseen.
-        settings.append(self._backstops(limits.timeout, writes=plan.writes))
-        await self.wire.fetch(f"SET {', '.join(settings)}")
+        cuts_rows = not plan.writes and plan.analysis.keyword in QUERIES
+        setup = self._setup(limits, plan.mode, read_only=read_only, cuts_rows=cuts_rows)
+        if setup != self._for_reads:
+            self.wire.post(setup)
+        if read_only:
+            self._for_reads = setup
+
+    def _set_statement(
+        self, limits: Limits, mode: Mode = Mode.READ, *, read_only: bool, cuts_rows: bool = False
+    ) -> str:
+        guard = f"@@SESSION.{'tx' if self.wire.mariadb else 'transaction'}_read_only"
+        settings = [
+            f"{guard} = DEFAULT",
+            self._settings,
+            f"autocommit = {mode is not Mode.TRANSACTION:d}",
+            # The server's own limit would cut rows unseen.
+            f"sql_select_limit = {limits.max_rows + 1 if cuts_rows else 2**64 - 1}",
+            self._backstops(limits.timeout, writes=mode > Mode.READ),
+        ]
+        if read_only:
+            settings.append(f"{guard} = 1")
+        return f"SET {', '.join(settings)}"
 
     def _backstops(self, timeout: float, *, writes: bool) -> str:
         """The settings by which the server ends a call's work itself. A stricter one of its own is kept."""
@@ -186,23 +227,26 @@ class MysqlSession:
             raise _refused("the server says that it returns no rows")
         return prepared
 
-    async def execute(self, plan: ExecutionPlan, sql: Prepared | str, values: list[Any], call: Call) -> Rows:
+    async def execute(
+        self, plan: ExecutionPlan, sql: Prepared | Unprepared | str, values: list[Any], call: Call
+    ) -> Rows:
         """Run the statement, and mark on the call what it has stored.
 
         If it fails for a value that has another spelling, that is put into `values` for a second try.
         """
-        wire, binary = self.wire, isinstance(sql, Prepared)
+        wire, binary = self.wire, not isinstance(sql, str)
         # SQL that changes the session may have changed its zone.
         zone = None if plan.analysis.changes_session else self._zone
         read = partial(reader, binary=binary, mariadb=wire.mariadb, zone=zone, sql=plan.sql)
         transaction = MysqlTransaction(wire, plan, call.write) if plan.writes else None
         self.running = True
         try:
-            await (
-                wire.send_prepared(sql, _for_placeholders(sql, values))
-                if isinstance(sql, Prepared)
-                else wire.send(sql)
-            )
+            if isinstance(sql, Unprepared):
+                await wire.send_at_once(sql.text, values)
+            elif isinstance(sql, Prepared):
+                await wire.send_prepared(sql, _for_placeholders(sql, values))
+            else:
+                await wire.send(sql)
             rows, unreadable, finished = await _read_results(
                 wire, call.limits, read, binary=binary, may_abandon=not transaction
             )
@@ -215,7 +259,7 @@ class MysqlSession:
                     self._drop_own_offsets(values, warning.code, warning.text)
         except MySQLError as error:
             self._drop_own_offsets(values, *code_and_text(error))
-            if transaction and not is_connection_lost(error):
+            if transaction and wire.alive and not is_connection_lost(error):
                 await transaction.fail(error)
                 self.running = False
             raise
@@ -236,7 +280,7 @@ class MysqlSession:
     async def end(self, plan: ExecutionPlan) -> None:
         """Make the connection fit for the next caller, if it can be."""
         if self.wire.alive and not (self.running or plan.analysis.changes_session):
-            await self.wire.start_reset()
+            self.wire.start_reset(self._for_reads)
             self._clean = True
 
 
@@ -263,6 +307,21 @@ def presumes_read(plan: ExecutionPlan) -> bool:
     That refuses it before it starts if a function writes. A report is spared, since it may show the setting.
     """
     return plan.mode is Mode.READ and bool(plan.limits or plan.analysis.keyword not in REPORTS)
+
+
+def can_run_at_once(plan: ExecutionPlan, values: Sequence[Any]) -> bool:
+    """Whether the raw text already settles all that we would learn by preparing the statement first."""
+    statement, text = plan.analysis, plan.sql.lower()
+    if statement.several or statement.ambiguous_quotes or "@@" in text:
+        return False
+    if not len(values) == text.count("?") == statement.placeholders:
+        return False
+    if any(with_numeric_offset(value) is not value for value in values):
+        return False
+    if plan.writes:
+        return plan.mode is Mode.TRANSACTION and statement.keyword in ROW_WRITES
+    query = _PLAIN_QUERY.match(text)
+    return bool(query and "into" not in text and (query[1] == "select" or not _WRITE_WORD.search(text)))
 
 
 def _reads_diagnostics(plan: ExecutionPlan) -> bool:

@@ -104,12 +104,12 @@ class MysqlTransaction(Transaction):
         counts = dict(await self._wire.fetch(_STATEMENTS_RUN))
         writing = [name for name in counts if not _STORES_NOTHING.fullmatch(name)]
         if "Com_set_option" not in counts:
-            return  # The counters are not kept: each call begins with a SET.
+            return  # The counters are not kept: a SET follows each reset, and another begins a write.
         if not writing:
             self._write.rolled_back()
         elif (
             self._statement.keyword in ("BEGIN", "START")
-            and (counts.get("Com_begin"), counts["Com_set_option"]) == ("1", "1")
+            and (counts.get("Com_begin"), counts["Com_set_option"]) == ("1", "2")
             and not counts.keys() & {"Com_rollback", "Com_call_procedure"}
             and all(map(_WRITES_ROWS.fullmatch, writing))
             and code != ER.LOCK_DEADLOCK

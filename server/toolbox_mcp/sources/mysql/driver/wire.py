@@ -4,6 +4,7 @@ Its public calls either paste arguments into the SQL or hold a whole result in m
 server and streams, with the driver's own login, packet and row parsers.
 """
 
+import asyncio
 import re
 import ssl
 import struct
@@ -14,7 +15,9 @@ from typing import Any, NamedTuple
 import asyncmy
 from asyncmy import protocol
 from asyncmy.constants import CLIENT, COMMAND, CR, SERVER_STATUS
+from asyncmy.errors import MySQLError
 
+from toolbox_mcp.outbox import outbox_of
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.mysql.config import MysqlOptions
 from toolbox_mcp.sources.mysql.driver.values import Reader, least_json_size
@@ -27,6 +30,10 @@ _NO_CURSOR_ONE_RUN = b"\x00\x01\x00\x00\x00"
 _LONGEST_CONTROL_PACKET = 4096
 _MOST_COLUMNS = 0xFFFF
 _LONGEST_READ = 128 * 1024
+# Well within one packet. The driver splits a longer command.
+_LONGEST_QUEUED = 256 * 1024
+_LAST_PREPARED = 0xFFFFFFFF
+_HEADER = struct.Struct("<IB")
 
 # The driver's type stubs leave out all that is private.
 _Connection: Any = asyncmy.Connection
@@ -74,7 +81,7 @@ class _PacedStream(_Stream):  # type: ignore[misc]
 
 
 class MysqlWire(_Connection):  # type: ignore[misc]
-    """A connection. After `send` or `send_prepared`, read `columns` and `batches` while `more_results`."""
+    """A connection. After a statement is sent, read `columns` and `batches` while `more_results`."""
 
     def __init__(self, options: MysqlOptions, tls: ssl.SSLContext | None, program: str) -> None:
         is_socket = options.host.startswith("/")
@@ -97,7 +104,10 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         self._tls_optional = options.tls.effective_mode == "prefer"
         if not options.multi_statements:
             self._client_flag &= ~CLIENT.MULTI_STATEMENTS
-        self._reset_pending = False
+        self.pipelines = False
+        """A command may be sent before the last one is answered."""
+        self._unsent: list[bytes] = []
+        self._posted = self._unanswered = self._last_id = 0
         self._next_seq_id = self.affected = self.warnings = 0
         self.outcomes: list[Outcome] = []
         """Of the statements that were last sent."""
@@ -139,37 +149,113 @@ class MysqlWire(_Connection):  # type: ignore[misc]
 
     async def fetch(self, sql: str) -> Sequence[tuple[Any, ...]]:
         """Run a statement of our own, whose result is small."""
+        if self._posted:
+            await self.settle()
         await self.query(sql)
         return self._result.rows or ()
 
-    async def start_reset(self) -> None:
-        """Have the server clear the session. `finish_reset` reads the answer, by when it has arrived."""
-        await self._execute_command(_COM_RESET_CONNECTION, b"")
-        self._reset_pending = True
+    def post(self, settings: str) -> None:
+        """Have a SET statement go out ahead of the next command. If it fails, the connection is closed."""
+        self._enqueue(COMMAND.COM_QUERY, settings.encode())
+        self._posted += 1
 
-    async def finish_reset(self) -> None:
-        if self._reset_pending:
-            self._reset_pending = False
-            await self._read_ok_packet()
+    def start_reset(self, settings: str) -> None:
+        """Have the server clear the session, and then run a SET statement. Nobody waits for the answers."""
+        self._enqueue(_COM_RESET_CONNECTION, b"")
+        self._posted += 1
+        self.post(settings)
+        self._flush()
+
+    async def settle(self) -> None:
+        """Read the answers to what was posted."""
+        try:
+            while self._posted:
+                self._posted -= 1
+                self._begin_answer()
+                await self._read_ok_packet()
+        except MySQLError:
+            self.close()
+            raise
 
     async def prepare_statement(self, sql: str) -> Prepared:
         """The statement lasts until the next reset."""
-        await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
-        prepared = Prepared(*struct.unpack_from("<xIHH", (await self.read_packet()).get_all_data()))
-        types = [each.type_code for each in await self._definitions(prepared.placeholders)]
-        return prepared._replace(
-            definitions=await self._definitions(prepared.columns), placeholder_types=types
-        )
+        if len(sql) > _LONGEST_QUEUED:
+            await self.settle()
+            await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+        else:
+            self._enqueue(COMMAND.COM_STMT_PREPARE, sql.encode())
+            await self.settle()
+            self._begin_answer()
+        return await self._read_prepared()
 
     async def send_prepared(self, prepared: Prepared, values: Sequence[Any]) -> None:
-        bound = protocol.pack_binary_params(tuple(values), "utf8") if values else b""
-        payload = struct.pack("<I", prepared.id) + _NO_CURSOR_ONE_RUN + bound
         self.outcomes.clear()
-        await self._execute_command(COMMAND.COM_STMT_EXECUTE, payload)
+        await self._execute_command(COMMAND.COM_STMT_EXECUTE, _execution(prepared.id, values))
+
+    async def send_at_once(self, sql: str, values: Sequence[Any]) -> None:
+        """Prepare and run in one round trip. It must be the session's only prepared statement."""
+        # MariaDB has a number for the last statement. MySQL counts up, and refuses a wrong guess.
+        guess = _LAST_PREPARED if self.mariadb else self._last_id + 1
+        execution = _execution(guess, values)
+        if not self.pipelines or max(len(sql), len(execution)) > _LONGEST_QUEUED:
+            await self.send_prepared(await self.prepare_statement(sql), values)
+            return
+        self.outcomes.clear()
+        self._enqueue(COMMAND.COM_STMT_PREPARE, sql.encode())
+        self._enqueue(COMMAND.COM_STMT_EXECUTE, execution)
+        await self.settle()
+        self._begin_answer()
+        try:
+            prepared = await self._read_prepared()
+        except MySQLError as error:
+            if not is_connection_lost(error):
+                await self._skip_refusal()
+            raise
+        if guess in (_LAST_PREPARED, prepared.id):
+            self._begin_answer()
+        else:
+            await self._skip_refusal()
+            await self.send_prepared(prepared, values)
 
     async def send(self, sql: str) -> None:
         self.outcomes.clear()
+        await self.settle()
         await self._execute_command(COMMAND.COM_QUERY, sql)
+
+    def _enqueue(self, command: int, payload: bytes) -> None:
+        self._unsent.append(_HEADER.pack(len(payload) + 1, command) + payload)
+
+    def _flush(self) -> None:
+        if not self.alive:
+            raise asyncmy.OperationalError(CR.CR_SERVER_GONE_ERROR, "the server has closed the connection")
+        count = len(self._unsent) if self.pipelines else 1 - self._unanswered
+        outbox_of(asyncio.get_running_loop()).add(self._transport, b"".join(self._unsent[:count]))
+        del self._unsent[:count]
+        self._unanswered += count
+
+    def _begin_answer(self) -> None:
+        """What is read next answers the oldest command."""
+        if self._unsent:
+            self._flush()
+        self._unanswered -= 1
+        self._next_seq_id = 1
+
+    async def _read_prepared(self) -> Prepared:
+        number, columns, placeholders = struct.unpack_from("<xIHH", (await self.read_packet()).get_all_data())
+        self._last_id = number
+        types = [each.type_code for each in await self._definitions(placeholders)]
+        return Prepared(number, columns, placeholders, await self._definitions(columns), types)
+
+    async def _skip_refusal(self) -> None:
+        """The answer to running a statement that does not exist."""
+        self._begin_answer()
+        try:
+            await self.read_packet()
+        except MySQLError as error:
+            if not is_connection_lost(error):
+                return
+        self.close()
+        raise asyncmy.OperationalError(CR.CR_COMMANDS_OUT_OF_SYNC, "the server's answers are out of step")
 
     async def columns(self) -> list[Any]:
         """Begin the next result. One with no columns has ended, and set `affected` and `warnings`."""
@@ -245,6 +331,11 @@ class MysqlWire(_Connection):  # type: ignore[misc]
                 stream.pos += taken
                 left -= taken
         return b"".join(parts) if total <= longest else None
+
+
+def _execution(statement: int, values: Sequence[Any]) -> bytes:
+    bound: bytes = protocol.pack_binary_params(tuple(values), "utf8") if values else b""
+    return struct.pack("<I", statement) + _NO_CURSOR_ONE_RUN + bound
 
 
 def _specs(readers: Sequence[Reader], binary: bool) -> tuple[Any, ...]:

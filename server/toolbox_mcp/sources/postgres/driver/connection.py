@@ -38,6 +38,7 @@ STATEMENT_LIFETIME = 1.0
 
 _RUN = messages.DESCRIBE_RESULT + messages.EXECUTE
 _ROLLBACK = statement("ROLLBACK")
+_COMMIT = statement("COMMIT")
 _ROLLBACK_AND_UNLOCK = _ROLLBACK + statement(UNLOCK)
 _FORGET = statement("DEALLOCATE ALL")
 _CHECK_CONSTRAINTS = statement("SET CONSTRAINTS ALL IMMEDIATE")
@@ -171,7 +172,12 @@ class PostgresConnection:
         writes = plan.writes
         head: Sequence[bytes] = ()
         tail = b""
-        if plan.read_only:
+        resets_at_once = resets and not (writes or plan.limits or plan.analysis.outlives_reset)
+        if resets_at_once:
+            head, end = (session.begin_read_only, _ROLLBACK) if plan.read_only else (session.begin, _COMMIT)
+            tail = end + session.reset_in_batch
+            self._prepared.clear()
+        elif plan.read_only:
             head, tail = session.begin_read_only, b"" if resets else _ROLLBACK_AND_UNLOCK
         elif writes or (session.pooled and (resets or len(session.begin) > 1)):
             # Behind a pooler, an open transaction also keeps the backend ours until it has been reset.
@@ -222,7 +228,11 @@ class PostgresConnection:
                 changed, inserted = map(sub, await self._count_changes(plan), earlier)
                 own_inserts = min(own, inserted) if reply.tag.startswith((b"INSERT", b"MERGE")) else 0
                 transaction.changed = max(own, changed + own_inserts)
-        if tail is session.after_read:
+        if resets_at_once and not reply.error:
+            resets = reply.settings_changed = False
+        elif resets_at_once and reply.before < -1:
+            reply.error = None  # Only the reset has failed, and it is tried again.
+        elif tail is session.after_read:
             reply.settings_changed = False  # Before version 14, the server reports what we put back.
         if resets or reply.in_transaction or reply.settings_changed:
             await self._end(plan, reply, call.write if writes else Write(), transaction)

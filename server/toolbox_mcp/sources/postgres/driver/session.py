@@ -12,10 +12,11 @@ from toolbox_mcp.sources.postgres.driver.messages import UTF8, statement
 from toolbox_mcp.sources.sql.backstops import Backstops
 from toolbox_mcp.sources.sql.row_format import is_utc
 
-UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
+_UNLOCK = "pg_catalog.pg_advisory_unlock_all()"
+UNLOCK = f"SELECT {_UNLOCK}"
 
 # What a function or a trigger can leave behind. Our prepared statements stay.
-_SWEEP = ("RESET ALL", "RESET ROLE", UNLOCK, "DISCARD TEMP")
+_SWEEP = ("RESET ALL", "RESET ROLE", "DISCARD TEMP")
 # DISCARD ALL does the same, but cannot share a message with ROLLBACK. Behind a pooler, a message of its own
 # would reach another backend.
 _AFTER_WRITE = ("SET SESSION AUTHORIZATION DEFAULT", *_SWEEP, "CLOSE ALL", "UNLISTEN *", "DISCARD SEQUENCES")
@@ -100,6 +101,8 @@ class SessionSetup:
     after_write: str
     """Sent with the COMMIT of a fixed write."""
     reset: str
+    reset_in_batch: bytes
+    """The same, to be sent with a caller's read."""
 
 
 def session_setup(
@@ -136,13 +139,16 @@ def session_setup(
         tracked = {name: value for name, value in options.startup.items() if name != "options"}
         setup = _select(_assignments(client, local=False))
         local = _assignments(settings, local=True) + claims
-        restore = _select(_assignments(tracked | client, local=False))
+        kept = tracked | client
         modes = {name.removeprefix("default_"): value for name, value in settings.items() if name in _MODES}
     else:
-        setup = restore = _select(_assignments(settings | client, local=False))
+        kept = settings | client
+        setup = _select(_assignments(kept, local=False))
         local = claims
         # In a transaction of its own, or a rollback of the call's would undo it.
         retime = list(map(statement, ("BEGIN", _select(_assignments(backstops, local=False)), "COMMIT")))
+    restore = _select([_UNLOCK, *_assignments(kept, local=False)])
+    reset = ("DEALLOCATE ALL", *_AFTER_WRITE, restore)
     return SessionSetup(
         pooled=pooled,
         needs_transaction=bool(claims or (pooled and wanted)),
@@ -154,9 +160,10 @@ def session_setup(
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
         prelude=_select(["pg_catalog.pg_backend_pid()", *local]) if pooled or local else "",
-        after_read=b"".join(map(statement, filter(None, (*_SWEEP, restore)))),
+        after_read=b"".join(map(statement, (*_SWEEP, restore))),
         after_write="; ".join((*_AFTER_WRITE, restore)),
-        reset="; ".join(("DEALLOCATE ALL", *_AFTER_WRITE, restore)),
+        reset="; ".join(reset),
+        reset_in_batch=b"".join(map(statement, reset)),
     )
 
 
