@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions
 from toolbox_mcp.sources.sql.dialect import MOST_TOKENIZED, Dialect, analyze_tokens
 from toolbox_mcp.sources.sql.lexer import Tokens, places_of, unquoted
-from toolbox_mcp.sources.sql.session import unused_effect
+from toolbox_mcp.sources.sql.session import earlier_call, unused_effect
 
 MAX_LENGTH = 64 * 1024
 
@@ -23,6 +23,9 @@ TRANSACTIONAL = {*QUERIES, *ROW_WRITES, "DO", "LOAD"}
 _DDL = {"CREATE", "ALTER", "RENAME", "TRUNCATE", "DROP", "GRANT", "REVOKE"}
 _OF_THE_SESSION = {"SET", "USE", "LOCK", "UNLOCK", "PREPARE", "HANDLER"}
 _SETS_MORE = {"GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD", "DEFAULT", "STATEMENT", "RESOURCE"}
+
+_ABOUT_THE_LAST = {"LAST_INSERT_ID", "ROW_COUNT", "FOUND_ROWS"}
+_NOTHING_TO_UNDO = "each call is a transaction of its own, so {} cannot undo what another call has stored"
 
 _REFUSED_WORDS = {"INTO", "OUTFILE", "DUMPFILE"}
 _REFUSED_PHRASES = ("FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE", "NEXT VALUE FOR")
@@ -78,6 +81,10 @@ def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
         return Analysis.invalid("there is no statement in the SQL")
     words = tokens.words[: spans[-1].stop]
     keyword, several = words[0], len(spans) > 1
+    if keyword in ("ROLLBACK", "SAVEPOINT") and not several:
+        discarded = _NOTHING_TO_UNDO.format(keyword)
+    elif spans[0]:
+        discarded = discarded or earlier_call(words[: spans[0].stop], _ABOUT_THE_LAST)
     kind = dialect.kinds.get(dialect.verb_of(words), Kind.OTHER)
     analysis = Analysis(
         kind=kind,

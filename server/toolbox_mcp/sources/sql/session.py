@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from toolbox_mcp.sources.sql.lexer import unquoted
+from toolbox_mcp.sources.sql.lexer import places_of, unquoted
 
 _ENCLOSING = {"BEGIN", "START", "COMMIT", "END"}
 _MODIFIERS = {"CREATE", "OR", "REPLACE", "GLOBAL", "LOCAL", "UNIQUE", "VIRTUAL", "IF", "NOT", "EXISTS"}
@@ -28,6 +28,19 @@ def unused_effect(
         elif pending and words[0] not in _ENCLOSING and not _fills(words, temporary):
             pending, was_used = None, True
     return pending
+
+
+def earlier_call(words: Sequence[str], functions: set[str]) -> str | None:
+    """The refusal of a call's first statement, if it asks one of `functions` about the statement before."""
+    if words[0] in ("CREATE", "ALTER") or functions.isdisjoint(words) or "RETURNING" in words:
+        return None
+    for at in places_of(words, functions):
+        if words[at + 1 : at + 3] == ["(", ")"]:
+            return (
+                f"each call has a fresh session, so {words[at].lower()}() knows nothing of an earlier call; "
+                "use it after its statement in the same call, or find the row by a column that you set"
+            )
+    return None
 
 
 def _temporary_name(words: Sequence[str], schema: str) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Step
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.lexer import Tokens, quoted, unquoted
-from toolbox_mcp.sources.sql.session import unused_effect
+from toolbox_mcp.sources.sql.session import earlier_call, unused_effect
 from toolbox_mcp.sources.sqlite.authorizer import pragma_reads
 
 _REVERSIBLE = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX"}
@@ -19,6 +19,7 @@ _LASTING_PRAGMAS = {
     *("APPLICATION_ID", "AUTO_VACUUM", "INCREMENTAL_VACUUM", "OPTIMIZE", "SCHEMA_VERSION", "USER_VERSION"),
     "WAL_CHECKPOINT",
 }
+_ABOUT_THE_LAST = {"LAST_INSERT_ROWID", "CHANGES", "TOTAL_CHANGES"}
 _BEFORE_VALUE = {"=", "==", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "GLOB", "BETWEEN"}
 _TRIGGER = re.compile(r"(EXPLAIN (QUERY PLAN )?)?CREATE (TEMP(ORARY)? )?TRIGGER ")
 
@@ -32,6 +33,7 @@ def judge(dialect: Dialect, _sql: str, tokens: Tokens) -> Analysis:
     verbs = list(map(dialect.verb_of, statements))
     steps = tuple(_step(tokens, span, verb) for span, verb in zip(spans, verbs, strict=True))
     discarded = dialect.discarding(unused_effect(statements, _session_effect, "TEMP"))
+    discarded = discarded or earlier_call(statements[0], _ABOUT_THE_LAST)
     if verbs[0] == "BEGIN" and verbs[-1] in ("COMMIT", "END"):
         statements = statements[1:-1]
     others = [

@@ -213,7 +213,7 @@ def test_a_writing_tool_on_a_read_only_source_is_refused_at_load(mysql):
     [
         ("SET @kept = 1", "SELECT @kept", None),
         ("SELECT 1 INTO @kept", "SELECT @kept", None),
-        ("SELECT LAST_INSERT_ID(5)", "SELECT LAST_INSERT_ID()", 0),
+        ("SELECT LAST_INSERT_ID(5)", "SELECT @@last_insert_id", 0),
         ("SELECT @kept := 1, @kept", "SELECT @kept", None),
         ("SELECT GET_LOCK('mine', 0) FROM items", "SELECT IS_FREE_LOCK('mine')", 1),
         ("EXECUTE IMMEDIATE 'SET autocommit = 0'", "SELECT @@autocommit", 1),

@@ -43,14 +43,20 @@ DISCARDED = {
     ],
     "duckdb": ["USE temp", "SET VARIABLE keep = 3", "CREATE OR REPLACE TEMP VIEW orders AS SELECT 1"],
 }
+ABOUT_THE_LAST = {"mysql": ["LAST_INSERT_ID", "ROW_COUNT"], "sqlite": ["last_insert_rowid", "changes"]}
 SCRATCH = "CREATE TEMPORARY TABLE kept AS SELECT 1 AS n; SELECT n FROM kept"
 IN_ONE_CALL = {
     "postgres": [
         "DO $$BEGIN SET LOCAL search_path = public; PERFORM FROM orders; END$$",
         "SELECT set_config('app.org', 'a', true), id FROM orders",
     ],
-    "mysql": ["SELECT @n := @n + 1 FROM orders, (SELECT @n := 0) AS start"],
-    "sqlite": [SCRATCH, "PRAGMA user_version = 2", f"PRAGMA cache_size = 9; {COUNT}; PRAGMA cache_size = 99"],
+    "mysql": ["SELECT @n := @n + 1 FROM orders, (SELECT @n := 0) AS start", "SELECT LAST_INSERT_ID(3)"],
+    "sqlite": [
+        SCRATCH,
+        "DELETE FROM orders WHERE id = 0; SELECT changes()",
+        "PRAGMA user_version = 2",
+        f"PRAGMA cache_size = 9; {COUNT}; PRAGMA cache_size = 99",
+    ],
     "duckdb": [SCRATCH, "SET VARIABLE keep = 3; SELECT getvariable('keep')"],
 }
 TEMPLATES = {
@@ -114,6 +120,13 @@ def test_a_statement_whose_effect_would_be_discarded_is_refused(server, engine):
     for sql in ["CREATE TEMPORARY TABLE orders (id int)", *DISCARDED[engine]]:
         assert "the next call would not find" in server.error("db", sql=sql), sql
     assert "the next call would not find" in settled(server, "tool/setting")["message"]
+
+
+def test_a_statement_that_needs_an_earlier_calls_session_is_refused(server, engine):
+    server.error("db", sql="ROLLBACK")
+    for function in ABOUT_THE_LAST.get(engine, ()):
+        for sql in (f"SELECT {function}()", f"INSERT INTO orders (id) VALUES ({function}())"):
+            assert "nothing of an earlier call" in server.error("db", sql=sql)
 
 
 def test_a_call_may_use_what_it_sets(server, engine):

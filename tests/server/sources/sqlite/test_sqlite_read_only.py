@@ -138,7 +138,7 @@ def test_a_writing_tool_on_a_read_only_source_is_refused_at_load():
         ("ATTACH ':memory:' AS other", "SELECT count(*) FROM pragma_database_list WHERE name = 'other'", 0),
         ("BEGIN; DELETE FROM tree_node", "SELECT count(*) FROM tree_node", 1),
         ("BEGIN; DELETE FROM tree_node; SELECT nothing", "SELECT count(*) FROM tree_node", 1),
-        ("INSERT INTO items (name) VALUES ('c')", "SELECT last_insert_rowid()", 0),
+        ("INSERT INTO items (name) VALUES ('c')", "SELECT 1; SELECT last_insert_rowid()", 0),
         ("PRAGMA hard_heap_limit = 1", "SELECT length(randomblob(100000))", 100000),
     ],
 )
