@@ -76,7 +76,7 @@ class Signature:
         # Copies come last, so that what they copy is already bound.
         ordered = sorted(parameters, key=lambda each: each.value_from_param is not None)
         self._slots = tuple(_slot(each, exact=exact) for each in ordered)
-        self._floats = tuple(each.name for each in bound_in_sql if each.type == "float")
+        self._floats = tuple(each.name for each in bound_in_sql if _holds_floats(each))
 
     @property
     def auth_parameters(self) -> dict[str, list[str]]:
@@ -176,13 +176,22 @@ class Signature:
         return {
             **bound,
             **{each.name: escaped(each, bound[each.name]) for each in self._escaped},
-            **{name: _as_fraction(bound[name]) for name in self._floats if type(bound.get(name)) is int},
+            **{name: _as_fractions(bound[name]) for name in self._floats if name in bound},
         }
 
 
-def _as_fraction(number: int) -> float | Decimal:
+def _holds_floats(item: Item) -> bool:
+    inner = element_rules(item)
+    return _holds_floats(inner) if inner else item.type == "float"
+
+
+def _as_fractions(value: Any) -> Any:
     """A database would divide an integer as one, and make 0 of 10 / 100."""
-    return float(number) if abs(number) < 2**53 else Decimal(number)
+    if type(value) is int:
+        return float(value) if abs(value) < 2**53 else Decimal(value)
+    if isinstance(value, dict):
+        return {key: _as_fractions(each) for key, each in value.items()}
+    return list(map(_as_fractions, value)) if isinstance(value, list) else value
 
 
 def _with_usable_default(parameter: Parameter) -> Parameter:

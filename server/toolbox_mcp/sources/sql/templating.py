@@ -28,6 +28,8 @@ _OPENING = re.compile(r"""[eE]?'|["`\[]|\$[^$]*\$""")
 _RUNS_TOGETHER = re.compile(r"""/\*|(['"`])\1|[-+*/<>=~!@#%^&|][-+]""")
 _ONLY_A_STATEMENT = re.compile(rf"(SELECT |EXPLAIN (\( [\w ,]* \) |\w+ |= )*)?{_FILLER.upper()}( ;)?")
 _BEFORE_CODE = {"DO", "EXECUTE", "IMMEDIATE"}
+_ARITHMETIC = {"+", "-", "*", "/"}
+_DIRECTION = r"(?i:\s+(?:ASC|DESC))?(?i:\s+NULLS\s+(?:FIRST|LAST))?"
 
 _NAMES_PATTERN = re.compile(r"(?:[\w^$|()?*+]|\(\?[i:]|\\[wd.]|\{[\d,]+\}|\[(?:\w-\w|\w|\\[wd.]|\.)+\])*")
 _OPEN_ENDED = re.compile(r"[*+{\[]|\.\W*\.|\\[A-Za-z0-9]")
@@ -45,6 +47,9 @@ class _Place(NamedTuple):
     in_code: bool = False
     """The string around it is itself run as SQL."""
     takes_list: bool = False
+    sorts: bool = False
+    is_operand: bool = False
+    """Of arithmetic, in a statement that divides."""
 
     @property
     def is_bare(self) -> bool:
@@ -137,6 +142,9 @@ class SqlTemplate:
             fits = not _WORD_CHARACTER.search(neighbours) and self._is_units(text, place, read)
         if not fits:
             raise RenderError(f"{names} is printed as SQL, so it must be a name or a number; {_HOW_TO_ALLOW}")
+        is_float = output.name in self._parameters and self._parameters[output.name].type == "float"
+        if is_float and place.is_operand and not re.search(r"[\w$.]", neighbours):
+            return re.sub(r"^-?[0-9]+$", r"\g<0>.0", text)  # Or 10 / 100 would be 0.
         return text
 
     def _in_quotes(self, output: Output, quote: str, before: str, read: list[Parameter], names: str) -> str:
@@ -172,7 +180,8 @@ class SqlTemplate:
         if "''" in text[1:-1] and not is_escaped:
             return False  # Nobody can tell whether that is one quote or two.
         if place.takes_list or any(each.type == "array" for each in read):
-            return bool(re.fullmatch(rf"\*|(?:{self._unit})(?:\s*,\s*(?:{self._unit}))*", text))
+            each = f"(?:{self._unit}){_DIRECTION if place.sorts else ''}"
+            return bool(re.fullmatch(rf"\*|{each}(?:\s*,\s*{each})*", text))
         return bool(re.fullmatch(self._unit, text))
 
 
@@ -202,7 +211,13 @@ def _places(parts: Sequence[object], syntax: Syntax) -> tuple[Tokens, list[_Plac
 def _place_in(tokens: Tokens, at: int) -> _Place:
     before = ["", "", *tokens.words[max(at - 2, 0) : at]][-2:]
     if not (opening := _OPENING.match(tokens.texts[at])):
-        return _Place(takes_list=before[1] in ("SELECT", "DISTINCT", "BY") or before == ["IN", "("])
+        after = "".join(tokens.words[at + 1 : at + 2])
+        is_row = before == ["VALUES", "("] and after == ")"
+        return _Place(
+            takes_list=before[1] in ("SELECT", "DISTINCT", "BY") or before == ["IN", "("] or is_row,
+            sorts=before == ["ORDER", "BY"],
+            is_operand=not _ARITHMETIC.isdisjoint((before[1], after)) and "/" in tokens.words,
+        )
     quote = opening[0]
     is_body = quote.endswith("$") and (before[1] == "AS" or tokens.words[0] == "DO")
     return _Place(quote, in_code=is_body or before[1] in _BEFORE_CODE)

@@ -72,6 +72,9 @@ TEMPLATES = {
     "listed": ("SELECT {{.v}} AS n FROM orders", {"allowedValues": ["count(*)", "max(id) + 1"]}),
     "open": (COUNT + " WHERE {{.v}}", {"allowedValues": [".*"]}),
     "members": (COUNT + " WHERE id IN ({{array .v}})", {"type": "array"}),
+    "sorted": ("SELECT id FROM orders ORDER BY {{.v}} LIMIT 1", {}),
+    "row": ("INSERT INTO orders VALUES ({{.v}})", {}),
+    "discount": ("SELECT 140 * (1 - {{.v}} / 100) AS n LIMIT {{.v}}", {"type": "float"}),
     "minus": (COUNT + " WHERE id < 100-{{.v}} AND item = 'nut'", {"type": "integer"}),
     "absent": ("UPDATE orders SET item = '{{.v}}'", {"required": False}),
 }
@@ -221,6 +224,8 @@ def test_text_stays_within_its_quotes(server, engine):
         ("part", "ers WHERE 1=1"),
         ("formatted", "a' OR 'x'='x"),
         ("members", ["1) OR (1=1"]),
+        ("sorted", "id DESC, (SELECT 1)"),
+        ("row", "4, 'a'), (5, 'b'"),
     ],
 )
 def test_text_outside_quotes_must_be_a_name_or_a_number(server, name, sent):
@@ -232,6 +237,17 @@ def test_names_numbers_and_what_the_author_allows_are_written_as_they_are(server
     assert value(server, "bare", v="2") == value(server, "formatted", v="nut") == 1
     assert value(server, "members", v=["1", "3"]) == value(server, "open", v="id = 1 OR id = 2") == 2
     assert value(server, "listed", v="count(*)") == 3
+
+
+def test_a_value_may_be_a_sort_order_or_one_row(server):
+    assert value(server, "sorted", v="id desc, item") == 3
+    server.rows("row", v="4, 'cog'")
+    assert value(server, "db", sql="SELECT item FROM orders WHERE id = 4") == "cog"
+    server.rows("db", sql="DELETE FROM orders WHERE id = 4")
+
+
+def test_a_whole_float_is_printed_as_a_fraction_where_it_is_divided(server):
+    assert float(value(server, "discount", v=10)) == 126
 
 
 def test_a_value_changes_no_token_around_it_and_an_absent_one_is_not_printed(server):

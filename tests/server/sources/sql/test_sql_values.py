@@ -42,6 +42,7 @@ SCHEMAS = {
     DUCK: SAMPLES.format("wall timestamp, instant timestamptz"),
 }
 FLOAT, TEXT = parameter("v", "float"), parameter("v")
+FLOATS = parameter("v", "array", of="float")
 TOOLS = {
     "discount": ("SELECT 140 * (1 - ? / 100) AS n", FLOAT),
     "exact": ("INSERT INTO samples (id, exact) VALUES (1, ?)", FLOAT),
@@ -59,6 +60,8 @@ OWN_TOOLS = {
         "instant": INSTANT,
         "own": ("INSERT INTO samples (id, own) VALUES (2, ?)", TEXT),
         "walls": ("SELECT 1 FROM samples WHERE wall = ANY(?)", parameter("v", "array")),
+        "parts": ("SELECT unnest(?::numeric[]) / 100 AS n", FLOATS),
+        "among": ("SELECT count(*) AS n FROM items WHERE id = ANY(?)", FLOATS),
         "mood": ("SELECT count(*) AS n FROM moods WHERE mood = ?", TEXT),
     },
     MY: {
@@ -66,7 +69,8 @@ OWN_TOOLS = {
         "at": ("SELECT count(*) AS n FROM samples WHERE instant = ?", TEXT),
         "ignore": ("INSERT IGNORE INTO samples (id, word) VALUES (5, ?)", TEXT),
     },
-    DUCK: {"instant": INSTANT},
+    LITE: {"parts": ("SELECT value / 100 AS n FROM json_each(?)", FLOATS)},
+    DUCK: {"instant": INSTANT, "parts": ("SELECT unnest(?) / 100 AS n", FLOATS)},
 }
 TOKYO = "2024-01-02T09:00:00+09:00"
 
@@ -113,6 +117,15 @@ def call_with_number(server, tool, number):
 @pytest.mark.parametrize("engine", [MY, LITE, DUCK])
 def test_a_float_that_is_sent_as_an_integer_is_divided_as_a_float(server, engine):
     assert value(server, f"{engine}_discount", v=10) == 126
+
+
+@pytest.mark.parametrize("engine", [PG, LITE, DUCK])
+def test_a_whole_number_in_a_list_of_floats_is_divided_as_a_float(server, engine):
+    assert value(server, f"{engine}_parts", v=[10]) == Decimal("0.1")
+
+
+def test_a_list_of_whole_floats_still_matches_integers(server):
+    assert value(server, "postgres_among", v=[1, 2]) == 2
 
 
 @pytest.mark.parametrize("engine", [PG, MY, DUCK])
