@@ -4,7 +4,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from toolbox_mcp.facade.catalog import parameters_of, with_credentials
-from toolbox_mcp.facade.sources import READ_ONLY_SQL, is_delegated, is_native_model, runs_callers_sql
+from toolbox_mcp.facade.sources import (
+    READ_ONLY_SQL,
+    is_delegated,
+    is_native_model,
+    needs_escaping,
+    runs_callers_sql,
+)
 from toolbox_operator.api.kinds import OWN_KIND_BY_NAME, SOURCE, TOOLSET, Kind
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import NOT_ALLOWED, Readiness
@@ -85,6 +91,7 @@ def authors_entries(
         if id in used or selects(source.entry.owner.labels):
             entries |= {each.id: each for each in (source.entry, *source.embedding_models)}
     entries |= _read_only_by_default(entries)
+    entries |= _kept_from_old_pods(entries.values())
     native_models = _native_models(entries.values())
     for entry in list(entries.values()):
         if (
@@ -108,6 +115,15 @@ def _read_only_by_default(entries: Mapping[str, CatalogEntry]) -> dict[str, Cata
             warning = "SQL that a caller writes is read-only; set readOnly: false to let it write"
             changed[source.id] = replace(source, warnings=(*source.warnings, warning))
     return changed
+
+
+def _kept_from_old_pods(entries: Iterable[CatalogEntry]) -> dict[str, CatalogEntry]:
+    """A 0.1 server would paste a caller's text into SQL, but it withholds a tool with a new field."""
+    return {
+        each.id: replace(each, body={READ_ONLY_SQL: False, **each.body}).with_digest("")
+        for each in entries
+        if each.kind == "tool" and needs_escaping(each.body)
+    }
 
 
 def _native_models(entries: Iterable[CatalogEntry]) -> set[str]:

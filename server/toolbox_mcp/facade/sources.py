@@ -52,12 +52,12 @@ def is_native_model(model: Mapping[str, Any]) -> bool:
 
 def runs_callers_sql(tool: Mapping[str, Any]) -> bool:
     """Whether a caller writes the tool's whole query, or any text into a part of it."""
-    type_name, templates = str(tool.get("type")), tool.get("templateParameters")
+    type_name = str(tool.get("type"))
     if "-execute-" in type_name:
         return True
     engine = type_name.partition("-")[0]
     try:
-        parameters = list(map(Parameter.model_validate, templates if isinstance(templates, list) else ()))
+        parameters = _template_parameters(tool)
         if parameters and engine in SQL_TYPES:
             template = Template(str(tool.get("statement")))
             return bool(SqlTemplate(template, parameters, sql_dialect(engine)).callers_sql)
@@ -65,6 +65,21 @@ def runs_callers_sql(tool: Mapping[str, Any]) -> bool:
         return False  # The tool is invalid, and is told so.
     # Another program fills in the template, and writes any text as it is.
     return not all(map(is_restricted, parameters))
+
+
+def needs_escaping(tool: Mapping[str, Any]) -> bool:
+    """Whether only the server's escaping keeps a caller's text from becoming SQL."""
+    if str(tool.get("type")).partition("-")[0] not in SQL_TYPES:
+        return False
+    try:
+        return not all(map(is_restricted, _template_parameters(tool))) and not runs_callers_sql(tool)
+    except ValidationError:
+        return False
+
+
+def _template_parameters(tool: Mapping[str, Any]) -> list[Parameter]:
+    listed = tool.get("templateParameters")
+    return list(map(Parameter.model_validate, listed if isinstance(listed, list) else ()))
 
 
 def file_field(source: Mapping[str, Any]) -> str | None:

@@ -488,6 +488,17 @@ def test_only_sql_that_a_caller_writes_is_read_only_by_default(fields, read_only
     assert (len(tools), {name for name in tools if tools[name].target.read_only}) == (4, read_only)
 
 
+def test_a_template_that_must_be_escaped_has_a_field_that_an_old_pod_refuses_and_still_writes():
+    def templated(name, **rules):
+        table = {"name": "table", "type": "string", "description": "A table.", **rules}
+        return tool(name, "DELETE FROM {{.table}}", templateParameters=[table])
+
+    rendered = render(database(), templated("open"), templated("listed", allowedValues=["carts"]))
+
+    assert [id for id, body in bodies(rendered).items() if "readOnlySql" in body] == ["Tool/open"]
+    assert not rendered.checked.tools["open"].target.read_only
+
+
 def test_a_delegated_tool_that_runs_a_callers_sql_waits_for_its_source_to_say_whether_it_may_write():
     def problem(**fields):
         store = custom("Source", "db", type="mssql", config={"host": "db.test"}, **fields)
