@@ -173,6 +173,11 @@ def test_text_that_only_begins_as_a_number_matches_no_row(server, engine, tool):
     assert server.rows(f"{engine}_find", v="2") == [{"id": 2}]
 
 
+@pytest.mark.parametrize("text", ["é" * 200, "🙂" * 200, "\x01"], ids=["accents", "emoji", "control"])
+def test_mysql_takes_no_text_that_its_warning_garbles_for_zero(server, text):
+    assert "placeholder 1" in server.error("mysql_find", v=text)
+
+
 def test_mysql_deletes_no_text_for_being_equal_to_zero(server):
     assert "1292" in server.error(MY, sql="DELETE FROM people WHERE ssn = 111")
     assert value(server, MY, sql="SELECT count(*) FROM people") == 1

@@ -15,6 +15,7 @@ _WITHOUT_VALUES = {1048, 1263, 1264, _DATA_TRUNCATED, 1287, 1364, 1406, 1642, 16
 _QUOTED = re.compile(r"""['"].*""", re.DOTALL)
 # The server cuts a long value, and escapes some characters.
 _PLAIN_START = re.compile(r"[ -~]{0,32}")
+_OTHER_START = re.compile(r" '([^ -~]|[?\\])")
 
 
 class ServerWarning(NamedTuple):
@@ -31,8 +32,10 @@ class ServerWarning(NamedTuple):
 def quotes(message: str, value: Any) -> bool:
     if not isinstance(value, str):
         return False
+    if f"'{value}'" in message:
+        return True
     start = _PLAIN_START.findall(value)[0]
-    return f"'{value}'" in message or (bool(start) and start != value and f"'{start}" in message)
+    return start != value and bool(f"'{start}" in message if start else _OTHER_START.search(message))
 
 
 def shown(warnings: Sequence[ServerWarning]) -> list[str]:
