@@ -5,6 +5,7 @@ once it works. Whatever step comes last, the record names a login that works and
 """
 
 import asyncio
+import heapq
 import json
 import logging
 import math
@@ -172,9 +173,10 @@ def _reason_to_disable(granted: Granted) -> LoginError | None:
 
 
 def _noting(granted: Granted, record: Record, request: LoginRequest) -> Record:
-    withheld = [{"name": str(name), "reason": why} for name, why in sorted(granted.plan.withheld.items())]
-    if more := len(withheld[_MOST_WITHHELD_SHOWN:]):
-        withheld[_MOST_WITHHELD_SHOWN:] = [{"name": f"{more} more", "reason": "are not listed"}]
+    shown = heapq.nsmallest(_MOST_WITHHELD_SHOWN, granted.plan.withheld.items())
+    withheld = [{"name": str(name), "reason": why} for name, why in shown]
+    if more := len(granted.plan.withheld) - len(shown):
+        withheld.append({"name": f"{more} more", "reason": "are not listed"})
     return replace(
         record,
         marks=json.dumps(granted.plan.marks, sort_keys=True) if granted.plan.marks else "",

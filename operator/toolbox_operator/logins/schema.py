@@ -72,11 +72,11 @@ class Schema:
 
 def follow_links(hidden: dict[QualifiedName, str], links: Iterable[Link]) -> None:
     leaving = defaultdict(list)
-    for link in sorted(links):
+    for link in links:
         leaving[link.origin].append(link)
     waiting = deque(sorted(hidden))
     while waiting:
-        for origin, target, relation in leaving[waiting.popleft()]:
+        for origin, target, relation in sorted(leaving[waiting.popleft()]):
             if target not in hidden:
                 hidden[target] = f"{relation} {origin}"
                 waiting.append(target)

@@ -1,15 +1,14 @@
 """Makes the privileges of a PostgreSQL group those that it should have."""
 
 import re
+from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
-
-import asyncpg
 
 from toolbox_operator.logins.grants import Grant, Granted, statements
 from toolbox_operator.logins.plan import GrantPlan, Marks, Privilege, plan_grants
+from toolbox_operator.logins.postgres.batches import attempt, in_batches
 from toolbox_operator.logins.postgres.identity import check_each_call
 from toolbox_operator.logins.postgres.policies import Policies, keep_policies
 from toolbox_operator.logins.postgres.schema import GROUP_NAME, USER_SCHEMA, read_schema
@@ -18,6 +17,7 @@ from toolbox_operator.logins.schema import Schema
 from toolbox_operator.render.managed import Access, QualifiedName, RowAccess
 
 # Each of these queries returns the fields of a Grant. The server quotes every name.
+# With $2, tables and columns count only if they were changed since this transaction first wrote.
 _HELD = """
 WITH ours AS (SELECT oid FROM pg_roles WHERE rolname = $1)
 SELECT privilege_type, format('DATABASE %I', datname), '', ''
@@ -28,12 +28,14 @@ FROM pg_namespace, aclexplode(nspacl) WHERE grantee IN (TABLE ours)
 UNION
 SELECT privilege_type,
        format('%s %I.%I', CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, nspname, relname), '', ''
-FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace, aclexplode(relacl) WHERE grantee IN (TABLE ours)
+FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace, aclexplode(relacl)
+WHERE grantee IN (TABLE ours) AND (NOT $2 OR age(pg_class.xmin) <= 0)
 UNION
 SELECT privilege_type, format('TABLE %I.%I', nspname, relname), quote_ident(attname), ''
 FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace,
      aclexplode(attacl)
 WHERE attacl IS NOT NULL AND NOT attisdropped AND grantee IN (TABLE ours)
+  AND (NOT $2 OR age(pg_attribute.xmin) <= 0)
 UNION
 SELECT privilege_type, 'TABLES', '',
        format('ALTER DEFAULT PRIVILEGES FOR ROLE %I ', pg_get_userbyid(defaclrole))
@@ -162,10 +164,10 @@ ORDER BY 1
 
 
 async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks) -> Granted:
-    """Runs inside a transaction."""
+    """Runs inside a transaction, which it commits on the way if there is more than a batch to change."""
     schema = await read_schema(connection, access)
     policies = await keep_policies(connection, roles.group, access, schema)
-    plan = plan_grants(access, schema, marks, policies.faulty)
+    plan = await to_thread(plan_grants, access, schema, marks, policies.faulty)
     allowed, needed = await _wanted(connection, access, plan)
     if access.rows:
         _note_views(policies, access.rows, schema, plan)
@@ -175,8 +177,7 @@ async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks
     # Revoking on a table revokes on its columns too, so what to grant is known only afterwards.
     held = await _revoke_others(connection, roles.group, allowed)
     if lacking := needed - held:
-        await _run(connection, statements("GRANT", lacking, roles.group))
-        # An extension may pass a grant on to tables of its own, as TimescaleDB does.
+        await _grant(connection, roles.group, access, lacking, allowed)
         held = await _revoke_others(connection, roles.group, allowed)
     excess = statements("REVOKE", held - allowed, roles.group)
     for login in roles.logins:
@@ -219,8 +220,9 @@ def _unreadable_keys(policies: Policies, plan: GrantPlan) -> Iterator[str]:
                 yield f"rows: {QualifiedName(*table)} goes through {column}, which the login may not read"
 
 
-async def _held(connection: Any, role: str) -> set[Grant]:
-    return {Grant(*row) for row in await connection.fetch(_HELD, role)}
+async def _held(connection: Any, role: str, *, is_new: bool = False) -> set[Grant]:
+    rows = await connection.fetch(_HELD, role, is_new)
+    return await to_thread(lambda: {Grant(*row) for row in rows})
 
 
 async def _revoke_others(connection: Any, role: str, allowed: set[Grant]) -> set[Grant]:
@@ -228,16 +230,19 @@ async def _revoke_others(connection: Any, role: str, allowed: set[Grant]) -> set
     held = await _held(connection, role)
     if held <= allowed:
         return held
-    await _run(connection, statements("REVOKE", held - allowed, role))
+    async for batch in in_batches(connection, await to_thread(statements, "REVOKE", held - allowed, role)):
+        await attempt(connection, batch)
     return await _held(connection, role)
 
 
-async def _run(connection: Any, changes: list[str]) -> None:
-    """Look at the outcome afterwards: a change that the admin may not make often ends in a mere warning."""
-    for statement in changes:
-        with suppress(asyncpg.InsufficientPrivilegeError):
-            async with connection.transaction():
-                await connection.execute(statement)
+async def _grant(
+    connection: Any, group: str, access: Access, lacking: set[Grant], allowed: set[Grant]
+) -> None:
+    async for batch in in_batches(connection, await to_thread(statements, "GRANT", lacking, group)):
+        await attempt(connection, batch)
+        # An extension may pass a grant on to tables of its own, as TimescaleDB does. That is never committed.
+        if access.withholds and (passed_on := await _held(connection, group, is_new=True) - allowed):
+            await attempt(connection, statements("REVOKE", passed_on, group))
 
 
 async def _wanted(connection: Any, access: Access, plan: GrantPlan) -> tuple[set[Grant], set[Grant]]:
@@ -247,7 +252,8 @@ async def _wanted(connection: Any, access: Access, plan: GrantPlan) -> tuple[set
     open_ended = [] if access.withholds else list(access.schemas)
     fields = ([row[index] for row in planned] for index in range(5))
     rows = await connection.fetch(_WANTED, list(access.named_schemas), open_ended, *fields)
-    return {Grant(*row[:4]) for row in rows}, {Grant(*row[:4]) for row in rows if not row[4]}
+    grants = await to_thread(lambda: [(Grant(*row[:4]), row[4]) for row in rows])
+    return {grant for grant, _ in grants}, {grant for grant, is_optional in grants if not is_optional}
 
 
 async def _exposures(connection: Any, roles: Roles, access: Access, plan: GrantPlan) -> list[str]:
@@ -259,11 +265,12 @@ async def _exposures(connection: Any, roles: Roles, access: Access, plan: GrantP
     return [
         *(f"the rights of {role} reach past any grant" for (role,) in unbounded),
         *(f"{role} may read {QualifiedName(*column)}" for *column, role in readers),
-        *(
+        *[
             f"the right to EXECUTE the SECURITY DEFINER function {function} may reveal {column}"
             for function, definition, returned in await connection.fetch(_DEFINERS, logins)
-            if _can_run(definition, access) and (column := _revealed_by(definition, returned, hidden))
-        ),
+            if _can_run(definition, access)
+            and (column := await to_thread(_revealed_by, definition, returned, hidden))
+        ],
     ]
 
 

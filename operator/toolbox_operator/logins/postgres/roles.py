@@ -16,12 +16,13 @@ from typing import Any
 import asyncpg
 
 from toolbox_mcp.facade.logins import connect_postgres
-from toolbox_operator.api.readiness import GRANT_FAILED, TLS_FAILED
+from toolbox_operator.api.readiness import ADMIN_REFUSED, GRANT_FAILED, TLS_FAILED
 from toolbox_operator.logins.grants import Granted
-from toolbox_operator.logins.plan import Marks
+from toolbox_operator.logins.plan import GrantPlan, Marks
+from toolbox_operator.logins.postgres.batches import SAFE_SETTINGS, TAKE_TURN
 from toolbox_operator.logins.postgres.grants import grant_only
 from toolbox_operator.logins.postgres.identity import set_key
-from toolbox_operator.logins.postgres.schema import GROUP_NAME
+from toolbox_operator.logins.postgres.schema import GROUP_NAME, catalog_version
 from toolbox_operator.logins.roles import (
     CONNECT_SECONDS,
     LIFETIME_DAYS,
@@ -56,6 +57,12 @@ _MISCONFIGURED = f"""
 SELECT rolname, rolcanlogin FROM pg_roles
 WHERE rolname = ANY ($1::text[]) AND $2 <> coalesce('{_READ_ONLY}=on' = ANY (rolconfig), false)
 """
+_TEMP_FILE_LIMIT = "1GB"
+_UNLIMITED = """
+SELECT rolname FROM pg_roles WHERE rolname = ANY ($1::text[])
+  AND NOT EXISTS (SELECT FROM unnest(rolconfig) setting WHERE starts_with(setting, 'temp_file_limit='))
+  AND current_setting('temp_file_limit') = '-1'
+"""
 # From version 16 on, CREATEROLE covers only the roles on which its holder has this option.
 _NOT_ADMINISTERED = """
 SELECT string_agg(rolname, ', ' ORDER BY rolname), quote_ident(current_user) FROM pg_catalog.pg_roles
@@ -63,12 +70,10 @@ WHERE rolname = ANY ($1::text[]) AND NOT pg_catalog.pg_has_role(oid, 'MEMBER WIT
 """
 _SESSIONS = "SELECT pid FROM pg_stat_activity WHERE usename = $1"
 _END_SESSIONS = f"SELECT pg_terminate_backend(pid) FROM ({_SESSIONS}) s WHERE pid <> pg_backend_pid()"
-# Two GRANTs on one object at once fail with "tuple concurrently updated", so Sources take turns.
-_TAKE_TURN = "SELECT pg_advisory_xact_lock(hashtext('toolbox-operator grants'))"
-# Whoever can create a function in another schema must not have the operator run it.
-# Compiling a query on the catalogs would take far longer than running it.
-_SAFE_SETTINGS = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL jit = off"
 _SCRAM_ITERATIONS = 4096
+
+_SETTLED: dict[str, tuple[object, GrantPlan]] = {}
+"""By group, after a run that found no fault: all that it rested on, and what a record keeps of its plan."""
 
 
 @asynccontextmanager
@@ -98,8 +103,11 @@ async def administer(admin: AdminLogin, database: str, roles: Roles) -> AsyncIte
             connection.terminate()
     except (OSError, asyncpg.InterfaceError, asyncpg.PostgresConnectionError) as error:
         raise unreachable(admin, str(error) or "it gave no answer") from None
-    except asyncpg.PostgresError as error:
+    except asyncpg.InsufficientPrivilegeError as error:
         raise admin_refused(error.message, "CREATEROLE and the right to grant") from None
+    except asyncpg.PostgresError as error:
+        cause = "; ".join(filter(None, (error.message, error.hint)))
+        raise LoginError(ADMIN_REFUSED, f"the database refused the admin: {cause}") from None
 
 
 async def _connect(admin: AdminLogin, database: str, user: str, password: str) -> Any:
@@ -161,10 +169,9 @@ class PostgresRoles:
             problem = f"database {self._database} does not exist, or the admin may not connect to it"
             raise LoginError(GRANT_FAILED, problem)
         await self._existing()
-        async with self._transaction():
-            await self._connection.execute(_TAKE_TURN)
-            granted = await grant_only(self._connection, self._roles, access, marks)
+        granted = await self._grant_unless_settled(access, marks)
         if access.named_schemas:
+            await self._limit_temporary_files()
             granted.outdates_sessions = await self._start_sessions(read_only=not access.write)
         return granted
 
@@ -195,6 +202,7 @@ class PostgresRoles:
             await self._connection.execute(f"ALTER ROLE {login} {await self._validity()}")
 
     async def disable(self, login: str) -> None:
+        _SETTLED.pop(self._roles.group, None)  # Its Source may be gone.
         try:
             # A session can hold a lock on its own role, for which ALTER ROLE would wait.
             await self.end_sessions(login)
@@ -227,7 +235,7 @@ class PostgresRoles:
             connection = await _connect(server, self._database, login, password)
             try:
                 async with connection.transaction():
-                    await connection.execute(_SAFE_SETTINGS)
+                    await connection.execute(SAFE_SETTINGS)
                     await connection.execute(_END_SESSIONS, login)
             finally:
                 connection.terminate()
@@ -238,6 +246,32 @@ class PostgresRoles:
         await self.revoke_all()
         await self._connection.execute(f"DROP ROLE IF EXISTS {', '.join(self._roles.logins)}")
         await self._connection.execute(f"DROP ROLE IF EXISTS {self._roles.group}")
+
+    async def _grant_unless_settled(self, access: Access, marks: Marks) -> Granted:
+        group = self._roles.group
+        async with self._transaction():
+            # Read first, so that a change during this run brings on another.
+            version = await catalog_version(self._connection)
+            basis = self._admin, self._database, access, marks, version
+            if (settled := _SETTLED.get(group)) and settled[0] == basis:
+                return Granted(settled[1], [])
+            _SETTLED.pop(group, None)
+            await self._connection.execute(TAKE_TURN)
+            granted = await grant_only(self._connection, self._roles, access, marks)
+        # Row filters also rest on statistics, and on tables of their own.
+        if access.named_schemas and not (
+            access.rows or granted.problems or granted.exposures or granted.excess
+        ):
+            _SETTLED[group] = basis, GrantPlan(withheld=granted.plan.withheld, marks=granted.plan.marks)
+        return granted
+
+    async def _limit_temporary_files(self) -> None:
+        """One query could otherwise fill the database's disk. A limit that an admin has chosen stays."""
+        may_set = "current_setting('is_superuser')::bool"
+        if self._connection.get_server_version().major >= 15:
+            may_set = "has_parameter_privilege('temp_file_limit', 'SET')"
+        for (login,) in await self._fetch(f"{_UNLIMITED} AND {may_set}", self._roles.logins):
+            await self._connection.execute(f"ALTER ROLE {login} SET temp_file_limit = '{_TEMP_FILE_LIMIT}'")
 
     async def _start_sessions(self, *, read_only: bool) -> bool:
         """Returns whether that is a change for a login in use."""
@@ -268,5 +302,5 @@ class PostgresRoles:
     @asynccontextmanager
     async def _transaction(self) -> AsyncIterator[None]:
         async with self._connection.transaction():
-            await self._connection.execute(_SAFE_SETTINGS)
+            await self._connection.execute(SAFE_SETTINGS)
             yield

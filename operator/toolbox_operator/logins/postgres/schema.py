@@ -4,6 +4,7 @@
 expression trees. A false match there only withholds more.
 """
 
+from asyncio import to_thread
 from collections import defaultdict
 from typing import Any, Literal
 
@@ -93,6 +94,21 @@ UNION ALL
 SELECT adrelid, adnum::int8 || {_numbers("adbin", "varattno")} FROM pg_attrdef WHERE adbin::text ~ ':varattno'
 """
 
+# Every catalog that a plan or its checks rest on. Each change to a row gives it a new xmin.
+_CATALOGS = (
+    "pg_class WHERE relpersistence <> 't'",
+    "pg_attribute WHERE attrelid NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')",
+    "pg_namespace WHERE nspname !~ '^pg_(toast_)?temp_'",
+    "pg_depend WHERE deptype = 'e'",
+    "pg_shdepend WHERE deptype = 'a'",
+    *("pg_attrdef", "pg_constraint", "pg_index", "pg_inherits", "pg_partitioned_table", "pg_rewrite"),
+    *("pg_auth_members", "pg_database", "pg_default_acl", "pg_policy", "pg_proc"),
+)
+_VERSION = f"""
+SELECT concat_ws(' ', (SELECT md5(string_agg(r::text, '' ORDER BY oid)) FROM pg_roles r),
+  {", ".join(f"(SELECT (count(*), sum(hashtextextended(xmin::text, 0))) FROM {each})" for each in _CATALOGS)})
+"""
+
 
 async def read_schema(connection: Any, access: Access) -> Schema:
     """Only as much as the plan needs: without exclusions, filters or writes, the names of tables."""
@@ -110,9 +126,7 @@ async def read_schema(connection: Any, access: Access) -> Schema:
     if not (access.withholds or access.write):
         return schema
     columns = {(oid, 0): QualifiedName(*name) for oid, name in names.items()}
-    for oid, number, name in await connection.fetch(_COLUMNS, list(names)):
-        schema.tables[names[oid]].columns[name] = f"{oid}.{number}"
-        columns[oid, number] = QualifiedName(*names[oid], name)
+    await to_thread(_add_columns, schema, await connection.fetch(_COLUMNS, list(names)), names, columns)
     if not access.withholds:
         return schema
     if access.rows:
@@ -140,11 +154,33 @@ async def read_schema(connection: Any, access: Access) -> Schema:
         if oid in names:
             together = {columns[oid, number].name for number in numbers if (oid, number) in columns}
             schema.tables[names[oid]].constraints.append(together)
-    for child, parent in await connection.fetch("SELECT inhrelid, inhparent FROM pg_inherits"):
-        if child in names and parent in names:
-            _link_family(schema, names[child], names[parent])
+    families = await connection.fetch("SELECT inhrelid, inhparent FROM pg_inherits")
+    await to_thread(_link_families, schema, families, names)
     _link_views(schema, await connection.fetch(_VIEWS, list(names)), names, columns)
     return schema
+
+
+async def catalog_version(connection: Any) -> str:
+    """It changes with any table, view, function, role or grant, and costs far less than reading them."""
+    version: str = await connection.fetchval(_VERSION)
+    return version
+
+
+def _add_columns(
+    schema: Schema,
+    rows: list[Any],
+    names: dict[int, TableName],
+    columns: dict[tuple[int, int], QualifiedName],
+) -> None:
+    for oid, number, name in rows:
+        schema.tables[names[oid]].columns[name] = f"{oid}.{number}"
+        columns[oid, number] = QualifiedName(*names[oid], name)
+
+
+def _link_families(schema: Schema, rows: list[Any], names: dict[int, TableName]) -> None:
+    for child, parent in rows:
+        if child in names and parent in names:
+            _link_family(schema, names[child], names[parent])
 
 
 def _link_family(schema: Schema, child: TableName, parent: TableName) -> None:
