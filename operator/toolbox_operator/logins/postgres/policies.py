@@ -274,6 +274,8 @@ class _Keeper:
         name = state["name"]
         try:
             async with self._changing():
+                # The grants go with the policy, since the batch that revokes them may be committed later.
+                await self._connection.execute(f"REVOKE ALL ON {name} FROM {self._group}")
                 await self._connection.execute(f"DROP POLICY IF EXISTS {self._group} ON {name}")
                 if self._is_ours(oid, state) and not (state["has_other_sources"] or state["theirs"]):
                     await self._connection.execute(f"DROP POLICY IF EXISTS {_EVERYONE} ON {name}")
