@@ -17,7 +17,9 @@ class ToolSpec(borrowed(ToolConfig, TOOL_TYPES, without=["labels"])):  # type: i
 
     rules_in_cel = {  # noqa: RUF012
         f"!(self.type in {_STATEMENT_TYPES})"
-        " || (has(self.source) && has(self.statement))": "this type needs a source and a statement",
+        " || (has(self.source) && (has(self.statement) || has(self.steps)))": (
+            "this type needs a source and a statement"
+        ),
         "self.type != 'http' || (has(self.source) && has(self.method) && has(self.path))": (
             "this type needs a source, a method and a path"
         ),

@@ -31,6 +31,7 @@ _RESTRICTIONS = (
     *("toolboxes", "mcpEnabled", "scopesRequired", "refuseIdTokens", "authRequired", "authServices"),
     *("confirm", "allowedValues", "excludedValues", "claimSettings", "schemas", "tables", "exclude"),
     *("readOnly", "maxAffectedRows", "allowedPaths", "managed.rows"),
+    *("once", "approval", "journal", "show"),
 )
 
 _ANY_VALUE = "x-kubernetes-preserve-unknown-fields"

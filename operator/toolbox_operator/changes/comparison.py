@@ -86,7 +86,8 @@ def _added(new: Definition, name: str) -> Iterator[Verdict]:
             WIDENING, f"{said(f'/mcp/{name}')} is added, with the tools {said(new.fields['tools'])}"
         )
     elif _is_member(new):
-        text = {key: new.fields.get(key) for key in ("description", "statement", "path", "messages", "text")}
+        keys = "description", "statement", "steps", "path", "messages", "text"
+        text = {key: new.fields.get(key) for key in keys}
         writes = ", and may write" if new.fields.get("readOnly") is False else ""
         yield Verdict(WIDENING, f"{said(name)} is now served{writes}", line_changes(None, text))
     elif new.kind == "authService":
@@ -159,7 +160,10 @@ def _edited(old: Definition, new: Definition) -> Iterator[Verdict]:
 
 def _writing_words(tool: Definition) -> set[str]:
     """A hint for the reviewer. Only the database knows what a statement does."""
-    return set(_WRITING_WORD.findall(str(tool.fields.get("statement")).upper()))
+    steps = tool.fields.get("steps")
+    parts = [tool.fields, *(steps if isinstance(steps, list) else ())]
+    sql = " ".join(str(each.get("statement")) for each in parts if isinstance(each, Mapping))
+    return set(_WRITING_WORD.findall(sql.upper()))
 
 
 def _without(fields: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
@@ -210,7 +214,7 @@ def _placeholder_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iter
     before, after = ([each["name"] for each in fields.get("parameters") or ()] for fields in (old, new))
     if any(name in after and after.index(name) != place for place, name in enumerate(before)):
         sentence = f"the order of its parameters changes from {said(before)} to {said(after)}"
-        if "statement" in new and old.get("statement") == new["statement"]:
+        if new.get("statement") and old.get("statement") == new["statement"]:
             yield Verdict(BREAKING, f"{sentence}, so values reach other placeholders")
         else:
             yield Verdict(COMPATIBLE, sentence)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from toolbox_operator.api import names
-from toolbox_operator.changes.values import Opaque, same
+from toolbox_operator.changes.values import Opaque, said, same
 from toolbox_operator.changes.verdicts import (
     AT_LEAST,
     AT_MOST,
@@ -55,6 +55,14 @@ _MEMBER: Table = {
     "type": always(BREAKING),
 }
 
+
+def _steps(name: str, old: Any, new: Any) -> Iterator[Verdict]:
+    yield from _TO_READ(name, old, new)
+    before, after = ([step["expect"] for step in steps or () if step.get("expect")] for steps in (old, new))
+    if lost := [each for each in before if before.count(each) > after.count(each)]:
+        yield Verdict(WIDENING, f"a step no longer expects {said(lost[0])}")
+
+
 _TOOL: Table = {
     **_MEMBER,
     "statement requestBody confirm.message": _TO_READ,
@@ -71,6 +79,24 @@ _TOOL: Table = {
     "confirm?": switch(
         BREAKING, WIDENING, on_means="a person must accept each call", off_means="it runs with nobody asked"
     ),
+    "steps": _steps,
+    "confirm.show? approval.show?": switch(
+        BREAKING, WIDENING, on_means="only the effect shown is committed", off_means="nobody sees the effect"
+    ),
+    "confirm.show.* approval.show.*": shown(WIDENING),
+    "once?": switch(
+        BREAKING,
+        WIDENING,
+        on_means="callers need a token, and a repeated call writes nothing",
+        off_means="a repeated call writes again",
+    ),
+    "once.within": AT_LEAST,
+    "approval?": switch(
+        BREAKING, WIDENING, on_means="calls wait for a second person", off_means="nobody approves its calls"
+    ),
+    "approval.condition": condition(BREAKING, WIDENING),
+    "approval.approvers": reach(WIDENING, BREAKING),
+    "approval.within": AT_MOST,
     "structuredContent": switch(COMPATIBLE, BREAKING),
     "resultFormat": _RESHAPES,
     "ui.visibility": PERMITS,
@@ -155,6 +181,11 @@ _SOURCE: Table = {
     "rowIdentity": unshown(BREAKING, WIDENING, so="callers may see other rows"),
     "claimSettings": RESTRICTS,
     "sharedTables": PERMITS,
+    "journal?": switch(
+        BREAKING, WIDENING, on_means="no caller's own SQL runs", off_means="its writes leave no entry"
+    ),
+    "journal.table": always(BREAKING, WIDENING, so="proposals are lost, and a repeated call writes again"),
+    "journal.keep": HARMLESS,
     "tls.mode": ranked("disable", "prefer", "require", "verify-ca", "verify-full"),
     "tls.*": _UNSEEN,
     "allowPrivateNetworks disableSslVerification": OPENS,

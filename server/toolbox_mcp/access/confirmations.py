@@ -5,8 +5,9 @@ Losing either refuses them.
 """
 
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolbox_mcp.access.errors import Unavailable
 from toolbox_mcp.plugin import ToolError
@@ -22,6 +23,17 @@ CHECK_FIRST = "This call was not run, but an earlier one may have been: check be
 
 class Unconfirmed(ToolError):
     outcome = "unconfirmed"
+
+
+class Preview(NamedTuple):
+    """What a call would do, for its question."""
+
+    lines: Sequence[str]
+    effect: str
+    """Equal for two calls that would do the same."""
+
+
+Previewer = Callable[[], Awaitable[Preview]]
 
 
 class Confirmations:

@@ -181,6 +181,10 @@ class Guard:
     async def resource_metadata(self, route: str = "") -> dict[str, Any] | None:
         return await self._tokens.metadata(route)
 
+    def needs_token(self, caller: Caller, rule: str) -> AccessDenied:
+        message = "unauthorized: this tool must tell callers apart, so it needs a token"
+        return AccessDenied(401, message, rule, self._tokens.resource.challenge(caller.route))
+
     def _check_not_shut(self) -> None:
         if self._shut_by:
             message = (

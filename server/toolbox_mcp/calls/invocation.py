@@ -10,10 +10,11 @@ from msgspec import Struct, field
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller, Target
+from toolbox_mcp.access.confirmations import CANNOT_ASK, Previewer, Unconfirmed
 from toolbox_mcp.budget import BUDGET, SMALL_RESULT
 from toolbox_mcp.calls import audit, outcomes
 from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
-from toolbox_mcp.catalog.model import Group
+from toolbox_mcp.catalog.model import Group, ToolEntry
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
 from toolbox_mcp.plugin.call import AuditDetails, Privacy
 from toolbox_mcp.plugin.errors import Outcome, ToolboxError
@@ -48,8 +49,13 @@ class Confirmer(Protocol):
     is_counted: bool
     """The call brings an answer, and rate limits counted it when it asked."""
 
-    async def obtain(self, question: Template, arguments: Mapping[str, Any]) -> None:
+    async def obtain(
+        self, question: Template, arguments: Mapping[str, Any], preview: Previewer | None = None
+    ) -> None:
         """Returns only if the call may run."""
+
+    def has_accepted(self, effect: str) -> bool:
+        """Whether it is that of the preview which the person saw."""
 
 
 async def identify(snapshot: Snapshot, headers: Mapping[str, str], route: str = "") -> Caller:
@@ -77,6 +83,13 @@ class Invocation(Struct):
     failed: bool = False
     rule: str = ""
     write: Write = field(default_factory=Write)
+    is_repeatable: bool = False
+    """The tool has `once`."""
+    replayed: str | None = None
+    proposal: str | None = None
+    """Each is the id of an entry in the journal."""
+    decided_by: str | None = None
+    verdict: str | None = None
     _target: Target = _NO_TARGET
     _began: float = 0.0
     _arguments: Mapping[str, Any] | None = None
@@ -116,7 +129,7 @@ class Invocation(Struct):
             outcome = error.outcome if isinstance(error, ToolboxError) else "error"
         stored = None
         if error is not None and (stored := self.write.stored):
-            outcomes.add_notice(error, stored)
+            outcomes.add_notice(error, stored, is_repeatable=self.is_repeatable)
         if self.source and isinstance(error, ToolError) and error.suggests_drift:
             self.snapshot.sources[self.source].suspect(self._target.name)
         config, info = self.snapshot.catalog.settings.audit, self._details.statement_info
@@ -136,6 +149,13 @@ class Invocation(Struct):
             "arguments": self._arguments,
             "statement": self._details.statement if config.statements else None,
         }
+        if self.proposal or self.replayed:
+            details |= {
+                "proposal": self.proposal,
+                "decided_by": self.decided_by,
+                "verdict": self.verdict,
+                "replayed": self.replayed,
+            }
         keep = self.write.stored is not None or (config.required and decision != "refused")
         audit.record(self.snapshot.catalog, self.caller, self._target, details, keep=keep)
 
@@ -180,6 +200,15 @@ class Invocation(Struct):
         if config.arguments:
             self._arguments = audit.recorded_arguments(plain)
         return bound
+
+    async def confirm(
+        self, entry: ToolEntry, bound: Mapping[str, Any], preview: Previewer | None = None
+    ) -> None:
+        """Returns only if a person accepts the tool's question."""
+        if self.confirmer is None or entry.confirmation is None:
+            raise Unconfirmed(CANNOT_ASK)
+        shown = {key: value for key, value in bound.items() if key not in entry.signature.trusted_names}
+        await self.confirmer.obtain(entry.confirmation, shown, preview)
 
     async def run(
         self,

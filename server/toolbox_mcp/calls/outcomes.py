@@ -17,6 +17,10 @@ _NOTICES: dict[Stored, str] = {
     "partial": "Part of the write was committed, so check before you try again.",
     "unknown": "The outcome is unknown: the write may have been committed, so check before you try again.",
 }
+_SAFE_TO_REPEAT = (
+    "The outcome is unknown: the write may have been committed. "
+    "It is safe to call again now with the same arguments, since this tool applies it only once."
+)
 
 
 def runner(tool: Tool) -> Callable[[Any, Call], Awaitable[Result]]:
@@ -40,16 +44,19 @@ def runner(tool: Tool) -> Callable[[Any, Call], Awaitable[Result]]:
     return run
 
 
-def add_notice(error: BaseException, stored: Stored) -> None:
+def add_notice(error: BaseException, stored: Stored, *, is_repeatable: bool = False) -> None:
+    notice = _SAFE_TO_REPEAT if is_repeatable and stored == "unknown" else _NOTICES[stored]
     if isinstance(error, ToolError):
-        error.args = (f"{str(error).removesuffix('.')}. {_NOTICES[stored]}",)
+        error.args = (f"{str(error).removesuffix('.')}. {notice}",)
     else:
-        error.add_note(_NOTICES[stored])
+        error.add_note(notice)
 
 
 def with_notice(message: str, error: BaseException) -> str:
     """Adds what `add_notice` left on a crash or a cancel, whose own words are not for the caller."""
-    notices = [note for note in getattr(error, "__notes__", ()) if note in _NOTICES.values()]
+    notices = [
+        note for note in getattr(error, "__notes__", ()) if note in (*_NOTICES.values(), _SAFE_TO_REPEAT)
+    ]
     return f"{message}. {notices[0]}" if notices else message
 
 

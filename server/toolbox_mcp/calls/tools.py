@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from toolbox_mcp.access.confirmations import CANNOT_ASK, Unconfirmed
 from toolbox_mcp.access.policies import OPEN
 from toolbox_mcp.calls.audit import refusal_without_log
 from toolbox_mcp.calls.invocation import InvalidParams, Invocation
 from toolbox_mcp.calls.outcomes import runner, size_of
 from toolbox_mcp.calls.unknown_arguments import check_unknown_in_url
+from toolbox_mcp.calls.writes import run_guarded
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.validate.tools import is_http_get
@@ -48,21 +48,22 @@ async def call_tool(
             bound = await invocation.authorize(bound, signature.trusted_names)
             if (screen := invocation.snapshot.screen) and not entry.target.read_only:
                 _forbid_writes(invocation, entry, screen.refusal_to_store(bound))
-        if entry.confirmation is not None:
-            if invocation.confirmer is None:
-                raise Unconfirmed(CANNOT_ASK)
-            shown = {key: value for key, value in bound.items() if key not in signature.trusted_names}
-            await invocation.confirmer.obtain(entry.confirmation, shown)
-        if not entry.target.read_only:
-            audit = invocation.snapshot.catalog.settings.audit
-            _forbid_writes(invocation, entry, await refusal_without_log(audit))
         secrets: tuple[str, ...] = ()
         if secure_arguments:
             # Both as sent and as read, since a list may have come as one text.
             secrets = tuple(texts_in([secure_arguments, [bound[each] for each in signature.secure_names]]))
-        result = await invocation.run(
-            runner(entry.tool), entry.source, signature.escape(bound), entry.limits, secrets
-        )
+        result: Result
+        if entry.guards is not None:
+            result = await run_guarded(invocation, entry, entry.guards, bound, secrets)
+        else:
+            if entry.confirmation is not None:
+                await invocation.confirm(entry, bound)
+            if not entry.target.read_only:
+                audit = invocation.snapshot.catalog.settings.audit
+                _forbid_writes(invocation, entry, await refusal_without_log(audit))
+            result = await invocation.run(
+                runner(entry.tool), entry.source, signature.escape(bound), entry.limits, secrets
+            )
         if invocation.write.pending and entry.tool.marks_writes:
             raise ToolError("the source did not confirm the write")
         if isinstance(result, Rows):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from toolbox_mcp.access import Target
-from toolbox_mcp.access.config import AccessPolicyConfig, AuthServiceConfig
+from toolbox_mcp.access.conditions import CelCondition
+from toolbox_mcp.access.config import AccessPolicyConfig, AuthServiceConfig, Subject
 from toolbox_mcp.catalog.config import Settings
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.problems import Finding, Lines, Problem
@@ -134,6 +135,16 @@ class SourceEntry:
 
 
 @dataclass(frozen=True, slots=True)
+class WriteGuards:
+    """Of a tool with `show`, `once` or `approval`. Empty for one that lists or decides proposals."""
+
+    definition: str = ""
+    """A digest of what the tool does. A proposal is good only while this stays the same."""
+    condition: CelCondition | None = None
+    approvers: Sequence[Subject] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class ToolEntry:
     name: str
     config: ToolConfig
@@ -145,6 +156,7 @@ class ToolEntry:
     target: Target
     confirmation: Template | None
     app_uri: str | None
+    guards: WriteGuards | None = None
     row_types: RowTypes | None = None
     """For `structuredContent`, once the source has told them."""
     is_structured: bool = field(init=False)

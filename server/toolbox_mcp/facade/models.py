@@ -16,7 +16,8 @@ from toolbox_mcp.plugin import Model
 from toolbox_mcp.screening.config import ModelArmorConfig, ScreeningRule
 from toolbox_mcp.sources.http.config import HttpToolConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
-from toolbox_mcp.sources.sql.config import SqlToolConfig, TlsConfig
+from toolbox_mcp.sources.sql.config import TlsConfig
+from toolbox_mcp.sources.sql.write_config import WriteToolConfig
 from toolbox_mcp.sources.wait import WaitConfig
 from toolbox_mcp.telemetry.config import OtlpConfig, TelemetryConfig
 
@@ -24,6 +25,6 @@ _ModelByType = Mapping[str, type[Model]]
 
 # Built-in types only: a CRD must not depend on which plugins were installed where it was generated.
 SOURCE_TYPES: _ModelByType = {name: each.load().config for name, each in NATIVE_SOURCES.items()}
-TOOL_TYPES: _ModelByType = {"*-sql": SqlToolConfig, "http": HttpToolConfig, "wait": WaitConfig}
+TOOL_TYPES: _ModelByType = {"*-sql": WriteToolConfig, "http": HttpToolConfig, "wait": WaitConfig}
 PROMPT_TYPES: _ModelByType = {name: each.config for name, each in prompts.TYPES.items()}
 RESOURCE_TYPES: _ModelByType = {name: each.config for name, each in resources.TYPES.items()}

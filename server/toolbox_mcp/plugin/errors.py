@@ -4,7 +4,9 @@ from typing import Literal
 
 from toolbox_mcp import reasons
 
-Outcome = Literal["ok", "error", "cancelled", "unconfirmed", "input_required", "missing_capability"]
+Outcome = Literal[
+    "ok", "error", "cancelled", "unconfirmed", "awaiting_approval", "input_required", "missing_capability"
+]
 
 
 class ToolboxError(Exception):

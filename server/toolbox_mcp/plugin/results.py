@@ -36,6 +36,8 @@ class Rows:
     """What the backend said beside the rows."""
     changed_nothing: bool = False
     """It was meant to change rows, and found none. `affected` is also 0 for a statement such as CREATE."""
+    replayed: bool = False
+    """It is the result of an earlier call, and this one wrote nothing."""
 
 
 @dataclass(slots=True)

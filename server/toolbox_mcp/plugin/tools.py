@@ -32,10 +32,20 @@ class AppBinding(Model):
     )
 
 
+class ShowConfig(Model):
+    """A query whose rows a person sees, as they are before the write and as they would be after it."""
+
+    statement: str = Field(min_length=1, description="One query.")
+    parameters: tuple[str, ...] = Field((), description="What its placeholders take, in their order.")
+
+
 class Confirmation(Model):
     """A question that a person must accept before the tool runs."""
 
     message: str = Field(min_length=1, description="The question. {{.name}} shows an argument.")
+    show: ShowConfig | None = Field(
+        None, description="Also show rows before and after, and commit only that effect. For SQL tools."
+    )
 
 
 class Expectation(Model):

@@ -4,7 +4,8 @@ One rule holds for every tool: success means committed, and an error means that 
 says otherwise. A type marks the steps of its write here. The pipeline words the error and the audit record.
 """
 
-from typing import Literal
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
 
 Stored = Literal["committed", "partial", "unknown"]
 
@@ -12,7 +13,7 @@ Stored = Literal["committed", "partial", "unknown"]
 class Write:
     """A statement that can only read marks nothing. One that commits in several steps marks each."""
 
-    __slots__ = ("_settled", "pending", "refusal", "trial")
+    __slots__ = ("_settled", "before_commit", "pending", "refusal", "trial")
 
     def __init__(self, *, trial: bool = False) -> None:
         self.trial = trial
@@ -21,6 +22,8 @@ class Write:
         self.pending = False
         self.refusal: Exception | None = None
         """When set, our SQL engines raise it for a write, and run anything else read-only."""
+        self.before_commit: Callable[[Any], Awaitable[bool]] | None = None
+        """When set, our SQL tools with steps show it their `Attempt`, and commit only if it says so."""
 
     def sent(self) -> None:
         """Call just before sending anything that may commit."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from toolbox_mcp.access.confirmations import CANNOT_ASK, CHECK_FIRST, Unconfirmed
+from toolbox_mcp.access.confirmations import CANNOT_ASK, CHECK_FIRST, Previewer, Unconfirmed
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.plugin import InputRequest
 from toolbox_mcp.protocol.context import McpRequest
@@ -36,6 +36,7 @@ class Confirmation:
         self._request = request
         self._entry = entry
         self._refusal: str | None = None
+        self._accepted = ""
         self.is_counted = False
         """Rate limits counted this call when it asked."""
 
@@ -51,7 +52,9 @@ class Confirmation:
         else:
             self.is_counted = _QUESTION in state.asked
 
-    async def obtain(self, question: Template, arguments: Mapping[str, Any]) -> None:
+    async def obtain(
+        self, question: Template, arguments: Mapping[str, Any], preview: Previewer | None = None
+    ) -> None:
         """Returns only if the person accepted. Raises Unconfirmed, or InputRequired to put the question."""
         request = self._request
         modes = request.capabilities.get("elicitation")
@@ -59,15 +62,21 @@ class Confirmation:
             raise Unconfirmed(CANNOT_ASK)
         if self._refusal:
             raise Unconfirmed(self._refusal)
-        form = {
-            "message": wording(question, arguments),
-            "requestedSchema": {"type": "object", "properties": {}},
-        }
+        if request.state and request.state.ticket is None:
+            request.state = None  # An answer counts only if this question was put.
+        message, effect, state = wording(question, arguments), "", request.state
+        if state and state.ticket and _QUESTION in state.answers:
+            effect = state.ticket.effect
+        elif preview:
+            shown = await preview()
+            message, effect = (
+                "\n".join([message, "", *map(_on_one_line, shown.lines)]),
+                self._keyed(shown.effect),
+            )
+        form = {"message": message, "requestedSchema": {"type": "object", "properties": {}}}
         asked = {_QUESTION: InputRequest("elicitation/create", form)}
-        issue = partial(_issue, request.snapshot, self._entry, request.replicas)
+        issue = partial(_issue, request.snapshot, self._entry, request.replicas, effect)
         if request.version.stateless:
-            if request.state and request.state.ticket is None:
-                request.state = None  # An answer counts only if this question was put.
             # A confirmed tool that asks for more has used its ticket, and goes on with the next.
             request.issue_ticket = issue
             answers = await request.ask(asked)
@@ -77,6 +86,15 @@ class Confirmation:
             await self._use(ticket)
         if answers[_QUESTION].get("action") != "accept":
             raise Unconfirmed("the person did not confirm the call, so it was not run")
+        self._accepted = effect
+
+    def has_accepted(self, effect: str) -> bool:
+        return self._accepted == self._keyed(effect)
+
+    def _keyed(self, effect: str) -> str:
+        """The client can read a ticket, and could guess a masked value from a plain digest."""
+        key = signing_key(self._request.snapshot.catalog.settings.state_key)
+        return hmac.digest(key, f"effect {effect}".encode(), "sha256").hex()
 
     async def _use(self, ticket: Ticket) -> None:
         request = self._request
@@ -93,11 +111,11 @@ class Confirmation:
             raise Unconfirmed(CHANGED)
 
 
-async def _issue(snapshot: Snapshot, entry: ToolEntry, replicas: Replicas) -> Ticket:
+async def _issue(snapshot: Snapshot, entry: ToolEntry, replicas: Replicas, effect: str) -> Ticket:
     # A store's ticket names no replica, so that none is asked for it.
     ticket_id = secrets.token_hex(16) if snapshot.guard.store else replicas.question_id()
     await snapshot.guard.confirmations.issue(ticket_id)
-    return Ticket(ticket_id, _definition(snapshot, entry))
+    return Ticket(ticket_id, _definition(snapshot, entry), effect)
 
 
 def _definition(snapshot: Snapshot, entry: ToolEntry) -> str:
@@ -123,6 +141,10 @@ def _shown(printed: Output) -> str:
     text = printed.text
     if isinstance(printed.value, str | list | dict) and not isinstance(printed.value, JsonText):
         text = json.dumps(printed.value, ensure_ascii=False)
+    return _on_one_line(text)
+
+
+def _on_one_line(text: str) -> str:
     return "".join(
         each if each.isprintable() and each not in _LOOK_LIKE_QUOTES else json.dumps(each)[1:-1]
         for each in text

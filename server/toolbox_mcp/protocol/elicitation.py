@@ -126,6 +126,8 @@ class Ticket(msgspec.Struct, frozen=True):
 
     id: str
     definition: str
+    effect: str = ""
+    """A keyed digest of what the question showed beside its text."""
 
 
 class RequestState(msgspec.Struct, frozen=True):

@@ -73,16 +73,17 @@ async def call_tool(request: McpRequest) -> RpcResult:
         elif request.state and request.state.ticket:
             request.span.fail("tool_error")
             return error_result(CHANGED)
+    invocation = request.invocation(confirmation)
     try:
         result = await calls.call_tool(
-            request.invocation(confirmation),
+            invocation,
             params.name,
             params.arguments or {},
             params.secure_arguments or {},
         )
     except ToolError as error:
         request.span.fail("tool_error")
-        return error_result(str(error))
+        return error_result(str(error), invocation.proposal if error.outcome == "awaiting_approval" else None)
     if isinstance(result, Content):
         if result.is_error:
             request.span.fail("tool_error")

@@ -16,6 +16,9 @@ from toolbox_mcp.sources.sql.row_format import distinct_names
 SERVER_INFO = {"name": "Toolbox", "version": __version__}
 TRUNCATED_KEY = "toolbox-operator.dev/truncated"
 FORMAT_KEY = "toolbox-operator.dev/format"
+PROPOSAL_KEY = "toolbox-operator.dev/proposal"
+REPLAYED_KEY = "toolbox-operator.dev/replayed"
+REPLAY_NOTICE = "The same call was already made, so nothing was written again. This is its result."
 
 _SERVER_META = {"io.modelcontextprotocol/serverInfo": SERVER_INFO}
 _COMPLETE = b'"resultType":"complete","_meta":' + encode(_SERVER_META)
@@ -70,8 +73,9 @@ class _Text(msgspec.Struct, tag="text", gc=False):
     text: str
 
 
-def error_result(message: str) -> RpcResult:
-    return RpcResult.of({"content": [_Text(message)], "isError": True})
+def error_result(message: str, proposal: str | None = None) -> RpcResult:
+    members = members_of({"content": [_Text(message)], "isError": True})
+    return RpcResult([members], {PROPOSAL_KEY: proposal} if proposal else None)
 
 
 def content_result(content: Content, version: Version) -> RpcResult:
@@ -96,9 +100,10 @@ def truncation_notice(rows: Rows) -> str:
 
 async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool) -> RpcResult:
     items = rows.items
-    meta: dict[str, str] = {}
+    meta: dict[str, str | bool] = {}
     if result_format == "blocks" and not rows.changed_nothing:
-        if not (structured or rows.truncated or rows.warnings) and sum(map(len, items)) <= _SLICE_BYTES:
+        has_more = structured or rows.truncated or rows.warnings or rows.replayed
+        if not has_more and sum(map(len, items)) <= _SLICE_BYTES:
             return RpcResult((b'"content":[', _as_blocks(items), b"]"))
         members = [b'"content":[', *await _encode_sliced(items, _as_blocks)]
     elif rows.affected is not None and not items:
@@ -112,6 +117,10 @@ async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool)
     if rows.warnings:
         block = encode(_Text(encode({"warnings": rows.warnings}).decode()))
         members.append(b"," + block if len(members) > 1 else block)
+    if rows.replayed:
+        meta[REPLAYED_KEY] = True
+        block = encode(_Text(encode({"replayed": True, "notice": REPLAY_NOTICE}).decode()))
+        members.append(b"," + block if len(members) > 1 else block)
     notice = truncation_notice(rows) if rows.truncated else None
     if notice:
         meta[TRUNCATED_KEY] = notice
@@ -124,6 +133,8 @@ async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool)
         members += [b',"structuredContent":{"rows":[', *await _encode_sliced(items, b",".join), b"]"]
         if rows.affected is not None:
             members.append(b',"rowsAffected":%d' % rows.affected)
+        if rows.replayed:
+            members.append(b',"replayed":true')
         if rows.warnings:
             members.append(b',"warnings":' + encode(rows.warnings))
         members.append(b',"truncated":' + encode(notice) + b"}" if notice else b"}")

@@ -18,6 +18,8 @@ from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.plugin.sources import Changes, WatchedSource
 from toolbox_mcp.secrets import credentials_in, redacted
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
+from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.journal import Upkeep
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +95,9 @@ class LiveSource:
         self.verifications: dict[str, Verification] = {}
         self.fingerprint: str | None = None
         """Of the schema and grants that the tools are checked against. None if the source has none."""
+        journal = entry.config.journal if isinstance(entry.config, SqlSourceConfig) else None
+        self.upkeep = journal and Upkeep(journal)
+        """Of its journal."""
         self.snapshots = 0
         """How many snapshots can still send calls here."""
         self.context = context
@@ -136,6 +141,11 @@ class LiveSource:
     def check_soon(self) -> None:
         """A call could not reach the backend: check now, so that status follows."""
         if self.failure is None:
+            self._wake.set()
+
+    def prune_if_due(self) -> None:
+        """A call uses the journal, which grows even where checks are seldom or turned off."""
+        if self.upkeep and self.upkeep.is_due:
             self._wake.set()
 
     def suspect(self, name: str) -> None:
@@ -277,6 +287,8 @@ class LiveSource:
         with span if connecting else contextlib.nullcontext():
             async with asyncio.timeout(CHECK_TIMEOUT):
                 warnings = [redacted(warning, self.secrets) for warning in await self.source.check()]
+            if self.upkeep and isinstance(self.source, Database):
+                warnings += await self.upkeep.run(self.source)
         if connecting:
             logger.info("source %s is up", self._name)
         for warning in warnings:

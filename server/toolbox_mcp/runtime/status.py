@@ -147,6 +147,15 @@ def publish_health(runtime: Runtime) -> None:
         store = runtime.snapshot.guard.store
         return {(): store.outage is None} if store else {}
 
+    def proposals() -> dict[tuple[str, ...], float]:
+        sources = runtime.snapshot.sources.items()
+        return {
+            (key,): live.upkeep.waiting
+            for key, live in sources
+            if live.upkeep and live.upkeep.waiting is not None
+        }
+
+    instruments.PROPOSALS_WAITING.watch(proposals)
     instruments.SHARED_STATE_UP.watch(shared_state)
     instruments.TOOL_SERVED.watch(lambda: {(name,): 1 for name in runtime.snapshot.catalog.tools})
     instruments.TOOL_ACCEPTED.watch(tools)

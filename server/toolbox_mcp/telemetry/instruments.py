@@ -43,6 +43,9 @@ CATALOG_OBJECTS = Gauge("toolbox.catalog.objects", "Definitions in the served ca
 TOOL_SERVED = Gauge("toolbox.tool.served", "1 for each tool in the served catalog.", "gen_ai.tool.name")
 TOOL_ACCEPTED = Gauge("toolbox.tool.accepted", "1 if its source accepts the tool.", "gen_ai.tool.name")
 SOURCE_UP = Gauge("toolbox.source.up", "1 if the source answered its last check.", "toolbox.source.name")
+PROPOSALS_WAITING = Gauge(
+    "toolbox.proposals.waiting", "Proposals that wait for an approver.", "toolbox.source.name"
+)
 SHARED_STATE_UP = Gauge("toolbox.shared_state.up", "1 if sharedState answers; absent where none is set.")
 
 PASS_DURATION = Histogram(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from toolbox_mcp import calls
 from toolbox_mcp.access import AccessDenied, Caller
+from toolbox_mcp.access.confirmations import Previewer
 from toolbox_mcp.access.described import described_caller
 from toolbox_mcp.access.errors import BadToken
 from toolbox_mcp.catalog.model import Document, ToolEntry
@@ -47,8 +48,15 @@ class _Irreversible(ToolboxError):
 class _AlwaysAccepts:
     is_counted = False
 
-    async def obtain(self, question: Template, arguments: Mapping[str, Any]) -> None:
+    async def obtain(
+        self, question: Template, arguments: Mapping[str, Any], preview: Previewer | None = None
+    ) -> None:
         question.parts(arguments)  # A question that cannot be worded fails the test, as it would a call.
+        if preview:
+            await preview()
+
+    def has_accepted(self, effect: str) -> bool:
+        return True
 
 
 async def check_catalog(snapshot: Snapshot, *, allow_writes: bool = False) -> list[TestResult]:

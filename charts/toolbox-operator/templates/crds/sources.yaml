@@ -133,6 +133,19 @@ spec:
                       1800s.
                     type: string
                     pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+              journal:
+                description: (postgres, mysql, sqlite, duckdb) Records writes, for once and approval.
+                type: object
+                properties:
+                  table:
+                    description: Its name, in lower case, with a schema or without. Default toolbox_journal.
+                    type: string
+                    pattern: ^([a-z_][a-z0-9_]{0,62}\.)?[a-z_][a-z0-9_]{0,62}$
+                  keep:
+                    description: Delete an entry at this age. Default 2.592e+06s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                nullable: true
               host:
                 description: (postgres) The server's name or address. (mysql) The server's name or address, or its
                   socket's path.

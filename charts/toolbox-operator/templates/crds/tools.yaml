@@ -62,7 +62,7 @@ spec:
             x-kubernetes-validations:
             - message: this type needs a source and a statement
               rule: '!(self.type in [''postgres-sql'', ''mysql-sql'', ''sqlite-sql'', ''duckdb-sql'']) || (has(self.source)
-                && has(self.statement))'
+                && (has(self.statement) || has(self.steps)))'
             - message: this type needs a source, a method and a path
               rule: self.type != 'http' || (has(self.source) && has(self.method) && has(self.path))
             properties:
@@ -143,6 +143,22 @@ spec:
                     description: The question. {{ "{{" }}.name}} shows an argument.
                     type: string
                     minLength: 1
+                  show:
+                    description: Also show rows before and after, and commit only that effect. For SQL tools.
+                    type: object
+                    required:
+                    - statement
+                    properties:
+                      statement:
+                        description: One query.
+                        type: string
+                        minLength: 1
+                      parameters:
+                        description: What its placeholders take, in their order.
+                        type: array
+                        items:
+                          type: string
+                    nullable: true
                 nullable: true
               limits:
                 description: Limits that replace those of the source.
@@ -225,7 +241,6 @@ spec:
               statement:
                 description: (*-sql) One SQL statement, with placeholders for parameters.
                 type: string
-                minLength: 1
               parameters:
                 description: (*-sql) Values bound to the statement's placeholders, in order. They never become SQL
                   text.
@@ -557,6 +572,106 @@ spec:
                         on.
                       type: string
                       pattern: ^[A-Za-z0-9!#$%&'*+.^_`|~-]+$
+              steps:
+                description: '(*-sql) In place of statement: several, which run in one transaction.'
+                type: array
+                maxItems: 64
+                items:
+                  type: object
+                  required:
+                  - statement
+                  properties:
+                    name:
+                      description: Lets later steps take name.column from its one row, as a parameter.
+                      type: string
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    statement:
+                      description: One query, INSERT, UPDATE or DELETE.
+                      type: string
+                      minLength: 1
+                    parameters:
+                      description: What its placeholders take, in their order.
+                      type: array
+                      items:
+                        type: string
+                    expect:
+                      description: What it must do, or all is rolled back.
+                      type: object
+                      properties:
+                        rowsAffected:
+                          description: How many rows it changes.
+                          type: integer
+                          minimum: 0
+                        rowCount:
+                          description: How many rows it returns.
+                          type: integer
+                          minimum: 0
+                    otherwise:
+                      description: What the caller is told if it does not.
+                      type: string
+              once:
+                description: (*-sql) Apply a repeated call only once. Needs a journal.
+                type: object
+                properties:
+                  within:
+                    description: For how long the same call counts as a repeat. Default 600s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                nullable: true
+              approval:
+                description: (*-sql) Wait for a second person to approve. Needs a journal.
+                type: object
+                required:
+                - approvers
+                properties:
+                  condition:
+                    description: CEL over arguments and claims. Approval is needed unless it is false.
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                  approvers:
+                    description: Who may decide.
+                    type: array
+                    minItems: 1
+                    items:
+                      type: object
+                      properties:
+                        authService:
+                          description: The AuthService that verified the token.
+                          type: string
+                        claims:
+                          description: Each claim has this value, or is a list that holds it.
+                          type: object
+                          minProperties: 1
+                          additionalProperties:
+                            type: string
+                        groups:
+                          description: The person is in one of these.
+                          type: array
+                          minItems: 1
+                          items:
+                            type: string
+                  within:
+                    description: A proposal lapses this long after it was made. Default 86400s.
+                    type: string
+                    pattern: ^(([0-9]{1,12}(?:\.[0-9]{1,12})?)(ns|us|µs|ms|s|m|h))+$
+                  show:
+                    description: As confirm.show, for a tool without confirm.
+                    type: object
+                    required:
+                    - statement
+                    properties:
+                      statement:
+                        description: One query.
+                        type: string
+                        minLength: 1
+                      parameters:
+                        description: What its placeholders take, in their order.
+                        type: array
+                        items:
+                          type: string
+                    nullable: true
+                nullable: true
               method:
                 description: (http) The HTTP method.
                 type: string

@@ -15,6 +15,7 @@ _NEVER_BLANK = (
     *("access", "rateLimits", "screening", "mcpEnabled", "scopesRequired", "refuseIdTokens"),
     *("authRequired", "authServices", "confirm", "excludedValues", "allowedPaths"),
     *("readOnly", "claimSettings", "maxAffectedRows"),
+    *("once", "approval", "journal", "show", "expect"),
 )
 
 
@@ -83,9 +84,12 @@ def blank_restrictions(written: Mapping[str, Any], path: FieldPath = ()) -> Iter
             yield Finding(
                 f"{dotted((*path, key))} is blank; give it a value, or remove the key", (*path, key)
             )
-    for key in "limits", "items":
+    for key in "limits", "items", "confirm", "approval":
         if isinstance(inner := written.get(key), Mapping):
             yield from blank_restrictions(inner, (*path, key))
+    for index, step in enumerate(steps if isinstance(steps := written.get("steps"), list) else ()):
+        if isinstance(step, Mapping):
+            yield from blank_restrictions(step, (*path, "steps", index))
 
 
 def _same(earlier: tuple[Any, ...], now: tuple[Any, ...]) -> bool:

@@ -7,13 +7,14 @@ from typing import Any
 from toolbox_mcp import reasons
 from toolbox_mcp.access import Target
 from toolbox_mcp.catalog import types
-from toolbox_mcp.catalog.model import Document, ResourceEntry, SourceEntry, ToolEntry
+from toolbox_mcp.catalog.model import Document, ResourceEntry, SourceEntry, ToolEntry, WriteGuards
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.problems import Finding, InvalidDefinition, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import type_name
 from toolbox_mcp.catalog.validate.context import ValidationContext, implied_limits, limits_in_force
 from toolbox_mcp.catalog.validate.embeddings import embedding_natively
 from toolbox_mcp.catalog.validate.parameters import check_declarations
+from toolbox_mcp.catalog.validate.writes import approval_arguments, identity_faults, write_guards
 from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
 from toolbox_mcp.plugin.call import LimitsConfig
@@ -36,6 +37,7 @@ class _Built:
     tool: Tool
     signature: Signature
     confirmation: Template | None
+    guards: WriteGuards | None
 
 
 def check_tool(
@@ -74,6 +76,7 @@ def check_tool(
     if built is None:
         return None
     findings = list(_broken_references(built, validation, resources))
+    findings += identity_faults(built.config, validation.auth_services)
     if on and not document.is_rendered:
         findings += _claim_faults(on, built.config, validation.auth_services)
     checker.report(document, *findings)
@@ -95,7 +98,16 @@ def check_tool(
     limits = _limits(config, on, caps)
     app_uri = resources[config.ui.resource].uri if config.ui else None
     return ToolEntry(
-        config.name, config, built.tool, built.signature, key, limits, target, built.confirmation, app_uri
+        config.name,
+        config,
+        built.tool,
+        built.signature,
+        key,
+        limits,
+        target,
+        built.confirmation,
+        app_uri,
+        built.guards,
     )
 
 
@@ -157,7 +169,7 @@ def _build(
     config = parse(kind.config, body)
     if not (source and source.config.read_only):
         context.max_affected_rows = _limits(config, context.source, caps).max_affected_rows
-    context.condition_arguments = condition_arguments
+    context.condition_arguments = {*condition_arguments, *approval_arguments(config)}
     tool = kind.build(config, context)
     if context.max_affected_rows and not (tool.read_only or tool.rolls_back or is_http_get(config)):
         raise ConfigError(
@@ -174,7 +186,7 @@ def _build(
     bound = config.parameters if isinstance(config, SqlToolConfig) else ()
     exact = isinstance(config, SqlToolConfig) or config.type == "http"
     signature = Signature(tool.parameters, tool.input_schema, exact=exact, bound_in_sql=bound)
-    return _Built(config, tool, signature, _confirmation(config, tool, signature))
+    return _Built(config, tool, signature, _confirmation(config, tool, signature), write_guards(config))
 
 
 def _confirmation(config: ToolConfig, tool: Tool, signature: Signature) -> Template | None:

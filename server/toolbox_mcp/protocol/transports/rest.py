@@ -141,6 +141,8 @@ async def _invoke(invocation: calls.Invocation, name: str, arguments: JsonObject
     if result.single and result.items and not result.truncated:
         return json_reply({"result": result.items[0].decode()})
     beside: JsonObject = {"rowsAffected": 0} if result.changed_nothing else {}
+    if result.replayed:
+        beside["replayed"] = True
     if result.warnings:
         beside["warnings"] = result.warnings
     if result.truncated:

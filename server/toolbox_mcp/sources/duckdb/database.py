@@ -76,6 +76,8 @@ class DuckdbConfig(SqlSourceConfig):
 
 
 def _validate(config: DuckdbConfig, context: BuildContext) -> None:
+    if config.journal:
+        raise ConfigError("only PostgreSQL, MySQL and SQLite can have a journal; remove it", "journal")
     # The operator judges for a pod whose image may differ from its own.
     if not context.sandbox.confined and not find_spec("duckdb"):
         raise ConfigError(_MISSING, "type")

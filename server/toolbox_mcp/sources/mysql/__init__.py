@@ -20,11 +20,13 @@ from toolbox_mcp.plugin import (
 from toolbox_mcp.sources.mysql.config import MysqlConfig, check_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.database import Database, run_query
+from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.reports import report_tool_types
 from toolbox_mcp.sources.sql.row_format import embedded_json
+from toolbox_mcp.sources.sql.steps import write_tool_types
 from toolbox_mcp.sources.sql.tools import analyze_for_call, sql_tool_types
 
 REPORTS = Path(__file__).parent / "reports"
@@ -46,7 +48,7 @@ async def _query_plan(database: Database, call: Call) -> Rows:
         raise ToolError(f"unable to plan the statement: give one query that only reads; {reason}")
     explaining = msgspec.structs.replace(analysis, kind=Kind.REPORT, keyword="EXPLAIN")
     plan = ExecutionPlan(f"EXPLAIN FORMAT=JSON {sql}", explaining, Mode.READ_ONLY, caller_written=True)
-    rows = await run_query(database, plan, (), call)
+    rows = await run_callers_sql(database, plan, (), call)
     return Rows(list(map(_document, rows.items)), truncated=rows.truncated)
 
 
@@ -74,6 +76,7 @@ SOURCE = SourceType(
     _open,
     tools={
         **sql_tool_types(DIALECT),
+        **write_tool_types(DIALECT),
         **report_tool_types(DIALECT, REPORTS),
         **explore_tool_types(DIALECT),
         "mysql-get-query-plan": ToolType(ToolConfig, _build_plan_tool),

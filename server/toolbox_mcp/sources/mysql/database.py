@@ -38,6 +38,7 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     query_error,
 )
 from toolbox_mcp.sources.mysql.grants import login_warnings, without_hashes
+from toolbox_mcp.sources.mysql.steps import WHOLE, MysqlSteps
 from toolbox_mcp.sources.mysql.verify import (
     DEFINITIONS,
     OBJECTS,
@@ -50,6 +51,7 @@ from toolbox_mcp.sources.sql.config import tls_context
 from toolbox_mcp.sources.sql.database import UNWATCHED, Database
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
 from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
+from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.reach import Reach
@@ -146,6 +148,19 @@ class MysqlDatabase(Database):
                         reconnected = True
         except TimeoutError:
             raise ToolError(f"the query timed out after the source's queryTimeout of {seconds:g}s") from None
+
+    @asynccontextmanager
+    async def transaction(
+        self, call: Call, *, is_isolated: bool = False, has_caller: bool = True
+    ) -> AsyncIterator[OpenTransaction]:
+        session = await self._begin(WHOLE, call.limits)
+        try:
+            async with MysqlSteps(session, call.write, _bindable) as steps:
+                if is_isolated:
+                    await steps.isolate()
+                yield steps
+        finally:
+            self._release(session)
 
     def _tighten(self, plan: ExecutionPlan) -> ExecutionPlan:
         keyword = plan.analysis.keyword

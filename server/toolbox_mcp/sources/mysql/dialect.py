@@ -2,7 +2,7 @@
 
 from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES, analyze
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.dialect import Dialect, TransactionSupport
 from toolbox_mcp.sources.sql.lexer import Syntax
 from toolbox_mcp.sources.sql.lists import ListSupport
 
@@ -47,6 +47,13 @@ DIALECT = Dialect(
         # Only MariaDB has these. JSON_EXTRACT gives it text with spaces, and gives MySQL its own type.
         compact_json=("JSON_COMPACT", "JSON_QUERY"),
         json_types=("JSON",),
+    ),
+    transaction_support=TransactionSupport(
+        now="(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
+        duplicate="1062",
+        conflicts=("1020", "1213"),
+        long_text="mediumtext",
+        table_options=" ENGINE = InnoDB DEFAULT CHARSET = utf8mb4",
     ),
     analyzer=analyze,
 )

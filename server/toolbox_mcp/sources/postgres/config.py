@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -92,6 +92,10 @@ class PostgresConfig(SqlSourceConfig):
         (), description="With claimSettings, the tables and views that tools may reach without a policy."
     )
     row_identity: RowIdentity | None = Field(None, description="Set by the operator.")
+
+    @property
+    def claim_names(self) -> Sequence[str]:
+        return self.row_identity.claims if self.row_identity else [each.claim for each in self.claim_settings]
 
     @property
     def claim_services(self) -> set[str | None]:

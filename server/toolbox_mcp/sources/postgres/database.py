@@ -30,6 +30,7 @@ from toolbox_mcp.sources.postgres.driver.values import (
     short_result,
 )
 from toolbox_mcp.sources.postgres.driver.wire import Reply
+from toolbox_mcp.sources.postgres.steps import PostgresSteps
 from toolbox_mcp.sources.postgres.system_catalog import (
     DEFINITIONS,
     OBJECTS,
@@ -48,6 +49,7 @@ from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import UNWATCHED, Database
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.reach import Reach
@@ -123,6 +125,29 @@ class PostgresDatabase(Database):
         if reply.warnings:
             rows.warnings = list(map(warning_text, reply.warnings))
         return rows
+
+    @asynccontextmanager
+    async def transaction(
+        self, call: Call, *, is_isolated: bool = False, has_caller: bool = True
+    ) -> AsyncIterator[OpenTransaction]:
+        settings = self._claim_settings
+        claims = claim_values(settings, call.claims) if has_caller else [b""] * len(settings)
+
+        async def has_cascades(plan: ExecutionPlan) -> bool:
+            limits = (await self._tighten(connection, plan.with_mode(Mode.TRANSACTION))).limits
+            return bool(limits and limits.cascades)
+
+        async with self._borrow() as connection:
+            opening = connection.begin_steps(claims, call.limits.timeout, is_isolated=is_isolated)
+            try:
+                async with PostgresSteps(
+                    connection, self._catalog, opening, call.write, has_cascades
+                ) as steps:
+                    yield steps
+            except QueryError as error:
+                if error.code == _READ_ONLY_TRANSACTION:
+                    self._pool.clear()  # After a failover, new connections lead to the primary.
+                raise
 
     def _recover(self, connection: PostgresConnection, plan: ExecutionPlan, reply: Reply) -> bool:
         """Drop whatever of ours may have caused the error. Says whether another try could succeed."""

@@ -4,7 +4,7 @@ import re
 
 from toolbox_mcp.sources.postgres.analysis import analyze
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.dialect import Dialect, TransactionSupport
 from toolbox_mcp.sources.sql.lexer import Syntax
 from toolbox_mcp.sources.sql.lists import ListSupport
 
@@ -41,5 +41,10 @@ DIALECT = Dialect(
     "the query that needs it, or put all the steps in one DO block; a setting for every call goes in the "
     "source's queryParams",
     lists=ListSupport("column = ANY($1), or column <> ALL($1)"),
+    transaction_support=TransactionSupport(
+        now="(extract(epoch FROM pg_catalog.clock_timestamp()) * 1000)::bigint",
+        duplicate="23505",
+        conflicts=("40001", "40P01"),
+    ),
     analyzer=analyze,
 )

@@ -2,6 +2,7 @@
 
 import ssl
 import tempfile
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -71,6 +72,21 @@ class TlsConfig(Model):
         return self.mode or ("verify-full" if self.ca else "prefer")
 
 
+class JournalConfig(Model):
+    """A table in the database that records guarded writes, for `once` and `approval`."""
+
+    table: str = Field(
+        "toolbox_journal",
+        pattern=r"^([a-z_][a-z0-9_]{0,62}\.)?[a-z_][a-z0-9_]{0,62}$",
+        description="Its name, in lower case, with a schema or without.",
+    )
+    keep: Duration = Field(30 * 86400.0, description="Delete an entry at this age.")
+
+    @property
+    def table_name(self) -> str:
+        return self.table.rpartition(".")[2]
+
+
 class SqlSourceConfig(SourceConfig):
     """The fields of every SQL source."""
 
@@ -81,6 +97,18 @@ class SqlSourceConfig(SourceConfig):
         None, description="Begin statements with a comment that names the caller, tool and trace."
     )
     pool: PoolConfig = Field(default_factory=PoolConfig, description="The connection pool.")
+    journal: JournalConfig | None = Field(None, description="Records writes, for once and approval.")
+
+    @model_validator(mode="after")
+    def _check_journal(self) -> Self:
+        if self.journal and self.read_only:
+            raise ValueError("a read-only source cannot write a journal; remove journal, or readOnly")
+        return self
+
+    @property
+    def claim_names(self) -> Sequence[str]:
+        """The claims that the source passes to its database."""
+        return ()
 
     @property
     def claim_services(self) -> set[str | None]:

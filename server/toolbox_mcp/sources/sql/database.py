@@ -4,6 +4,7 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from time import monotonic, perf_counter
 from typing import Any, TypeVar, cast
@@ -18,12 +19,15 @@ from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import TURN, Turn
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
 UNWATCHED = "the schema is not watched, since its catalogs cannot be read; a change shows when a call fails"
+
+_Execute = Callable[[ExecutionPlan, Sequence[Any], Call, str], Awaitable[Rows]]
 
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 _LONGEST_CALLER = 256
@@ -81,6 +85,15 @@ class Database(WatchedSource):
     @abstractmethod
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         """Raise ToolError if the database would refuse the plan, or Inconclusive. Nothing is run."""
+
+    def transaction(
+        self, call: Call, *, is_isolated: bool = False, has_caller: bool = True
+    ) -> AbstractAsyncContextManager[OpenTransaction]:
+        """If it `is_isolated`, it cannot write a row that has changed since it was read.
+
+        Without a caller it carries no identity, as suits the journal.
+        """
+        raise NotImplementedError
 
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
         """What the login may read now. Without `count_rows`, a table has only an estimate that is free."""
@@ -180,6 +193,22 @@ def run_query(database: Database, plan: ExecutionPlan, values: Sequence[Any], ca
     return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, values, call)
 
 
+def run_step(
+    database: Database,
+    transaction: OpenTransaction,
+    plan: ExecutionPlan,
+    values: Sequence[Any],
+    own_values: Sequence[Any],
+    call: Call,
+) -> Awaitable[Rows]:
+    """`own_values` are those that the caller sent. An error may quote no others."""
+
+    def execute(plan: ExecutionPlan, _: Sequence[Any], call: Call, comment: str) -> Awaitable[Rows]:
+        return transaction.execute(plan, values, call, comment)
+
+    return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, own_values, call, execute)
+
+
 async def run_own_query(database: Database, plan: ExecutionPlan, values: Sequence[Any] = ()) -> Rows:
     """A read that the server makes for itself, and so has no caller."""
     return await database.execute(plan, values, Call("", {}, {}, Limits(), SilentClient(), {}))
@@ -191,10 +220,16 @@ async def query_tables(database: Database, values: Sequence[Any], call: Call) ->
     return await parse_tables(await run_query(database, database.tables_query, values, call))
 
 
-async def _run_in_span(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Rows:
+async def _run_in_span(
+    database: Database,
+    plan: ExecutionPlan,
+    values: Sequence[Any],
+    call: Call,
+    execute: _Execute | None = None,
+) -> Rows:
     with telemetry.QuerySpan(database.labels, "" if plan.caller_written else plan.sql) as span:
         try:
-            rows = await _run(database, plan, values, call)
+            rows = await _run(database, plan, values, call, execute)
         except QueryError as error:
             span.code = error.code
             raise
@@ -205,7 +240,13 @@ async def _run_in_span(database: Database, plan: ExecutionPlan, values: Sequence
         return rows
 
 
-async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Rows:
+async def _run(
+    database: Database,
+    plan: ExecutionPlan,
+    values: Sequence[Any],
+    call: Call,
+    execute: _Execute | None = None,
+) -> Rows:
     TURN.set(Turn(call.audit.caller, call.name))
     comment = ""
     if database.sql_commenter:
@@ -214,7 +255,7 @@ async def _run(database: Database, plan: ExecutionPlan, values: Sequence[Any], c
         call.audit.statement_info = await database.tables_of(plan)
     began, failure = perf_counter(), ("", "")
     try:
-        rows = await database.execute(plan, values, call, comment)
+        rows = await (execute or database.execute)(plan, values, call, comment)
         if rows.affected == 0:
             rows.changed_nothing = plan.analysis.kind is Kind.ROW_WRITE
         return rows

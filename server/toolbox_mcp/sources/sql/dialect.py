@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,6 +15,19 @@ from toolbox_mcp.sources.sql.tables import find_tables
 MOST_TOKENIZED = 256 * 1024
 _LONGEST_WITH_LISTS = 64 * 1024
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class TransactionSupport(NamedTuple):
+    """What steps and the journal need to know, of an engine that has them."""
+
+    now: str = ""
+    """SQL for the database's own time, in milliseconds since 1970."""
+    duplicate: str = ""
+    """The code of an error about a unique key."""
+    conflicts: Collection[str] = ()
+    """The codes of errors that end a transaction for another one's sake, so that it can be tried again."""
+    long_text: str = "text"
+    table_options: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -41,6 +55,7 @@ class Dialect:
     one_call: str
     """How to use a setting or a temporary table within one call, for messages."""
     lists: ListSupport
+    transaction_support: TransactionSupport = TransactionSupport()  # noqa: RUF009
     analyzer: Callable[["Dialect", str, Collection[int], bool], Analysis]
 
     def analyze(self, sql: str, *, lists: Collection[int] = (), tables: bool = True) -> Analysis:

@@ -15,8 +15,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -35,12 +35,15 @@ from toolbox_mcp.plugin import (
 )
 from toolbox_mcp.plugin.call import Column, StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
+from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.row_format import bindable
+from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NOT_MADE, NUMBER, Request, frame
 from toolbox_mcp.telemetry import DatabaseLabels
 
@@ -190,6 +193,9 @@ class _Connection:
     def close(self) -> None:
         self._writer.close()
 
+    def retire(self) -> None:
+        self._interrupted = True
+
     def send(self, *message: Any) -> None:
         if self._writer.is_closing():
             raise _WorkerLost(self.worker)
@@ -239,6 +245,43 @@ class _Connection:
         return not self.busy
 
 
+class _Steps(OpenTransaction):
+    """The first statement takes the database's write lock, so every transaction is isolated."""
+
+    def __init__(self, send: Callable[[Request, Limits], Awaitable[Rows]]) -> None:
+        self._send = send
+        self._has_failed = False
+        self.is_open = False
+
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
+        request = Request("execute", plan.sql, plan.analysis.steps, plan.limits, values)
+        if plan.read_only and not self.is_open:
+            return await self._send(request, call.limits)  # A read of the journal, which needs no lock.
+        self.is_open = request.holds = True
+        self._has_failed = True
+        rows = await self._send(request, call.limits)
+        self._has_failed = False
+        self.changed += rows.affected or 0
+        if rows.columns:
+            rows.affected = None
+        return rows
+
+    async def commit(self) -> None:
+        await self._end(WriteLimits())
+
+    async def close(self) -> None:
+        if self.is_open and not self._has_failed:
+            await self._end(WriteLimits(dry_run=True))
+
+    async def _end(self, limits: WriteLimits) -> None:
+        self._has_failed = True
+        ending = [Step("COMMIT", "COMMIT", 0)]
+        await self._send(Request("execute", "COMMIT", ending, limits), Limits())
+        self.is_open = False
+
+
 class EmbeddedDatabase(Database):
     """`settings` go to each of the engine's connections."""
 
@@ -274,6 +317,31 @@ class EmbeddedDatabase(Database):
         request = Request("execute", plan.sql, steps, plan.limits, bound, plan.read_only, plan.caller_written)
         request.makes_file = _makes_file(plan)
         return await self._request(request, call.limits, call.write)
+
+    @asynccontextmanager
+    async def transaction(
+        self, call: Call, *, is_isolated: bool = False, has_caller: bool = True
+    ) -> AsyncIterator[OpenTransaction]:
+        connection = await self._pool.acquire()
+        connection.worker.writes.add(call.write)
+
+        async def send(request: Request, limits: Limits) -> Rows:
+            request.values = list(map(self._engine.bindable, request.values))
+            connection.send(request, limits.max_rows, limits.max_bytes)
+            return await self._result(connection, limits, call.write)
+
+        steps = _Steps(send)
+        try:
+            async with steps:
+                yield steps
+        finally:
+            if connection.busy:
+                await self._abandon(self._pool, connection, call.write)
+            else:
+                if steps.is_open:
+                    connection.retire()  # The worker then rolls back.
+                connection.worker.writes.discard(call.write)
+                self._pool.release(connection)
 
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         request = Request("verify", plan.sql, plan.analysis.steps, plan.limits, makes_file=_makes_file(plan))

@@ -74,6 +74,8 @@ def make_plan(
             "the source passes the caller's identity to the database, and the statement could change it: "
             f"{analysis.writes}"
         )
+    if caller_written and source.journal and source.journal.table_name in sql.lower():
+        raise StatementError("a caller cannot choose SQL that names the source's journal")
     if analysis.discarded:
         raise StatementError(analysis.discarded)
     if source.read_only:

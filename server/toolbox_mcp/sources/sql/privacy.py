@@ -61,22 +61,28 @@ async def _readable(database: Database, call: Call) -> str | None:
 
 
 async def _run_masked(database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call) -> Rows:
-    masked = call.privacy.masked
+    names = await masked_in(database, plan.sql, call)
+    rows = await run_query(database, plan, values, call)
+    rows.masked = names
+    return rows
+
+
+async def masked_in(database: Database, sql: str, call: Call) -> frozenset[str]:
+    """The names under which the SQL gives columns that are masked in this call. Raises ToolError."""
+    if not (masked := call.privacy.masked):
+        return masked
 
     async def trace() -> frozenset[str]:
-        known = await _definitions(database, plan.sql, call)
-        return await asyncio.to_thread(masked_names, plan.sql, masked, known, database.dialect.syntax)
+        known = await _definitions(database, sql, call)
+        return await asyncio.to_thread(masked_names, sql, masked, known, database.dialect.syntax)
 
     try:
-        names = await database.remembered(("masked", plan.sql, masked), trace)
+        return await database.remembered(("masked", sql, masked), trace)
     except StatementError as error:
         raise ToolError(
             "unable to execute query: columns are masked for you, and the tool's statement "
             f"could show them under another name: {error}"
         ) from None
-    rows = await run_query(database, plan, values, call)
-    rows.masked = names
-    return rows
 
 
 async def _definitions(database: Database, sql: str, call: Call) -> Definitions:

@@ -41,6 +41,7 @@ from toolbox_mcp.templates import Template, TemplateError
 _PLACEHOLDER_AS_NAME = re.compile(r"\b(?:from|join|into|update|table)\s+(?:\$\d|\?)", re.IGNORECASE)
 _TEXT_TYPE = re.compile(r"(text|citext|name|unknown|bpchar|varchar|character( varying)?)(\(\d+\))?")
 _BRANCH = re.compile(r"\{\{-?\s*(if|range|with)\b")
+_FORGES_JOURNAL = "a caller's own SQL could read or forge the journal of this source"
 _NEVER_TAKEN_BY = {
     "boolean": ("integer", "number", "array"),
     "array": ("integer", "number", "boolean"),
@@ -57,12 +58,12 @@ _SLOW_ABOVE = 4096
 
 def sql_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
     return {
-        f"{dialect.name}-sql": ToolType(SqlToolConfig, partial(_build_sql, dialect)),
+        f"{dialect.name}-sql": ToolType(SqlToolConfig, partial(build_sql, dialect)),
         f"{dialect.name}-execute-sql": ToolType(DescribedToolConfig, partial(_build_execute_sql, dialect)),
     }
 
 
-def _build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -> Tool:
+def build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -> Tool:
     sql = config.statement
     if "{{" in sql:
         try:
@@ -95,10 +96,10 @@ def _check_hint(analysis: Analysis, config: ToolConfig, context: BuildContext) -
 
 def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: BuildContext) -> Tool:
     try:
-        analysis = dialect.analyze(sql, lists=_list_numbers(config.parameters))
+        analysis = dialect.analyze(sql, lists=list_numbers(config.parameters))
         _check_hint(analysis, config, context)
         plan = make_plan(sql, analysis, _source_for(config, context), context.max_affected_rows)
-        needs_type_check = _check_lists(analysis, dialect, config.parameters)
+        needs_type_check = check_lists(analysis, dialect, config.parameters)
     except StatementError as error:
         advice = "; a bound value cannot name a table, so use {{.name}} and templateParameters"
         raise ConfigError(
@@ -108,7 +109,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
         raise ConfigError(error.reason, "statement") from None
     if doubt := analysis.syntax_error:
         context.warn(f"{doubt}; the database will judge whether it is valid there", "statement")
-    names = _bound_names(plan, dialect, config, context)
+    names = bound_names(plan, dialect, config, context)
 
     verified: WeakSet[Database] = WeakSet()
     # Until it is verified, the tables lack their schemas.
@@ -121,7 +122,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
     async def verify(database: Database) -> StatementInfo:
         nonlocal info
         verified.discard(database)
-        info = await _verify(database, plan, dialect, config.parameters)
+        info = await verify_plan(database, plan, dialect, config.parameters)
         verified.add(database)
         return info
 
@@ -135,7 +136,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
     return Tool(runner, parameters, plan.read_only, verify=verify, marks_writes=True, rolls_back=True)
 
 
-async def _verify(
+async def verify_plan(
     database: Database, plan: ExecutionPlan, dialect: Dialect, parameters: Sequence[Parameter]
 ) -> StatementInfo:
     """Raises ToolError for whatever would refuse every call of the statement."""
@@ -149,11 +150,11 @@ async def _verify(
     return replace(info, names=names_in_text(plan.sql))
 
 
-def _list_numbers(parameters: Sequence[Parameter]) -> set[int]:
+def list_numbers(parameters: Sequence[Parameter]) -> set[int]:
     return {number for number, each in enumerate(parameters, 1) if each.type == "array"}
 
 
-def _check_lists(analysis: Analysis, dialect: Dialect, parameters: Sequence[Parameter]) -> bool:
+def check_lists(analysis: Analysis, dialect: Dialect, parameters: Sequence[Parameter]) -> bool:
     """Raises StatementError for a use of a list that is never right. Says whether one needs a type check."""
     support = dialect.lists
     allowed = EQUALITIES if support.json_columns else OPERATORS
@@ -209,7 +210,7 @@ def _list_as_text(use: ListUse, dialect: Dialect, parameters: Sequence[Parameter
     )
 
 
-def _bound_names(
+def bound_names(
     plan: ExecutionPlan, dialect: Dialect, config: SqlToolConfig, context: BuildContext
 ) -> list[str]:
     names = [parameter.name for parameter in config.parameters]
@@ -227,7 +228,7 @@ def _bound_names(
     return names[:used]
 
 
-def _used_elsewhere(config: SqlToolConfig, context: BuildContext) -> set[str]:
+def used_elsewhere(config: SqlToolConfig, context: BuildContext) -> set[str]:
     """The parameters that a condition, the question or another parameter reads."""
     parameters = (*config.parameters, *config.template_parameters)
     names = {*context.condition_arguments, *filter(None, (each.value_from_param for each in parameters))}
@@ -241,7 +242,7 @@ def _check_all_bound(
     bound: Collection[int], is_script: bool, dialect: Dialect, config: SqlToolConfig, context: BuildContext
 ) -> None:
     for number, parameter in enumerate(config.parameters, 1):
-        if number not in bound and parameter.name not in _used_elsewhere(config, context):
+        if number not in bound and parameter.name not in used_elsewhere(config, context):
             placeholder = dialect.numbered_placeholder.format(number)
             restarts = "; each statement counts its ? from the first parameter again" if is_script else ""
             raise ConfigError(
@@ -255,7 +256,7 @@ def _check_all_bound(
 
 def _check_all_printed(template: Template, config: SqlToolConfig, context: BuildContext) -> None:
     for index, parameter in enumerate(config.template_parameters):
-        if not template.reads(parameter.name) and parameter.name not in _used_elsewhere(config, context):
+        if not template.reads(parameter.name) and parameter.name not in used_elsewhere(config, context):
             raise ConfigError(
                 f"the statement does not use {parameter.name}, so its value would be ignored; "
                 f"write {{{{.{parameter.name}}}}} where it belongs, or remove the parameter",
@@ -274,7 +275,7 @@ def _templated_tool(
     _check_all_printed(template, config, context)
     statement = SqlTemplate(template, config.template_parameters, dialect)
     _check_identity(statement, config.template_parameters, source)
-    lists = _list_numbers(config.parameters)
+    lists = list_numbers(config.parameters)
     tokens = statement.tokens
     if not statement.callers_sql:
         bound = set(filter(None, tokens.placeholders.values()))
@@ -284,14 +285,14 @@ def _templated_tool(
         if sketched.kind is Kind.ROW_WRITE:
             _check_hint(sketched, config, context)
         try:
-            _check_lists(sketched, dialect, config.parameters)
+            check_lists(sketched, dialect, config.parameters)
         except StatementError as error:
             raise ConfigError(str(error), "statement") from None
     binds_in_order = "?" in tokens.texts
-    elsewhere = _used_elsewhere(config, context)
+    elsewhere = used_elsewhere(config, context)
 
     def check_rendered(analysis: Analysis) -> None:
-        _check_lists(analysis, dialect, config.parameters)
+        check_lists(analysis, dialect, config.parameters)
         unbound = [name for name in names[analysis.placeholders :] if name not in elsewhere]
         if binds_in_order and unbound and analysis.placeholders is not None:
             raise StatementError(
@@ -335,7 +336,7 @@ def _templated_tool(
             analysis = dialect.analyze(sql, lists=lists)
             plan = make_plan(sql, analysis, source, most_rows, caller_written=True)
             check_rendered(analysis)
-            return await _verify(database, plan, dialect, config.parameters)
+            return await verify_plan(database, plan, dialect, config.parameters)
 
         return await verify_variants(list(filter(None, choices)), check)
 
@@ -384,6 +385,9 @@ def _check_fields(unknown: Sequence[str], bound: Sequence[str], dialect: Dialect
 
 def _check_identity(statement: SqlTemplate, parameters: Sequence[Parameter], source: SqlSourceConfig) -> None:
     for index, parameter in enumerate(parameters):
+        if source.journal and parameter.name in statement.callers_sql:
+            edit = f"give {parameter.name} allowedValues that are names or plain values"
+            raise ConfigError(f"{_FORGES_JOURNAL}; {edit}", "templateParameters", index)
         if source.identity_is_forgeable and parameter.name in statement.callers_sql:
             raise ConfigError(
                 "a caller could forge the identity that this source passes to the database, since "
@@ -394,6 +398,8 @@ def _check_identity(statement: SqlTemplate, parameters: Sequence[Parameter], sou
 
 
 def refuse_forgeable(source: SqlSourceConfig) -> None:
+    if source.journal:
+        raise ConfigError(f"{_FORGES_JOURNAL}; use a tool with a fixed statement, or another source", "type")
     if source.identity_is_forgeable:
         raise ConfigError(
             "a caller's own SQL could forge the identity that this source passes to the database; "

@@ -113,6 +113,8 @@ class Request(Struct, gc=False):
     caller_written: bool = False
     makes_file: bool = False
     """It is a write that can work on an empty database."""
+    holds: bool = False
+    """Its transaction stays open for the next request. The answer always counts the changed rows."""
 
 
 Answer = tuple[Sequence[Any], int | None]

@@ -20,6 +20,7 @@ from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
+from toolbox_mcp.sources.sql.steps import write_tool_types
 from toolbox_mcp.sources.sql.tools import sql_tool_types
 from toolbox_mcp.sources.sqlite.dialect import DIALECT
 
@@ -168,7 +169,7 @@ def _counting(name: str) -> str:
 SOURCE = SourceType(
     SqliteConfig,
     SqliteDatabase,
-    tools=sql_tool_types(DIALECT) | explore_tool_types(DIALECT),
+    tools=sql_tool_types(DIALECT) | write_tool_types(DIALECT) | explore_tool_types(DIALECT),
     validate=check_location,
     enforces_read_only=True,
 )

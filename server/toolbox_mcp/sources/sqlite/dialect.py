@@ -3,7 +3,7 @@
 from functools import partial
 
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.dialect import Dialect, analyze_tokens
+from toolbox_mcp.sources.sql.dialect import Dialect, TransactionSupport, analyze_tokens
 from toolbox_mcp.sources.sql.lexer import Syntax
 from toolbox_mcp.sources.sql.lists import ListSupport
 from toolbox_mcp.sources.sqlite.analysis import judge
@@ -35,6 +35,10 @@ DIALECT = Dialect(
             *("->", "->>", "JSON", "JSON_ARRAY", "JSON_EXTRACT", "JSON_GROUP_ARRAY"),
             *("JSON_INSERT", "JSON_PATCH", "JSON_REMOVE", "JSON_REPLACE", "JSON_SET"),
         ),
+    ),
+    transaction_support=TransactionSupport(
+        now="CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+        duplicate="SQLITE_CONSTRAINT_UNIQUE",
     ),
     analyzer=partial(analyze_tokens, judge),
 )

@@ -56,9 +56,10 @@ class Connection:
         self._lock_timeout = self._lock_deadline = 0.0
         self._committing = self._returns_rows = False
         self._rollback_reason = ""
+        self._held: _Transaction | None = None
 
     def close(self) -> None:
-        handle, self._handle = self._handle, None
+        handle, self._handle, self._held = self._handle, None, None
         if handle:
             handle.close(force=True)
 
@@ -99,8 +100,12 @@ class Connection:
         with self._session(request.read_only) as handle:
             columns: Sequence[str] = ()
             affected = 0
-            transaction = None
-            if limits and not all(step.keyword in _NEVER_WRITE for step in steps):
+            transaction = self._held
+            if transaction:
+                transaction.limits = limits or WriteLimits()
+            elif request.holds:
+                transaction = self._held = _Transaction(handle, limits or WriteLimits(), ["UPDATE"])
+            elif limits and not all(step.keyword in _NEVER_WRITE for step in steps):
                 transaction = _Transaction(handle, limits, [step.keyword for step in steps])
             for at, step in enumerate(steps):
                 sql, keyword, placeholders, _ = step
@@ -131,7 +136,11 @@ class Connection:
                     affected += handle.changes()
                     if transaction:
                         transaction.count(handle.total_changes() - before)
-            returns_rows = self._returns_rows
+            if transaction and request.holds:
+                if transaction.refusal:
+                    raise StatementFailed(*transaction.refusal)
+                return columns, affected
+            returns_rows, self._held = self._returns_rows, None
             if transaction:
                 ending = transaction.last_statement()
                 with self._statement(handle, ending, writes_follow=False) as cursor:
@@ -206,7 +215,9 @@ class Connection:
         longest = min(max(_VALUE_BYTES, self._channel.max_bytes), _HEAP_MIB << 20)
         try:
             # An open connection would go on using a file that has since been replaced or overwritten.
-            if self._handle is None or file_version(self._settings["path"]) != self._version:
+            if self._handle is None or not (
+                self._held or file_version(self._settings["path"]) == self._version
+            ):
                 self.close()
                 self._handle = self._open()
             self._handle.limit(apsw.SQLITE_LIMIT_LENGTH, longest)
@@ -217,7 +228,7 @@ class Connection:
             code = apsw.mapping_extended_result_codes.get(number) or apsw.mapping_result_codes[number & 0xFF]
             raise StatementFailed(f"{self._explain(error, longest)} ({code})", code) from None
         finally:
-            if not authorizer.only_read:
+            if not (authorizer.only_read or self._held):
                 self.close()
 
     def _open(self) -> apsw.Connection:

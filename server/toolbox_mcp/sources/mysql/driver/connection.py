@@ -228,9 +228,15 @@ class MysqlSession:
         return prepared
 
     async def execute(
-        self, plan: ExecutionPlan, sql: Prepared | Unprepared | str, values: list[Any], call: Call
+        self,
+        plan: ExecutionPlan,
+        sql: Prepared | Unprepared | str,
+        values: list[Any],
+        call: Call,
+        *,
+        is_step: bool = False,
     ) -> Rows:
-        """Run the statement, and mark on the call what it has stored.
+        """Run the statement, and mark on the call what it has stored. A step is left uncommitted.
 
         If it fails for a value that has another spelling, that is put into `values` for a second try.
         """
@@ -238,7 +244,7 @@ class MysqlSession:
         # SQL that changes the session may have changed its zone.
         zone = None if plan.analysis.changes_session else self._zone
         read = partial(reader, binary=binary, mariadb=wire.mariadb, zone=zone, sql=plan.sql)
-        transaction = MysqlTransaction(wire, plan, call.write) if plan.writes else None
+        transaction = MysqlTransaction(wire, plan, call.write) if plan.writes and not is_step else None
         self.running = True
         try:
             if isinstance(sql, Unprepared):
@@ -248,7 +254,7 @@ class MysqlSession:
             else:
                 await wire.send(sql)
             rows, unreadable, finished = await _read_results(
-                wire, call.limits, read, binary=binary, may_abandon=not transaction
+                wire, call.limits, read, binary=binary, may_abandon=not (transaction or is_step)
             )
             refusal = ToolError(unreadable) if unreadable else None
             if finished and wire.warnings:
@@ -266,7 +272,8 @@ class MysqlSession:
         failure = await transaction.end(wanted=not (refusal or self.abandoned)) if transaction else None
         self.running = not finished
         if failure := failure or refusal:
-            await self.end(plan)
+            if not is_step:
+                await self.end(plan)
             raise failure
         return rows
 

@@ -5,7 +5,7 @@ may have committed on its way.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 
 from asyncmy.constants import ER
@@ -56,22 +56,11 @@ class MysqlTransaction(Transaction):
             self._write.committed()
             return None
         if self.limits.counted:
-            await self._count()
+            self.changed = await count_changes(
+                self._wire, self._statement.row_counts, list(self._wire.outcomes)
+            )
         await (self._commit() if wanted and self.commits else self._roll_back())
         return WriteRefused(self.refusal) if self.refusal else None
-
-    async def _count(self) -> None:
-        """The session's counters include what triggers do, even those that the login cannot see."""
-        kinds, outcomes = self._statement.row_counts, list(self._wire.outcomes)
-        self.changed = _rows_changed(kinds, outcomes)
-        if not self.changed:
-            return
-        counts = {name: int(value) for name, value in await self._wire.fetch(_CHANGES)}
-        statements = sum(count for name, count in counts.items() if _WRITES_ROWS.fullmatch(name))
-        # Without a trigger the statement's own count is exact, while these include temporary tables.
-        if statements > sum(kind != "SELECT" for kind in kinds):
-            inserted = sum(map(_inserted, kinds, outcomes))
-            self.changed = max(self.changed, inserted + counts["Handler_update"] + counts["Handler_delete"])
 
     async def fail(self, error: MySQLError) -> None:
         await (self._settle_autocommit(code_and_text(error)[0]) if self._autocommit else self._roll_back())
@@ -117,7 +106,20 @@ class MysqlTransaction(Transaction):
             await self._roll_back()  # All of it ran in the caller's one transaction.
 
 
-def _rows_changed(kinds: Iterable[str], outcomes: Iterable[Outcome]) -> int:
+async def count_changes(wire: MysqlWire, kinds: Sequence[str], outcomes: Sequence[Outcome]) -> int:
+    """Of all the call's statements. The session's counters include what triggers do, even hidden ones."""
+    if not (changed := rows_changed(kinds, outcomes)):
+        return 0
+    counts = {name: int(value) for name, value in await wire.fetch(_CHANGES)}
+    statements = sum(count for name, count in counts.items() if _WRITES_ROWS.fullmatch(name))
+    # Without a trigger the statement's own count is exact, while these include temporary tables.
+    if statements <= sum(kind != "SELECT" for kind in kinds):
+        return changed
+    inserted = sum(map(_inserted, kinds, outcomes))
+    return max(changed, inserted + counts["Handler_update"] + counts["Handler_delete"])
+
+
+def rows_changed(kinds: Iterable[str], outcomes: Iterable[Outcome]) -> int:
     """The total of statements of these `Analysis.row_counts`. A last comment has an outcome of its own."""
     return sum(map(_changed, chain(kinds, repeat("")), outcomes))
 

@@ -27,10 +27,11 @@ from toolbox_mcp.sources.postgres.driver.session import (
 from toolbox_mcp.sources.postgres.driver.values import as_array, rows_affected
 from toolbox_mcp.sources.postgres.driver.wire import Reply, Wire
 from toolbox_mcp.sources.sql import errors
+from toolbox_mcp.sources.sql.analysis import Analysis
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import has_offset, lost_offset
-from toolbox_mcp.sources.sql.transaction import Transaction
+from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
 
 # A prepared statement keeps its placeholders' types through a migration, and nothing announces one. A date
 # placeholder for what is now a timestamp would go on dropping the time of day, with no error.
@@ -40,6 +41,8 @@ _RUN = messages.DESCRIBE_RESULT + messages.EXECUTE
 _ROLLBACK = statement("ROLLBACK")
 _COMMIT = statement("COMMIT")
 _ROLLBACK_AND_UNLOCK = _ROLLBACK + statement(UNLOCK)
+_REPEATABLE_READ = statement("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+_STEPS = ExecutionPlan("", Analysis(), Mode.TRANSACTION)
 _FORGET = statement("DEALLOCATE ALL")
 _CHECK_CONSTRAINTS = statement("SET CONSTRAINTS ALL IMMEDIATE")
 _CHANGES = """
@@ -191,7 +194,7 @@ class PostgresConnection:
         if writes and plan.limits and plan.limits.cascades:
             # The counters may still hold earlier transactions, and stand still only within one.
             self._clean = False
-            earlier, head = await self._count_changes(plan, b"".join(head), len(head)), ()
+            earlier, head = await self.count_changes(plan, b"".join(head), len(head)), ()
         prelude = self._prelude(claims) if session.prelude else b""
         reply = Reply(len(head) + bool(prelude), _room(limits.max_bytes), limits.max_rows, not writes)
 
@@ -223,11 +226,9 @@ class PostgresConnection:
             self._prepared[sql] = name
         transaction = Transaction(plan.limits) if plan.limits else None
         if transaction and writes and not reply.error:
-            transaction.changed = own = rows_affected(reply)
+            transaction.changed = rows_affected(reply)
             if earlier:
-                changed, inserted = map(sub, await self._count_changes(plan), earlier)
-                own_inserts = min(own, inserted) if reply.tag.startswith((b"INSERT", b"MERGE")) else 0
-                transaction.changed = max(own, changed + own_inserts)
+                transaction.changed = await self.changes_since(earlier, plan, reply)
         if resets_at_once and not reply.error:
             resets = reply.settings_changed = False
         elif resets_at_once and reply.before < -1:
@@ -246,7 +247,48 @@ class PostgresConnection:
                 return await self._run_autocommit(plan, sql, values, call, is_code=False)
         return reply
 
-    async def _count_changes(self, plan: ExecutionPlan, head: bytes = b"", before: int = 0) -> list[int]:
+    def begin_steps(self, claims: Sequence[bytes], timeout: float, *, is_isolated: bool) -> list[bytes]:
+        """What must precede the first step."""
+        session = self.session if timeout == self.session.timeout else self._session_for(timeout)
+        head = [*(() if session is self.session else session.retime), *session.begin]
+        self.session, self._clean = session, False
+        if is_isolated:
+            head.append(_REPEATABLE_READ)
+        return [*head, *filter(None, [self._prelude(claims)])]
+
+    async def run_step(self, head: Sequence[bytes], sql: str, values: Fields | None, limits: Limits) -> Reply:
+        """Leaves the transaction open. Without `values` it is only described. Raises ToolError."""
+        batch = messages.parse(self.encode(sql))
+        zoned = self._with_offsets(values or [])
+        if zoned or values is None:
+            batch += messages.DESCRIBE_STATEMENT
+        if values is not None:
+            batch += messages.bind(self._encoded(values)) + _RUN
+        reply = Reply(len(head), _room(limits.max_bytes), limits.max_rows)
+        await self._wire.send(b"".join((*head, batch, SYNC)), reply)
+        if reply.error:
+            raise query_error(reply.error)
+        if zoned and (refusal := await self._lost_offset(zoned, reply.parameters)):
+            raise refusal
+        return reply
+
+    async def end_steps(self, write: Write | None) -> None:
+        """Commits, or without a `write` rolls back. Raises ToolError."""
+        # After an error, the server would answer COMMIT with a rollback that looks like success.
+        reply = Reply(0, 0, in_transaction=True, error=self._wire.reply.error if write else None)
+        ending = Transaction(WriteLimits(dry_run=write is None))
+        await self._end(_STEPS, reply, write or Write(), ending)
+        if reply.error:
+            raise query_error(reply.error)
+
+    async def changes_since(self, earlier: Sequence[int], plan: ExecutionPlan, reply: Reply) -> int:
+        """The rows that a statement has changed, with its cascades. `earlier` is from `count_changes`."""
+        own = rows_affected(reply)
+        changed, inserted = map(sub, await self.count_changes(plan), earlier)
+        own_inserts = min(own, inserted) if reply.tag.startswith((b"INSERT", b"MERGE")) else 0
+        return max(own, int(changed + own_inserts))
+
+    async def count_changes(self, plan: ExecutionPlan, head: bytes = b"", before: int = 0) -> list[int]:
         """The rows updated or deleted anywhere so far, and those inserted into the statement's own tables."""
         targets = self._encoded([as_array(list(plan.analysis.mentions.targets))])
         reply = await self._wire.send(head + statement(_CHANGES, targets) + SYNC, Reply(before, _OWN_ROWS))

@@ -1,0 +1,179 @@
+"""Which guarded writes are refused at load or by their source, and what is particular to an engine."""
+
+import pytest
+
+from tests.support.accounts import MANAGERS, SHOW, Bank, Person
+from tests.support.catalogs import catalog_of, messages
+from tests.support.definitions import parameter
+from tests.support.waiting import eventually
+
+SOURCE = {"kind": "source", "name": "db", "type": "sqlite", "database": "bank.db", "journal": {}}
+CORP = {
+    "kind": "authService",
+    "name": "corp",
+    "type": "generic",
+    "audience": "a",
+    "authorizationServer": "https://a.example",
+}
+STEP = {"statement": "DELETE FROM ledger WHERE payer = ?", "parameters": ["id"]}
+ID = [parameter("id", "integer")]
+TOOL = {
+    "kind": "tool",
+    "name": "t",
+    "type": "sqlite-sql",
+    "source": "db",
+    "description": "T.",
+    "parameters": ID,
+}
+FREE = {"kind": "tool", "name": "t", "source": "db", "description": "T."}
+
+
+def tool(*steps, **fields):
+    return TOOL | {"steps": list(steps or [STEP])} | fields
+
+
+def approval(**fields):
+    return tool(approval={"approvers": MANAGERS, **fields})
+
+
+def templated(*allowed):
+    table = parameter("table", allowedValues=list(allowed))
+    return FREE | {
+        "type": "sqlite-sql",
+        "statement": "SELECT * FROM {{.table}}",
+        "templateParameters": [table],
+    }
+
+
+@pytest.mark.parametrize(
+    ("documents", "message"),
+    [
+        ([tool(statement="SELECT ?")], "set statement or steps, not both"),
+        ([tool(STEP, {"statement": "VACUUM"})], "step 2: it must be one query, INSERT, UPDATE or DELETE"),
+        ([tool(STEP, {"statement": "COMMIT"})], "step 2: it must be one query"),
+        ([tool(STEP, {"statement": "SELECT 1; SELECT 2"})], "make each a step"),
+        ([tool(STEP | {"parameters": []})], "step 1 has 1 placeholders, and names 0 parameters"),
+        ([tool(STEP | {"parameters": ["later.id"]})], "neither a parameter nor a column of an earlier step"),
+        ([tool({"statement": "DELETE FROM ledger"})], "no step takes id"),
+        ([tool(STEP | {"expect": {}})], "it expects nothing"),
+        ([tool(STEP | {"expect": None})], "expect is blank"),
+        ([tool(STEP, {"statement": "SELECT 1", "expect": {"rowsAffected": 1}})], "expect a rowCount"),
+        ([tool(templateParameters=[parameter("t")])], "needs SQL that can be checked in advance"),
+        ([tool(confirm={"message": "?", "show": STEP})], "confirm.show must only read"),
+        ([tool(once=None)], "once is blank"),
+        ([tool(once={}), SOURCE | {"journal": None}], "journal is blank"),
+        ([tool(once={}), {k: v for k, v in SOURCE.items() if k != "journal"}], "add journal: {table:"),
+        ([SOURCE | {"readOnly": True}], "a read-only source cannot write a journal"),
+        ([SOURCE | {"type": "duckdb"}], "only PostgreSQL, MySQL and SQLite can have a journal"),
+        ([approval(condition="arguments.idd > 1")], "reads idd, which is no parameter"),
+        ([approval(approvers=[{}])], "it names nobody"),
+        ([approval(approvers=[{"authService": "crop"}])], 'auth service "crop" does not exist'),
+        (
+            [approval(approvers=[{"groups": ["a"]}]), CORP | {"name": "other"}],
+            "add authService: corp or other",
+        ),
+        ([FREE | {"type": "sqlite-execute-sql"}], "could read or forge the journal"),
+        ([FREE | {"type": "sqlite-query"}], "could read or forge the journal"),
+        ([templated(".*")], "could read or forge the journal"),
+        (
+            [
+                {
+                    "kind": "tool",
+                    "name": "t",
+                    "type": "wait",
+                    "description": "T.",
+                    "timeout": "1s",
+                    "confirm": {"message": "?", "show": SHOW},
+                }
+            ],
+            "confirm.show needs a write that can be tried and rolled back",
+        ),
+    ],
+)
+def test_a_tool_that_cannot_keep_its_promises_is_invalid_with_the_reason(tmp_path, documents, message):
+    by_name = {each["name"]: each for each in (SOURCE, CORP, *documents)}
+    catalog = catalog_of(*by_name.values(), folder=tmp_path)
+    assert message in " ".join(messages(catalog))
+    assert "t" not in catalog.tools
+
+
+def test_once_is_invalid_where_no_caller_can_have_a_token(tmp_path):
+    assert "there is no auth service" in " ".join(
+        messages(catalog_of(SOURCE, tool(once={}), folder=tmp_path))
+    )
+
+
+def settled(server, name):
+    def status():
+        found = server.status()["objects"][name]
+        return found["state"] != "pending" and found
+
+    return eventually(status)
+
+
+def test_a_name_that_the_caller_chooses_cannot_be_the_journal(serve, tmp_path):
+    bank = Bank("sqlite", None, None, tmp_path)
+    server = serve([bank.source, templated("[A-Za-z_]+")])
+    assert server.rows("t", table="ledger") == []
+    assert "names the source's journal" in server.error("t", table="Toolbox_Journal")
+
+
+def test_a_mysql_table_without_transactions_is_never_written(serve, mysql, tmp_path):
+    bank = Bank("mysql", None, mysql, tmp_path, "CREATE TABLE plain (id int) ENGINE = MyISAM")
+    steps = [STEP, {"statement": "INSERT INTO plain VALUES (1)"}]
+    server = serve([bank.source, bank.tool("t", steps, ID)])
+    assert "step 2" in server.error("t", id=1)
+    assert "the table plain has no transactions" in settled(server, "tool/t")["message"]
+    assert bank.sql("SELECT * FROM plain") == []
+
+
+def test_a_login_that_cannot_create_the_journal_is_given_the_sql(serve, postgres, issuer, tmp_path):
+    bank = Bank("postgres", postgres, None, tmp_path, "REVOKE CREATE ON SCHEMA public FROM PUBLIC;")
+    bank.sql("CREATE ROLE teller LOGIN PASSWORD 'secret'; GRANT ALL ON account, ledger TO teller")
+    source = bank.source | {"user": "teller", "password": "secret", "checkInterval": "1s"}
+    server = serve([source, {"kind": "authService", **issuer.service()}, bank.tool("t", once={})])
+    assert "the journal cannot be used" in settled(server, "tool/t")["message"]
+    [warning] = [each for each in settled(server, "source/db")["warnings"] if "journal" in each]
+    bank.sql(f"{warning.partition('on it: ')[2]}; GRANT ALL ON toolbox_journal TO teller")
+    eventually(lambda: server.status()["objects"]["tool/t"]["state"] == "ready")
+    assert Person(server, issuer.token()).rows("t", amount=1) == [{"balance": 999}]
+
+
+def test_postgres_steps_take_lists_defer_constraints_and_work_behind_a_pooler(serve, postgres, tmp_path):
+    deferred = "ALTER TABLE ledger ADD FOREIGN KEY (payer) REFERENCES account DEFERRABLE INITIALLY DEFERRED;"
+    bank = Bank("postgres", postgres, None, tmp_path, deferred)
+    steps = [
+        {"statement": "INSERT INTO ledger (payer) SELECT unnest(?::int[])", "parameters": ["ids"]},
+        {"name": "new", "statement": "INSERT INTO account VALUES (9, 0) RETURNING ARRAY[id, 1] AS ids"},
+        {"statement": "SELECT count(*) AS n FROM ledger WHERE payer = ANY (?)", "parameters": ["new.ids"]},
+    ]
+    with postgres.pgbouncer() as pooler:
+        source = bank.source | {"port": pooler.port}
+        server = serve([source, bank.tool("t", steps, [parameter("ids", "array", of="integer")])])
+        assert "foreign key" in server.error("t", ids=[8])
+        assert server.rows("t", ids=[9, 1, 2]) == [{"n": 2}]
+
+
+TRIGGERS = {
+    "postgres": """
+        CREATE FUNCTION wipe() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN UPDATE account SET balance = 0; RETURN NULL; END';
+        CREATE TRIGGER wipe AFTER INSERT ON ledger FOR EACH ROW EXECUTE FUNCTION wipe();
+    """,
+    "mysql": "CREATE TRIGGER wipe AFTER INSERT ON ledger FOR EACH ROW UPDATE account SET balance = 0",
+    "sqlite": "CREATE TRIGGER wipe AFTER INSERT ON ledger BEGIN UPDATE account SET balance = 0; END;",
+}
+
+
+@pytest.mark.parametrize("engine", TRIGGERS)
+def test_a_trigger_counts_towards_the_limit_but_not_towards_what_a_step_expects(
+    serve, postgres, mysql, tmp_path, engine
+):
+    bank = Bank(engine, postgres, mysql, tmp_path, TRIGGERS[engine])
+    steps = [STEP, {"statement": "INSERT INTO ledger (payer) VALUES (1)", "expect": {"rowsAffected": 1}}]
+    tools = [bank.tool(f"at-most-{n}", steps, ID, limits={"maxAffectedRows": n}) for n in (3, 4)]
+    server = serve([bank.source, *tools])
+    assert "it would have changed 4 rows" in server.error("at-most-3", id=1)
+    assert bank.balances() == [1000] * 3
+    server.rows("at-most-4", id=1)
+    assert bank.balances() == [0] * 3
