@@ -1,5 +1,5 @@
-# One image for both programs, toolbox-operator and toolbox-mcp. The base needs Python 3.11 or later.
-ARG BASE=python:3.11-slim-bookworm
+# One image for both programs, toolbox-operator and toolbox-mcp. The base needs Python 3.11 to 3.14.
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS wheel
 ARG PIP_CERT

@@ -25,7 +25,7 @@ test: lint test-quick ## Run every check
 		$(MAKE) test-cluster; pods=$$?; wait $$!; versions=$$?; cat "$$log"; rm "$$log"; exit $$((pods + versions))
 
 test-quick: venv ## Run the tests that need no cluster
-	@scripts/install kubectl databases versions chromium curl node nginx valkey mongodb prometheus release
+	@scripts/install pythons kubectl databases versions chromium curl node nginx valkey mongodb prometheus release
 	$(PYTEST) --ignore tests/cluster $(ARGS)
 
 test-versions: venv ## Run the database tests on PostgreSQL 13 and 18, and on MySQL

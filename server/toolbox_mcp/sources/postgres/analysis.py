@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from toolbox_mcp.sources.postgres.parser import MAX_BYTES, find_tables, parse, too_costly
+from toolbox_mcp.sources.postgres.parser import MAX_BYTES, ParserMissing, find_tables, parse, too_costly
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions, Tables
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import StatementError
@@ -110,6 +110,8 @@ def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) ->
     else:
         try:
             tree = parse(encoded)
+        except ParserMissing as error:
+            analysis = Analysis.invalid(str(error))
         except StatementError as error:
             if _WRONG_EVERYWHERE.search(str(error)):
                 analysis = Analysis.invalid(str(error))

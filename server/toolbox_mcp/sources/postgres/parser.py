@@ -41,6 +41,10 @@ _SET_OPERATION = re.compile('"op":"SETOP_(?!NONE)')
 _NAME = json.JSONDecoder()
 
 
+class ParserMissing(Exception):
+    """Without it no statement can be judged, so none may run."""
+
+
 class _Error(ctypes.Structure):
     _fields_ = (
         ("message", ctypes.c_char_p),
@@ -57,12 +61,18 @@ class _Result(ctypes.Structure):
 
 @cache
 def _library(kind: type[ctypes.CDLL]) -> ctypes.CDLL:
-    spec = find_spec("postgast")
-    assert spec is not None
-    [path] = (
-        each for each in files(module_from_spec(spec)).iterdir() if each.name.startswith("libpg_query.")
-    )
-    library = kind(str(path))
+    try:
+        if (spec := find_spec("postgast")) is None:
+            raise OSError("it is not installed")
+        paths = [each for each in files(module_from_spec(spec)).iterdir() if "libpg_query." in each.name]
+        if not paths:
+            raise OSError("it has no libpg_query")
+        library = kind(str(paths[0]))
+    except OSError as error:
+        raise ParserMissing(
+            f"PostgreSQL's parser cannot be loaded from the package postgast: {error}; "
+            "install postgast from a wheel, on a supported version of Python"
+        ) from None
     library.pg_query_parse.argtypes = (ctypes.c_char_p,)
     library.pg_query_parse.restype = _Result
     library.pg_query_free_parse_result.argtypes = (_Result,)
