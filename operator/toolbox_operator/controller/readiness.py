@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from toolbox_mcp.facade.catalog import DefinitionStatus, estimated_tokens
+from toolbox_mcp.facade.catalog import DefinitionStatus, estimated_tokens, reasons
 from toolbox_operator.api.kinds import SOURCE, TOOLBOX, TOOLSET
 from toolbox_operator.api.names import TOOLBOX_LABEL
 from toolbox_operator.api.objects import Object
@@ -49,6 +49,21 @@ class _Deployed:
     def reports(self, id: str) -> list[DefinitionStatus]:
         reports = (pod.report.objects.get(id) for pod in self.pods if pod.ready and pod.report)
         return [report for report in reports if report]
+
+    def unsupported(self, toolset: CatalogEntry) -> dict[str, str]:
+        """Why the database rejects each prebuilt tool that it does, unless it rejects every member.
+
+        Nobody chose these one by one, and some need an extension or a privilege that many databases lack.
+        """
+        members = map(self.toolbox.entries.__getitem__, toolset.members)
+        rejected = {
+            each.id: f"the prebuilt tool {each.name} cannot run on this database: {report.message}"
+            for each in members
+            if each.owner.kind == TOOLSET.name
+            for report in self.reports(each.id)
+            if report.reason == reasons.REJECTED_BY_SOURCE
+        }
+        return rejected if len(rejected) < len(toolset.members) else {}
 
     def availability(self) -> Readiness | None:
         name = self.toolbox.name
@@ -110,7 +125,10 @@ def _entry_readiness(deployed: _Deployed, failures: Mapping[str, Readiness]) -> 
             return deployed.lag()
         if entry.source and not (source := readiness_of(entry.source)).ready:
             return blocked_by_source(entry.source, source)
-        return _reported(reports) or _members({id: readiness_of(id) for id in entry.members}) or serving
+        members = {id: readiness_of(id) for id in entry.members}
+        for id in deployed.unsupported(entry):
+            del members[id]
+        return _reported(reports) or _members(members) or serving
 
     def readiness_of(id: str) -> Readiness:
         if id not in states:
@@ -176,6 +194,7 @@ def _details(target: Object, homes: Sequence[_Deployed], login: Mapping[str, Any
     entries = [(home, home.toolbox.entries[target.id]) for home in homes]
     reports = [report for home in homes for report in home.reports(target.id)]
     said = [*(entry.warnings for _, entry in entries), *(report.warnings for report in reports)]
+    said += (list(home.unsupported(entry).values()) for home, entry in entries)
     warnings = _distinct(text for texts in said for text in texts)
     served_by = [
         {"toolbox": home.toolbox.name, "url": home.toolbox.url_of(entry)}
