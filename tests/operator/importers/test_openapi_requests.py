@@ -102,3 +102,20 @@ def test_an_independent_validator_accepts_each_request_made_from_generated_value
         assert list(judge.read(request).errors) == [], (arguments, request)
     wrong = sent(server, api, "pay", amount=1, iban="x") | {"body": '{"amount": 1}'}
     assert judge.read(wrong).errors
+
+
+def test_a_list_in_a_path_is_sent_with_commas_and_cannot_be_empty(api, serve, tmp_path):
+    ids = {
+        "name": "ids",
+        "in": "path",
+        "required": True,
+        "schema": {"type": "array", "items": {"type": "string"}},
+    }
+    paths = {"/users/{ids}": {"get": {"operationId": "users", "parameters": [ids]}}}
+    (tmp_path / "api.json").write_text(json.dumps(DOCUMENT | {"paths": paths}))
+    imported = Imported("--openapi", tmp_path / "api.json", "--name", "api")
+    imported.text = imported.text.replace("https://api.example.com", api.url)
+    (folder := tmp_path / "preview").mkdir()
+    server = imported.preview(serve, folder)
+    assert sent(server, api, "users", ids=["a", "b,c", "d/e"])["target"] == "/users/a,b%2Cc,d%2Fe"
+    assert "cannot be empty" in server.error("users", ids=[])

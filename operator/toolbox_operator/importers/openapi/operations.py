@@ -32,6 +32,8 @@ _READS = ("get", "head", "options")
 _SEPARATORS = {"spaceDelimited": "spaces", "pipeDelimited": "|"}
 _SYMBOLS = {"<": " before ", ">": " after ", "+": " plus "}
 _LONGEST_NAME = 60
+# An empty list gives an empty value, which a path refuses.
+_PATH_LIST = '{{range $at, $item := .NAME}}{{if $at}},{{end}}{{$item}}{{else}}{{""}}{{end}}'
 
 
 @dataclass(slots=True)
@@ -115,13 +117,15 @@ class Operation:
     def _path_value(self, name: str, by_place: dict[tuple[str, str], Node]) -> str:
         declared = by_place.get(("path", name), {})
         shape = shape_of(self.api, declared.get("schema"))
-        if shape.type in ("array", "map") or declared.get("style", "simple") != "simple":
-            raise Unsupported(f"takes {name} in its path in a style other than one plain value")
+        item = shape_of(self.api, shape.keywords.get("items")) if shape.type == "array" else shape
+        if item.type in ("array", "map") or declared.get("style", "simple") != "simple":
+            raise Unsupported(f"takes {name} in its path in a style other than plain values")
         parameter = schemas.parameter(self.api, name, shape, declared.get("description"), True)
         if shape.type in ("any", "string"):
             # With no id, DELETE /users/{id} would be DELETE /users/.
             parameter = _as_text(parameter) | {"excludedValues": ["^$"]}
-        return f"{{{{.{self._add('pathParams', parameter, is_named=False)}}}}}"
+        ours = self._add("pathParams", parameter, is_named=False)
+        return _PATH_LIST.replace("NAME", ours) if shape.type == "array" else f"{{{{.{ours}}}}}"
 
     def _body(self, body: Node) -> Fields:
         media, declared, shape = self._content(body.get("content") or {})
