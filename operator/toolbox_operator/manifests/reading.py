@@ -16,7 +16,7 @@ from toolbox_mcp.facade.files import (
     YamlError,
     file_problem,
     parse_yaml,
-    read_bounded,
+    read_piped,
     read_text,
 )
 from toolbox_operator.api.kinds import OWN_KIND_BY_NAME
@@ -64,7 +64,7 @@ def read_manifests(paths: Iterable[str], namespace: str = "default") -> tuple[li
     for path in dict.fromkeys(files_under(paths)):
         file = "<stdin>" if path == STDIN else path
         try:
-            documents = parse_yaml(read_bounded(sys.stdin.buffer) if path == STDIN else read_text(Path(path)))
+            documents = parse_yaml(read_piped(sys.stdin.buffer) if path == STDIN else read_text(Path(path)))
         except YamlError as error:
             problems.append(file_problem(file, str(error), error.line))
             continue

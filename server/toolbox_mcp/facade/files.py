@@ -1,7 +1,9 @@
 """Reading YAML and tools.yaml files as the server does: with its limits, its lines and its `${VAR}`s."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from toolbox_mcp.catalog.load import variables
 from toolbox_mcp.catalog.load.files import ConfigFiles
@@ -13,6 +15,12 @@ from toolbox_mcp.catalog.problems import Lines, Problem, file_problem
 def read_documents(path: Path) -> tuple[list[Document], list[Problem]]:
     """The definitions in a file or folder, with their `${VAR}`s masked, and what could not be read."""
     return _files_at(path).read_leniently(None)
+
+
+@lru_cache(1)
+def read_piped(stream: BinaryIO) -> str:
+    """The same text for each who asks, since a pipe gives it only once. Raises YamlError."""
+    return read_bounded(stream)
 
 
 def are_blank(paths: Sequence[Path]) -> bool:

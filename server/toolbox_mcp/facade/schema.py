@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from toolbox_mcp.calls import SilentClient
 from toolbox_mcp.catalog.load.files import ConfigFiles
 from toolbox_mcp.catalog.model import CatalogInput
 from toolbox_mcp.catalog.problems import suggestion
-from toolbox_mcp.facade.files import read_documents
+from toolbox_mcp.facade.files import YamlError, read_piped
 from toolbox_mcp.facade.sources import SQL_TYPES
 from toolbox_mcp.plugin import Call, Limits, ToolError
 from toolbox_mcp.plugin.errors import ToolboxError
@@ -37,10 +38,19 @@ class SourceSchema(NamedTuple):
 
 
 def tools_yaml_input(paths: Sequence[Path]) -> CatalogInput | None:
-    """None unless the paths define a source as a tools.yaml does. Raises UnreadableCatalog."""
-    if not any(each.kind == "source" for path in paths for each in read_documents(path)[0]):
+    """None unless the paths define a source as a tools.yaml does. Raises UnreadableCatalog or SchemaError."""
+    piped = Path("<stdin>")
+    try:
+        texts = {piped: read_piped(sys.stdin.buffer)} if Path("-") in paths else {}
+    except YamlError as error:
+        raise SchemaError(f"{piped} {error}") from None
+    given = [
+        ConfigFiles(folder=path) if path.is_dir() else ConfigFiles((path,), texts=texts)
+        for path in (piped if each == Path("-") else each for each in paths)
+    ]
+    if not any(each.kind == "source" for files in given for each in files.read_leniently(None)[0]):
         return None
-    files = ConfigFiles(folder=paths[0]) if paths[0].is_dir() else ConfigFiles(tuple(paths))
+    files = ConfigFiles(tuple(path for each in given for path in each.paths()), texts=texts)
     return CatalogInput(files.read(os.environ), files.sandbox)
 
 

@@ -250,7 +250,7 @@ def test_parameters_have_the_columns_types_labels_and_comments(tools):
     by_name = {each["name"]: each for each in listing["parameters"]}
     assert [by_name[each]["type"] for each in ("item", "price", "born")] == ["integer", "float", "string"]
     assert by_name["mood"]["allowedValues"] == ["glad", "it's sad", r"C\+\+", r"\$\{HOME\}"]
-    assert by_name["born"]["description"] == "Birthday. As YYYY-MM-DD."
+    assert by_name["born"]["description"].startswith("Birthday. As YYYY-MM-DD.")
     assert listing["description"].endswith("Who pays ${HOME}")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from toolbox_mcp.facade.schema import Table, TableColumn
 from toolbox_mcp.facade.sources import Dialect, sql_dialect
 from toolbox_operator.importers.scaffold.columns import (
+    DIGITS,
     HEX,
     OTHER,
     SPELLINGS,
@@ -81,8 +82,8 @@ class TableTools:
             if (name := identifier(column.name, f"column_{position}")) != column.name:
                 taken.add(name := unused(name, taken, "_"))
             self._fields[column.name] = _Field(column, type, self._dialect.quote(column.name), name)
-        referring = {name for key in table.foreign_keys for name in key.columns}
-        self._searchable = {*table.indexed, *referring, *table.primary_key}
+        self._keys = {*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)}
+        self._searchable = {*table.indexed, *self._keys}
 
     def by_verb(self) -> Iterator[tuple[str, dict[str, Any]]]:
         if key := self._shown(self._table.primary_key):
@@ -114,6 +115,10 @@ class TableTools:
         conditions, samples = [], {each.parameter: each.type.sample for each in filters}
         for each in filters:
             parameter = self._parameter(each) | {"required": False}
+            if each.type.parameter == "string" and "allowedValues" not in parameter:
+                # Models send "" for a filter that they do not want, and would take no rows for the answer.
+                parameter["description"] += " Leave it out to match any; it cannot be empty."
+                parameter["excludedValues"] = ["^$"]
             # In this order, since PostgreSQL takes a placeholder's type from its first use.
             match = self._equals(each, bindings.bind(parameter))
             conditions.append(f"({match} OR {bindings.bind(parameter)} IS NULL)")
@@ -158,11 +163,27 @@ class TableTools:
     def _order(self, key: Sequence[_Field]) -> list[str]:
         """Without a key, only rows that look the same may tie."""
         if key:
-            return [each.sql for each in key]
+            return list(map(self._stored, key))
         fields = [*self._shown(self._table.primary_key), *self._fields.values()]
-        natural = [each.sql for each in fields if each.type != OTHER]
-        ties = [self._spelling.as_bytes.format(each.sql) for each in fields if not each.type.exact]
+        natural = [self._stored(each) for each in fields if each.type != OTHER]
+        ties = [self._spelling.as_bytes.format(self._stored(each)) for each in fields if not each.type.exact]
         return list(dict.fromkeys([*natural, *ties]))
+
+    def _stored(self, field: _Field) -> str:
+        """In ORDER BY, a bare name would mean the column of the result."""
+        is_converted = self._selected(field) != field.sql
+        return f"{self._dialect.quote(self._table.name)}.{field.sql}" if is_converted else field.sql
+
+    def _selected(self, field: _Field) -> str:
+        """What a caller may send back is shown as it must be sent."""
+        name, sql = field.column.name, field.sql
+        if field.type == HEX and name in self._searchable:  # SQLite cannot read base64.
+            return f"iif({sql} IS NULL, NULL, hex({sql})) AS {sql}"
+        if (field.type == DIGITS and name in self._searchable) or (
+            field.type == OTHER and name in self._keys
+        ):
+            return f"{self._spelling.as_text.format(sql)} AS {sql}"
+        return sql
 
     def _cursor(self, field: _Field, bindings: _Bindings) -> dict[str, Any]:
         return {
@@ -221,13 +242,7 @@ class TableTools:
     def _tool(
         self, summary: str, clauses: Sequence[str], bindings: _Bindings, tests: dict[str, dict[str, Any]]
     ) -> dict[str, Any]:
-        # SQLite cannot read base64, so what a caller may send back is shown as it must be sent.
-        shown = [
-            f"iif({each.sql} IS NULL, NULL, hex({each.sql})) AS {each.sql}"
-            if each.type == HEX and name in self._searchable
-            else each.sql
-            for name, each in self._fields.items()
-        ]
+        shown = map(self._selected, self._fields.values())
         table = self._dialect.quote(*filter(None, (self._table.schema, self._table.name)))
         statement = "\n".join([f"SELECT {', '.join(shown)}", f"FROM {table}", *clauses])
         return {

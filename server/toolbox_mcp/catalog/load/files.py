@@ -20,6 +20,8 @@ class ConfigFiles:
     files: tuple[Path, ...] = ()
     folder: Path | None = None
     prebuilt: tuple[str, ...] = ()
+    texts: Mapping[Path, str] = field(default_factory=dict, compare=False, repr=False)
+    """Of the files that can be read only once, such as standard input."""
     _written: set[Path] = field(default_factory=set, init=False, compare=False)
     """The files that have been seen with text in them."""
 
@@ -69,7 +71,7 @@ class ConfigFiles:
         return [guard(document) for document in documents if document.kind != UNREADABLE], problems
 
     def _text(self, path: Path) -> str:
-        text = read_text(path)
+        text = self.texts[path] if path in self.texts else read_text(path)
         if text.strip():
             self._written.add(path)
         elif path in self._written:

@@ -258,7 +258,10 @@ class Connection:
                 )
         except (duckdb.OutOfMemoryException, MemoryError):
             limit = f"{settings['memory'] >> 20} MiB"
-            message = f"it needs more than the {limit} of memory that DuckDB may use; select less"
+            message = (
+                f"it needs more than the {limit} of memory that the source's memoryLimit allows; "
+                "work on fewer rows, use an approximate function such as approx_quantile, or have that raised"
+            )
             raise StatementFailed(message, "OutOfMemoryException") from None
         except RecursionError:
             raise StatementFailed("a value is nested too deeply", "InvalidInputException") from None

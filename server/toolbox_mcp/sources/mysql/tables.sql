@@ -1,5 +1,6 @@
+-- SPACE(0) stands for the empty string, which MariaDB's EMPTY_STRING_IS_NULL would read as NULL.
 SELECT /*+ SET_VAR(group_concat_max_len = 16777216) */
-    IF(DATABASE() IS NULL, MIN(in_schema), '') AS schema_name,
+    IF(DATABASE() IS NULL, MIN(in_schema), SPACE(0)) AS schema_name,
     MIN(of_table) AS table_name,
     IF(MAX(part = 'view'), 'view', 'table') AS kind,
     MIN(IF(part = 'table', item, NULL)) AS comment,
@@ -13,7 +14,7 @@ FROM (
     FROM information_schema.tables WHERE table_schema = IFNULL(DATABASE(), table_schema)
     UNION ALL
     SELECT table_schema, table_name, 'column', ordinal_position, CAST(JSON_ARRAY(
-        column_name, CAST(column_type AS CHAR), is_nullable = 'YES', NULLIF(column_comment, '')) AS CHAR)
+        column_name, CAST(column_type AS CHAR), is_nullable = 'YES', NULLIF(column_comment, SPACE(0))) AS CHAR)
     FROM information_schema.columns
     WHERE table_schema = IFNULL(DATABASE(), table_schema) AND FIND_IN_SET('select', privileges)
     UNION ALL
@@ -26,7 +27,7 @@ FROM (
     UNION ALL
     SELECT table_schema, table_name, 'key', 0, CONCAT(
         '["foreign",[', GROUP_CONCAT(JSON_QUOTE(column_name) ORDER BY ordinal_position), '],',
-        JSON_QUOTE(IF(referenced_table_schema = DATABASE(), '', referenced_table_schema)), ',',
+        JSON_QUOTE(IF(referenced_table_schema = DATABASE(), SPACE(0), referenced_table_schema)), ',',
         JSON_QUOTE(referenced_table_name), ',[',
         GROUP_CONCAT(JSON_QUOTE(referenced_column_name) ORDER BY ordinal_position), ']]')
     FROM information_schema.key_column_usage

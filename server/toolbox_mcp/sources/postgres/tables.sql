@@ -1,15 +1,34 @@
-WITH readable AS MATERIALIZED (
+WITH RECURSIVE readable AS MATERIALIZED (
     SELECT c.oid, n.nspname, c.relname, c.relkind,
            CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid END AS root
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^(pg_|information_schema$)'
       AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
+), heirs AS MATERIALIZED (
+    -- A table that inherits from one other and adds no column is a partition in all but name.
+    SELECT inhrelid AS oid, min(inhparent::bigint)::oid AS parent
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+    WHERE c.relkind IN ('r', 'f') AND NOT c.relispartition AND NOT EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = inhrelid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0)
+    GROUP BY inhrelid HAVING count(*) = 1
 ), shown AS MATERIALIZED (
-    SELECT * FROM readable WHERE root IS NULL OR root NOT IN (SELECT oid FROM readable)
+    -- A part stays in view if it lets the login read a column that the whole does not.
+    SELECT r.* FROM readable r
+    LEFT JOIN heirs h USING (oid)
+    LEFT JOIN readable whole ON whole.oid = coalesce(r.root, h.parent) AND whole.oid <> r.oid
+    WHERE whole.oid IS NULL OR NOT has_table_privilege(whole.oid, 'SELECT') AND EXISTS (
+        SELECT FROM pg_attribute a WHERE a.attrelid = r.oid AND a.attnum > 0 AND NOT a.attisdropped
+          AND has_column_privilege(r.oid, a.attnum, 'SELECT')
+          AND a.attname NOT IN (SELECT attname FROM pg_attribute
+                                WHERE attrelid = whole.oid AND has_column_privilege(whole.oid, attnum, 'SELECT')))
+), lineage AS (
+    SELECT parent AS whole, oid FROM heirs
+    UNION ALL SELECT l.whole, h.oid FROM lineage l JOIN heirs h ON h.parent = l.oid
 ), parts AS MATERIALIZED (
     -- Each table with itself and its partitions, whose rows and references count as its own.
     SELECT oid AS whole, oid FROM shown
     UNION SELECT pg_partition_root(oid)::oid, oid FROM pg_class WHERE relispartition AND relkind IN ('r', 'f')
+    UNION SELECT whole, oid FROM lineage
 ), counts AS (
     -- Before version 14, a table that was never analyzed has 0 rows in 0 pages.
     SELECT whole, sum(c.reltuples::float8)::bigint AS row_count

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from toolbox_mcp.plugin import (
     BuildContext,
     Call,
@@ -20,6 +22,7 @@ from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.keywords import reserved_words
 from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest
 from toolbox_mcp.sources.sql.schema_text import MOST_TOKENS, SchemaText, token_bound
@@ -33,21 +36,29 @@ _ADVICE = (
     "For the rest, page with ORDER BY, LIMIT and OFFSET; or filter, aggregate, "
     "or select fewer columns or parts of long values."
 )
+_UNREAD_ROW_ADVICE = (
+    "Not even the first row fits, so paging will not help. Select fewer columns, or find the long one "
+    "with length(column) and read it in parts, as substr(column, 1, 4000)."
+)
 
 
 def explore_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
-    text = SchemaText(dialect)
     return {
-        f"{dialect.name}-search-schema": ToolType(ToolConfig, partial(_build_search, text)),
-        f"{dialect.name}-query": ToolType(ToolConfig, partial(_build_query, dialect, text)),
+        f"{dialect.name}-search-schema": ToolType(ToolConfig, _build_search),
+        f"{dialect.name}-query": ToolType(ToolConfig, partial(_build_query, dialect)),
     }
 
 
-def _build_search(text: SchemaText, config: ToolConfig, _context: BuildContext) -> Tool:
+async def _text_for(database: Database, call: Call) -> SchemaText:
+    return SchemaText(database.dialect, await reserved_words(database, call))
+
+
+def _build_search(config: ToolConfig, _context: BuildContext) -> Tool:
     own = config.limits or LimitsConfig()
 
     async def run(database: Database, call: Call) -> Content:
         index = await current_tables(database, call)
+        text = await _text_for(database, call)
         room = call.limits.max_bytes * 2 // 3  # That limit counts the text as JSON, with its escapes.
         room = room if own.max_bytes else min(room, MOST_TOKENS)
         if not index.tables:
@@ -68,7 +79,7 @@ def _build_search(text: SchemaText, config: ToolConfig, _context: BuildContext) 
     return Tool(run, parameters, read_only=True, description=description)
 
 
-def _build_query(dialect: Dialect, text: SchemaText, config: ToolConfig, context: BuildContext) -> Tool:
+def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) -> Tool:
     refuse_forgeable(context.source)
     source = context.source.model_copy(update={"read_only": True})
     own = config.limits or LimitsConfig()
@@ -90,11 +101,17 @@ def _build_query(dialect: Dialect, text: SchemaText, config: ToolConfig, context
             if isinstance(error, QueryError):
                 message = database.without_guesses(message)
                 with suppress(ToolError):
-                    message += await _hint(text, dialect, database, call, message)
+                    message += await _hint(dialect, database, call, message)
             error.args = (message,)
             raise
-        rows.advice = _ADVICE
-        return rows if own.max_bytes else _within_tokens(rows, as_table=config.result_format == "table")
+        shown = rows if own.max_bytes else _within_tokens(rows, as_table=config.result_format == "table")
+        if shown.items:
+            shown.advice = _ADVICE
+        elif rows.items:
+            shown.advice = _long_row_advice(await _text_for(database, call), rows.items[0])
+        else:
+            shown.advice = _UNREAD_ROW_ADVICE
+        return shown
 
     sql = Parameter(name="sql", type="string", description="One statement.")
     return Tool(run, (sql,), read_only=True, description=f"Run a read-only {dialect.title} query.")
@@ -113,6 +130,15 @@ def _within_tokens(rows: Rows, *, as_table: bool) -> Rows:
     return rows
 
 
+def _long_row_advice(text: SchemaText, row: bytes) -> str:
+    values = msgspec.json.decode(row, type=dict[str, msgspec.Raw])
+    name = text.name(max(values, key=lambda column: len(values[column])))[:200]
+    return (
+        f"Not even the first row fits, and its longest column is {name}. Leave that out, or read it as "
+        f"text in parts: substr({name}, 1, 4000), then substr({name}, 4001, 4000), and so on."
+    )
+
+
 def _shortened(message: str) -> str:
     if len(message) <= _MOST_ERROR_CHARACTERS:
         return message
@@ -120,9 +146,10 @@ def _shortened(message: str) -> str:
     return message[:_MOST_ERROR_CHARACTERS].rpartition(" ")[0] + " ..."
 
 
-async def _hint(text: SchemaText, dialect: Dialect, database: Database, call: Call, message: str) -> str:
+async def _hint(dialect: Dialect, database: Database, call: Call, message: str) -> str:
     if "you may read only" in message:
         return ""
+    text = await _text_for(database, call)
     if found := database.unknown_table.search(message):
         hint = await _table_hint(text, database, call, _last_name(found[found.lastindex or 0]))
         return hint or "\nHINT: no table that you may read has a name like it; search the schema"

@@ -52,6 +52,8 @@ class Table(Struct, frozen=True, gc=False):
     indexed: tuple[str, ...] = ()
     """The columns that come first in an index, so that a lookup by one of them alone is quick."""
     foreign_keys: tuple[ForeignKey, ...] = ()
+    also_in: tuple[str, ...] = ()
+    """In the results of a search, the other schemas that have the same table."""
 
 
 class _KeyRow(Struct, frozen=True, array_like=True, gc=False):

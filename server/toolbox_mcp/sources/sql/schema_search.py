@@ -1,12 +1,15 @@
 """A source's readable tables, kept current, and the ones among them that a query or a misspelt name means."""
 
 import asyncio
+import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from difflib import SequenceMatcher
 from heapq import nlargest
 from itertools import islice
 from weakref import WeakKeyDictionary
+
+from msgspec import structs
 
 from toolbox_mcp.plugin import Call
 from toolbox_mcp.plugin.call import Embedder
@@ -26,42 +29,54 @@ _MOST_JOINS = 3
 
 
 class TableIndex:
-    def __init__(self, tables: Sequence[Table]) -> None:
+    """Copies of a table in several schemas, as for a schema per tenant, share one place."""
+
+    def __init__(self, tables: Sequence[Table], copies: Sequence[Sequence[Table]]) -> None:
         self.tables = tables
-        self._places = {(table.schema, table.name): at for at, table in enumerate(tables)}
-        self._neighbours: list[list[int]] = [[] for _ in tables]
+        self._copies = copies
+        self._places = {(it.schema, it.name): at for at, each in enumerate(copies) for it in each}
+        self._neighbours: list[list[int]] = [[] for _ in copies]
         self._qualified: dict[str, int] = {}
         self._entries: list[Entry] = []
         self._index = Index(self._entries)
 
     @classmethod
     async def of(cls, tables: Sequence[Table], earlier: "TableIndex | None") -> "TableIndex":
-        made = cls(tables)
-        await map_in_turns(made._add, range(len(tables)))
+        copies: dict[Hashable, list[Table]] = {}
+        await map_in_turns(lambda table: copies.setdefault(_shape(table), []).append(table), tables)
+        made = cls(tables, list(copies.values()))
+        await map_in_turns(made._add, range(len(copies)))
         if earlier and earlier._entries == made._entries:
             made._entries, made._index = earlier._entries, earlier._index
         return made
 
     def _add(self, at: int) -> None:
-        table = self.tables[at]
+        table = self._copies[at][0]
         for key in table.foreign_keys:
             if (other := self._places[key.schema, key.table]) != at:
                 self._neighbours[at].append(other)
                 self._neighbours[other].append(at)
-        if table.schema:
-            self._qualified[f"{table.schema}.{table.name}".casefold()] = at
-        words = [table.comment, table.schema, *(column.name for column in table.columns)]
+        schemas = [each.schema for each in self._copies[at] if each.schema]
+        self._qualified |= {f"{schema}.{table.name}".casefold(): at for schema in schemas}
+        words = [table.comment, *schemas, *(column.name for column in table.columns)]
         words += [text for column in table.columns for text in (column.comment, *(column.labels or ()))]
         # The name counts twice, since `customer` must beat each table that has a `customer_id`.
         self._entries.append(Entry(table.name, " ".join(filter(None, [table.name, *words]))))
 
+    def _shown(self, at: int, asked: Collection[str] = ()) -> Table:
+        """The copy in a schema that was asked for, or else the first."""
+        copies = self._copies[at]
+        table = next((each for each in copies if each.schema.casefold() in asked), copies[0])
+        others = tuple(each.schema for each in copies if each is not table)
+        return structs.replace(table, also_in=others) if others else table
+
     def by_importance(self) -> list[Table]:
         """Tables that others are joined to come first, then large ones."""
         weights = [
-            (-len(near), -(table.rows or 0))
-            for near, table in zip(self._neighbours, self.tables, strict=True)
+            (-len(near), -(copies[0].rows or 0))
+            for near, copies in zip(self._neighbours, self._copies, strict=True)
         ]
-        return [self.tables[at] for at in sorted(range(len(weights)), key=weights.__getitem__)]
+        return [self._shown(at) for at in sorted(range(len(weights)), key=weights.__getitem__)]
 
     async def search(self, query: str, limit: int, model: Embedder | None) -> list[Table]:
         """Best first. The tables that join the best matches take the place of the worst."""
@@ -74,7 +89,8 @@ class TableIndex:
         lifted = {at: scores[at] for at in best}
         for at in reversed(best):
             lifted |= {near: scores.get(near, 0) + max(scores[at], 0) / 2 for near in self._neighbours[at]}
-        first = self._qualified.get(query.strip().replace('"', "").casefold(), best[0])
+        bare = re.sub('["`]', "", query.strip().casefold())
+        first = self._qualified.get(bare, best[0])
         ranked = list(dict.fromkeys([first, *nlargest(limit, lifted, key=lifted.__getitem__)]))
         needed = [first]
         for at in best[:_JOINED_MATCHES]:
@@ -82,7 +98,8 @@ class TableIndex:
                 needed += path
         spare = [at for at in ranked if at not in needed][: limit - len(needed)]
         chosen = {*needed, *spare}
-        return [self.tables[at] for at in dict.fromkeys([*ranked, *needed]) if at in chosen]
+        asked = {bare.partition(".")[0], *bare.split()}
+        return [self._shown(at, asked) for at in dict.fromkeys([*ranked, *needed]) if at in chosen]
 
     def _path(self, start: int, goals: Sequence[int]) -> list[int]:
         """`start`, and the fewest tables that join it to one of the goals. Empty if it is far from all."""
@@ -99,6 +116,16 @@ class TableIndex:
                         reached.append(near)
             edge = reached
         return []
+
+
+def _shape(table: Table) -> Hashable:
+    """All that is shown of a table, but for its size and the name of its own schema."""
+    own = f"{table.schema}."
+    columns = tuple((it.name, it.type.removeprefix(own), it.comment, it.labels) for it in table.columns)
+    references = frozenset(
+        structs.replace(key, schema="") if key.schema == table.schema else key for key in table.foreign_keys
+    )
+    return table.name, table.kind, table.comment, columns, table.primary_key, table.unique, references
 
 
 class _IndexCache:

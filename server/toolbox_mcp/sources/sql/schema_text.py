@@ -13,12 +13,6 @@ MOST_TOKENS = 18_000
 _DIGIT_GROUP = re.compile(rb"[0-9]{1,3}")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _NAME = re.compile(r"(?:[a-z_]|[^\x00-\xa0\s])(?:[a-z0-9_]|[^\x00-\xa0\s])*")
-# Reserved words that people use as names. Unquoted, `user` would even give a wrong answer.
-_RESERVED = re.compile(
-    "all|case|check|column|condition|current_date|current_time|current_user|default|desc|end|from|group|in"
-    "|index|interval|key|left|like|limit|offset|order|primary|range|rank|references|right|rows|select|table"
-    "|to|unique|user|values|when|where|window"
-)
 _SHORT_TYPES = {
     "character varying": "varchar",
     "timestamp with time zone": "timestamptz",
@@ -28,6 +22,7 @@ _LONG_TYPE = re.compile("|".join(_SHORT_TYPES), re.IGNORECASE)
 _MOST_COMMENT = 400
 _MOST_LABELS = 100
 _MOST_SCHEMAS = 8
+_MOST_COPIES = 20
 _NOTE_TOKENS = 200
 
 
@@ -41,26 +36,26 @@ def _cost(text: str) -> int:
 
 
 class SchemaText:
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+    def __init__(self, dialect: Dialect, reserved: Collection[str] | None) -> None:
+        """Without the engine's reserved words, every name is quoted."""
+        self._dialect, self._reserved = dialect, reserved
 
     def name(self, name: str) -> str:
-        if _NAME.fullmatch(name if self._dialect.folds_case else name.lower()) and not _RESERVED.fullmatch(
-            name.lower()
-        ):
+        word = name if self._dialect.folds_case else name.lower()
+        is_free = self._reserved is not None and word not in self._reserved
+        # MySQL reads _binary or _utf8mb4 as the character set of a string.
+        if is_free and _NAME.fullmatch(word) and not (word[0] == "_" and self._dialect.name == "mysql"):
             return name
         return self._dialect.quote(_one_line(name))
 
     def table_name(self, schema: str, name: str) -> str:
-        if not schema:
-            return self.name(name)
-        # After a dot, a reserved word is a name.
-        return f"{self.name(schema)}.{name if _RESERVED.fullmatch(name) else self.name(name)}"
+        return f"{self.name(schema)}.{self.name(name)}" if schema else self.name(name)
 
     def line(self, table: Table, room: int, asked: Collection[str] = ()) -> str | None:
         """If the table is too wide, the columns that hold one of the words `asked` come before the others."""
         columns = [self._column(table, column) for column in table.columns]
         head, keys, tail = self.table_name(table.schema, table.name), self._wide_keys(table), _facts(table)
+        tail += self._copies(table)
         whole = f"{head} ({', '.join([*columns, *keys])}){tail}"
         if _cost(whole) <= room:
             return whole
@@ -93,7 +88,7 @@ class SchemaText:
         room -= _NOTE_TOKENS + min(room // 10, 600)
         lines: dict[tuple[str, str], str] = {}
         for table in tables:
-            name = self.table_name(table.schema, table.name)
+            name = self.table_name(table.schema, table.name) + self._copies(table)
             if _cost(name) > room:
                 break
             room -= _cost(name)
@@ -111,6 +106,12 @@ class SchemaText:
             omitted.append(f"{len(rest)} more tables{self._by_schema(rest)}")
         note = [f"-- Left out: {', and '.join(omitted)}. Pass a query to see them."] if omitted else []
         return "\n".join([*(lines[key] for key in sorted(lines)), *note])
+
+    def _copies(self, table: Table) -> str:
+        if not table.also_in:
+            return ""
+        more = len(table.also_in) - _MOST_COPIES
+        return f" -- also in {self._names(table.also_in[:_MOST_COPIES])}" + f" and {more} more" * (more > 0)
 
     def _by_schema(self, tables: Sequence[Table]) -> str:
         counts = Counter(table.schema for table in tables if table.schema)

@@ -82,7 +82,7 @@ async def test_a_long_query_is_interrupted_and_one_that_ignores_that_is_killed(s
     "sql", ["SELECT repeat('x', 1000000000)", "SELECT len(list(range)) FROM range(200000000)"]
 )
 async def test_a_query_that_needs_too_much_memory_fails_alone(source, sql):
-    with pytest.raises(ToolError, match="128 MiB of memory"):
+    with pytest.raises(ToolError, match="128 MiB of memory that the source's memoryLimit"):
         await run(source, sql)
     assert len(await run(source, "SELECT repeat('x', 1000000) FROM range(20)")) == 8
 
