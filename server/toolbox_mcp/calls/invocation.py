@@ -138,6 +138,7 @@ class Invocation(Struct):
             "reads": info and info.reads,
             "writes": info and info.writes,
             "tables_incomplete": True if info and info.partial else None,
+            "claims": self._details.claims,
             "decision": decision,
             "rule": rule,
             "outcome": outcome,

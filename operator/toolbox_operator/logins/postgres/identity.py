@@ -3,7 +3,7 @@
 The server's half is `sources/postgres/identity.py`, which describes what is signed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,25 +39,25 @@ INSERT INTO {group}.keys VALUES ($1, $2, $3) ON CONFLICT (login) DO UPDATE SET i
 _BODY = "SELECT prosrc FROM pg_proc WHERE pronamespace = $1::text::regnamespace AND proname = $2"
 _AS_OWNER = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp"
 
-# HMAC-SHA256. Both signatures are hashed again, so that the time to compare them tells nothing.
-# It returns NULL and raises nothing, since an error would show that some row had got as far as the policy.
-_IDENTITY = """
+# Finds the payload, if its HMAC-SHA256 is right. Both signatures are hashed again, so that the time to
+# compare them tells nothing. Each function has a copy of this, since a call would cost as much again.
+_VERIFY = """
 DECLARE
   token bytea := convert_to(current_setting('{setting}', true), 'UTF8');
-  signature bytea;
-  payload jsonb;
+  message bytea := substr(token, 65);
   inside bytea;
   outside bytea;
+  payload jsonb;
+  fault text;
 BEGIN
   SELECT inner_key, outer_key INTO inside, outside FROM {group}.keys WHERE login = session_user;
-  signature := convert_to(encode(sha256(outside || sha256(inside || substr(token, 65))), 'hex'), 'UTF8');
-  IF sha256(signature) = sha256(substr(token, 1, 64)) THEN
-    payload := convert_from(substr(token, 65), 'UTF8')::jsonb;
-    IF to_timestamp((payload -> 'expires')::float8) > statement_timestamp() THEN
-      RETURN payload;
-    END IF;
-  END IF;
-  RETURN NULL;
+  IF sha256(textsend(encode(sha256(outside || sha256(inside || message)), 'hex')))
+     = sha256(substr(token, 1, 64)) THEN
+    payload := convert_from(message, 'UTF8');
+  END IF;"""
+# It returns NULL and raises nothing, since an error would show that some row had got as far as the policy.
+_IDENTITY = """{verify}
+  RETURN CASE WHEN to_timestamp((payload -> 'expires')::float8) > statement_timestamp() THEN payload END;
 END
 """
 # It is declared immutable so that the planner runs it. Without a signature there is then not even a plan.
@@ -71,18 +71,12 @@ END
 """
 # Nobody can change a policy while the call holds these locks. It never waits with some of them in hand,
 # which could deadlock a migration. The server's own checks have no claims, read no rows and take no locks.
-_CHECK_CALL = """
-DECLARE
-  payload jsonb := {group}.identity();
-  claims jsonb := payload -> 'claims';
-  fault text;
-  counted int;
-BEGIN
-  IF payload IS NULL OR to_timestamp((payload -> 'expires')::float8 - 30) < clock_timestamp() THEN
+_CHECK_CALL = """{verify}
+  IF (to_timestamp((payload -> 'expires')::float8 - 30) > clock_timestamp()) IS NOT TRUE THEN
     RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'the database does not accept the signed identity; '
       'it lacks the key, or its clock is minutes ahead';
   END IF;
-  WHILE claims <> '{{}}' LOOP
+  WHILE payload -> 'claims' <> '{{}}' LOOP
     BEGIN
       {claims}
       {locks}
@@ -90,25 +84,37 @@ BEGIN
     EXCEPTION
       WHEN data_exception THEN RAISE SQLSTATE '{wrong_claim}' USING MESSAGE = fault;
       WHEN lock_not_available THEN PERFORM pg_sleep(0.02);
-      WHEN undefined_table OR invalid_schema_name THEN EXIT;
+      WHEN undefined_table OR invalid_schema_name THEN
+        RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'a filtered table has been renamed or dropped';
     END;
   END LOOP;
-  {checks}
+  IF NOT {policies_unchanged} THEN
+    RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'a row policy has been dropped or changed';
+  END IF;
+  IF {views_unchanged} THEN NULL; ELSIF EXISTS (SELECT {views} AND NOT {view_is_safe}) THEN
+    RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'a view has been changed so that it gets round them';
+  END IF;
   RETURN true;
 END
 """
-_CLAIM = "fault := {fault}; counted := cardinality(coalesce(claims ->> {name}, '')::{type}[]);"
-_REFUSE = "IF {condition} THEN RAISE SQLSTATE '{code}' USING MESSAGE = {message}; END IF;"
-# In a stricter isolation level, this may see a row that has since been dropped or changed.
-_POLICY_CHANGED = """(SELECT count(*) FROM pg_policy
-    WHERE oid = ANY ('{oids}'::oid[]) AND xmin = ANY ('{versions}'::xid[])
-      AND (xmax = 0 OR current_setting('transaction_isolation') = 'read committed')) <> {count}"""
+# Only the cast matters. As a condition it costs less than as a query.
+_CLAIM = "fault := {fault}; IF coalesce(payload -> 'claims' ->> {name}, '')::{type}[] IS NULL THEN END IF;"
+# A row's xmin changes with the row. In a stricter isolation level, one with an xmax may be out of date.
+_UNCHANGED = """(SELECT count(*) = {count} FROM {catalog}
+    WHERE {key} = ANY ('{oids}'::oid[]) AND xmin = ANY ('{versions}'::xid[])
+      AND (xmax = 0 OR current_setting('transaction_isolation') = 'read committed'))"""
 # Replacing a view keeps its grants, and takes security_invoker off it.
-_VIEW_CHANGED = """EXISTS (SELECT FROM pg_rewrite r WHERE ev_class = ANY ('{views}'::oid[]) AND CASE
-    WHEN ev_class <> ALL ('{invokers}'::oid[]) AND xmin = ANY ('{versions}'::xid[]) THEN false
-    WHEN (SELECT {runs_as_reader} FROM pg_class WHERE oid = ev_class) THEN false
-    ELSE EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = (r.tableoid, r.oid) AND refobjid <> ev_class
-                 AND refclassid = 'pg_class'::regclass AND refobjid <> ALL ('{shared}'::oid[])) END)"""
+_VIEWS = """FROM pg_class c JOIN pg_rewrite r ON ev_class = c.oid AND ev_type = '1'
+    WHERE c.oid = ANY ('{oids}'::oid[])"""
+_VIEW_IS_SAFE = """({runs_as_reader} OR NOT EXISTS (
+    SELECT FROM pg_depend WHERE (classid, objid) = (r.tableoid, r.oid) AND refobjid <> c.oid
+    AND refclassid = c.tableoid AND refobjid <> ALL ('{shared}'::oid[])))"""
+_VIEW_VERSIONS = """
+SELECT c.oid, {runs_as_reader}, c.xmin::text, r.xmin::text, {view_is_safe} {views}
+"""
+_REFUSE = """IF NOT pg_catalog.row_security_active({oid}::pg_catalog.oid) THEN
+    RAISE SQLSTATE '{code}' USING MESSAGE = {message};
+  END IF;"""
 # This one runs as the login, for which it asks whether row security applies.
 _BEGIN_CALL = """
 DECLARE
@@ -119,7 +125,6 @@ BEGIN
   RETURN is_checked;
 END
 """
-_VIEW_VERSIONS = "SELECT DISTINCT xmin::text FROM pg_rewrite WHERE ev_class = ANY ($1::oid[]) ORDER BY 1"
 
 
 @dataclass(slots=True)
@@ -166,7 +171,7 @@ async def install(connection: Any, group: str) -> None:
         except asyncpg.InsufficientPrivilegeError:
             problem = "rows needs a schema for its functions; grant the admin CREATE on the database"
             raise LoginError(GRANT_FAILED, problem) from None
-    body = _IDENTITY.format(group=group, setting=IDENTITY_SETTING)
+    body = _IDENTITY.format(verify=_VERIFY.format(group=group, setting=IDENTITY_SETTING))
     await _define(connection, group, "identity()", f"jsonb STABLE PARALLEL SAFE {_AS_OWNER}", body)
     body = _IS_SIGNED.format(group=group)
     await _define(connection, group, "is_signed()", "bool IMMUTABLE PARALLEL SAFE", body)
@@ -201,20 +206,27 @@ async def check_each_call(connection: Any, group: str, checks: Checks) -> None:
         for claim, type_name in sorted(checks.claims)
     )
     tables = ", ".join(f"ONLY {_SQL.quote(*name)}" for name in checks.tables.values())
-    versions = [version for (version,) in await connection.fetch(_VIEW_VERSIONS, list(checks.views))]
+    views = {
+        "views": _VIEWS.format(oids=_array(checks.views)),
+        "view_is_safe": _VIEW_IS_SAFE.format(runs_as_reader=RUNS_AS_READER, shared=_array(checks.shared)),
+    }
+    rows = await connection.fetch(_VIEW_VERSIONS.format(runs_as_reader=RUNS_AS_READER, **views))
     body = _CHECK_CALL.format(
-        group=group,
+        verify=_VERIFY.format(group=group, setting=IDENTITY_SETTING),
         not_in_force=NOT_IN_FORCE,
         wrong_claim=WRONG_CLAIM,
         claims="\n      ".join(claims),
         locks=tables and f"LOCK {tables} IN ACCESS SHARE MODE NOWAIT;",
-        checks="\n  ".join(_catalog_checks(checks, versions)),
+        policies_unchanged=_unchanged("pg_policy", "oid", checks.policies),
+        views_unchanged=_views_unchanged(rows),
+        **views,
     )
     await _define(connection, group, "check_call()", f"bool {_AS_OWNER}", body)
     refusals = (
-        _refuse(
-            f"NOT pg_catalog.row_security_active({oid}::pg_catalog.oid)",
-            f"row security is not in force on {QualifiedName(*name)}",
+        _REFUSE.format(
+            oid=oid,
+            code=NOT_IN_FORCE,
+            message=_SQL.literal(f"row security is off for {QualifiedName(*name)}"),
         )
         for oid, name in checks.tables.items()
     )
@@ -222,32 +234,25 @@ async def check_each_call(connection: Any, group: str, checks: Checks) -> None:
     await _define(connection, group, "begin_call(text)", "bool", body)
 
 
-def _catalog_checks(checks: Checks, view_versions: list[str]) -> Iterator[str]:
-    for oid, name in checks.tables.items():
-        yield _refuse(
-            f"to_regclass({_SQL.literal(_SQL.quote(*name))}) IS DISTINCT FROM {oid}::oid",
-            f"the filtered table {QualifiedName(*name)} has been renamed, replaced or dropped",
-        )
-    policies = checks.policies
-    yield _refuse(
-        _POLICY_CHANGED.format(
-            oids=_array(policies), versions=_array(policies.values()), count=len(policies)
-        ),
-        "a row policy has been dropped or changed",
+def _views_unchanged(views: Sequence[Any]) -> str:
+    """Spares a call the full test. What makes a view safe is its option, or else its query."""
+    if not all(is_safe for *_, is_safe in views):
+        return "false"
+    options = {oid: version for oid, as_reader, version, _, _ in views if as_reader}
+    queries = {oid: version for oid, as_reader, _, version, _ in views if not as_reader}
+    return f"{_unchanged('pg_class', 'oid', options)} AND {_unchanged('pg_rewrite', 'ev_class', queries)}"
+
+
+def _unchanged(catalog: str, key: str, versions: Mapping[int, str]) -> str:
+    if not versions:
+        return "true"
+    return _UNCHANGED.format(
+        catalog=catalog,
+        key=key,
+        count=len(versions),
+        oids=_array(versions),
+        versions=_array(versions.values()),
     )
-    if checks.views:
-        condition = _VIEW_CHANGED.format(
-            views=_array(checks.views),
-            invokers=_array(checks.invokers),
-            versions=_array(view_versions),
-            shared=_array(checks.shared),
-            runs_as_reader=RUNS_AS_READER,
-        )
-        yield _refuse(condition, "a view has been changed so that it gets round the row filters")
-
-
-def _refuse(condition: str, cause: str) -> str:
-    return _REFUSE.format(condition=f"({condition})", code=NOT_IN_FORCE, message=_SQL.literal(cause))
 
 
 def _array(numbers: Iterable[int | str]) -> str:

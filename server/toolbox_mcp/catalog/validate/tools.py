@@ -119,7 +119,8 @@ def _claim_faults(source: SourceConfig, tool: ToolConfig, services: Collection[s
     """Any provider can put any tenant into the tokens that it signs."""
     wanted = _claim_services(source)
     named = sorted(filter(None, wanted))
-    where = f'the claimSettings of source "{source.name}"'
+    is_signed = isinstance(source, SqlSourceConfig) and not source.identity_is_forgeable
+    where = f'the {"row filters" if is_signed else "claimSettings"} of source "{source.name}"'
     if len(named) > 1:
         yield Finding(f"{where} name {' and '.join(named)}; give them all one authService", ("source",))
     elif named and named[0] not in services:
@@ -128,7 +129,7 @@ def _claim_faults(source: SourceConfig, tool: ToolConfig, services: Collection[s
     elif wanted and not named and len(services) > 1 and len(tool.auth_required) != 1:
         yield Finding(
             f"{where} must say whose claims count, since there are several auth services; "
-            f"add authService: {' or '.join(sorted(services))} to each",
+            f"add authService: {' or '.join(sorted(services))} to {'rows' if is_signed else 'each'}",
             ("source",),
         )
 

@@ -16,20 +16,21 @@ from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.plugin.sources import Changes
+from toolbox_mcp.sources.postgres.claim_settings import ClaimSettings
 from toolbox_mcp.sources.postgres.config import PostgresConfig, read_options
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
-from toolbox_mcp.sources.postgres.driver.messages import Fields, query_error, warning_text
+from toolbox_mcp.sources.postgres.driver.messages import NOT_IN_FORCE, Fields, query_error, warning_text
 from toolbox_mcp.sources.postgres.driver.session import TERMINATE
 from toolbox_mcp.sources.postgres.driver.values import (
     as_argument,
     as_array,
-    claim_values,
     collect_rows,
     rows_affected,
     short_result,
 )
 from toolbox_mcp.sources.postgres.driver.wire import Reply
+from toolbox_mcp.sources.postgres.identity import SignedIdentity
 from toolbox_mcp.sources.postgres.steps import PostgresSteps
 from toolbox_mcp.sources.postgres.system_catalog import (
     DEFINITIONS,
@@ -84,6 +85,7 @@ class PostgresDatabase(Database):
         super().__init__(labels, config.comments_statements(context))
         self._config = config
         self._claim_settings = config.claim_settings
+        self._identity = _identity_of(config)
         self._options = read_options(config, context.sandbox, context.user_agent)
         self._pool = Pool(self._connect, config.pool, PostgresConnection.ping)
         self._asks_for_read_only = "default_transaction_read_only" in map(str.lower, config.query_params)
@@ -97,9 +99,14 @@ class PostgresDatabase(Database):
     async def execute(
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = "", *, retry: bool = True
     ) -> Rows:
-        claims = claim_values(self._claim_settings, call.claims) if self._claim_settings else ()
         connection = await self._pool.acquire()
         try:
+            claims: Sequence[bytes] = ()
+            if identity := self._identity:
+                # A call without a name is the server's own, and reads only the system catalogs.
+                claims = (
+                    await identity.for_call(connection, plan, call) if call.name else identity.for_check(())
+                )
             if not plan.read_only:
                 plan = await self._tighten(connection, plan)
             if not _LISTS.isdisjoint(map(type, values)):
@@ -130,8 +137,10 @@ class PostgresDatabase(Database):
     async def transaction(
         self, call: Call, *, is_isolated: bool = False, has_caller: bool = True
     ) -> AsyncIterator[OpenTransaction]:
-        settings = self._claim_settings
-        claims = claim_values(settings, call.claims) if has_caller else [b""] * len(settings)
+        claims: Sequence[bytes] = ()
+        if identity := self._identity:
+            claims = identity.for_caller(call) if has_caller else identity.for_check(())
+        admit = identity.admit_step if identity else None
 
         async def has_cascades(plan: ExecutionPlan) -> bool:
             limits = (await self._tighten(connection, plan.with_mode(Mode.TRANSACTION))).limits
@@ -141,7 +150,7 @@ class PostgresDatabase(Database):
             opening = connection.begin_steps(claims, call.limits.timeout, is_isolated=is_isolated)
             try:
                 async with PostgresSteps(
-                    connection, self._catalog, opening, call.write, has_cascades
+                    connection, self._catalog, opening, call.write, has_cascades, admit
                 ) as steps:
                     yield steps
             except QueryError as error:
@@ -159,8 +168,11 @@ class PostgresDatabase(Database):
         if code.startswith(_AFTER_MIGRATION) and not (reply.started or plan.caller_written):
             connection.forget_statements()
             self._placeholders.pop(plan.sql, None)
+            if self._identity:
+                self._identity.forget()
             return True
-        return False
+        # The operator may have been changing a policy, and then its check, while the call waited.
+        return code == NOT_IN_FORCE
 
     async def _tighten(self, connection: PostgresConnection, plan: ExecutionPlan) -> ExecutionPlan:
         """Adds what the system catalog says of the functions and tables in a plan that is not read-only."""
@@ -222,6 +234,8 @@ class PostgresDatabase(Database):
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         async with self._borrow() as connection:
             info = await self._verifier.verify(connection, plan)
+            if self._identity:
+                await self._identity.verify(connection, plan)
             if plan.limits:
                 await self._tighten(connection, plan)
             try:
@@ -253,6 +267,8 @@ class PostgresDatabase(Database):
         return self._warnings
 
     async def _probe(self, connection: PostgresConnection) -> None:
+        if self._identity:
+            await self._identity.check(connection)
         began = time.monotonic()
         try:
             fingerprint = await self._verifier.fingerprint(connection)
@@ -285,7 +301,7 @@ class PostgresDatabase(Database):
 
     async def _connect(self) -> PostgresConnection:
         async with self._deadline():
-            return await PostgresConnection.open(self._config, self._options)
+            return await PostgresConnection.open(self._config, self._options, self._identity)
 
     @asynccontextmanager
     async def _deadline(self) -> AsyncIterator[None]:
@@ -323,6 +339,12 @@ class PostgresDatabase(Database):
             )
         finally:
             self._pool.release(connection)
+
+
+def _identity_of(config: PostgresConfig) -> SignedIdentity | ClaimSettings | None:
+    if config.row_identity:
+        return SignedIdentity(config.row_identity)
+    return ClaimSettings(config) if config.claim_settings else None
 
 
 def _named(pattern: re.Pattern[str], plan: ExecutionPlan) -> str | None:

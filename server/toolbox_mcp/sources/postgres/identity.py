@@ -7,7 +7,7 @@ It is the HMAC-SHA256 of a payload, in hex, and then that payload: JSON with a `
 import hmac
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,12 +17,14 @@ from toolbox_mcp import reasons
 from toolbox_mcp.plugin import Call, SourceError, ToolError
 from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.sources.postgres.config import RowIdentity
-from toolbox_mcp.sources.sql.analysis import Analysis, Kind
+from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
+from toolbox_mcp.sources.postgres.driver.messages import query_error
+from toolbox_mcp.sources.postgres.system_catalog import Fetch
+from toolbox_mcp.sources.sql.analysis import Kind
+from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.plan import ExecutionPlan
 
 IDENTITY_SETTING = "toolbox.identity"
-NOT_IN_FORCE = "TB001"
-WRONG_CLAIM = "TB002"
-"""The error codes of the operator's functions."""
 
 _KEY = re.compile("v1:([0-9a-f]{64})")
 _CLOCK_SKEW = 150
@@ -46,9 +48,10 @@ def key_bytes(key: str) -> bytes:
     return bytes.fromhex(match[1])
 
 
-class Signer:
+class SignedIdentity:
     def __init__(self, config: RowIdentity) -> None:
         self._names = config.claims
+        self.expressions = [f"{config.functions_in}.begin_call($1)"]
         try:
             self._key = key_bytes(config.key.get_secret_value())
         except ValueError as error:
@@ -56,12 +59,30 @@ class Signer:
                 "the source is not available", f"the signing key {error}", reasons.LOGIN_FAILED
             ) from None
 
-    def for_call(self, call: Call) -> bytes:
-        """Raises ToolError."""
+    def for_caller(self, call: Call) -> list[bytes]:
         call.audit.claims = claims = {name: find_claim(call.claims, name) for name in self._names}
-        return self.sign(
-            {name: _as_array(name, value) for name, value in claims.items()}, call.limits.timeout
-        )
+        arrays = {name: _as_array(name, value) for name, value in claims.items()}
+        return [self.sign(arrays, call.limits.timeout)]
+
+    async def for_call(self, connection: PostgresConnection, plan: ExecutionPlan, call: Call) -> list[bytes]:
+        _check_statement(plan)
+        return self.for_caller(call)
+
+    async def admit_step(self, fetch: Fetch, plan: ExecutionPlan) -> None:
+        _check_statement(plan)
+
+    def for_check(self, given: Sequence[bytes]) -> Sequence[bytes]:
+        return [self.sign({}, 0)]
+
+    async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> None:
+        _check_statement(plan)
+
+    async def check(self, connection: PostgresConnection) -> None:
+        if error := (await connection.dry_run(b"", 0, ())).error:
+            raise query_error(error)
+
+    def forget(self) -> None:
+        """It remembers nothing."""
 
     def sign(self, claims: Mapping[str, str], seconds: float) -> bytes:
         """With no claims it shows no row, which suits a check."""
@@ -84,29 +105,20 @@ def _is_text(value: str) -> bool:
     return bool(value) and "\0" not in value
 
 
-def check_statement(sql: str, analysis: Analysis, *, caller_written: bool) -> None:
-    """Raises ToolError for what would tell of other callers' rows without reading one."""
+def _check_statement(plan: ExecutionPlan) -> None:
+    """Raises QueryError for what would tell of other callers' rows without reading one."""
+    analysis = plan.analysis
     names = (*analysis.mentions.relations, *analysis.mentions.routines)
     found = next(filter(_is_statistic, names), None)
-    if "pg_class" in names and (caller_written or _SIZES.search(sql)):
+    if "pg_class" in names and (plan.caller_written or _SIZES.search(plan.sql)):
         found = "pg_class"
     if analysis.kind is Kind.REPORT:
         found = "EXPLAIN or SHOW"
     if found:
-        raise ToolError(
-            f"unable to execute query: you see only your own rows here, and {found} could tell of others'"
-        )
+        cause = f"each caller sees only their own rows here, and {found} could tell of the others"
+        raise QueryError(f"unable to execute query: {cause}", "42501")
 
 
 @lru_cache(maxsize=1024)
 def _is_statistic(name: str) -> bool:
     return bool(_STATISTICS.fullmatch(name))
-
-
-def refusal(fields: Mapping[str, str]) -> ToolError | None:
-    """For an error that the operator's functions raised."""
-    code, cause = fields.get("C"), fields.get("M", "")
-    if code == NOT_IN_FORCE:
-        message = f"calls are refused until the operator has put the row filters back in force: {cause}"
-        return SourceError(message, reason=reasons.ROWS_EXPOSED)
-    return ToolError(cause) if code == WRONG_CLAIM else None

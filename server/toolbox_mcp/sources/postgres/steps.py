@@ -9,7 +9,7 @@ from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, warning_text
 from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, collect_rows, rows_affected
-from toolbox_mcp.sources.postgres.system_catalog import SystemCatalog
+from toolbox_mcp.sources.postgres.system_catalog import Fetch, SystemCatalog
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
@@ -25,7 +25,9 @@ class PostgresSteps(OpenTransaction):
         opening: Sequence[bytes],
         write: Write,
         has_cascades: Callable[[ExecutionPlan], Awaitable[bool]],
+        admit: Callable[[Fetch, ExecutionPlan], Awaitable[None]] | None,
     ) -> None:
+        self._admit = admit
         self._has_cascades = has_cascades
         self._cascading: ExecutionPlan | None = None
         self._connection = connection
@@ -38,6 +40,8 @@ class PostgresSteps(OpenTransaction):
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
     ) -> Rows:
         connection = self._connection
+        if self._admit and call.name:
+            await self._admit(self._fetch, plan)
         earlier = None
         if plan.limits and await self._has_cascades(plan):
             self._cascading = plan
@@ -71,6 +75,11 @@ class PostgresSteps(OpenTransaction):
             else as_argument(value)
             for value, delimiter in zip(values, chain(delimiters, repeat(None)), strict=False)
         ]
+
+    async def _fetch(self, sql: str, values: Fields) -> list[Fields]:
+        if head := self._head():
+            await self._connection.run_step(head, "SELECT", [], Limits())
+        return await self._connection.fetch(sql, values)
 
     def _head(self) -> Sequence[bytes]:
         was_open, self._is_open = self._is_open, True

@@ -70,7 +70,7 @@ WITH tables AS (
     SELECT c.* FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'f') AND n.nspname !~ '^(pg_|information_schema$)'
 )
-SELECT rolsuper, rolbypassrls,
+SELECT rolsuper,
     CASE WHEN pg_has_role('pg_execute_server_program', 'MEMBER') THEN 'run programs on the server'
          WHEN pg_has_role('pg_write_server_files', 'MEMBER') THEN 'write files on the server'
          WHEN rolcreaterole THEN 'create roles'
@@ -80,9 +80,7 @@ SELECT rolsuper, rolbypassrls,
      WHERE has_table_privilege(oid, 'DELETE, TRUNCATE') OR has_any_column_privilege(oid, 'INSERT, UPDATE')
      LIMIT 1),
     (SELECT nspname FROM pg_catalog.pg_namespace
-     WHERE nspname !~ '^pg_' AND has_schema_privilege(oid, 'CREATE') LIMIT 1),
-    (SELECT oid::regclass FROM tables
-     WHERE relrowsecurity AND NOT relforcerowsecurity AND pg_has_role(relowner, 'USAGE') LIMIT 1)
+     WHERE nspname !~ '^pg_' AND has_schema_privilege(oid, 'CREATE') LIMIT 1)
 FROM pg_catalog.pg_roles WHERE rolname = current_user
 """
 
@@ -160,7 +158,7 @@ async def constrained_columns(fetch: Fetch, schema: str, table: str, constraint:
 async def login_warnings(fetch: Fetch, config: PostgresConfig) -> list[str]:
     """About a login that can do more than its source needs."""
     [row] = await fetch(_POWERS, [])
-    superuser, bypasses, other, table, schema, owned = map(as_str, row)
+    superuser, other, table, schema = map(as_str, row)
     warnings = []
     if superuser == "t":
         warnings.append("the login is a superuser; use one that has only the rights that the tools need")
@@ -169,8 +167,4 @@ async def login_warnings(fetch: Fetch, config: PostgresConfig) -> list[str]:
             f"write to the table {table}" if table else f"write in the schema {schema}" if schema else other
         )
         warnings.append(f"the login can {power}; a login that can only read is the stronger guard")
-    if config.carries_identity and "t" in (superuser, bypasses):
-        warnings.append("the login bypasses row-level security, so claimSettings hides no rows")
-    elif config.carries_identity and owned:
-        warnings.append(f"the login owns {owned}, so its policies need FORCE ROW LEVEL SECURITY to apply")
     return warnings

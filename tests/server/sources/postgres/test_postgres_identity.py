@@ -15,16 +15,62 @@ CREATE TABLE orders (org text DEFAULT current_setting('app.org'), item text);
 INSERT INTO orders VALUES ('red', 'rose'), ('blue', 'iris');
 ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON orders USING (org = current_setting('app.org', true));
-GRANT SELECT, INSERT ON orders TO tenant_app;
+CREATE TABLE notes AS TABLE orders;
+ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON notes USING (org = current_setting('app.org', true));
+CREATE TABLE bare AS TABLE orders;
+CREATE TABLE lax AS TABLE orders;
+ALTER TABLE lax ENABLE ROW LEVEL SECURITY;
+CREATE POLICY all_rows ON lax USING (true);
+CREATE TABLE owned AS TABLE orders;
+ALTER TABLE owned ENABLE ROW LEVEL SECURITY, OWNER TO tenant_app;
+CREATE TABLE flowers AS SELECT 'rose' AS item;
+CREATE VIEW as_superuser AS TABLE orders;
+CREATE VIEW nested AS TABLE as_superuser;
+CREATE VIEW as_login AS TABLE orders;
+ALTER VIEW as_login OWNER TO tenant_app;
+CREATE MATERIALIZED VIEW stored AS TABLE orders;
+CREATE FUNCTION bare_items() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM bare';
+CREATE FUNCTION all_items() RETURNS SETOF text LANGUAGE sql SECURITY DEFINER AS 'SELECT item FROM orders';
+CREATE FUNCTION own_items() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM orders';
+GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO tenant_app;
 """
+UNBOUND = {
+    "bare": ("SELECT item FROM orders JOIN bare USING (item)", "public.bare, which has row security off"),
+    "written": ("INSERT INTO bare VALUES ('blue', 'weed')", "add public.bare to the source's sharedTables"),
+    "lax": ("TABLE lax", "where a policy admits every row"),
+    "owned": ("TABLE owned", "as its owner, without FORCE ROW LEVEL SECURITY"),
+    "view": ("TABLE nested", "public.orders through the view as_superuser, as a role that bypasses"),
+    "stored": ("TABLE stored", "public.stored, which can have no row policy"),
+    "function": ("SELECT bare_items()", "public.bare through the function bare_items"),
+    "definer": ("SELECT all_items()", "public.orders through the function all_items"),
+    "by-name": ("SELECT table_to_xml('bare', true, true, '')", "cannot be checked"),
+}
+BOUND = {
+    "shared": "SELECT item FROM flowers",
+    "own-view": "SELECT item FROM as_login",
+    "own-function": "SELECT own_items() AS item",
+    "named-like-a-table": "WITH bare AS (TABLE orders) SELECT item FROM bare",
+    "notes": "SELECT item FROM notes",
+}
 IDENTITY = {"claimSettings": [{"setting": "app.org", "claim": "org"}], "pool": {"maxConnections": 1}}
 NESTED = {"setting": "app.org", "claim": "kubernetes.io.namespace"}
 SOURCES = ["direct", "read-only", "pooled"]
 
 
+def in_steps(table):
+    steps = [{"statement": "SELECT 1"}, {"statement": f"SELECT item FROM {table}"}]
+    about = {"kind": "tool", "type": "postgres-sql", "description": "Steps."}
+    return about | {"name": f"{table}-steps", "source": "direct", "steps": steps}
+
+
 @pytest.fixture(scope="module")
-def server(postgres, issuer, serve_module):
-    database = postgres.create_database(SCHEMA)
+def database(postgres):
+    return postgres.create_database(SCHEMA)
+
+
+@pytest.fixture(scope="module")
+def server(postgres, database, issuer, serve_module):
     login = {"user": "tenant_app", "password": "tenant-secret"}
     name = parameter("name", escape="double-quotes")
     with postgres.pgbouncer() as pooler:
@@ -32,13 +78,19 @@ def server(postgres, issuer, serve_module):
         yield serve_module(
             [
                 {"kind": "authService", **issuer.service()},
-                source(postgres, database, "direct", **IDENTITY, **login),
+                source(postgres, database, "direct", **IDENTITY, **login, sharedTables=["flowers"]),
                 source(postgres, database, "read-only", **IDENTITY, **login, readOnly=True),
                 source(postgres, database, "pooled", **IDENTITY, **through_pooler),
                 source(postgres, database, "plain", **through_pooler),
                 source(postgres, database, "superuser", **IDENTITY),
                 source(postgres, database, "nested", **login, claimSettings=[NESTED]),
-                *(tool(on, "SELECT item FROM orders", on=on) for on in (*SOURCES, "plain", "nested")),
+                *(tool(name, sql, on="direct") for name, (sql, _) in UNBOUND.items()),
+                *(tool(name, sql, on="direct") for name, sql in BOUND.items()),
+                *(in_steps(table) for table in ("orders", "bare")),
+                *(
+                    tool(on, "SELECT item FROM orders", on=on)
+                    for on in (*SOURCES, "plain", "nested", "superuser")
+                ),
                 tool(
                     "add",
                     "INSERT INTO orders (item) VALUES ($1) RETURNING org",
@@ -102,7 +154,35 @@ def test_a_quoted_name_cannot_reach_set_config(server, issuer):
     assert "identity" in result["content"][0]["text"]
 
 
-def test_status_warns_when_the_login_bypasses_the_policies(server):
-    assert "bypasses row-level security" in settled(server, "source/superuser")["warnings"][1]
-    assert settled(server, "source/direct")["warnings"] == []
-    assert settled(server, "tool/direct")["state"] == "ready"
+@pytest.mark.parametrize(("name", "complaint"), [(name, each[1]) for name, each in UNBOUND.items()])
+def test_a_tool_that_reaches_a_table_with_no_binding_policy_is_refused(server, issuer, name, complaint):
+    result = call(server, issuer.token(org="red"), name)
+    assert result["isError"]
+    assert complaint in result["content"][0]["text"]
+    assert complaint in settled(server, f"tool/{name}")["message"]
+
+
+@pytest.mark.parametrize("name", BOUND)
+def test_a_shared_table_and_a_view_that_the_policies_bind_are_served(server, issuer, name):
+    assert rows(call(server, issuer.token(org="red"), name)) == [{"item": "rose"}]
+    assert settled(server, f"tool/{name}")["state"] == "ready"
+
+
+def test_the_call_after_row_security_is_turned_off_is_refused(server, postgres, database, issuer):
+    token = issuer.token(org="red")
+    assert rows(call(server, token, "notes")) == [{"item": "rose"}]
+    postgres.sql("ALTER TABLE notes DISABLE ROW LEVEL SECURITY", database)
+    assert "public.notes, which has row security off" in call(server, token, "notes")["content"][0]["text"]
+
+
+def test_a_login_that_bypasses_the_policies_is_refused(server, issuer):
+    result = call(server, issuer.token(org="red"), "superuser")
+    assert "as a role that bypasses row security" in result["content"][0]["text"]
+
+
+def test_each_step_answers_for_the_tables_that_it_reaches(server, issuer):
+    token = issuer.token(org="red")
+    assert rows(call(server, token, "orders-steps")) == [{"item": "rose"}]
+    assert (
+        "public.bare, which has row security off" in call(server, token, "bare-steps")["content"][0]["text"]
+    )

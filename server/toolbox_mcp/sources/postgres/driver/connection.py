@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from operator import sub
 from time import monotonic
-from typing import Self
+from typing import Protocol, Self
 
 from toolbox_mcp.plugin import Call, Limits, SourceError, ToolError, Write
 from toolbox_mcp.sources.postgres.config import PostgresConfig, PostgresOptions
@@ -69,11 +69,22 @@ WITH RECURSIVE bases(oid) AS (
 """
 
 
+class Identity(Protocol):
+    """How the database is told who calls, at the start of each transaction."""
+
+    @property
+    def expressions(self) -> Sequence[str]: ...
+
+    def for_check(self, given: Sequence[bytes]) -> Sequence[bytes]:
+        """The values to bind when there is no caller. `given` are stand-ins for the claims, if any."""
+
+
 class PostgresConnection:
     session: SessionSetup
     server: ServerFacts
 
-    def __init__(self, login: Login, options: PostgresOptions) -> None:
+    def __init__(self, login: Login, options: PostgresOptions, identity: Identity | None) -> None:
+        self._identity = identity
         self._login = login
         self._wire = Wire(login.transport)
         self._prepares = options.named_statements
@@ -83,9 +94,11 @@ class PostgresConnection:
         self.encoding = UTF8
 
     @classmethod
-    async def open(cls, config: PostgresConfig, options: PostgresOptions) -> Self:
+    async def open(
+        cls, config: PostgresConfig, options: PostgresOptions, identity: Identity | None = None
+    ) -> Self:
         """Raises SourceError."""
-        connection = cls(await log_in(config, options), options)
+        connection = cls(await log_in(config, options), options, identity)
         try:
             await connection._set_up(config, options)
         except BaseException as error:
@@ -100,7 +113,7 @@ class PostgresConnection:
         self.server = ServerFacts(*map(messages.as_str, row))
         if not self.server.suits(options.target):
             raise errors.unreachable(f"{config.host}:{config.port}", f"the server is not {options.target}")
-        claims = [each.setting for each in config.claim_settings]
+        claims = self._identity.expressions if self._identity else ()
         pooled = self.server.pid != str(self._login.announced_pid)
         self._session_for = lru_cache(8)(partial(session_setup, options, claims, self.server, pooled=pooled))
         self.session = self._session_for(Limits().timeout)
@@ -147,6 +160,7 @@ class PostgresConnection:
 
     async def dry_run(self, batch: bytes, before: int, claims: Sequence[bytes]) -> Reply:
         """In a read-only transaction that leaves nothing. `before` statements precede the wanted one."""
+        claims = self._identity.for_check(claims) if self._identity else ()
         head = [*self.session.begin_read_only, *filter(None, [self._prelude(claims)])]
         self._clean = False
         self._prepared.clear()

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from struct import Struct, unpack_from
 
+from toolbox_mcp import reasons
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.postgres.analysis import RECIPE
 from toolbox_mcp.sources.sql.errors import ANY_VALUE, QueryError
@@ -17,6 +18,9 @@ _NULL = _pack(-1)
 
 _LONGEST_FIELD = 2000
 _NAMED_PARTY = re.compile(r'\b(user|role|host|host name|server at) "[^"]*"')
+# The functions that check a signed identity raise these.
+NOT_IN_FORCE = "TB001"
+WRONG_CLAIM = "TB002"
 _ABOUT_CONNECTING = re.compile("08(?!P01)|28")
 _MISSING_OR_DENIED = ("42P01", "42703", "42883", "42704", "42501", "3F000")
 _UNTYPED = ("42P08", "42P18")
@@ -118,6 +122,11 @@ def query_error(fields: Mapping[str, str]) -> ToolError:
     if "R" not in fields and code.startswith("08"):
         # With no routine named, it comes from a pooler.
         return SourceError("the database cannot be reached", fields.get("M", ""))
+    if code == NOT_IN_FORCE:
+        refusal = f"calls are refused until the row filters are in force again: {fields.get('M')}"
+        return SourceError(refusal, reason=reasons.ROWS_EXPOSED)
+    if code == WRONG_CLAIM:
+        return ToolError(fields.get("M", ""))
     if _ABOUT_CONNECTING.match(code):
         return QueryError(f"unable to execute query: it could not use another server (SQLSTATE {code})", code)
     message, detail, hint = (_NAMED_PARTY.sub(r"\1 (hidden)", _shorten(fields.get(key, ""))) for key in "MDH")

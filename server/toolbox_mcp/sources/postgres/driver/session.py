@@ -107,7 +107,7 @@ class SessionSetup:
 
 def session_setup(
     options: PostgresOptions,
-    claim_settings: Sequence[str],
+    claims: Sequence[str],
     server: ServerFacts,
     timeout: float,
     *,
@@ -129,22 +129,18 @@ def session_setup(
     encoding, client = UTF8, {}
     if server.encoding == "SQL_ASCII" and options.stored_encoding:
         client["client_encoding"], encoding = options.stored_encoding
-    claims = [
-        f"pg_catalog.set_config({DIALECT.literal(name)}, ${number}, true)"
-        for number, name in enumerate(claim_settings, 1)
-    ]
     modes, retime = {}, []
     if pooled:
         # The pooler takes whatever a reset leaves in these as our wish from then on.
         tracked = {name: value for name, value in options.startup.items() if name != "options"}
         setup = _select(_assignments(client, local=False))
-        local = _assignments(settings, local=True) + claims
+        local = _assignments(settings, local=True) + list(claims)
         kept = tracked | client
         modes = {name.removeprefix("default_"): value for name, value in settings.items() if name in _MODES}
     else:
         kept = settings | client
         setup = _select(_assignments(kept, local=False))
-        local = claims
+        local = list(claims)
         # In a transaction of its own, or a rollback of the call's would undo it.
         retime = list(map(statement, ("BEGIN", _select(_assignments(backstops, local=False)), "COMMIT")))
     restore = _select([_UNLOCK, *_assignments(kept, local=False)])

@@ -7,7 +7,7 @@ Python runs for each value.
 import asyncio
 import re
 from binascii import a2b_hex, b2a_base64
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from operator import call
@@ -16,9 +16,7 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp.budget import BUDGET
-from toolbox_mcp.plugin import ArgumentError, Limits, RowCollector, Rows, ToolError
-from toolbox_mcp.plugin.call import find_claim
-from toolbox_mcp.sources.postgres.config import ClaimSetting
+from toolbox_mcp.plugin import ArgumentError, Limits, RowCollector, Rows
 from toolbox_mcp.sources.postgres.driver.messages import UTF8, as_utf8, read_rows
 from toolbox_mcp.sources.postgres.driver.wire import Reply
 from toolbox_mcp.sources.sql.row_format import distinct_names
@@ -179,16 +177,6 @@ def _as_element(value: Any, delimiter: bytes) -> bytes:
         return as_array(value, delimiter)
     text = as_argument(value)
     return b"NULL" if text is None else b'"%b"' % text.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
-
-
-def claim_values(settings: Sequence[ClaimSetting], claims: Mapping[str, Any]) -> list[bytes]:
-    """An empty claim counts as missing, because that is also how PostgreSQL shows a setting that is unset."""
-    values = []
-    for each in settings:
-        if not (value := as_text(find_claim(claims, each.claim))):
-            raise ToolError(f"this tool needs a verified token with the claim {each.claim!r}")
-        values.append(value)
-    return values
 
 
 @lru_cache(maxsize=128)
