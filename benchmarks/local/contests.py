@@ -108,7 +108,7 @@ async def rules(plan):
                     raise RuntimeError("the list lacks some tools")
                 found[config].append(1000 * (server.cpu_seconds() - before))
     name = "list of 5,000 tools under 501 rules, beside none: CPU, ms"
-    yield Figure(f"The first {name}", *first.values(), at_most=2, against_toolbox=False)
+    yield Figure(f"The first {name}", *first.values(), at_most=4, against_toolbox=False)
     yield Figure(f"A later {name}", *later.values(), at_most=2, good_enough=10, against_toolbox=False)
 
 

@@ -114,8 +114,8 @@ async def serve_stdio(dispatcher: Dispatcher, stopping: asyncio.Event) -> None:
 
 async def _input_lines(limit: int) -> AsyncIterator[bytes | None]:
     """None stands for a line that is too long."""
-    begun = bytearray()
-    while chunk := await _read_input():
+    stream, begun = _Input(), bytearray()
+    while chunk := await stream.read():
         *ends, rest = chunk.split(b"\n")
         for number, end in enumerate(ends):
             if number:
@@ -127,17 +127,40 @@ async def _input_lines(limit: int) -> AsyncIterator[bytes | None]:
     yield bytes(begun) if len(begun) <= limit else None
 
 
-async def _read_input() -> bytes:
+class _Input:
     """A plain file is always ready, so the loop, which cannot watch one, is never asked to."""
-    if select.select((0,), (), (), 0)[0]:
-        await asyncio.sleep(0)  # Calls go on while input keeps coming.
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._ready = asyncio.Event()
+        self._is_watched = False
+
+    async def read(self) -> bytes:
+        if _has_input():
+            await asyncio.sleep(0)  # Calls go on while input keeps coming.
+        else:
+            await self._wait()
         return os.read(0, _CHUNK)
-    loop, ready, was_blocking = asyncio.get_running_loop(), asyncio.Event(), os.get_blocking(0)
-    loop.add_reader(0, ready.set)
-    # The loop has made the stream non-blocking, also for every other program that shares it.
-    os.set_blocking(0, was_blocking)
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(0)
-    return os.read(0, _CHUNK)
+
+    async def _wait(self) -> None:
+        while True:
+            self._ready.clear()
+            if not self._is_watched:
+                self._is_watched, was_blocking = True, os.get_blocking(0)
+                self._loop.add_reader(0, self._notice)
+                # The loop has made the stream non-blocking, also for every other program that shares it.
+                os.set_blocking(0, was_blocking)
+            await self._ready.wait()
+            if _has_input():
+                return
+
+    def _notice(self) -> None:
+        if self._ready.is_set():
+            # Nobody is reading, and the loop would call this at every turn.
+            self._is_watched = False
+            self._loop.remove_reader(0)
+        self._ready.set()
+
+
+def _has_input() -> bool:
+    return bool(select.select((0,), (), (), 0)[0])

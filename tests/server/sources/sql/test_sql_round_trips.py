@@ -7,6 +7,7 @@ import pytest
 from tests.support.definitions import parameter
 from tests.support.engines import ITEMS, sql_tool
 from tests.support.relay import Relay
+from tests.support.sql_tools import settled
 
 ID = parameter("id", "integer")
 READ, WRITE = "SELECT code FROM items WHERE id = ", "UPDATE items SET stock = stock + 1 WHERE id = "
@@ -28,6 +29,13 @@ def tools(engine, slot):
     return [sql_tool(engine, f"{engine}_{name}", **each) for name, each in fields.items()]
 
 
+def checked(server):
+    """The checks of its tools have ended, so they add no trips."""
+    for key in server.status()["objects"]:
+        settled(server, key)
+    return server
+
+
 @pytest.fixture(scope="module")
 def relays(postgres, mysql):
     with Relay(postgres.port) as to_postgres, Relay(mysql.port) as to_mysql:
@@ -41,7 +49,7 @@ def server(serve_module, postgres, mysql, relays):
         mysql.source(mysql.create_database(ITEMS), "mysql"),
     ]
     relayed = [each | {"port": relays[each["name"]].port, "pool": {"maxConnections": 1}} for each in sources]
-    return serve_module([*relayed, *tools("postgres", "$1"), *tools("mysql", "?")])
+    return checked(serve_module([*relayed, *tools("postgres", "$1"), *tools("mysql", "?")]))
 
 
 @pytest.mark.parametrize("engine", ["postgres", "mysql"])
@@ -94,7 +102,7 @@ def test_behind_a_proxy_mysql_gets_one_command_at_a_time(serve, mysql):
 
     with Proxy(mysql.port) as proxy:
         source = mysql.source(mysql.create_database(ITEMS), "mysql", port=proxy.port)
-        server = serve([source, *tools("mysql", "?")])
+        server = checked(serve([source, *tools("mysql", "?")]))
 
         def flights():
             before = proxy.flights
