@@ -32,6 +32,7 @@ from toolbox_operator.render.toolbox import RenderedToolbox
 from toolbox_operator.workbench.kubectl import Kubectl, WorkbenchError
 
 ANY = "*"
+_NEITHER_FILTERED_NOR_SHARED = "none, except in a view that keeps to the filters, or a part of a shared table"
 _BEHIND_NAMES = "a view, function, trigger or cascade can reach other tables than the one that is named"
 
 
@@ -80,11 +81,18 @@ class Review:
             # A table as a whole is schema.table, and a column has one more part.
             return any(each.count(".") == 1 and _is_named(each, table) for each in line.withheld)
 
-        lines = [
-            narrowed(each)
+        def way(line: Line) -> Line:
+            return replace(line, table=line.table.rpartition(".")[0], rows="", withheld=(), caveats=())
+
+        # A line about the table itself says more than one about its whole schema.
+        named = [each for each in self.access if _is_named(each.table, table)]
+        ways = set(map(way, named))
+        covering = [
+            each
             for each in self.access
-            if _is_named(each.table, table) or (_may_hold(each.table, table) and not is_withheld(each))
+            if _may_hold(each.table, table) and not is_withheld(each) and way(each) not in ways
         ]
+        lines = sorted(map(narrowed, (*named, *covering)))
         unused = self.unused_grants and [
             each
             for each in self.unused_grants
@@ -124,19 +132,25 @@ class _Database:
             return [ANY]
         if action == "write":
             tables = {each.table for each in access.write}
-        elif access.rows:
-            tables = {
-                each for each in self._under_rules() if each in access.tables or each[0] in access.schemas
-            }
         else:
             tables = {*access.tables, *((schema, ANY) for schema in access.schemas)}
-        if access.rows:
-            tables &= self._under_rules()
+            if rows := access.rows:
+                tables.update(each for each in (*rows.filtered, *rows.shared) if each[0] in access.schemas)
         return sorted({".".join(each) for each in tables} - set(self.withheld))
 
-    def _under_rules(self) -> set[tuple[str, str]]:
-        rows = self.access and self.access.rows
-        return {*rows.filtered, *rows.shared} if rows else set()
+    def write_limits(self, table: str) -> Iterator[str]:
+        grants = [
+            each for each in (self.access.write if self.access else ()) if ".".join(each.table) == table
+        ]
+        allowed = [
+            f"{privilege} ({', '.join(each.columns)})"
+            if each.columns and privilege != "DELETE"
+            else privilege
+            for each in grants
+            for privilege in each.privileges
+        ]
+        if allowed:
+            yield f"the login may only {', '.join(allowed)}"
 
     def is_granted(self, table: str, action: Action) -> bool:
         granted = self.granted(action)
@@ -150,7 +164,7 @@ class _Database:
         if self.access and (rules := self.access.rows):
             filters = [str(each) for each in rules.filters if ".".join(each.table) == table]
             is_shared = table in map(".".join, rules.shared)
-            return " and ".join(filters) or ("all" if is_shared else "as the filters of its tables allow")
+            return " and ".join(filters) or ("all" if is_shared else _NEITHER_FILTERED_NOR_SHARED)
         if self.claims and not any(_is_named(table, each) for each in self.shared):
             return f"as the database's policies allow the claims {', '.join(self.claims)}"
         return "all"
@@ -310,6 +324,8 @@ def _lines(toolbox: RenderedToolbox, catalog: Catalog, databases: Mapping[str, _
         for permit in callers.permits(tool):
             for table, reach in reached:
                 caveats = [*permit.caveats, *filter(None, [reach.why])]
+                if reach.action == "write":
+                    caveats += database.write_limits(table)
                 if reach.why == CALLERS_SQL and permit.masked:
                     caveats.append("refused while the login can read a masked column")
                 if reach.table and not database.is_granted(table, reach.action):

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
@@ -110,7 +111,7 @@ def _sent_to(source: Object, admin: Object) -> Object:
     """The Source, at the address of the test database."""
     port = text_of(admin, "port").strip()
     address = {"host": text_of(admin, "host").strip(), "port": int(port) if port.isdecimal() else None}
-    spec = source.spec | address
+    spec: dict[str, Any] = source.spec | address
     if "configFrom" in spec:
         spec["configFrom"] = [each for each in spec["configFrom"] if each["path"] not in address]
     return msgspec.structs.replace(source, spec=spec)

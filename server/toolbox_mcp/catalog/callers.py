@@ -207,7 +207,7 @@ def _may_belong(identity: Identity, subject: Subject) -> bool:
     if not subject.service_accounts:
         return True
     account = identity.service_account or ""
-    return "*" in account or identity.matches(Subject(serviceAccounts=subject.service_accounts))
+    return "*" in account or identity.matches(subject.model_copy(update={"groups": None, "claims": None}))
 
 
 def _alternatives(subject: Subject) -> Iterator[Subject]:

@@ -50,11 +50,14 @@ def test_free_sql_under_row_filters_reaches_the_filtered_and_shared_tables_for_c
         "shared": ["film"],
     }
     manifests = [managed(rows=rows), FREE, CORP, custom("Toolbox", "default", access="Open")]
+    others = "none, except in a view that keeps to the filters, or a part of a shared table"
     assert entries(manifests, "subject table rows") == [
+        ("anyone signed in at corp", "public.*", others),
         ("anyone signed in at corp", "public.film", "all"),
         ("anyone signed in at corp", "public.rental", "public.rental.customer_id = claim customer"),
     ]
-    assert entries(manifests, "table", "--table", "staff") == []
+    assert entries(manifests, "rows", "--table", "staff") == [(others,)]
+    assert entries(manifests, "table", "--table", "rental") == [("public.rental",)]
 
 
 def test_a_table_is_found_in_any_case_and_under_a_whole_schema_with_its_own_withheld_columns():

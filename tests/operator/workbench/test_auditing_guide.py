@@ -27,7 +27,8 @@ def test_each_command_of_the_guide_prints_what_the_guide_shows(postgres, tmp_pat
     (report, export, prove), (listing, passed) = blocks("sh"), blocks("text")
     database = postgres.create_database()
     postgres.sql(
-        f"CREATE ROLE shop_owner LOGIN CREATEROLE PASSWORD 'change-me'; ALTER DATABASE {database} OWNER TO shop_owner;"
+        f"CREATE ROLE shop_owner LOGIN CREATEROLE PASSWORD 'change-me';"
+        f"ALTER DATABASE {database} OWNER TO shop_owner;"
         f"ALTER SCHEMA public OWNER TO shop_owner; SET ROLE shop_owner; {tables}",
         database,
     )
