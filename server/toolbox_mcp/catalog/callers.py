@@ -4,7 +4,7 @@ A subject such as "group analysts" stands for many callers. The one that is trie
 and nothing else, so a rule that could still refuse another of them becomes a caveat.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -42,8 +42,9 @@ class Callers:
             for policy in self._policies
             for rule, written in zip(rules_of(policy, self._services), policy.rules, strict=True)
         ]
-        self._at_best = self._guard(conditions_allow=True)
-        self._without_conditions = self._guard(conditions_allow=False)
+        self._at_best = self._guard(holding=("allow",))
+        self._without_conditions = self._guard(holding=())
+        self._with_conditions = self._guard(holding=("allow", "deny"))
         self._screen = Screen(catalog.settings.screening)
         named = [each for rule, _ in self._rules for each in rule.subjects or ()]
         named += [each for rule in catalog.settings.screening for each in rule.exempt]
@@ -69,13 +70,13 @@ class Callers:
                 )
                 yield Permit(name, tuple(sorted(masked)), tuple(dict.fromkeys(caveats)))
 
-    def _guard(self, *, conditions_allow: bool) -> Guard:
-        """No condition on claims or arguments denies. `conditions_allow` says whether they all allow."""
+    def _guard(self, *, holding: Collection[str]) -> Guard:
+        """A condition on claims or arguments is true in the rules whose effect is among `holding`."""
 
         def settled(rule: AccessRule) -> AccessRule:
             if not (rule.condition and _depends_on_call(compile_condition(rule.condition))):
                 return rule
-            holds = conditions_allow and rule.effect == "allow"
+            holds = rule.effect in holding
             return rule.model_copy(update={"condition": "true" if holds else "false"})
 
         policies = [e.model_copy(update={"rules": tuple(map(settled, e.rules))}) for e in self._policies]
@@ -152,6 +153,7 @@ class Callers:
 
     def _rule_caveats(self, caller: Caller, target: Target) -> Iterator[str]:
         needs_condition = not _admits(self._without_conditions, caller, target)
+        is_deniable = not _admits(self._with_conditions, caller, target)
         alternatives = []
         for rule, condition in self._rules:
             if not target.is_among(rule.targets):
@@ -159,9 +161,9 @@ class Callers:
             is_open = _depends_on_call(rule.condition)
             settled = replace(rule, condition=None) if is_open else rule
             if settled.matches(caller, target, None):
-                if is_open and not rule.allows:
+                if is_open and not rule.allows and is_deniable:
                     yield f"not if {condition} ({rule.name})"
-                elif is_open and needs_condition:
+                elif is_open and rule.allows and needs_condition:
                     alternatives.append(f"{condition} ({rule.name})")
             elif (
                 not rule.allows and replace(settled, subjects=None).matches(caller, target, None) is not False
