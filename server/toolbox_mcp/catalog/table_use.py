@@ -13,6 +13,7 @@ from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.origins import names_in
 from toolbox_mcp.sources.sql.templating import SqlTemplate
 from toolbox_mcp.sources.sql.variants import MOST_VARIANTS, known_values
+from toolbox_mcp.sources.sql.write_config import WriteToolConfig
 from toolbox_mcp.templates import Template, TemplateError
 
 Action = Literal["read", "write"]
@@ -47,6 +48,10 @@ def _anything(why: str) -> Iterator[Reach]:
 
 
 def _of_statements(config: SqlToolConfig, dialect: Dialect) -> Iterator[Reach]:
+    if isinstance(config, WriteToolConfig):
+        yield from _named_in((each.statement for each in (*config.steps, config.show) if each), dialect)
+    if not config.statement:
+        return
     if "{{" not in config.statement:
         yield from _named_in([config.statement], dialect)
         return

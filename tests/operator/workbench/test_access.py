@@ -89,6 +89,20 @@ def test_what_cannot_be_named_is_listed_as_any_table_and_says_why():
     assert "what the login of Source/db is granted" in report(manifests)["unknown"][0]
 
 
+def test_every_step_counts_and_so_does_what_a_person_is_shown():
+    steps = [
+        {"statement": "UPDATE payment SET amount = 0"},
+        {"statement": "INSERT INTO refund SELECT * FROM fee"},
+    ]
+    confirm = {"message": "Refund?", "show": {"statement": "SELECT name FROM customer"}}
+    assert entries([database(), tool("refund", steps=steps, confirm=confirm)], "table action") == [
+        ("public.customer", "read"),
+        ("public.fee", "read"),
+        ("public.payment", "write"),
+        ("public.refund", "write"),
+    ]
+
+
 def test_a_condition_on_claims_is_quoted_and_not_judged():
     policy = allow({"groups": ["a", "b"]}, condition="claims.level > 3")
     caveats = ["only if claims.level > 3 (accessPolicy/rules/0)"]

@@ -160,7 +160,7 @@ def says(lines, beginning):
     return any(each.startswith(beginning) for line in lines for each in line.caveats)
 
 
-@pytest.mark.parametrize("seed", [*range(6), 22, 45])
+@pytest.mark.parametrize("seed", range(20, 28))
 def test_the_report_lists_what_each_subject_really_reaches_and_nothing_else(shop, seed):
     shop.serve(random_manifests(seed, shop.issuer))
     review = review_files([str(shop.file)], "default")
