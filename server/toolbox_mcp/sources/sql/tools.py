@@ -30,6 +30,7 @@ from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig,
 from toolbox_mcp.sources.sql.database import Database, run_own_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
+from toolbox_mcp.sources.sql.lexer import tokenize
 from toolbox_mcp.sources.sql.lists import EQUALITIES, LIST_AS_TEXT, OPERATORS
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan, own_read
 from toolbox_mcp.sources.sql.privacy import refuse_private, run_authors_sql, run_callers_sql
@@ -42,6 +43,7 @@ _PLACEHOLDER_AS_NAME = re.compile(r"\b(?:from|join|into|update|table)\s+(?:\$\d|
 _TEXT_TYPE = re.compile(r"(text|citext|name|unknown|bpchar|varchar|character( varying)?)(\(\d+\))?")
 _BRANCH = re.compile(r"\{\{-?\s*(if|range|with)\b")
 _FORGES_JOURNAL = "a caller's own SQL could read or forge the journal of this source"
+_BEFORE_WHOLE_VALUE = {"=", "<>", "!=", "<", "<=", ">", ">=", "BETWEEN", "AND", "LIMIT", "OFFSET"}
 _NEVER_TAKEN_BY = {
     "boolean": ("integer", "number", "array"),
     "array": ("integer", "number", "boolean"),
@@ -132,6 +134,7 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
         return await run(database, call)
 
     parameters = (*config.parameters, *config.template_parameters)
+    needs_type_check = needs_type_check or bool(_divided_floats(sql, dialect, config.parameters))
     runner = run_once_verified if needs_type_check else run
     return Tool(runner, parameters, plan.read_only, verify=verify, marks_writes=True, rolls_back=True)
 
@@ -146,8 +149,29 @@ async def verify_plan(
         if is_always_sent and slot.json in _NEVER_TAKEN_BY.get(parameter.type, ()):
             message = f"{slot.name} takes {slot.type}, but {parameter.name} has type: {parameter.type}"
             raise QueryError(message, "WrongType")
+    for number in _divided_floats(plan.sql, dialect, parameters):
+        if any(slot.json == "integer" for slot in info.placeholders[number - 1 : number]):
+            raise QueryError(
+                f"{parameters[number - 1].name} has type: float, but the database takes ${number} for an "
+                f"integer, and would make 0 of 10 / 100; write ${number}::numeric, or declare an integer",
+                "WrongType",
+            )
     await _check_list_types(database, plan, dialect, parameters, info)
     return replace(info, names=names_in_text(plan.sql))
+
+
+def _divided_floats(sql: str, dialect: Dialect, parameters: Sequence[Parameter]) -> set[int]:
+    """The placeholders of floats that a division may reach: all that are not merely cast or compared."""
+    floats = {number for number, each in enumerate(parameters, 1) if each.type == "float"}
+    if not (floats and "/" in sql and dialect.name == "postgres"):
+        return set()  # The other engines take a placeholder's type from its value.
+    tokens = tokenize(sql, dialect.syntax)
+    words, found = [*tokens.words, ""], set()
+    for at, number in tokens.placeholders.items() if "/" in words else ():
+        is_compared = words[at - 1] in _BEFORE_WHOLE_VALUE and words[at + 1] not in ("+", "-", "*", "/")
+        if number in floats and not (is_compared or words[at + 1] in ("::", "AS")):
+            found.add(number)
+    return found
 
 
 def list_numbers(parameters: Sequence[Parameter]) -> set[int]:

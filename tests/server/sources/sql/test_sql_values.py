@@ -62,6 +62,8 @@ OWN_TOOLS = {
         "walls": ("SELECT 1 FROM samples WHERE wall = ANY(?)", parameter("v", "array")),
         "parts": ("SELECT unnest(?::numeric[]) / 100 AS n", FLOATS),
         "among": ("SELECT count(*) AS n FROM items WHERE id = ANY(?)", FLOATS),
+        "cast": ("SELECT 140 * (1 - ?::numeric / 100) AS n", FLOAT),
+        "limited": ("SELECT id / 1 AS n FROM items ORDER BY id LIMIT ?", FLOAT),
         "mood": ("SELECT count(*) AS n FROM moods WHERE mood = ?", TEXT),
     },
     MY: {
@@ -122,6 +124,13 @@ def test_a_float_that_is_sent_as_an_integer_is_divided_as_a_float(server, engine
 @pytest.mark.parametrize("engine", [PG, LITE, DUCK])
 def test_a_whole_number_in_a_list_of_floats_is_divided_as_a_float(server, engine):
     assert value(server, f"{engine}_parts", v=[10]) == Decimal("0.1")
+
+
+def test_postgresql_divides_no_float_as_an_integer(server):
+    assert "write $1::numeric" in server.error("postgres_discount", v=10)
+    assert "write $1::numeric" in settled(server, "tool/postgres_discount")["message"]
+    assert value(server, "postgres_cast", v=10) == 126
+    assert value(server, "postgres_limited", v=1) == 1
 
 
 def test_a_list_of_whole_floats_still_matches_integers(server):
