@@ -36,6 +36,7 @@ SCHEMAS = {
     + """
         CREATE TABLE flags (b bit(8)); INSERT INTO flags VALUES (5), (53);
         CREATE VIEW flagged AS SELECT b, IFNULL(b, b) AS n FROM flags;
+        CREATE TABLE gauges (level float); INSERT INTO gauges VALUES (0);
         CREATE TABLE people (ssn varchar(20)); INSERT INTO people VALUES ('111-22-3333')
     """,
     LITE: SAMPLES.format("wall text"),
@@ -69,11 +70,14 @@ OWN_TOOLS = {
     MY: {
         "instant": INSTANT,
         "at": ("SELECT count(*) AS n FROM samples WHERE instant = ?", TEXT),
+        "near": ("SELECT 1 FROM gauges WHERE level = ?", TEXT),
         "ignore": ("INSERT IGNORE INTO samples (id, word) VALUES (5, ?)", TEXT),
     },
     LITE: {"parts": ("SELECT value / 100 AS n FROM json_each(?)", FLOATS)},
     DUCK: {"instant": INSTANT, "parts": ("SELECT unnest(?) / 100 AS n", FLOATS)},
 }
+CROSSED = "SELECT a.id FROM items a, {} WHERE a.id = ? LIMIT 9999999999"
+OPTIONAL = "SELECT id FROM items, (SELECT DATE '2024-01-02' AS day) AS t WHERE id = 1 AND (? = '' OR day = ?)"
 TOKYO = "2024-01-02T09:00:00+09:00"
 
 
@@ -88,8 +92,12 @@ def server(serve_module, postgres, mysql, tmp_path_factory):
             sql = sql.replace("?", "$1") if engine == PG else sql
             tools.append(sql_tool(engine, f"{engine}_{name}", sql, parameters=[argument]))
     written = {"templateParameters": [FLOAT]}
+    cut = {"parameters": [TEXT], "limits": {"maxRows": 2}}
     others = [
         sql_tool(PG, "written", "SELECT {{.v}} AS n", **written),
+        sql_tool(MY, "cut", CROSSED.format("items b"), **cut),
+        sql_tool(MY, "endless", CROSSED.format(", ".join(f"items t{n}" for n in range(16))), **cut),
+        sql_tool(MY, "optional", OPTIONAL, parameters=[TEXT, parameter("w", valueFromParam="v")]),
         {"kind": "tool", "name": "schemas", "type": "postgres-list-schemas", "source": PG},
         sql_tool(PG, "structured", "SELECT grumble() AS n", structuredContent=True),
         *with_execute_sql(sources[1] | {"name": "reader", "readOnly": True}),
@@ -185,6 +193,21 @@ def test_text_that_only_begins_as_a_number_matches_no_row(server, engine, tool):
 @pytest.mark.parametrize("text", ["é" * 200, "🙂" * 200, "\x01"], ids=["accents", "emoji", "control"])
 def test_mysql_takes_no_text_that_its_warning_garbles_for_zero(server, text):
     assert "placeholder 1" in server.error("mysql_find", v=text)
+
+
+def test_a_mysql_read_that_is_cut_is_checked_for_a_misread_argument_or_says_that_it_was_not(server):
+    assert "placeholder 1" in server.error("cut", v="2f1c")
+    assert cut_rows(server, "cut", v="2")[0] == [{"id": 2}] * 2
+    assert "whether it misread an argument" in str(server.rows("endless", v="2f1c"))
+
+
+@pytest.mark.parametrize("tool", ["mysql_find", "mysql_near"])
+def test_mysql_takes_no_blank_argument_for_zero(server, tool):
+    assert "placeholder 1" in server.error(tool, v="")
+
+
+def test_a_blank_argument_may_turn_a_mysql_filter_off(server):
+    assert server.rows("optional", v="")[0] == {"id": 1}
 
 
 def test_mysql_deletes_no_text_for_being_equal_to_zero(server):

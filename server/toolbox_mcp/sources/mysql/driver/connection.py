@@ -38,6 +38,9 @@ from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.row_format import row_encoder
 
 _RESELECT_SECONDS = 5.0
+_PATIENCE = 0.5
+_UNHEARD = "the query was stopped before the server could say whether it misread an argument; narrow it"
+_TESTS_FOR_BLANK = re.compile(r"\?\s*(=|<>|!=)\s*''(?!')")
 # No keyword is a statement of our own.
 _CHECKED_BY_COLUMN = {*QUERIES, *ROW_WRITES, "EXPLAIN", ""}
 # Looked for in the raw text, strings and comments included, so that no way of quoting can hide one.
@@ -245,6 +248,8 @@ class MysqlSession:
         zone = None if plan.analysis.changes_session else self._zone
         read = partial(reader, binary=binary, mariadb=wire.mariadb, zone=zone, sql=plan.sql)
         transaction = MysqlTransaction(wire, plan, call.write) if plan.writes and not is_step else None
+        if isinstance(sql, Prepared) and "" in values:
+            _refuse_blank_floats(sql, values, plan)
         self.running = True
         try:
             if isinstance(sql, Unprepared):
@@ -253,9 +258,14 @@ class MysqlSession:
                 await wire.send_prepared(sql, _for_placeholders(sql, values))
             else:
                 await wire.send(sql)
+            # Only the end of a result tells whether the server misread a text.
+            has_text = any(isinstance(value, str) for value in values)
+            patience = None if transaction or is_step else _PATIENCE * has_text
             rows, unreadable, finished = await _read_results(
-                wire, call.limits, read, binary=binary, may_abandon=not (transaction or is_step)
+                wire, call.limits, read, binary=binary, patience=patience
             )
+            if has_text and not finished:
+                rows.warnings = [_UNHEARD]
             refusal = ToolError(unreadable) if unreadable else None
             if finished and wire.warnings:
                 warnings = list(map(ServerWarning._make, await wire.fetch("SHOW WARNINGS LIMIT 1024")))
@@ -341,11 +351,21 @@ def _for_placeholders(prepared: Prepared, values: Sequence[Any]) -> Sequence[Any
     return [with_numeric_offset(value) if kind in _MOMENTS else value for value, kind in pairs]
 
 
+def _refuse_blank_floats(prepared: Prepared, values: Sequence[Any], plan: ExecutionPlan) -> None:
+    """MySQL reads '' as 0 for a float, and does not warn as it does for other numbers."""
+    for number, (value, kind) in enumerate(zip(values, prepared.placeholder_types, strict=True), 1):
+        is_float = kind in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE)
+        if value == "" and is_float and not _TESTS_FOR_BLANK.search(plan.sql):
+            raise ToolError(f"unable to execute query: placeholder {number} takes a number, but is blank")
+
+
 def _misreading(
     plan: ExecutionPlan, values: Sequence[Any], warnings: Sequence[ServerWarning]
 ) -> ToolError | None:
     """The server takes '2f1c' for 2, and drops what it cannot read of a time, with only a warning."""
     for number, value in enumerate(values, 1):
+        if value == "" and _TESTS_FOR_BLANK.search(plan.sql):
+            continue  # An optional filter, as in ? = '' OR day = ?. The server converts the unused value too.
         if misread := [each for each in warnings if each.misreads(value)]:
             problem = (
                 f"the server could not read all of the value for placeholder {number}: {shown(misread)[0]}"
@@ -371,11 +391,12 @@ def _refused(reason: str) -> ToolError:
 
 
 async def _read_results(
-    wire: MysqlWire, limits: Limits, read: Callable[[Any], Reader], *, binary: bool, may_abandon: bool
+    wire: MysqlWire, limits: Limits, read: Callable[[Any], Reader], *, binary: bool, patience: float | None
 ) -> tuple[Rows, str, bool]:
     """The rows of every result; why a value cannot be read, if so; and whether the server has finished.
 
-    A read may be abandoned. Anything else is read to its end, which alone tells what it has stored.
+    A read that is cut is abandoned after `patience` seconds. Anything else is read to its end, which alone
+    tells what it has stored.
     """
     collector = RowCollector(limits)
     rows, affected, unreadable = collector.rows, 0, ""
@@ -395,16 +416,28 @@ async def _read_results(
                     unreadable = "a text value in the result is not valid UTF-8; select it with HEX()"
                 except UnreadableValue as error:
                     unreadable = str(error)
-            if not ended:
-                if may_abandon:
-                    return rows, unreadable, False
-                async for _ in wire.batches([each.undecoded() for each in readers], binary=binary, longest=0):
-                    pass
+            if not (ended or await _skip_rest(wire, readers, binary, patience)):
+                return rows, unreadable, False
         else:
             affected += wire.affected
         if not wire.more_results:
             rows.affected = None if headings else affected
             return rows, unreadable, True
+
+
+async def _skip_rest(
+    wire: MysqlWire, readers: Sequence[Reader], binary: bool, patience: float | None
+) -> bool:
+    """Whether the result ended in time."""
+    if patience == 0:
+        return False
+    try:
+        async with asyncio.timeout(patience):
+            async for _ in wire.batches([each.undecoded() for each in readers], binary=binary, longest=0):
+                pass
+    except TimeoutError:
+        return False
+    return True
 
 
 async def _collect(
