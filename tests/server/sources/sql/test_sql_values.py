@@ -36,7 +36,7 @@ SCHEMAS = {
     + """
         CREATE TABLE flags (b bit(8)); INSERT INTO flags VALUES (5), (53);
         CREATE VIEW flagged AS SELECT b, IFNULL(b, b) AS n FROM flags;
-        CREATE TABLE gauges (level float); INSERT INTO gauges VALUES (0);
+        CREATE TABLE gauges (id int PRIMARY KEY, level float); INSERT INTO gauges VALUES (0, 0);
         CREATE TABLE people (ssn varchar(20)); INSERT INTO people VALUES ('111-22-3333')
     """,
     LITE: SAMPLES.format("wall text"),
@@ -70,6 +70,7 @@ OWN_TOOLS = {
     MY: {
         "instant": INSTANT,
         "at": ("SELECT count(*) AS n FROM samples WHERE instant = ?", TEXT),
+        "gauge": ("SELECT 1 FROM gauges WHERE id = ?", TEXT),
         "near": ("SELECT 1 FROM gauges WHERE level = ?", TEXT),
         "ignore": ("INSERT IGNORE INTO samples (id, word) VALUES (5, ?)", TEXT),
     },
@@ -192,7 +193,7 @@ def test_text_that_only_begins_as_a_number_matches_no_row(server, engine, tool):
 
 @pytest.mark.parametrize("text", ["é" * 200, "🙂" * 200, "\x01"], ids=["accents", "emoji", "control"])
 def test_mysql_takes_no_text_that_its_warning_garbles_for_zero(server, text):
-    assert "placeholder 1" in server.error("mysql_find", v=text)
+    assert "placeholder 1" in server.error("mysql_gauge", v=text)
 
 
 def test_a_mysql_read_that_is_cut_is_checked_for_a_misread_argument_or_says_that_it_was_not(server):
@@ -201,7 +202,7 @@ def test_a_mysql_read_that_is_cut_is_checked_for_a_misread_argument_or_says_that
     assert "whether it misread an argument" in str(server.rows("endless", v="2f1c"))
 
 
-@pytest.mark.parametrize("tool", ["mysql_find", "mysql_near"])
+@pytest.mark.parametrize("tool", ["mysql_gauge", "mysql_near"])
 def test_mysql_takes_no_blank_argument_for_zero(server, tool):
     assert "placeholder 1" in server.error(tool, v="")
 
