@@ -135,6 +135,9 @@ class Connection:
     def close(self) -> None:
         _DATABASE.count(-1)
 
+    def rest(self) -> None:
+        """DuckDB folds its log into the file by itself."""
+
     def interrupt(self) -> None:
         if cursor := self._cursor:
             with suppress(duckdb.Error):  # The call has just ended.

@@ -37,6 +37,7 @@ GRACE = 1.0
 LOCK_TIMEOUT = 5.0
 
 _BATCH_BYTES = 256 * 1024
+_PAUSE_MILLISECONDS = 20
 
 
 def frame(*message: Any) -> bytes:
@@ -77,6 +78,7 @@ class Channel:
         self.interrupted = False
         self.max_rows = self.max_bytes = 0
         self.batch: list[bytes | None] = []
+        self.has_written = False
 
     def send(self, *message: Any) -> None:
         self._peer.sendall(frame(*message))
@@ -84,6 +86,13 @@ class Channel:
     def mark(self, *steps: Literal["sent", "committed", "rolled_back"]) -> None:
         """Steps of the call's `Write`. The server reads them even if this process dies at once."""
         self.send("write", *steps)
+        self.has_written = True
+
+    def falls_silent(self) -> bool:
+        """Whether a moment passes with no request."""
+        requests = select.poll()
+        requests.register(self._peer, select.POLLIN)
+        return not requests.poll(_PAUSE_MILLISECONDS)
 
     def put_rows(self, items: Iterable[bytes | None]) -> None:
         """Pass on rows up to the first that is past a limit. None stands for one that is too large."""
@@ -130,6 +139,9 @@ class EngineConnection(Protocol):
 
     def execute(self, request: Request) -> Answer:
         """Run every statement, and pass the rows of the last to the channel."""
+
+    def rest(self) -> None:
+        """Called at the first pause after a write, for work that no reply should wait for."""
 
     def interrupt(self) -> None:
         """Called from another thread, again and again."""
@@ -221,6 +233,9 @@ class _Process:
                     while True:
                         channel.send(*_answer(connection, channel, settings, *receive()))
                         channel.batch = []
+                        if channel.has_written and channel.falls_silent():
+                            channel.has_written = False
+                            connection.rest()
                 finally:
                     connection.close()
         finally:

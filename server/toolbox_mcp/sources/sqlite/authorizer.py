@@ -6,6 +6,7 @@ import apsw
 
 _READS = {apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_FUNCTION, apsw.SQLITE_RECURSIVE}
 _ROW_WRITES = {apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE}
+_TRANSACTIONS = {apsw.SQLITE_TRANSACTION, apsw.SQLITE_SAVEPOINT}
 
 # Opening a virtual table (json_each, an R*Tree) compiles writes to these, and never runs them.
 # A write that does run still meets a file that was opened read-only.
@@ -37,8 +38,8 @@ class Authorizer:
     """The file stands for a database in memory, and its size is limited."""
     refusal: str = ""
     """Why the latest statement was denied. SQLite's own message says only "not authorized"."""
-    only_read: bool = True
-    """False once a statement may have left something on the connection."""
+    is_clean: bool = True
+    """False once a statement may have left something on the connection, such as a setting."""
 
     def __call__(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
         if action == apsw.SQLITE_FUNCTION and second in _NATIVE_CODE_FUNCTIONS:
@@ -58,7 +59,7 @@ class Authorizer:
         # A plain VACUUM attaches the nameless temporary database.
         if action == apsw.SQLITE_ATTACH and self.confined and first not in ("", ":memory:"):
             return self._deny("ATTACH and VACUUM INTO are not allowed, because they reach other files")
-        self.only_read = False
+        self.is_clean &= action in _ROW_WRITES or action in _TRANSACTIONS
         return apsw.SQLITE_OK
 
     def _deny(self, reason: str) -> int:

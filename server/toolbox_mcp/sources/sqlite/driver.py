@@ -45,7 +45,7 @@ _SOUNDS = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "0123012002245501262301020
 
 
 class Connection:
-    """Opens on first use, and closes itself after anything but a read, so that nothing is left on it."""
+    """Opens on first use, and closes itself after anything but a read or a change of rows."""
 
     def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
         self._channel = channel
@@ -56,6 +56,8 @@ class Connection:
         self._lock_timeout = self._lock_deadline = 0.0
         self._committing = self._returns_rows = False
         self._rollback_reason = ""
+        self._earlier_changes = 0
+        self._file_is_as_we_left_it = False
         self._held: _Transaction | None = None
 
     def close(self) -> None:
@@ -67,6 +69,19 @@ class Connection:
         if handle := self._handle:
             with suppress(apsw.ConnectionClosedError):
                 handle.interrupt()
+
+    def rest(self) -> None:
+        """Empty the write-ahead log, as closing would. A file put in this one's place would inherit it."""
+        if self._held or not (handle := self._handle):
+            return
+        if file_version(self._settings["path"]) != self._version:
+            self.close()
+            return
+        lock_timeout, self._lock_timeout = self._lock_timeout, 0
+        with suppress(apsw.Error):  # Another connection is using the log.
+            handle.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        self._lock_timeout = lock_timeout
+        self._note_own_write()
 
     def probe(self) -> str | None:
         try:
@@ -117,7 +132,11 @@ class Connection:
                     _naming_bad_text(handle, sql, request.values[:placeholders]),
                     self._statement(handle, keyword, writes_follow=at < last_write) as cursor,
                 ):
-                    _strictly(handle, step, partial(cursor.execute, sql, request.values[:placeholders]))
+                    # Compiled outside such a transaction, a DELETE may empty a table unseen by its hook.
+                    start = partial(
+                        cursor.execute, sql, request.values[:placeholders], can_cache=not transaction
+                    )
+                    _strictly(handle, step, start)
                     if at == len(steps) - 1 and (first := next(cursor, None)) is not None:
                         columns = [column[0] for column in cursor.get_description()]
                         self._channel.put_rows(
@@ -176,8 +195,15 @@ class Connection:
             raise
         if self._committing:
             self._channel.mark("committed")
+            if self._file_is_as_we_left_it:
+                self._note_own_write()
             if writes_follow:
                 self._channel.mark("rolled_back")  # They are not stored yet.
+
+    def _note_own_write(self) -> None:
+        """It changes the file's size and time, which must not pass for someone overwriting it."""
+        if (version := file_version(self._settings["path"]))[:2] == self._version[:2]:
+            self._version = version
 
     def _note_columns(self, cursor: apsw.Cursor, *_: Any) -> bool:
         # Not get_description(): it would remember these names, from before SQLite checks the schema.
@@ -186,7 +212,9 @@ class Connection:
 
     def _before_commit(self) -> bool:
         """SQLite calls this once it holds its locks and has checked every constraint. True rolls back."""
-        if file_version(self._settings["path"])[:2] != self._version[:2]:
+        version = file_version(self._settings["path"])
+        self._file_is_as_we_left_it = version == self._version
+        if version[:2] != self._version[:2]:
             self._rollback_reason = "the database file was replaced or removed during the call"
         if self._rollback_reason or self._channel.interrupted or not (handle := self._handle):
             return True
@@ -228,8 +256,32 @@ class Connection:
             code = apsw.mapping_extended_result_codes.get(number) or apsw.mapping_result_codes[number & 0xFF]
             raise StatementFailed(f"{self._explain(error, longest)} ({code})", code) from None
         finally:
-            if not (authorizer.only_read or self._held):
-                self.close()
+            if not self._held:
+                self._reset()
+
+    def _reset(self) -> None:
+        """Leave nothing of this call for the next. Opening again would parse the whole schema."""
+        if not (handle := self._handle):
+            return
+        if handle.in_transaction or not self._authorizer.is_clean:
+            self.close()
+            return
+        handle.preupdate_hook(None)
+        handle.set_last_insert_rowid(0)
+        self._earlier_changes = handle.total_changes()
+
+    def _add_change_counters(self, handle: apsw.Connection) -> None:
+        """SQLite's own cannot be reset, and would tell one caller what another has changed."""
+
+        def total_changes(*_: Any) -> int:
+            return handle.total_changes() - self._earlier_changes
+
+        def changes(*_: Any) -> int:
+            return handle.changes() if total_changes() else 0
+
+        self._earlier_changes = 0
+        for counter in total_changes, changes:
+            handle.create_scalar_function(counter.__name__, counter, 0, flags=apsw.SQLITE_INNOCUOUS)
 
     def _open(self) -> apsw.Connection:
         settings = self._settings
@@ -248,6 +300,7 @@ class Connection:
         # As in the builds that systems ship: deleted rows leave no trace, and a schema may use soundex().
         handle.execute("PRAGMA secure_delete = ON").fetchall()
         handle.create_scalar_function("soundex", _soundex, 1, deterministic=True)
+        self._add_change_counters(handle)
         if settings["transient"]:
             handle.execute(f"PRAGMA synchronous = OFF; PRAGMA max_page_count = {_HEAP_MIB << 8}").fetchall()
         for pragma in settings["pragmas"]:
@@ -257,7 +310,7 @@ class Connection:
                 handle.set_busy_handler(self._wait_for_lock)
         handle.execute(f"PRAGMA query_only = {self._authorizer.read_only}")
         handle.set_commit_hook(self._before_commit)
-        self._authorizer.only_read = True
+        self._authorizer.is_clean = True
         handle.authorizer = self._authorizer
         return handle
 

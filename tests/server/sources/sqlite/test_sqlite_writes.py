@@ -2,13 +2,22 @@
 
 import asyncio
 import random
+import shutil
+import socket
 import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 
 from tests.support.embedded import run, stored_by_cancelled, stored_by_failing, until_working, workers
-from toolbox_mcp.plugin import Write
+from tests.support.waiting import eventually
+from toolbox_mcp.plugin import Call, Limits, ToolError, Write
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.transaction import WriteLimits
+from toolbox_mcp.sources.sql.worker import Channel, Request
+from toolbox_mcp.sources.sqlite.dialect import DIALECT
+from toolbox_mcp.sources.sqlite.driver import Connection
 
 SCHEMA = """
 CREATE TABLE t (id INTEGER PRIMARY KEY, parent REFERENCES t DEFERRABLE INITIALLY DEFERRED);
@@ -103,3 +112,52 @@ async def test_a_write_to_a_file_that_was_removed_meanwhile_fails(confined, data
         await until_working(worker)
         (data / "wal.db").unlink()
     assert await failing is None
+
+
+async def test_a_call_learns_nothing_of_the_write_before_it(source):
+    counters = "SELECT last_insert_rowid() AS id, changes() AS last, total_changes() AS total"
+    for n in 1, 11:
+        writes = f"INSERT INTO t (id) VALUES ({n}); INSERT INTO t (id) VALUES ({n + 1}), ({n + 2})"
+        assert await run(source, f"{writes}; {counters}") == [b'{"id":%d,"last":2,"total":3}' % (n + 2)]
+        assert await run(source, counters) == [b'{"id":0,"last":0,"total":0}']
+
+
+async def test_a_statement_that_ran_without_a_limit_is_counted_whole_under_one(source):
+    await run(
+        source, "CREATE TABLE log (n); CREATE TRIGGER wipe AFTER INSERT ON t BEGIN DELETE FROM log; END"
+    )
+    sql = "INSERT INTO t DEFAULT VALUES"
+    await run(source, sql)
+    await run(source, "INSERT INTO log VALUES (1), (2), (3)")
+    plan = ExecutionPlan(sql, DIALECT.analyze(sql), Mode.TRANSACTION, limits=WriteLimits(max_rows=2))
+    with pytest.raises(ToolError, match="would have changed 4 rows"):
+        await source.execute(plan, (), Call("test", {}, {}, Limits(), None, {}, Write()))
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_writes_share_a_connection_and_its_log_is_emptied_at_rest(data, journal, monkeypatch):
+    path = data / "own.db"
+    with closing(sqlite3.connect(path)) as owner:
+        owner.executescript(f"PRAGMA journal_mode = {journal}; {SCHEMA}")
+    opened = []
+    monkeypatch.setattr(apsw, "connection_hooks", [opened.append])
+    settings = {"path": str(path), "roots": None, "options": "mode=rw", "pragmas": ()}
+    settings |= dict.fromkeys(("read_only", "confined", "transient"), False)
+    ours, theirs = socket.socketpair()
+    with ours, theirs, closing(Connection(Channel(theirs), settings)) as connection:
+        for number in 1, 2, 3:
+            sql = f"INSERT INTO t (id) VALUES ({number})"
+            connection.execute(Request("execute", sql, DIALECT.analyze(sql).steps))
+            connection.rest()
+        assert [log.stat().st_size for log in data.glob("*-wal")] == [0] * (journal == "wal")
+    assert (len(opened), ids_in(data)) == (1, [1, 2, 3])
+
+
+async def test_a_file_in_wal_mode_can_be_replaced_after_a_write(source, data):
+    await run(source, "PRAGMA journal_mode = WAL")
+    shutil.copy(data / "own.db", data / "backup.db")
+    await run(source, "INSERT INTO t (id) VALUES (1)")
+    await asyncio.to_thread(eventually, lambda: not (data / "own.db-wal").stat().st_size)
+    (data / "backup.db").replace(data / "own.db")
+    await run(source, "INSERT INTO t (id) VALUES (2)")
+    assert ids_in(data) == [2]
