@@ -32,9 +32,9 @@ def drift(postgres, _sizes):
         "".join(f"CREATE TABLE orders_{n} (id int PRIMARY KEY, total numeric);" for n in range(TABLES))
     )
 
-    def queries():
-        """An empty one, which is a ping, is logged too."""
-        return len(re.findall(rf"^{database.user} LOG:  (statement|execute)", postgres.log(), re.MULTILINE))
+    def checks():
+        """Each reads the catalogs, or a tool's statement, in a transaction of its own."""
+        return len(re.findall(rf"^{database.user} LOG:  execute .*: BEGIN", postgres.log(), re.MULTILINE))
 
     with new_namespace("bench") as namespace:
         start_serving(namespace, database, replicas=1)
@@ -42,12 +42,12 @@ def drift(postgres, _sizes):
         wait_all_ready(namespace, timeout=900)
         log_statements(postgres, "all")
         time.sleep(IDLE_SECONDS)
-        idle = queries()
+        idle = checks()
         # The worst moment for a migration is just after a check.
-        eventually(lambda: queries() > idle)
+        eventually(lambda: checks() > idle)
         log_statements(postgres, "none")
         yield Figure(
-            f"Queries from an idle pod with {TOOLS:,} Tools in {IDLE_SECONDS} s", idle, "", IDLE_SECONDS / 10
+            f"Checks by an idle pod with {TOOLS:,} Tools in {IDLE_SECONDS} s", idle, "", IDLE_SECONDS / 10
         )
         broken = {f"report-{number}" for number in range(0, TOOLS, TABLES)}
         for label, old, new, unready in (

@@ -131,7 +131,7 @@ class Mysql(Engine):
             f"CREATE USER {self.grantee} IDENTIFIED BY 'reader-secret';"
             f"GRANT SHOW VIEW ON {name}.* TO {self.grantee}"
         )
-        login = server.source(name, user=self.grantee, password="reader-secret")
+        login = server.source(name, user=self.grantee, password="reader-secret", tls={"mode": "disable"})
         super().__init__(login, server.source(name, name="admin"))
 
 
@@ -281,6 +281,16 @@ async def test_drift_shows_although_the_fingerprint_is_too_costly_to_be_read(eng
             await watched.run(change)
             statuses = await watched.statuses()
             assert {name for name, each in statuses.items() if each.state != "ready"} == broken
+
+
+@only("mysql")
+async def test_a_server_that_lacks_a_catalog_is_ready_and_says_that_it_is_not_watched(engine, monkeypatch):
+    monkeypatch.setattr(
+        "toolbox_mcp.sources.mysql.verify._ROLES", "(SELECT 1 FROM information_schema.absent)"
+    )
+    async with engine.watching(engine.tool("notes", "SELECT id FROM notes")) as watched:
+        assert await watched.judge({"notes": [{}]}) == ({}, {})
+        assert "not watched" in watched.runtime.snapshot.sources["db"].warnings[-1]
 
 
 @only("mysql")
