@@ -178,6 +178,10 @@ spec:
                     type: integer
                     minimum: 1
                     nullable: true
+                  maxCost:
+                    description: On PostgreSQL and MySQL, refuse a caller's SQL whose estimate is higher.
+                    type: integer
+                    minimum: 1
               structuredContent:
                 description: Also return rows as structuredContent, and publish an outputSchema. Default false.
                 type: boolean

@@ -23,6 +23,7 @@ from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.screening import Blocked
 from toolbox_mcp.secrets import redacted
 from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.pool import TURN, Turn
 from toolbox_mcp.telemetry.instruments import EXECUTION_DURATION
 from toolbox_mcp.templates import Template
 
@@ -239,6 +240,7 @@ class Invocation(Struct):
             snapshot.catalog.search_model,
             Privacy(masked, bool(snapshot.catalog.access.auth_services)),
         )
+        TURN.set(Turn(self.caller.id, target.name))
         began, failure = perf_counter(), ""
         try:
             result = await snapshot.deadlines.within(

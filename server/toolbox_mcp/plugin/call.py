@@ -20,6 +20,9 @@ class LimitsConfig(Model):
     max_affected_rows: int | None = Field(
         None, ge=1, description="Most rows that a call may change; past it the call is rolled back."
     )
+    max_cost: int | None = Field(
+        None, ge=1, description="On PostgreSQL and MySQL, refuse a caller's SQL whose estimate is higher."
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,7 @@ class Limits:
     max_bytes: int = 8 * 1024 * 1024
     timeout: float = 30.0
     max_affected_rows: int | None = None
+    max_cost: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,6 +101,10 @@ spec:
                     type: integer
                     minimum: 1
                     nullable: true
+                  maxCost:
+                    description: On PostgreSQL and MySQL, refuse a caller's SQL whose estimate is higher.
+                    type: integer
+                    minimum: 1
               checkInterval:
                 description: (postgres, mysql, sqlite, duckdb) How often to look for drift. With never, only after
                   a call has failed. Default 10s.

@@ -404,6 +404,10 @@ spec:
                     type: integer
                     minimum: 1
                     nullable: true
+                  maxCost:
+                    description: On PostgreSQL and MySQL, refuse a caller's SQL whose estimate is higher.
+                    type: integer
+                    minimum: 1
               access:
                 description: 'Open allows what no rule matches, and Policy refuses it. Allow rules need Policy.
                   Default: Open until the Toolbox is exposed or its namespace has an AuthService or AccessPolicy,

@@ -1,8 +1,9 @@
 """How the SQL of MySQL and MariaDB is written."""
 
 from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES, analyze
+from toolbox_mcp.sources.mysql.cost import EXPLAIN, read_estimate
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.dialect import Dialect, TransactionSupport
+from toolbox_mcp.sources.sql.dialect import Dialect, Planner, TransactionSupport
 from toolbox_mcp.sources.sql.lexer import Syntax
 from toolbox_mcp.sources.sql.lists import ListSupport
 
@@ -55,5 +56,6 @@ DIALECT = Dialect(
         long_text="mediumtext",
         table_options=" ENGINE = InnoDB DEFAULT CHARSET = utf8mb4",
     ),
+    planner=Planner(EXPLAIN, read_estimate),
     analyzer=analyze,
 )

@@ -3,8 +3,9 @@
 import re
 
 from toolbox_mcp.sources.postgres.analysis import analyze
+from toolbox_mcp.sources.postgres.cost import EXPLAIN, read_estimate
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.dialect import Dialect, TransactionSupport
+from toolbox_mcp.sources.sql.dialect import Dialect, Planner, TransactionSupport
 from toolbox_mcp.sources.sql.lexer import Syntax
 from toolbox_mcp.sources.sql.lists import ListSupport
 
@@ -46,5 +47,6 @@ DIALECT = Dialect(
         duplicate="23505",
         conflicts=("40001", "40P01"),
     ),
+    planner=Planner(EXPLAIN, read_estimate),
     analyzer=analyze,
 )

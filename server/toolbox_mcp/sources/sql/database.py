@@ -13,15 +13,15 @@ from urllib.parse import quote
 import msgspec
 
 from toolbox_mcp import __version__, telemetry
-from toolbox_mcp.plugin import Call, Limits, Rows, ToolError
+from toolbox_mcp.plugin import Call, Limits, Rows, ToolError, Write
 from toolbox_mcp.plugin.call import SilentClient, StatementInfo
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.analysis import Kind
+from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
-from toolbox_mcp.sources.sql.pool import TURN, Turn
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
@@ -247,7 +247,6 @@ async def _run(
     call: Call,
     execute: _Execute | None = None,
 ) -> Rows:
-    TURN.set(Turn(call.audit.caller, call.name))
     comment = ""
     if database.sql_commenter:
         comment = comment_for(database.labels.system, call, telemetry.trace_carrier().get("traceparent"))
@@ -255,6 +254,8 @@ async def _run(
         call.audit.statement_info = await database.tables_of(plan)
     began, failure = perf_counter(), ("", "")
     try:
+        if call.limits.max_cost and plan.caller_written:
+            await _check_cost(database, plan, values, call, call.limits.max_cost)
         rows = await (execute or database.execute)(plan, values, call, comment)
         if rows.affected == 0:
             rows.changed_nothing = plan.analysis.kind is Kind.ROW_WRITE
@@ -268,6 +269,23 @@ async def _run(
         QUERY_DURATION.observe(perf_counter() - began, database.labels + failure)
         if plan.writes and (plan.analysis.several or plan.analysis.kind in (Kind.OTHER, Kind.CALL)):
             database.forget()  # It may have changed the schema, which the fingerprint shows only later.
+
+
+async def _check_cost(
+    database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call, most: int
+) -> None:
+    planner = database.dialect.planner
+    if not (planner and needs_estimate(plan, database.dialect)):
+        return
+    sql = planner.explain + plan.sql
+    # MySQL explains no write in a read-only session.
+    mode = Mode.READ_ONLY if plan.read_only else Mode.READ
+    explain = ExecutionPlan(sql, database.dialect.analyze(sql, tables=False), mode, caller_written=True)
+    limits = replace(_SCHEMA_LIMITS, timeout=call.limits.timeout)
+    rows = await database.execute(explain, values, replace(call, limits=limits, write=Write()))
+    if rows.truncated:
+        raise ToolError("the query was not run: maxCost is set, and its plan is too large to be read")
+    check_estimate(planner.read(list(map(msgspec.json.decode, rows.items))), most)
 
 
 def comment_for(system: str, call: Call, traceparent: str | None) -> str:

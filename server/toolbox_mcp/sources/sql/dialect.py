@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,6 +28,18 @@ class TransactionSupport(NamedTuple):
     """The codes of errors that end a transaction for another one's sake, so that it can be tried again."""
     long_text: str = "text"
     table_options: str = ""
+
+
+class Estimate(NamedTuple):
+    cost: float
+    costliest: str
+    """The step that adds most to it."""
+
+
+class Planner(NamedTuple):
+    explain: str
+    """Put before a statement, it gives the rows to `read`."""
+    read: Callable[[Sequence[Mapping[str, Any]]], Estimate]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -55,6 +67,8 @@ class Dialect:
     one_call: str
     """How to use a setting or a temporary table within one call, for messages."""
     lists: ListSupport
+    planner: Planner | None = None
+    """None if the engine gives no estimates."""
     transaction_support: TransactionSupport = TransactionSupport()  # noqa: RUF009
     analyzer: Callable[["Dialect", str, Collection[int], bool], Analysis]
 

@@ -1,14 +1,16 @@
 """A busy, idle or dead server does its database no harm. A second application works beside each case."""
 
+import random
+import re
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import pytest
 
-from tests.support.definitions import sql_tool
+from tests.support.definitions import parameter, sql_tool
 from tests.support.neighbour import ORDERS, neighbour, patiently
 from tests.support.waiting import eventually
 
@@ -124,3 +126,109 @@ def test_each_call_has_the_backstop_of_its_own_timeout_or_a_stricter_one_of_the_
         for _ in range(2):
             assert server.rows(f"fixed_{timeout}") == [{"ms": milliseconds}]
             assert server.rows(f"free_{timeout}", sql=sql) == [{"ms": milliseconds}]
+
+
+def runaway(chance):
+    """A query that joins `numbers` to itself so often that it would run for hours."""
+    names = "abcdef"[: chance.randint(4, 6)]
+    tables = chance.choice([", ", " CROSS JOIN "]).join(f"numbers {name}" for name in names)
+    total = " + ".join(f"{name}.n" for name in names)
+    query = chance.choice(
+        [
+            f"SELECT max({total}) AS n FROM {tables}",
+            f"SELECT {total} AS n FROM {tables} ORDER BY 1 DESC LIMIT 1",
+            f"SELECT count(*) AS n FROM {tables} WHERE {total} < 0",
+        ]
+    )
+    return chance.choice(
+        [
+            query,
+            f"WITH q AS ({query}) SELECT * FROM q",
+            f"SELECT 1 UNION ALL SELECT n FROM ({query}) q",
+            f"SELECT id FROM orders WHERE total > ({query})",
+            f"INSERT INTO numbers {query}",
+            f"UPDATE orders SET total = ({query})",
+        ]
+    )
+
+
+def test_max_cost_refuses_a_callers_runaway_before_it_runs_and_says_why(serve, site):
+    site.sql("ANALYZE numbers" if site.type == "postgres" else "ANALYZE TABLE numbers")
+    site.source["limits"] = {"maxCost": 100_000_000, "timeout": "5s"}
+    mark = "$1" if site.type == "postgres" else "?"
+    joined = f"{CROSS_JOIN} WHERE c.n <> {mark} AND a.n < {{{{.most}}}}"
+    most = parameter("most", "integer")
+    tools = [
+        site.tool("sql"),
+        site.tool("query") | {"type": f"{site.type}-query"},
+        site.tool("joined", joined, parameter("n", "integer"), templateParameters=[most]),
+        site.tool("fixed", "SELECT count(*) AS n FROM numbers a, numbers b", limits={"maxCost": 1}),
+    ]
+    server, chance = serve([site.source, *tools]), random.Random(25)
+    refusal = r"not run: its estimated cost is [\d,]+, and maxCost is 100,000,000. The costliest part is \w"
+    for sql in (runaway(chance) for _ in range(40)):
+        assert re.search(refusal, server.error("sql", sql=sql)), sql
+    assert re.search(refusal, server.error("query", sql=CROSS_JOIN))
+    assert "maxCost" in server.error("joined", most=1000, n=1)
+    for hiding in ("EXPLAIN ANALYZE {}", "CREATE TABLE kept AS {}", "ANALYZE {}", "CALL anything()"):
+        assert "cannot be estimated" in server.error("sql", sql=hiding.format(CROSS_JOIN))
+
+    assert server.rows("fixed") == [{"n": 1_000_000}]
+    assert "absent" in server.error("sql", sql="SELECT * FROM absent")
+    for sql in (
+        "INSERT INTO numbers VALUES (-1)",
+        "DELETE FROM numbers WHERE n = 0; -- the first",
+        f"EXPLAIN {CROSS_JOIN}",
+        f"CREATE VIEW later AS {CROSS_JOIN}",
+        "CREATE TABLE parts (id int)",
+    ):
+        assert not server.call("sql", sql=sql).get("isError"), sql
+    assert server.rows("query", sql="SELECT min(n) AS n, count(*) AS c FROM numbers") == [
+        {"n": -1, "c": 1000}
+    ]
+
+
+def test_the_slow_calls_of_one_tool_leave_a_connection_for_another_tool(serve, site):
+    site.source |= {"pool": {"maxConnections": 4, "acquireTimeout": "200ms"}, "limits": {"timeout": "10s"}}
+    stuck = site.tool("stuck", f"SELECT 1 AS stuck FROM numbers WHERE n = 0 AND {site.sleep(30)}")
+    server = serve([site.source, stuck, site.tool("quick", "SELECT 1 AS one")])
+    eventually(lambda: server.status()["objects"]["tool/quick"]["state"] == "ready")
+    with ThreadPoolExecutor(4) as callers:
+        try:
+            calls = [callers.submit(server.error, "stuck") for _ in range(4)]
+            assert "their share" in next(as_completed(calls)).result()
+            eventually(lambda: site.running("stuck") == 3)
+            assert server.rows("quick") == [{"one": 1}]
+        finally:
+            server.process.kill()
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_idle_sources_hold_no_connection_and_follow_drift_as_often_as_they_are_told(serve, open_site, engine):
+    site = open_site(engine)
+    site.sql("CREATE TABLE notes (id int)")
+    login = f"idle_{site.database}"
+    if engine == "postgres":
+        site.sql(f"CREATE ROLE {login} LOGIN PASSWORD 'idle-secret'; GRANT SELECT ON notes TO {login}")
+        held = f"SELECT pid FROM pg_stat_activity WHERE usename = '{login}'"
+    else:
+        site.sql(
+            f"CREATE USER {login} IDENTIFIED BY 'idle-secret'; GRANT SELECT ON {site.database}.* TO {login}"
+        )
+        held = f"SELECT id FROM information_schema.processlist WHERE user = '{login}'"
+    login_fields = {"user": login, "password": "idle-secret", "tls": {"mode": "disable"}}
+    site.source |= login_fields | {"pool": {"idleTimeout": "2s"}}
+    sources = [site.source | {"name": each, "checkInterval": each} for each in ("1s", "never")]
+    tool = site.tool("", "SELECT id FROM notes")
+    server = serve([*sources, *(tool | {"name": each["name"], "source": each["name"]} for each in sources)])
+
+    def states():
+        return [server.status()["objects"][f"tool/{each}"]["state"] for each in ("1s", "never")]
+
+    eventually(lambda: states() == ["ready", "ready"] and not site.sql(held))
+    assert server.rows("1s") == server.rows("never") == []
+    eventually(lambda: not site.sql(held))
+    site.sql("DROP TABLE notes")
+    eventually(lambda: states() == ["failed", "ready"], timeout=8)
+    assert "notes" in server.error("never")
+    eventually(lambda: states() == ["failed", "failed"])
