@@ -15,7 +15,7 @@ _LAST_INSTANT = 2**31 - 1
 _INSTANT = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:\d\d)")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class TimeZone:
     offsets: Sequence[int]
     """In seconds. Each of `changes` leads to the next."""

@@ -6,7 +6,7 @@ The driver turns a zero date into NULL and a negative TIME into days, so tempora
 import re
 import struct
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 from asyncmy.constants import FIELD_TYPE as TYPE
@@ -136,10 +136,15 @@ _TEXT_PROTOCOL = {
 
 
 def reader(column: Any, *, binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Reader:
-    kind = column.type_code
-    if kind == TYPE.BIT:
+    if column.type_code == TYPE.BIT:
         form = _bit_form(column, mariadb, sql)
         return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, partial(_bits, column, form))
+    return _reader(column, binary, zone)
+
+
+@lru_cache(maxsize=512)
+def _reader(column: Any, binary: bool, zone: TimeZone | None) -> Reader:
+    kind = column.type_code
     if binary and (kind in _INTEGERS or kind in (TYPE.FLOAT, TYPE.DOUBLE)):
         return Reader(kind, bool(column.flags & _UNSIGNED), _AS_BYTES, None, None)
     convert = (_BINARY_PROTOCOL if binary else _TEXT_PROTOCOL).get(kind)

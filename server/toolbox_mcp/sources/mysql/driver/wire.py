@@ -10,6 +10,7 @@ import ssl
 import struct
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import asyncmy
@@ -38,6 +39,8 @@ _HEADER = struct.Struct("<IB")
 # The driver's type stubs leave out all that is private.
 _Connection: Any = asyncmy.Connection
 _Packet: Any = protocol.MysqlPacket
+# The same few columns come again and again, and what is derived from one can be kept by its identity.
+_definition: Any = lru_cache(maxsize=512)(protocol.FieldDescriptorPacket)
 _Stream: Any = vars(asyncmy.connection)["_MySQLProtocol"]
 
 _SIGNAL = 1644
@@ -310,7 +313,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
             yield [_row(data, specs, binary)]
 
     async def _definitions(self, count: int) -> list[Any]:
-        definitions = [await self.read_packet(protocol.FieldDescriptorPacket) for _ in range(count)]
+        definitions = [await self.read_packet(_definition) for _ in range(count)]
         if count and not self._deprecate_eof:
             await self.read_packet()
         return definitions

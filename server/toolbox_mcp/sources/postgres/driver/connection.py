@@ -223,9 +223,12 @@ class PostgresConnection:
             name = self._next_name() if self._prepares and not (resets or comment) else b""
             prepare = messages.parse(self.encode(sql), name)
         bind = messages.bind(values if self.encoding == UTF8 else self._encoded(values), name)
+        restore = self._restore(keep=bool(name)) if tail is session.after_read else b""
 
         self._clean = False
-        await self._wire.send(b"".join((*head, prelude, prepare, bind, _RUN, tail, SYNC)), reply)
+        await self._wire.send(b"".join((*head, prelude, prepare, bind, _RUN, tail, restore, SYNC)), reply)
+        if restore and reply.error:
+            self._prepared.clear()  # The server may have skipped preparing it.
         if zoned and not reply.error and (refusal := await self._lost_offset(zoned, reply.parameters)):
             if self._wire.idle:
                 reply.error = {"C": refusal.code}
@@ -411,6 +414,17 @@ class PostgresConnection:
         flush = messages.FLUSH if self.session.pooled else b""
         return statement(self.session.prelude, self._encoded(claims)) + flush
 
+    def _restore(self, *, keep: bool) -> bytes:
+        """Puts the source's settings back. With `keep`, it stays prepared as long as the query does."""
+        sql = self.session.restore
+        if not keep:
+            return statement(sql)
+        prepare = b""
+        if not (name := self._prepared.get(sql)):
+            name = self._prepared[sql] = b"toolbox_restore_%d" % len(self._prepared)
+            prepare = messages.parse(sql.encode(), name)
+        return prepare + _run_prepared(name)
+
     def _next_name(self) -> bytes:
         if len(self._prepared) >= _MOST_PREPARED:
             self._prepared.clear()
@@ -439,6 +453,11 @@ class PostgresConnection:
         if not self.session.pooled:
             return self.server.pid.encode()
         return next((row[0] for row in messages.read_rows(self._wire.reply.earlier_row)), None)
+
+
+@lru_cache(_MOST_PREPARED)
+def _run_prepared(name: bytes) -> bytes:
+    return messages.bind((), name) + messages.EXECUTE
 
 
 def _needs_own_transaction(reply: Reply) -> bool:

@@ -98,6 +98,8 @@ class SessionSetup:
     """Run first in each transaction, with the claims bound. Its first column is the backend's pid."""
     after_read: bytes
     """Sent with a fixed read that no rollback follows, since a view or a function may set something."""
+    restore: str
+    """Follows `after_read`. It is kept apart, since planning it anew costs more than a small query does."""
     after_write: str
     """Sent with the COMMIT of a fixed write."""
     reset: str
@@ -156,7 +158,8 @@ def session_setup(
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
         prelude=_select(["pg_catalog.pg_backend_pid()", *local]) if pooled or local else "",
-        after_read=b"".join(map(statement, (*_SWEEP, restore))),
+        after_read=b"".join(map(statement, _SWEEP)),
+        restore=restore,
         after_write="; ".join((*_AFTER_WRITE, restore)),
         reset="; ".join(reset),
         reset_in_batch=b"".join(map(statement, reset)),
