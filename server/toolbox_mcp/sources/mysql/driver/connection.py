@@ -333,7 +333,7 @@ def can_run_at_once(plan: ExecutionPlan, values: Sequence[Any]) -> bool:
         return False
     if not len(values) == text.count("?") == statement.placeholders:
         return False
-    if any(with_numeric_offset(value) is not value for value in values):
+    if "" in values or any(with_numeric_offset(value) is not value for value in values):
         return False
     if plan.writes:
         return plan.mode is Mode.TRANSACTION and statement.keyword in ROW_WRITES
