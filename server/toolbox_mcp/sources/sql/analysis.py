@@ -91,6 +91,8 @@ class Analysis(Struct, frozen=True, kw_only=True):
     """It may hold more than one statement. `kind` and `keyword` are those of the first."""
     steps: tuple[Step, ...] = ()
     """Its statements, where the engine runs them one by one."""
+    quotes_strings: bool = False
+    """It is one query, and has double quotes only where a string could be meant."""
     placeholders: int | None = None
     """How many values it binds; None when that is not known."""
     bound: frozenset[int] | None = None

@@ -24,14 +24,14 @@ _BEFORE_VALUE = {"=", "==", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "GLOB", "B
 _TRIGGER = re.compile(r"(EXPLAIN (QUERY PLAN )?)?CREATE (TEMP(ORARY)? )?TRIGGER ")
 
 
-def judge(dialect: Dialect, _sql: str, tokens: Tokens) -> Analysis:
+def judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
     if named := [tokens.texts[at] for at, number in tokens.placeholders.items() if number is None]:
         return Analysis.invalid(f"{named[0]} is a named placeholder; values bind in order, to ?, ?1 or $1")
     if not (spans := list(_statements(tokens))):
         return Analysis.invalid("there is no statement in the SQL")
     statements = [tokens.words[span.start : span.stop] for span in spans]
     verbs = list(map(dialect.verb_of, statements))
-    steps = tuple(_step(tokens, span, verb) for span, verb in zip(spans, verbs, strict=True))
+    steps = tuple(_step(tokens, span) for span in spans)
     discarded = dialect.discarding(unused_effect(statements, _session_effect, "TEMP"))
     discarded = discarded or earlier_call(statements[0], _ABOUT_THE_LAST)
     if verbs[0] == "BEGIN" and verbs[-1] in ("COMMIT", "END"):
@@ -44,6 +44,7 @@ def judge(dialect: Dialect, _sql: str, tokens: Tokens) -> Analysis:
         keyword=steps[0].keyword,
         several=len(steps) > 1,
         steps=steps,
+        quotes_strings=verbs == ["SELECT"] and '"' in sql and _quotes_only_values(tokens.words),
         placeholders=max(step.placeholders for step in steps),
         writes=next((f"it contains {verb}" for verb in verbs if verb in _WRITING), None),
         discarded=discarded,
@@ -67,7 +68,7 @@ def _statements(tokens: Tokens) -> Iterator[range]:
         yield range(trigger, len(words))
 
 
-def _step(tokens: Tokens, span: range, verb: str) -> Step:
+def _step(tokens: Tokens, span: range) -> Step:
     places = [at for at in span if at in tokens.placeholders] if tokens.placeholders else ()
     numbers = {at: tokens.placeholders[at] or 0 for at in places}
     pieces = tokens.pieces(span)
@@ -76,10 +77,13 @@ def _step(tokens: Tokens, span: range, verb: str) -> Step:
             pieces[2 * (at - span.start)] = f"?{number}"
     sql = "".join(pieces)
     names = [at for at in span if tokens.texts[at][0] == '"'] if '"' in sql else []
-    if verb != "SELECT" or not all(_is_compared_value(tokens.words, at) for at in names):
-        for at in names:
-            pieces[2 * (at - span.start)] = quoted(unquoted(tokens.texts[at]), "`")
+    for at in names:
+        pieces[2 * (at - span.start)] = quoted(unquoted(tokens.texts[at]), "`")
     return Step(sql, tokens.words[span.start], max(numbers.values(), default=0), "".join(pieces))
+
+
+def _quotes_only_values(words: Sequence[str]) -> bool:
+    return all(_is_compared_value(words, at) for at, word in enumerate(words) if word[0] == '"')
 
 
 def _is_compared_value(words: Sequence[str], at: int) -> bool:

@@ -1,6 +1,7 @@
 """A SQLite source: its fields, and the open database. Its statements run in `driver.py`, in a worker."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
@@ -10,14 +11,14 @@ from urllib.parse import parse_qsl, unquote
 import msgspec
 from pydantic import Field
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, SourceContext, SourceType, Text
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, Rows, SourceContext, SourceType, Text
 from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import query_tables, run_query
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.explore import explore_tool_types
-from toolbox_mcp.sources.sql.plan import own_read
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
 from toolbox_mcp.sources.sql.steps import write_tool_types
@@ -30,6 +31,7 @@ _OPTIONS = {
     "cache": "shared|private",
     "_pragma": r"(busy_timeout|foreign_keys|journal_mode|recursive_triggers|synchronous)(\(\w+\)|=\w+)",
 }
+_MAYBE_A_STRING = re.compile(r'no such column: (".*") - should this be a string', re.DOTALL)
 _ANALYZED = "SELECT tbl AS name, max(CAST(stat AS INTEGER)) AS n FROM sqlite_stat1 GROUP BY tbl"
 # SQLite gives up on opening views at the first that is broken.
 _UNOPENED = "SELECT name, 0 AS n FROM pragma_table_list WHERE schema = 'main' AND NOT ncol"
@@ -134,6 +136,22 @@ class SqliteDatabase(EmbeddedDatabase):
             "transient": bool(scratch),
         }
         super().__init__(config, _ENGINE, settings, scratch)
+
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
+        """Many callers write name = "Ann". In a fixed statement it may be a column that has been renamed."""
+        try:
+            return await super().execute(plan, values, call, comment)
+        except QueryError as error:
+            found = _MAYBE_A_STRING.search(str(error))
+            if not (found and plan.caller_written and plan.analysis.quotes_strings):
+                raise
+        steps = tuple(step._replace(unambiguous=step.sql) for step in plan.analysis.steps)
+        lenient = replace(plan, analysis=msgspec.structs.replace(plan.analysis, steps=steps))
+        rows = await super().execute(lenient, values, call, comment)
+        rows.warnings = [f"{found[1]} matches no column, so it was read as a string; use single quotes"]
+        return rows
 
     async def read_tables(self, call: Call, *, count_rows: bool = True) -> list[Table]:
         unopened = await self._counts(_UNOPENED, call)

@@ -301,7 +301,8 @@ def test_a_tool_that_says_it_only_reads_cannot_write(server):
 
 def test_sqlite_takes_no_misspelt_name_for_a_string(serve, tmp_path):
     scaffolded = sqlite_tool("names", 'SELECT "name" FROM "t"')
-    server = serve([*with_execute_sql(sqlite_source(tmp_path / "a.db")), scaffolded])
+    compared = sqlite_tool("compared", "SELECT 1 FROM t WHERE 'b' <> \"name\"")
+    server = serve([*with_execute_sql(sqlite_source(tmp_path / "a.db")), scaffolded, compared])
     server.rows("db", sql="CREATE TABLE t (name); INSERT INTO t VALUES ('a')")
     server.rows("db", sql='CREATE VIEW old AS SELECT name, "text" AS kind FROM t')
     for sql in [
@@ -311,8 +312,13 @@ def test_sqlite_takes_no_misspelt_name_for_a_string(serve, tmp_path):
     ]:
         assert "nmae" in server.error("db", sql=sql), sql
     assert value(server, "db", sql='SELECT "kind" FROM old') == "text"
-    assert value(server, "db", sql='SELECT name FROM t WHERE name = "a" OR name IN ("b", "c")') == "a"
+    row, beside = server.rows("db", sql='SELECT name FROM t WHERE name = "a" OR name IN ("b", "c")')
+    assert row == {"name": "a"}
+    assert '"a" matches no column' in beside["warnings"][0]
+    assert value(server, "db", sql='SELECT name FROM t WHERE name = "name"') == "a"
+    assert value(server, "compared") == 1
     assert value(server, "names") == "a"
     server.rows("db", sql="ALTER TABLE t RENAME name TO title")
-    assert "no such column" in server.error("names")
-    eventually(lambda: "no such column" in settled(server, "tool/names").get("message", ""))
+    for name in ("names", "compared"):
+        assert "no such column" in server.error(name)
+        eventually(lambda name=name: "no such column" in settled(server, f"tool/{name}").get("message", ""))
