@@ -83,8 +83,8 @@ SPELLINGS = {
         "SHA2(CAST({} AS BINARY), 256)",
         {"timestamp": LOCAL_MOMENT, "year|bit": replace(INTEGER, resumable=False), **_TYPES},
         {BASE64: "FROM_BASE64({value})", DIGITS: "CAST({value} AS DECIMAL(65, 30))"},
-        # An overflow's error quotes the expression.
-        "LENGTH('{message}') * IF({holds}, 0, 1) + ~0 > 0",
+        # An overflow's error quotes the sum. It would be hidden if it held a word that the SQL does not.
+        "IF({holds}, 1, ~0 + ('{message}' <> '-')) > 0",
     ),
     "sqlite": SqlSpelling(
         "CAST({} AS TEXT)",

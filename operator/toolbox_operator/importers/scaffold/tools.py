@@ -114,7 +114,8 @@ class TableTools:
         ]
         conditions, samples = [], {each.parameter: each.type.sample for each in filters}
         for each in filters:
-            parameter = self._parameter(each) | {"required": False}
+            parameter = self._parameter(each)
+            parameter["required"] = False
             if each.type.parameter == "string" and "allowedValues" not in parameter:
                 # Models send "" for a filter that they do not want, and would take no rows for the answer.
                 parameter["description"] += " Leave it out to match any; it cannot be empty."

@@ -175,9 +175,9 @@ def _naming_its_folders(kind: ToolType[Any]) -> ToolType[Any]:
     def build(config: Any, context: BuildContext) -> Tool:
         tool = kind.build(config, context)
         if isinstance(config, SqlToolConfig) and not context.source.allowed_directories:
-            for file in filter(
-                _FILE.search, sorted(map(str, DIALECT.analyze(config.statement).tables.reads))
-            ):
+            # By the name alone, since main.csv may be a table.
+            names = sorted(each.name for each in DIALECT.analyze(config.statement).tables.reads)
+            for file in filter(_FILE.search, names):
                 advice = "list its folder under the source's allowedDirectories"
                 raise ConfigError(f"the statement reads {file}; {advice}", "statement")
         return tool

@@ -79,9 +79,9 @@ WHERE table_name = {0} AND find_in_set('select', privileges) AND table_schema IN
 ORDER BY table_schema, ordinal_position LIMIT 4096
 """
 _SESSIONS = re.compile(
-    r"\b((x\$)?processlist|innodb_(trx|locks|lock_waits)|query_cache_info|(general|slow)_log|innodb status"
-    r"|(binlog|relaylog) events|for connection|show (explain|analyze)|events_statements_\w+|data_locks"
-    r"|prepared_statements_instances|user_variables_by_thread|ps_thread_\w+|ps_trace_\w+)\b"
+    r"\b(show (full )?processlist|innodb_(trx|locks|lock_waits)|query_cache_info|(general|slow)_log"
+    r"|innodb status|(binlog|relaylog) events|for connection|show (explain|analyze)|events_statements_\w+"
+    r"|data_locks|prepared_statements_instances|user_variables_by_thread|ps_thread_\w+|ps_trace_\w+)\b"
 )
 # This spares most statements a second reading.
 _MAY_SHOW_SESSIONS = re.compile("processlist|_schema|sys|innodb|_log|events|connection|show")
@@ -202,6 +202,10 @@ class MysqlDatabase(Database):
         found = _SESSIONS.search(words)
         if not found and re.search(r"\b(performance_schema|sys)\b", words):
             found = _SESSIONS_IN_SYSTEM.search(words)
+        # In a query that names no system schema, processlist is a name of the user's own.
+        is_own = plan.analysis.kind is Kind.QUERY and not re.search(r"_schema\b|\bsys\b", words)
+        if not (found or is_own):
+            found = re.search(r"\b(x\$)?processlist\b", words)
         return found[0] if found else None
 
     def shows_passwords(self, plan: ExecutionPlan) -> str | None:

@@ -41,6 +41,7 @@ _ON_ROWS = {"SELECT", "WITH", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE"}
 _QUERIES = {"SELECT", "WITH"}
 _NEVER_WRITE = {"SELECT", "VALUES", "EXPLAIN"}
 _INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
+_TEXT_TYPE = re.compile("char|clob|text", re.IGNORECASE)
 _SOUNDS = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "01230120022455012623010202")
 
 
@@ -139,8 +140,9 @@ class Connection:
                     _strictly(handle, step, start)
                     if at == len(steps) - 1 and (first := next(cursor, None)) is not None:
                         columns = [column[0] for column in cursor.get_description()]
+                        keys = _text_keys(handle, cursor)
                         self._channel.put_rows(
-                            _items(columns, chain([first], cursor), self._channel.max_bytes)
+                            _items(columns, keys, chain([first], cursor), self._channel.max_bytes)
                         )
                         if handle.txn_state() != apsw.SQLITE_TXN_WRITE:
                             break
@@ -402,10 +404,29 @@ def _allow_quoted_strings(handle: apsw.Connection, allowed: bool) -> None:
     handle.config(apsw.SQLITE_DBCONFIG_DQS_DDL, allowed)
 
 
-def _items(columns: Sequence[str], rows: Iterable[Sequence[Any]], max_bytes: int) -> Iterator[bytes | None]:
+def _text_keys(handle: apsw.Connection, cursor: apsw.Cursor) -> list[int]:
+    """The places of a primary key's text. `[1]` must stay text there, for the caller to send it back."""
+    keys = []
+    for place, (_, declared, schema, table, column) in enumerate(cursor.description_full):
+        if declared and _TEXT_TYPE.search(declared):
+            with suppress(apsw.SQLError):  # A table-valued function has no such record.
+                if handle.column_metadata(schema, table, column)[3]:
+                    keys.append(place)
+    return keys
+
+
+def _items(
+    columns: Sequence[str], keys: Sequence[int], rows: Iterable[Sequence[Any]], max_bytes: int
+) -> Iterator[bytes | None]:
     encode = row_encoder(columns)
     for row in rows:
-        yield encode(map(_json_value, row)) if sum(map(length_hint, row)) <= max_bytes else None
+        if sum(map(length_hint, row)) > max_bytes:
+            yield None
+            continue
+        values = list(map(_json_value, row))
+        for place in keys:
+            values[place] = row[place]
+        yield encode(values)
 
 
 def _json_value(value: Any) -> Any:
