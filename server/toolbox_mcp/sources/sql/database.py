@@ -16,7 +16,7 @@ from toolbox_mcp import __version__, telemetry
 from toolbox_mcp.plugin import Call, Limits, Rows, ToolError, Write
 from toolbox_mcp.plugin.call import SilentClient, StatementInfo
 from toolbox_mcp.plugin.sources import WatchedSource
-from toolbox_mcp.sources.sql.analysis import Kind
+from toolbox_mcp.sources.sql.analysis import Kind, Tables
 from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
@@ -32,8 +32,12 @@ _Execute = Callable[[ExecutionPlan, Sequence[Any], Call, str], Awaitable[Rows]]
 _SCHEMA_LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
 _LONGEST_CALLER = 256
 _MOST_REMEMBERED = 4096
+# A caller chooses the names, and must not fill the memory with them.
+_MOST_QUALIFIED, _LONGEST_QUALIFIED = 64, 4096
 # A fingerprint may be read late, and may leave out a part of the schema.
 _MEMORY_SECONDS = 10.0
+# No guard rests on these, and an agent that pauses between calls must not have the schema read for each.
+_NAMES_SECONDS = 300.0
 _NAME = re.compile(r"[\w$]+")
 
 T = TypeVar("T")
@@ -46,6 +50,37 @@ class SchemaObject(msgspec.Struct, frozen=True, gc=False):
     """table, view or routine. The engine's own routines are left out."""
     visible: bool
     """Its name alone reaches it."""
+
+
+class _SchemaNames:
+    """What the names in a statement stand for."""
+
+    def __init__(self, objects: Mapping[str, Sequence[SchemaObject]], fingerprint: str | None) -> None:
+        self.fingerprint, self.until = fingerprint, monotonic() + _NAMES_SECONDS
+        self._objects = objects
+        self._routines = {name for name in objects if any(each.kind == "routine" for each in objects[name])}
+        self._qualified: dict[Tables, StatementInfo] = {}
+
+    def tables_of(self, plan: ExecutionPlan) -> StatementInfo:
+        tables = plan.analysis.tables
+        if (info := self._qualified.get(tables)) is None:
+            info = self._qualify(tables)
+            if len(plan.sql) <= _LONGEST_QUALIFIED and len(self._qualified) < _MOST_QUALIFIED:
+                self._qualified[tables] = info
+        named = self._routines and self._routines.intersection(_NAME.findall(plan.sql.casefold()))
+        if named and named - {each.name.casefold() for each in tables.reads | tables.writes}:
+            return replace(info, partial=True)
+        return info
+
+    def _qualify(self, tables: Tables) -> StatementInfo:
+        reads, writes, partial = tables.qualified(self._schema_of)
+        return StatementInfo.of(reads, writes, partial or not all(each.schema for each in reads | writes))
+
+    def _schema_of(self, name: str) -> str:
+        known = self._objects.get(name.casefold(), ())
+        found = [each for each in known if each.visible and each.kind != "routine"]
+        found.sort(key=lambda each: each.name != name)
+        return found[0].schema_name if found else ""
 
 
 class Database(WatchedSource):
@@ -70,6 +105,7 @@ class Database(WatchedSource):
         self.labels = labels
         self.sql_commenter = sql_commenter
         self._stopping: set[asyncio.Task[None]] = set()
+        self._names: _SchemaNames | None = None
         self._remembered: dict[Hashable, object] = {}
         self._remembered_at: tuple[str | None, float] = None, 0.0
 
@@ -104,14 +140,14 @@ class Database(WatchedSource):
         fingerprint, since = self._remembered_at
         is_stale = fingerprint != self.fingerprint or monotonic() - since > _MEMORY_SECONDS
         if is_stale or len(self._remembered) > _MOST_REMEMBERED:
-            self.forget()
+            self._remembered, self._remembered_at = {}, (self.fingerprint, monotonic())
         known = self._remembered if self.fingerprint else {}
         if key not in known:
             known[key] = await find()
         return cast(T, known[key])
 
     def forget(self) -> None:
-        self._remembered, self._remembered_at = {}, (self.fingerprint, monotonic())
+        self._remembered, self._names = {}, None
 
     async def objects(self) -> Mapping[str, Sequence[SchemaObject]]:
         """By name, in lower case."""
@@ -138,30 +174,14 @@ class Database(WatchedSource):
 
     async def tables_of(self, plan: ExecutionPlan) -> StatementInfo:
         """Each with its schema. It is partial where one has none, or a routine may reach others."""
-        tables = plan.analysis.tables
-        try:
-            objects = await self.objects()
-        except ToolError:
-            return StatementInfo.of(tables.reads, tables.writes, partial=True)
-
-        def schema_of(name: str) -> str:
-            found = [
-                each for each in objects.get(name.casefold(), ()) if each.visible and each.kind != "routine"
-            ]
-            found.sort(key=lambda each: each.name != name)
-            return found[0].schema_name if found else ""
-
-        async def find_routines() -> frozenset[str]:
-            return frozenset(name for name in objects if any(it.kind == "routine" for it in objects[name]))
-
-        reads, writes, partial = tables.qualified(schema_of)
-        routines, calls = await self.remembered("routines", find_routines), False
-        if routines:
-            named = routines.intersection(_NAME.findall(plan.sql.casefold()))
-            calls = bool(named and named - {each.name.casefold() for each in reads | writes})
-        return StatementInfo.of(
-            reads, writes, partial or calls or not all(each.schema for each in reads | writes)
-        )
+        names, fingerprint = self._names, self.fingerprint
+        if not (names and fingerprint and names.fingerprint == fingerprint and monotonic() < names.until):
+            try:
+                names = self._names = _SchemaNames(await self.objects(), fingerprint)
+            except ToolError:
+                tables = plan.analysis.tables
+                return StatementInfo.of(tables.reads, tables.writes, partial=True)
+        return names.tables_of(plan)
 
     def shows_sessions(self, plan: ExecutionPlan) -> str | None:
         """What the statement names that shows the SQL or values of other sessions."""

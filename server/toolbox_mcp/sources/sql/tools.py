@@ -56,6 +56,7 @@ threading.stack_size(16 << 20)
 # One thread, since each further one would take turns from the event loop. It starts when first used.
 _PARSER = ThreadPoolExecutor(1, "sql-parser")
 _SLOW_ABOVE = 4096
+_NOT_READ_YET = StatementInfo(partial=True)
 
 
 def sql_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
@@ -453,7 +454,7 @@ async def analyze_for_call(
     audit = call.audit
     noted = audit.audited and not secret
     if audit.audited:
-        audit.statement, audit.statement_info = sql if noted else None, StatementInfo(partial=True)
+        audit.statement, audit.statement_info = sql if noted else None, _NOT_READ_YET
     analyze = partial(dialect.analyze, sql, lists=lists, tables=noted)
     # Long SQL queues for a thread, and leaves the queue when its call is cancelled.
     analysis = analyze() if len(sql) <= _SLOW_ABOVE else await asyncio.wrap_future(_PARSER.submit(analyze))
