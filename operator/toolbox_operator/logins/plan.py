@@ -41,12 +41,17 @@ def plan_grants(
 ) -> GrantPlan:
     """`faulty` are the tables whose row policies are not as `access` asks, with the reason."""
     plan = GrantPlan()
+    for name, table in schema.tables.items():
+        if table.is_journal and name != access.journal:
+            plan.hidden[QualifiedName(*name)] = "is the journal of another source"
     if access.exclude:
         _hide_excluded(plan, access, schema, marks)
         _hide_untraceable(plan, access, schema)
         follow_links(plan.hidden, schema.links)
     if access.rows:
         _hide_unfiltered(plan, access.rows, schema, faulty or {})
+    if access.journal:
+        _grant_journal(plan, access.journal, schema)
     if any(column[:2] not in schema.tables for column in access.exclude):
         # Under a new name, any table could be the one that is meant.
         return plan
@@ -67,6 +72,19 @@ def plan_grants(
         if column[:2] in readable and (not column.name or QualifiedName(*column[:2]) not in plan.hidden)
     }
     return plan
+
+
+def _grant_journal(plan: GrantPlan, name: TableName, schema: Schema) -> None:
+    """No filter applies to it, since only the server's own statements reach it."""
+    whole = QualifiedName(*name)
+    if name not in schema.tables:
+        plan.problems.append(f"journal: the admin could not create {whole}; grant it CREATE there")
+    elif not schema.tables[name].is_journal:
+        plan.problems.append(f"journal: {whole} is a table of another kind; choose another name")
+    else:
+        plan.hidden.pop(whole, None)
+        plan.beyond_filters.discard(name)
+        plan.privileges.update(Privilege(each, whole) for each in ("SELECT", "INSERT", "UPDATE", "DELETE"))
 
 
 def _hide_excluded(plan: GrantPlan, access: Access, schema: Schema, marks: Marks) -> None:

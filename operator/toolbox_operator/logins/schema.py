@@ -19,6 +19,7 @@ class Relation:
     """The identity of each column, which a rename does not change."""
     constraints: list[set[str]] = field(default_factory=list)
     """Columns that are checked together, so that the error from writing one tells of the others."""
+    is_journal: bool = False
     # The rest is for row filters.
     oid: int = 0
     is_partitioned: bool = False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from toolbox_mcp.facade.models import JournalConfig
 from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_operator.api import names
 from toolbox_operator.api.objects import Object
@@ -108,6 +109,7 @@ class Access:
     read_only: bool = False
     """Every call runs in a read-only transaction, whoever wrote its SQL."""
     rows: RowAccess | None = None
+    journal: TableName | None = None
 
     @property
     def withholds(self) -> bool:
@@ -116,7 +118,7 @@ class Access:
 
     @property
     def named_schemas(self) -> set[str]:
-        tables = (*self.tables, *(each.table for each in self.write))
+        tables = (*self.tables, *(each.table for each in self.write), *filter(None, [self.journal]))
         return {*self.schemas, *(schema for schema, _ in tables)}
 
     @property
@@ -209,7 +211,8 @@ def login_request(
     if not is_mysql:
         _check_allowed(secret, names.SCHEMAS_ANNOTATION, access.named_schemas, admins_schema)
     writable = {_qualified(name, admins_schema) for name in listed_in(secret, names.WRITABLE_ANNOTATION)}
-    unlisted = {".".join(each.table) for each in access.write if each.table not in writable}
+    written = {*(each.table for each in access.write), *filter(None, [access.journal])}
+    unlisted = set(map(".".join, written - writable))
     _check_allowed(secret, names.WRITABLE_ANNOTATION, unlisted)
     if access.rows:
         _check_row_security(secret, access.rows)
@@ -252,6 +255,7 @@ def access_of(
         ),
         read_only=source.spec.get("readOnly") is True,
         rows=RowAccess.of(managed.rows) if managed.rows else None,
+        journal=_journal_of(source, authors_schema),
     )
 
 
@@ -378,6 +382,13 @@ def _port_in(secret: Object) -> int:
     if not (port.isascii() and port.isdigit() and len(port) <= 5):
         raise NotReady(MISSING_SECRET, f"the key port of Secret {secret.name} is not a port number")
     return int(port)
+
+
+def _journal_of(source: Object, default_schema: str) -> TableName | None:
+    journal = source.spec.get("journal")
+    return (
+        None if journal is None else _qualified(JournalConfig.model_validate(journal).table, default_schema)
+    )
 
 
 def _qualified(table: str, default_schema: str) -> TableName:

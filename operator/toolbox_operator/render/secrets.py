@@ -35,6 +35,7 @@ _FIELDS_WITH_CREDENTIALS: Mapping[str, Collection[str] | None] = {
 }
 """By kind of definition. None is any field."""
 _CODE_FIELDS = ("path", "requestBody", "statement")
+_HOLD_STATEMENTS = ("steps", "confirm", "approval")
 
 
 class SecretResolver:
@@ -170,8 +171,11 @@ def _literals(kind: str, body: Mapping[str, Any]) -> Iterator[tuple[FieldPath, A
     for key in _CODE_FIELDS if kind == "tool" else ():
         if isinstance(body.get(key), str) and code_holds_credential(key, body[key]):
             yield (key,), body[key]
+    for path, value in leaves({key: body[key] for key in _HOLD_STATEMENTS if key in body}):
+        if path[-1:] == ("statement",) and code_holds_credential("statement", str(value)):
+            yield path, value
 
 
 def has_code_in_secret(entry: CatalogEntry) -> bool:
     """Then its body is not a whole version: another edit's request or statement would be merged into it."""
-    return any(each.path[0] in _CODE_FIELDS for each in entry.literals)
+    return any(each.path[0] in (*_CODE_FIELDS, *_HOLD_STATEMENTS) for each in entry.literals)

@@ -16,6 +16,7 @@ from toolbox_mcp.plugin import Parameter
 from toolbox_mcp.sources.delegated.names import SOURCE_TYPES
 from toolbox_mcp.sources.registry import NATIVE_SOURCES, native_names
 from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.journal import create_journal_sql
 from toolbox_mcp.sources.sql.templating import SqlTemplate, is_restricted
 from toolbox_mcp.templates import Template, TemplateError
 

@@ -88,6 +88,12 @@ def test_a_write_needs_its_table_listed(annotations, allowed):
     assert bool(rendered(UPDATE_ROOMS, admin(**annotations)).login) == allowed
 
 
+def test_a_journal_needs_its_table_listed():
+    assert "does not allow public.toolbox_journal" in rendered({}, admin(), journal={}).entry.problem.message
+    allowed = rendered({}, admin(writable="toolbox_journal"), journal={})
+    assert allowed.login.access.journal == ("public", "toolbox_journal")
+
+
 def test_a_write_stays_within_the_allowed_schemas():
     source = rendered({"write": [{"table": "hr.pay", "privileges": ["DELETE"]}]}, admin(writable="*"))
     assert "does not allow hr" in source.entry.problem.message

@@ -8,6 +8,7 @@ from asyncmy.constants import ER
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.facade.logins import Grants, MysqlWire, code_and_text, parse_grants
+from toolbox_mcp.facade.sources import create_journal_sql
 from toolbox_operator.logins.grants import Grant, Granted, statements
 from toolbox_operator.logins.mysql.schema import DIALECT, SYSTEM_SCHEMAS, read_schema
 from toolbox_operator.logins.plan import GrantPlan, Marks, plan_grants
@@ -25,6 +26,9 @@ async def grant_only(wire: MysqlWire, accounts: Sequence[str], access: Access, m
     folds_case = settings["lower_case_table_names"] != "0"
     access = _as_stored(access, folds_case)
     schema = await read_schema(wire, access, folds_case=folds_case)
+    if access.journal and access.journal not in schema.tables:
+        await _run(wire, [create_journal_sql(DIALECT, ".".join(access.journal))])
+        schema = await read_schema(wire, access, folds_case=folds_case)
     plan = plan_grants(access, schema, marks)
     databases = {name.lower() if folds_case else name for (name,) in await wire.fetch("SHOW DATABASES")}
     missing = set(access.schemas) - (databases - SYSTEM_SCHEMAS)
@@ -36,6 +40,7 @@ async def grant_only(wire: MysqlWire, accounts: Sequence[str], access: Access, m
 
     # A grant on a database would cover a new view before anyone had looked at what it reads.
     whole = set() if access.exclude else set(access.schemas) - missing
+    whole -= {name.schema for name in plan.hidden}
     # In such a grant _ and % are wildcards, unless MySQL's partial_revokes is on.
     literal = settings.get("partial_revokes") == "ON"
     patterns = [name if literal else re.sub(r"[\\_%]", r"\\\g<0>", name) for name in whole]
@@ -69,6 +74,7 @@ def _as_stored(access: Access, folds_case: bool) -> Access:
             )
             for each in access.write
         ),
+        journal=(fold(access.journal[0]), access.journal[1]) if access.journal else None,
     )
 
 

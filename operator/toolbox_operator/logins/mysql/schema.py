@@ -19,6 +19,9 @@ DIALECT = sql_dialect("mysql")
 SYSTEM_SCHEMAS = {"mysql", "information_schema"}
 # These quote other sessions' statements, with the values in them.
 _MONITORING_SCHEMAS = {"performance_schema", "sys"}
+_OF_A_JOURNAL = (
+    "AND column_name IN ('call_key', 'decided_by', 'applied_at') GROUP BY 1, 2 HAVING count(*) = 3"
+)
 _REMOTE_ENGINES = {"FEDERATED", "CONNECT", "SPIDER", "SPHINX", "OQGRAPH", "MRG_MYISAM"}
 
 
@@ -46,6 +49,8 @@ async def read_schema(wire: MysqlWire, access: Access, *, folds_case: bool) -> S
     for name, kind, engine in await rows("tables", "table_type, engine"):
         if name[0] not in SYSTEM_SCHEMAS:
             schema.tables[name] = Relation(kind == "VIEW", (engine or "").upper() in _REMOTE_ENGINES)
+    for name, _ in await rows("columns", "count(*)", _OF_A_JOURNAL):
+        schema.tables[name].is_journal = True
     if not (access.exclude or access.write):
         return schema
     columns = await rows("columns", "column_name, generation_expression", "ORDER BY ordinal_position")

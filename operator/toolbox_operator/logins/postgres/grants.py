@@ -4,8 +4,12 @@ import re
 from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+import asyncpg
+
+from toolbox_mcp.facade.sources import create_journal_sql, sql_dialect
 from toolbox_operator.logins.grants import Grant, Granted, statements
 from toolbox_operator.logins.plan import GrantPlan, Marks, Privilege, plan_grants
 from toolbox_operator.logins.postgres.batches import attempt, in_batches
@@ -14,7 +18,7 @@ from toolbox_operator.logins.postgres.policies import Policies, keep_policies
 from toolbox_operator.logins.postgres.schema import GROUP_NAME, USER_SCHEMA, read_schema
 from toolbox_operator.logins.roles import Roles
 from toolbox_operator.logins.schema import Schema
-from toolbox_operator.render.managed import Access, QualifiedName, RowAccess
+from toolbox_operator.render.managed import Access, QualifiedName, RowAccess, TableName
 
 # Each of these queries returns the fields of a Grant. The server quotes every name.
 # With $2, tables and columns count only if they were changed since this transaction first wrote.
@@ -46,6 +50,10 @@ WHERE grantee IN (TABLE ours) AND defaclobjtype = 'r'
 
 # The last column is true for what may be held but need not be: what everyone has already, and the tables
 # of an extension, which as a rule belong to a superuser.
+_GRANTEES = """
+SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass AND grantee <> relowner
+"""
 _WANTED = f"""
 WITH schemas AS (SELECT * FROM pg_namespace WHERE {USER_SCHEMA}),
 tables AS (
@@ -166,6 +174,9 @@ ORDER BY 1
 async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks) -> Granted:
     """Runs inside a transaction, which it commits on the way if there is more than a batch to change."""
     schema = await read_schema(connection, access)
+    if access.journal and access.journal not in schema.tables:
+        await _create_journal(connection, access.journal)
+        schema = await read_schema(connection, access)
     policies = await keep_policies(connection, roles.group, access, schema)
     plan = await to_thread(plan_grants, access, schema, marks, policies.faulty)
     allowed, needed = await _wanted(connection, access, plan)
@@ -197,6 +208,16 @@ async def grant_only(connection: Any, roles: Roles, access: Access, marks: Marks
     if access.rows:
         granted.row_exposures = await _row_exposures(connection, roles, access, schema, plan)
     return granted
+
+
+async def _create_journal(connection: Any, name: TableName) -> None:
+    dialect = sql_dialect("postgres")
+    with suppress(asyncpg.InsufficientPrivilegeError, asyncpg.InvalidSchemaNameError):
+        async with connection.transaction():
+            await connection.execute(create_journal_sql(dialect, ".".join(name)))
+            # The admin's default privileges have just given it to other logins.
+            for (role,) in await connection.fetch(_GRANTEES, dialect.quote(*name)):
+                await connection.execute(f"REVOKE ALL ON {dialect.quote(*name)} FROM {role}")
 
 
 def _note_views(policies: Policies, rows: RowAccess, schema: Schema, plan: GrantPlan) -> None:

@@ -172,7 +172,9 @@ class PostgresRoles:
         granted = await self._grant_unless_settled(access, marks)
         if access.named_schemas:
             await self._limit_temporary_files()
-            granted.outdates_sessions = await self._start_sessions(read_only=not access.write)
+            granted.outdates_sessions = await self._start_sessions(
+                read_only=not (access.write or access.journal)
+            )
         return granted
 
     async def revoke_all(self) -> list[str]:

@@ -24,6 +24,10 @@ USER_SCHEMA = f"nspname !~ '^pg_' AND nspname <> 'information_schema' AND nspnam
 RUNS_AS_READER = """coalesce((SELECT option_value::bool FROM pg_options_to_table(reloptions)
     WHERE option_name = 'security_invoker'), false)"""
 
+_JOURNALS = """
+SELECT attrelid FROM pg_attribute WHERE attname IN ('call_key', 'decided_by', 'applied_at')
+GROUP BY attrelid HAVING count(*) = 3
+"""
 _TABLES = f"""
 SELECT c.oid, nspname, relname, relkind::text, {RUNS_AS_READER}
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -123,6 +127,9 @@ async def read_schema(connection: Any, access: Access) -> Schema:
             is_partitioned=kind == "p",
             runs_as_reader=as_reader,
         )
+    for (oid,) in await connection.fetch(_JOURNALS):
+        if oid in names:
+            schema.tables[names[oid]].is_journal = True
     if not (access.withholds or access.write):
         return schema
     columns = {(oid, 0): QualifiedName(*name) for oid, name in names.items()}

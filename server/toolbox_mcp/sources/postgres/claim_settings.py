@@ -86,7 +86,7 @@ ORDER BY 3, 4
 class ClaimSettings:
     def __init__(self, config: PostgresConfig) -> None:
         self._settings = config.claim_settings
-        self._shared = config.shared_tables
+        self._shared = (*config.shared_tables, *([config.journal.table] if config.journal else ()))
         self._bound: dict[str, tuple[bytes, float]] = {}
         """For each statement that has passed, the tables that the login reads itself, and until when."""
         self.expressions = [

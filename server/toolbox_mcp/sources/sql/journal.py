@@ -171,7 +171,7 @@ class Taken(ToolError):
         super().__init__("the same call is being made elsewhere, so this one stored nothing; call again")
 
 
-def create_sql(dialect: Dialect, table: str) -> str:
+def create_journal_sql(dialect: Dialect, table: str) -> str:
     return _sql(dialect, table, _CREATE)
 
 
@@ -213,7 +213,7 @@ class Journal:
             try:
                 await self._verify()
             except QueryError as still:
-                sql = " ".join(create_sql(self._database.dialect, self._config.table).split())
+                sql = " ".join(create_journal_sql(self._database.dialect, self._config.table).split())
                 raise ToolError(
                     f"the journal cannot be used ({str(still).removeprefix('unable to execute query: ')}); "
                     f"run this, and grant the login SELECT, INSERT, UPDATE and DELETE on it: {sql}"

@@ -177,3 +177,20 @@ def test_a_trigger_counts_towards_the_limit_but_not_towards_what_a_step_expects(
     assert bank.balances() == [1000] * 3
     server.rows("at-most-4", id=1)
     assert bank.balances() == [0] * 3
+
+
+def test_the_journal_needs_no_policy_where_claims_are_settings(serve, postgres, issuer, tmp_path):
+    bank = Bank("postgres", postgres, None, tmp_path)
+    bank.sql("""
+        CREATE ROLE clerk LOGIN PASSWORD 'secret';
+        GRANT CREATE ON SCHEMA public TO clerk; GRANT ALL ON account TO clerk;
+        ALTER TABLE account ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON account USING (id = current_setting('app.account')::int);
+    """)
+    settings = [{"setting": "app.account", "claim": "account"}]
+    source = bank.source | {"user": "clerk", "password": "secret", "claimSettings": settings}
+    fee = bank.tool("fee", "UPDATE account SET balance = balance - 1", [], once={})
+    server = serve([source, {"kind": "authService", **issuer.service()}, fee])
+    for account in 1, 1, 2:
+        Person(server, issuer.token(account=account)).rows("fee")
+    assert bank.balances() == [999, 999, 1000]
