@@ -99,7 +99,11 @@ def server(sources, tools, mysql, serve_module):
         for it in every
         for name, kind, fields in (("search", "search-schema", roomy), ("query", "query", {}))
     ]
-    return serve_module([*every, *explore, *(tool for each in tools.values() for tool in each)])
+    reports = [
+        {"kind": "tool", "name": f"{name}.tables", "type": "mysql-list-tables", "source": name}
+        for name in ("mysql", "odd")
+    ]
+    return serve_module([*every, *explore, *reports, *(tool for each in tools.values() for tool in each)])
 
 
 def search(server, source, **arguments):
@@ -169,5 +173,7 @@ def test_a_row_that_is_too_long_names_its_column_and_how_to_read_part_of_it(serv
     assert server.rows(f"{engine}.query", sql=f"SELECT {part} AS part FROM ticket") == [{"part": "x" * 4000}]
 
 
-def test_a_search_works_under_an_odd_sql_mode(server):
+def test_the_tables_are_found_under_an_odd_sql_mode(server):
     assert search(server, "odd", query="ticket") == search(server, "mysql", query="ticket")
+    for arguments in ({"output_format": "simple"}, {"table_names": "ticket"}):
+        assert server.rows("odd.tables", **arguments) == server.rows("mysql.tables", **arguments) != []

@@ -34,6 +34,6 @@ statement: |
   JOIN information_schema.innodb_trx x USING (trx_id)
   LEFT JOIN performance_schema.threads h ON h.processlist_id = x.trx_mysql_thread_id
   WHERE l.table_schema = COALESCE(NULLIF(?, ''), NULLIF(?, ''), DATABASE(), l.table_schema)
-    AND (? = '' OR l.table_name = ?)
+    AND (IFNULL(LENGTH(?), 0) = 0 OR l.table_name = ?)
   ORDER BY x.trx_started, process_id
   LIMIT ?

@@ -15,6 +15,6 @@ statement: |
          ROUND(100 * t.data_free / NULLIF(t.data_length + t.index_length, 0), 2) AS fragmentation_percentage
   FROM information_schema.tables t
   WHERE t.table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-    AND (? = '' OR t.table_schema = ?) AND (? = '' OR t.table_name = ?) AND t.data_free >= ?
+    AND (IFNULL(LENGTH(?), 0) = 0 OR t.table_schema = ?) AND (? = '' OR t.table_name = ?) AND t.data_free >= ?
   ORDER BY fragmentation_percentage DESC, 1, 2
   LIMIT ?

@@ -42,7 +42,7 @@ statement: |
   WHERE t.table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')
     AND t.table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
     AND t.table_schema = COALESCE(NULLIF(?, ''), NULLIF(?, ''), DATABASE(), t.table_schema)
-    AND (? = '' OR t.table_name = ?)
+    AND (IFNULL(LENGTH(?), 0) = 0 OR t.table_name = ?)
   ORDER BY CASE ? WHEN 'row_count' THEN t.table_rows WHEN 'rows_fetched' THEN w.count_fetch
                   WHEN 'rows_inserted' THEN w.count_insert WHEN 'rows_updated' THEN w.count_update
                   WHEN 'rows_deleted' THEN w.count_delete ELSE w.sum_timer_wait END DESC, 1, 2

@@ -26,21 +26,21 @@ statement: |
       'owner', NULL,
       'comment', MIN(IF(part = 'table', item, NULL)),
       'columns', JSON_EXTRACT(CONCAT('[', IFNULL(
-        GROUP_CONCAT(IF(part = 'column', item, NULL) ORDER BY place), ''), ']'), '$'),
+        GROUP_CONCAT(IF(part = 'column', item, NULL) ORDER BY place), SPACE(0)), ']'), '$'),
       'constraints', JSON_EXTRACT(CONCAT('[', IFNULL(
-        GROUP_CONCAT(IF(part = 'constraint', item, NULL) ORDER BY place), ''), ']'), '$'),
+        GROUP_CONCAT(IF(part = 'constraint', item, NULL) ORDER BY place), SPACE(0)), ']'), '$'),
       'indexes', JSON_EXTRACT(CONCAT('[', IFNULL(
-        GROUP_CONCAT(IF(part = 'index', item, NULL) ORDER BY place), ''), ']'), '$'),
+        GROUP_CONCAT(IF(part = 'index', item, NULL) ORDER BY place), SPACE(0)), ']'), '$'),
       'triggers', JSON_EXTRACT(CONCAT('[', IFNULL(
-        GROUP_CONCAT(IF(part = 'trigger', item, NULL) ORDER BY place), ''), ']'), '$')
+        GROUP_CONCAT(IF(part = 'trigger', item, NULL) ORDER BY place), SPACE(0)), ']'), '$')
     )) AS CHAR) AS object_details
   FROM (
     SELECT CAST(table_schema AS CHAR) AS in_schema, CAST(table_name AS CHAR) AS of_table, 'table' AS part,
-      CAST('' AS CHAR) AS place, CAST(table_comment AS CHAR) AS item
+      CAST(SPACE(0) AS CHAR) AS place, CAST(table_comment AS CHAR) AS item
     FROM information_schema.tables
     WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')
       AND table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-      AND (? = '' OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
+      AND (IFNULL(LENGTH(?), 0) = 0 OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
     UNION ALL
     SELECT table_schema, table_name, 'column', LPAD(ordinal_position, 5, '0'), JSON_OBJECT(
       'column_name', column_name, 'data_type', column_type, 'ordinal_position', ordinal_position,
@@ -48,13 +48,13 @@ statement: |
       'column_comment', column_comment)
     FROM information_schema.columns
     WHERE ? <> 'simple' AND table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-      AND (? = '' OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
+      AND (IFNULL(LENGTH(?), 0) = 0 OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
     UNION ALL
     SELECT table_schema, table_name, 'constraint', CAST(constraint_name AS CHAR), JSON_OBJECT(
       'constraint_name', constraint_name,
       'constraint_type', CASE WHEN referenced_table_name IS NOT NULL THEN 'FOREIGN KEY'
                               WHEN constraint_name = 'PRIMARY' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END,
-      'constraint_definition', '',
+      'constraint_definition', SPACE(0),
       'constraint_columns',
         JSON_EXTRACT(CONCAT('[', GROUP_CONCAT(JSON_QUOTE(column_name) ORDER BY ordinal_position), ']'), '$'),
       'foreign_key_referenced_table', referenced_table_name,
@@ -62,7 +62,7 @@ statement: |
         CONCAT('[', GROUP_CONCAT(JSON_QUOTE(referenced_column_name) ORDER BY ordinal_position), ']'), '$'))
     FROM information_schema.key_column_usage
     WHERE ? <> 'simple' AND table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-      AND (? = '' OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
+      AND (IFNULL(LENGTH(?), 0) = 0 OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
     GROUP BY table_schema, table_name, CAST(CONCAT(table_schema, table_name) AS BINARY),
       constraint_name, referenced_table_name
     UNION ALL
@@ -72,7 +72,7 @@ statement: |
       'foreign_key_referenced_columns', NULL)
     FROM information_schema.check_constraints c /*!80016 NATURAL JOIN information_schema.table_constraints t */
     WHERE ? <> 'simple' AND constraint_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-      AND (? = '' OR FIND_IN_SET(table_name, REPLACE(?, ', ', ','))) /*!80016 AND constraint_type = 'CHECK' */
+      AND (IFNULL(LENGTH(?), 0) = 0 OR FIND_IN_SET(table_name, REPLACE(?, ', ', ','))) /*!80016 AND constraint_type = 'CHECK' */
     UNION ALL
     SELECT table_schema, table_name, 'index', CAST(index_name AS CHAR), JSON_OBJECT(
       'index_name', index_name,
@@ -82,14 +82,14 @@ statement: |
         JSON_EXTRACT(CONCAT('[', GROUP_CONCAT(JSON_QUOTE(column_name) ORDER BY seq_in_index), ']'), '$'))
     FROM information_schema.statistics
     WHERE ? <> 'simple' AND table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-      AND (? = '' OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
+      AND (IFNULL(LENGTH(?), 0) = 0 OR FIND_IN_SET(table_name, REPLACE(?, ', ', ',')))
     GROUP BY table_schema, table_name, CAST(CONCAT(table_schema, table_name) AS BINARY), index_name
     UNION ALL
     SELECT event_object_schema, event_object_table, 'trigger', CAST(trigger_name AS CHAR), JSON_OBJECT(
       'trigger_name', trigger_name, 'trigger_definition', action_statement)
     FROM information_schema.triggers
     WHERE ? <> 'simple' AND event_object_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-      AND (? = '' OR FIND_IN_SET(event_object_table, REPLACE(?, ', ', ',')))
+      AND (IFNULL(LENGTH(?), 0) = 0 OR FIND_IN_SET(event_object_table, REPLACE(?, ', ', ',')))
   ) parts
   GROUP BY CAST(in_schema AS BINARY), CAST(of_table AS BINARY)
   HAVING MAX(part = 'table')

@@ -14,7 +14,7 @@ statement: |
     SELECT table_schema, table_name, 1 FROM information_schema.statistics WHERE non_unique = 0
   ) parts
   WHERE in_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')
-    AND (? = '' OR in_schema = ?)
+    AND (IFNULL(LENGTH(?), 0) = 0 OR in_schema = ?)
   GROUP BY CAST(in_schema AS BINARY), CAST(of_table AS BINARY)
   HAVING MAX(keyed) = 0
   ORDER BY 1, 2
