@@ -331,7 +331,8 @@ def can_run_at_once(plan: ExecutionPlan, values: Sequence[Any]) -> bool:
     statement, text = plan.analysis, plan.sql.lower()
     if statement.several or statement.ambiguous_quotes or "@@" in text:
         return False
-    if not len(values) == text.count("?") == statement.placeholders:
+    # Under MariaDB's MSSQL mode a bracket quotes a name, and so could hide a placeholder.
+    if not len(values) == text.count("?") == statement.placeholders or (values and "[" in text):
         return False
     if "" in values or any(with_numeric_offset(value) is not value for value in values):
         return False
