@@ -347,3 +347,19 @@ async def test_a_callers_rows_are_found_by_an_index(postgres_site):
             plan = str(await run(f"EXPLAIN SELECT * FROM {table}"))
             assert "Index" in plan
             assert "Seq Scan" not in plan
+
+
+async def test_a_policy_is_tuned_to_a_new_index_but_never_at_the_cost_of_its_table(site):
+    site.as_owner("DROP INDEX payment_rental_id_idx")
+    own = await ManagedSource(site, rows=OWN).reconcile()
+    site.as_owner("CREATE INDEX ON payment (rental_id)")
+    policy = "SELECT qual FROM pg_policies WHERE tablename = 'payment' AND permissive = 'RESTRICTIVE'"
+    owner = await connect_as_owner(site)
+    async with owner.transaction():
+        await owner.execute("SELECT FROM payment")
+        await own.reconcile()
+    await owner.close()
+    assert "payment" not in own.withheld
+    assert "EXISTS" in site.sql(policy)
+    await own.reconcile()
+    assert "EXISTS" not in site.sql(policy)

@@ -73,6 +73,8 @@ class _Unenforceable(Exception):
 
 class _Condition(NamedTuple):
     sql: str
+    plain: str
+    """The same condition, in the form that does not depend on indexes and statistics."""
     callers: float
     """About how many the table's rows are shared out among."""
 
@@ -142,8 +144,10 @@ class _Keeper:
                 filters = self._access.rows.filters if self._access.rows else ()
                 parts = [await self._condition(each, waiting) for each in filters if each.table == table]
                 sql = " AND ".join([identity.is_signed(self._group), *(part.sql for part in parts)])
-                await self._put_in_force(table, sql)
-                self._conditions[table] = _Condition(sql, max(part.callers for part in parts))
+                plain = " AND ".join(part.plain for part in parts)
+                condition = _Condition(sql, plain, max(part.callers for part in parts))
+                await self._put_in_force(table, condition)
+                self._conditions[table] = condition
                 self.outcome.checks.tables[self._schema.tables[table].oid] = table
             except _Unenforceable as fault:
                 self.outcome.faulty[table] = str(fault)
@@ -177,7 +181,7 @@ class _Keeper:
         values = identity.claim_values(self._group, rule.claim, column["type"])
         statistics = await self._statistics(rule.table, rule.column)
         sql = f"{_SQL.quote(rule.column)} {column['equals']} ANY ({values})"
-        return _Condition(sql, statistics["distinct"] or 1)
+        return _Condition(sql, sql, statistics["distinct"] or 1)
 
     async def _through(self, rule: Filter, waiting: tuple[TableName, ...]) -> _Condition:
         """The other table's own policy applies inside this one."""
@@ -195,7 +199,7 @@ class _Keeper:
             (_SQL.quote(*rule.table, own), _SQL.quote("toolbox_parent", other))
             for own, other in zip(key.columns, key.references, strict=True)
         ]
-        sql = f"EXISTS (SELECT FROM {parent} WHERE {' AND '.join(map(' = '.join, pairs))})"
+        sql = plain = f"EXISTS (SELECT FROM {parent} WHERE {' AND '.join(map(' = '.join, pairs))})"
         # EXISTS can only test rows that were found some other way. A list of the caller's keys finds them
         # by an index, but is searched from its start for each row, so it must be short.
         parents = (await self._statistics(key.target, key.references[0]))["rows"]
@@ -204,7 +208,7 @@ class _Keeper:
             own, other = pairs[key.columns.index(rule.column)]
             listed = f"{own} = ANY (ARRAY(SELECT {other} FROM {parent}))"
             sql = listed if len(pairs) == 1 else f"{listed} AND {sql}"
-        return _Condition(sql, above.callers)
+        return _Condition(sql, plain, above.callers)
 
     def _foreign_key(self, rule: Filter) -> ForeignKey:
         """One on a partition counts, since a partitioned table could not always have its own."""
@@ -223,10 +227,12 @@ class _Keeper:
     async def _statistics(self, table: TableName, column: str) -> Any:
         return await self._connection.fetchrow(_STATISTICS, self._schema.tables[table].oid, *table, column)
 
-    async def _put_in_force(self, table: TableName, condition: str) -> None:
+    async def _put_in_force(self, table: TableName, condition: _Condition) -> None:
         group, oid = self._group, self._schema.tables[table].oid
         state, record = await self._connection.fetchrow(_STATE, oid, group), self._recorded.get(oid, {})
-        name, digest = state["name"], hashlib.sha256(condition.encode()).hexdigest()
+        name = state["name"]
+        meaning, form = (hashlib.sha256(sql.encode()).hexdigest() for sql in (condition.plain, condition.sql))
+        digest = f"{meaning}/{form}"
         is_ours = self._is_ours(oid, state) or not (state["is_on"] or state["theirs"])
         if not (is_ours or state["is_on"]):
             raise _Unenforceable(
@@ -249,11 +255,23 @@ class _Keeper:
         if is_ours and not state["everyone"]:
             changes.append(f"DROP POLICY IF EXISTS {_EVERYONE} ON {name}")
             changes.append(f"CREATE POLICY {_EVERYONE} ON {name} USING (true)")
-        if (record.get("digest"), record.get("version")) != (digest, state["version"]):
+        is_intact = bool(record) and record["version"] == state["version"]
+        is_in_force = is_intact and not changes and record["digest"].startswith(meaning)
+        if not is_intact or record["digest"] != digest:
             changes.append(f"DROP POLICY IF EXISTS {group} ON {name}")
-            changes.append(f"CREATE POLICY {group} ON {name} AS RESTRICTIVE TO {group} USING ({condition})")
+            changes.append(
+                f"CREATE POLICY {group} ON {name} AS RESTRICTIVE TO {group} USING ({condition.sql})"
+            )
         if not changes and record["is_ours"] == is_ours:
             return
+        try:
+            await self._apply(oid, changes, digest, is_ours=is_ours)
+        except _Unenforceable:
+            if not is_in_force:  # A faster form of the same policy can wait for a quieter moment.
+                raise
+
+    async def _apply(self, oid: int, changes: list[str], digest: str, *, is_ours: bool) -> None:
+        group = self._group
         async with self._changing():
             for change in changes:
                 await self._connection.execute(change)

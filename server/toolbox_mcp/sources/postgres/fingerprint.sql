@@ -25,7 +25,8 @@ WITH passing_schemas AS (
 )
 SELECT (SELECT pg_catalog.sum(
             pg_catalog.hashnameextended(relname, pg_catalog.hashoidextended(relnamespace,
-                pg_catalog.hashoidextended(relowner, oid::int8 * 4 + relispopulated::int * 2 + relrowsecurity::int)))
+                pg_catalog.hashoidextended(relowner, oid::int8 * 8 + relforcerowsecurity::int * 4
+                                                     + relispopulated::int * 2 + relrowsecurity::int)))
             # coalesce(pg_catalog.hash_array_extended(relacl, oid::int8), 0))
         FROM pg_catalog.pg_class WHERE relpersistence <> 't'),
        (SELECT pg_catalog.sum(
