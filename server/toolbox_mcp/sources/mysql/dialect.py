@@ -56,6 +56,6 @@ DIALECT = Dialect(
         long_text="mediumtext",
         table_options=" ENGINE = InnoDB DEFAULT CHARSET = utf8mb4",
     ),
-    planner=Planner(EXPLAIN, read_estimate),
+    planner=Planner(EXPLAIN, read_estimate, runs_subqueries=True),
     analyzer=analyze,
 )

@@ -11,6 +11,9 @@ _ANALYZE = {"ANALYZE", "ANALYSE"}
 _RUNS_CODE = {"DO", "EXECUTE", "REFRESH"}
 # These store a query, or name it as a right or an event, and do not run it.
 _STORED = {"VIEW", "FUNCTION", "PROCEDURE", "TRIGGER", "POLICY", "RULE"}
+_BEFORE_DERIVED = {"FROM", "JOIN", "STRAIGHT_JOIN", "AS", ","}
+_GIVES_ONE_ROW = {"COUNT", "SUM", "AVG", "MIN", "MAX", "GROUP_CONCAT", "JSON_ARRAYAGG", "LIMIT"}
+_MOST_DERIVED = 16
 
 
 def check_estimate(estimate: Estimate, most: int) -> None:
@@ -37,6 +40,26 @@ def needs_estimate(plan: ExecutionPlan, dialect: Dialect) -> bool:
             "send one plain SELECT, INSERT, UPDATE or DELETE"
         )
     return False
+
+
+def one_row_subqueries(sql: str, dialect: Dialect) -> list[str]:
+    """The derived tables that may give one row, each before any that holds it."""
+    tokens = tokenize(sql, dialect.syntax)
+    words, found = tokens.words, list[str]()
+    opened: list[tuple[int, set[str]]] = []
+    for at, word in enumerate(words):
+        if word == "(":
+            opened.append((at, set()))
+        elif word == ")" and opened:
+            start, own = opened.pop()
+            is_derived = "SELECT" in own and words[start - 1] in _BEFORE_DERIVED
+            if is_derived and own & _GIVES_ONE_ROW and ("GROUP" not in own or "LIMIT" in own):
+                found.append("".join(tokens.pieces(range(start + 1, at))))
+                if len(found) == _MOST_DERIVED:
+                    break
+        elif opened:
+            opened[-1][1].add(word)
+    return found
 
 
 def _runs_a_query(words: list[str]) -> bool:

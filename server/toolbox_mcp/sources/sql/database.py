@@ -4,7 +4,7 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from time import monotonic, perf_counter
 from typing import Any, TypeVar, cast
@@ -17,7 +17,7 @@ from toolbox_mcp.plugin import Call, Limits, Rows, ToolError, Write
 from toolbox_mcp.plugin.call import SilentClient, StatementInfo
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.analysis import Kind, Tables
-from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate
+from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate, one_row_subqueries
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
@@ -297,15 +297,23 @@ async def _check_cost(
     planner = database.dialect.planner
     if not (planner and needs_estimate(plan, database.dialect)):
         return
-    sql = planner.explain + plan.sql
     # MySQL explains no write in a read-only session.
     mode = Mode.READ_ONLY if plan.read_only else Mode.READ
-    explain = ExecutionPlan(sql, database.dialect.analyze(sql, tables=False), mode, caller_written=True)
     limits = replace(_SCHEMA_LIMITS, timeout=call.limits.timeout)
-    rows = await database.execute(explain, values, replace(call, limits=limits, write=Write()))
-    if rows.truncated:
-        raise ToolError("the query was not run: maxCost is set, and its plan is too large to be read")
-    check_estimate(planner.read(list(map(msgspec.json.decode, rows.items))), most)
+
+    async def check(statement: str, values: Sequence[Any]) -> None:
+        sql = planner.explain + statement
+        explain = ExecutionPlan(sql, database.dialect.analyze(sql, tables=False), mode, caller_written=True)
+        rows = await database.execute(explain, values, replace(call, limits=limits, write=Write()))
+        if rows.truncated:
+            raise ToolError("the query was not run: maxCost is set, and its plan is too large to be read")
+        check_estimate(planner.read(list(map(msgspec.json.decode, rows.items))), most)
+
+    for subquery in one_row_subqueries(plan.sql, database.dialect) if planner.runs_subqueries else ():
+        if not database.dialect.analyze(subquery, tables=False).placeholders:
+            with suppress(QueryError):  # It may need the query around it.
+                await check(subquery, ())
+    await check(plan.sql, values)
 
 
 def comment_for(system: str, call: Call, traceparent: str | None) -> str:

@@ -40,6 +40,8 @@ class Planner(NamedTuple):
     explain: str
     """Put before a statement, it gives the rows to `read`."""
     read: Callable[[Sequence[Mapping[str, Any]]], Estimate]
+    runs_subqueries: bool = False
+    """Explaining a query runs those of its derived tables that give one row."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
