@@ -30,7 +30,8 @@ test-quick: venv ## Run the tests that need no cluster
 
 test-versions: venv ## Run the database tests on PostgreSQL 13 and 18, and on MySQL
 	@scripts/install kubectl databases versions
-	TEST_POSTGRES=postgres-13 $(PYTEST) tests/server/sources/postgres tests/operator/logins $(ARGS)
+	TEST_POSTGRES=postgres-13 $(PYTEST) \
+		tests/server/sources/postgres tests/server/sources/sql/test_sql_harm.py tests/operator/logins $(ARGS)
 	TEST_POSTGRES=postgres-18 TEST_MYSQL=mysql-8.4 $(PYTEST) \
 		tests/server/sources/postgres tests/server/sources/mysql tests/server/sources/sql tests/operator/logins $(ARGS)
 
