@@ -33,7 +33,7 @@ _PLAIN_MEMBERS = [each for kind in MEMBER_KINDS.values() if kind is not TOOL for
 _COMMON_SOURCE_FIELDS = [each.alias or name for name, each in SourceConfig.model_fields.items()]
 _COMMON_TOOL_FIELDS = [each.alias or name for name, each in ToolConfig.model_fields.items()]
 _SQL_FIELDS = ("statement", "parameters", "templateParameters")
-_CODE_FIELDS = ("statement", "path", "requestBody")
+_CODE_FIELDS = ("statement", "steps", "path", "requestBody")
 _TLS_FILES = {"sslrootcert": "ca", "sslcert": "cert", "sslkey": "key"}
 
 Body = Mapping[str, Any]

@@ -13,6 +13,7 @@ from toolbox_mcp.calls.audit import refusal_without_log
 from toolbox_mcp.calls.invocation import Invocation
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.plugin import ArgumentError, Call, Result, RowCollector, Rows, ToolError
+from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.screening import Blocked, Screen
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
@@ -155,9 +156,14 @@ class Approver:
         return rows
 
     def _may_see(self, proposal: Entry) -> bool:
-        """A proposal is good only for the tool as it was defined then."""
-        tool = self._tools.get(proposal.tool)
-        return bool(tool and tool.guards and tool.guards.definition == proposal.details.definition)
+        tool, caller, details = self._tools.get(proposal.tool), self._invocation.caller, proposal.details
+        # A proposal is good only for the tool as it was defined then.
+        if not (tool and tool.guards and tool.guards.definition == details.definition):
+            return False
+        own = caller.claims_for(tool.target)
+        return bool(caller.claims_matching(tool.guards.for_all_rows)) or all(
+            _includes(find_claim(own, name), theirs) for name, theirs in details.claims.items()
+        )
 
     def _is_own(self, proposal: Entry) -> bool:
         return not set(names_of(self._invocation.caller)).isdisjoint(proposal.details.names)
@@ -178,6 +184,12 @@ class Approver:
             assert isinstance(rows, Rows)
             screened.append(rows)
         return screened
+
+
+def _includes(own: Any, theirs: Any) -> bool:
+    """Whether one value of a claim reaches all the rows that another does."""
+    wanted, held = (each if isinstance(each, list) else [each] for each in (theirs, own))
+    return set(map(str, wanted)) <= {str(each) for each in held if each is not None}
 
 
 def _time(milliseconds: int) -> str:

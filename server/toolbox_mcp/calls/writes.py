@@ -16,7 +16,6 @@ from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.plugin.values import rounded
 from toolbox_mcp.screening import Screen
 from toolbox_mcp.secrets import redacted_json
-from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.journal import MOST_STORED_BYTES, Details, Entry, Journal, StoredRows, Taken
@@ -85,7 +84,17 @@ class _GuardedWrite:
         self._secrets = secrets
         self._shown = {key: bound[key] for key in bound if key not in entry.signature.trusted_names}
         self._source = source_of(invocation, entry)
-        self._key = self._call_key(self._source)
+        claims = invocation.caller.claims_for(entry.target)
+        self._row_claims = {name: find_claim(claims, name) for name in self._source.claim_names}
+        call = [
+            self._source.name,
+            entry.name,
+            invocation.caller.id,
+            self._row_claims,
+            entry.signature.escape(bound),
+        ]
+        self._key = hashlib.sha256(_encode(call)).hexdigest()
+        """Equal for two calls that would do the same."""
         self._is_confirmed = entry.confirmation is None
 
     async def run(self) -> Rows:
@@ -102,7 +111,7 @@ class _GuardedWrite:
             if earlier and earlier.state == "done":
                 return await self._replay(earlier)
             if earlier:
-                self._require_approved(earlier)
+                await self._require_approved(earlier)
             try:
                 await self._confirm()
                 if approval and not earlier:
@@ -122,14 +131,6 @@ class _GuardedWrite:
                     raise
         raise Taken
 
-    def _call_key(self, source: SqlSourceConfig) -> str:
-        """Equal for two calls that would do the same."""
-        caller = self._invocation.caller
-        claims = caller.claims_for(self._entry.target)
-        passed = [find_claim(claims, name) for name in source.claim_names]
-        call = [source.name, self._entry.name, caller.id, passed, self._entry.signature.escape(self._bound)]
-        return hashlib.sha256(_encode(call)).hexdigest()
-
     def _needs_approval(self) -> bool:
         """A condition that fails counts as true."""
         if (condition := self._guards.condition) is None:
@@ -138,13 +139,15 @@ class _GuardedWrite:
         claims = self._invocation.caller.claims_for(self._entry.target)
         return condition.evaluate({"arguments": arguments, "claims": claims}) is not False
 
-    def _require_approved(self, proposal: Entry) -> None:
+    async def _require_approved(self, proposal: Entry) -> None:
         self._invocation.proposal = proposal.id
         if proposal.state == "waiting":
             raise AwaitsApproval(proposal.id)
         self._invocation.decided_by = proposal.decided_by
         if proposal.state != "approved":
             reason = f", with the reason {_encode(proposal.reason).decode()}" if proposal.reason else ""
+            if screen := self._invocation.snapshot.screen:
+                reason = await screen.error(self._entry.target, self._invocation.caller, reason)
             raise ToolError(f"proposal {proposal.id} was declined{reason}, so the call was not run")
 
     async def _confirm(self) -> None:
@@ -217,6 +220,7 @@ class _GuardedWrite:
         return Details(
             self._guards.definition,
             names_of(self._invocation.caller),
+            self._row_claims,
             msgspec.Raw(arguments),
             attempt.effect,
             attempt.changed,

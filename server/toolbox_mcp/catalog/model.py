@@ -142,6 +142,8 @@ class WriteGuards:
     """A digest of what the tool does. A proposal is good only while this stays the same."""
     condition: CelCondition | None = None
     approvers: Sequence[Subject] = ()
+    for_all_rows: Sequence[Subject] = ()
+    """Those of them whom no row filter binds."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -145,7 +145,7 @@ class LiveSource:
 
     def prune_if_due(self) -> None:
         """A call uses the journal, which grows even where checks are seldom or turned off."""
-        if self.upkeep and self.upkeep.is_due:
+        if self.upkeep and self.upkeep.is_due and self.failure is None:
             self._wake.set()
 
     def suspect(self, name: str) -> None:
@@ -249,6 +249,7 @@ class LiveSource:
         if self.failure is None and not self._is_fingerprint_due(source):
             changes = await self._changes(source)
             if not (changes and changes.reached):
+                await self._keep_journal()
                 return
         await self._check()
         self._fingerprint_at = time.monotonic()
@@ -280,6 +281,10 @@ class LiveSource:
             self._stale |= dict.fromkeys(changes.reached)
         return changes
 
+    async def _keep_journal(self) -> list[str]:
+        source = self.source
+        return await self.upkeep.run(source) if self.upkeep and isinstance(source, Database) else []
+
     async def _check(self) -> None:
         connecting = self.failure is not None or not self.checked
         attributes = {"toolbox.source.name": self._name}
@@ -287,8 +292,7 @@ class LiveSource:
         with span if connecting else contextlib.nullcontext():
             async with asyncio.timeout(CHECK_TIMEOUT):
                 warnings = [redacted(warning, self.secrets) for warning in await self.source.check()]
-            if self.upkeep and isinstance(self.source, Database):
-                warnings += await self.upkeep.run(self.source)
+            warnings += await self._keep_journal()
         if connecting:
             logger.info("source %s is up", self._name)
         for warning in warnings:

@@ -42,7 +42,10 @@ async def test_guarded_writes_obey_row_filters(site, serve, issuer):
     source = ManagedSource(site, rows=rows, write=[{"table": "tab", "privileges": ["UPDATE"]}])
     source.spec = {"journal": {}}
     await source.reconcile()
-    approval = {"approvers": MANAGERS, "show": {"statement": "SELECT * FROM tab"}}
+    approval = {
+        "approvers": [*MANAGERS, {"groups": ["staff"], "allRows": True}],
+        "show": {"statement": "SELECT * FROM tab"},
+    }
     pay = sql_tool(
         "pay",
         "UPDATE tab SET owed = owed - $1",
@@ -55,12 +58,17 @@ async def test_guarded_writes_obey_row_filters(site, serve, issuer):
     server = serve([source.definitions("db")[0], corp, pay, *proposal_tools()])
     wait_until_ready(server)
     first, second = (Person(server, issuer.token(guest=guest)) for guest in (1, 2))
-    boss = Person(server, issuer.token(sub="bob", groups=["managers"]))
+    boss = Person(server, issuer.token(sub="bob", groups=["managers"], guest=[1, 3]))
+    staff = Person(server, issuer.token(sub="sam", groups=["staff"]))
+    nobodys = Person(server, issuer.token(sub="ned", groups=["managers"]))
 
     boss.rows("decide-proposal", id=first.propose("pay", n=5), approve=True)
     assert '"owed":45' in boss.question
     assert '"guest":2' not in boss.question
-    second.propose("pay", n=5)  # The same subject, for another guest, cannot use that approval.
+    other = second.propose("pay", n=5)  # The same subject, for another guest, cannot use that approval.
+    assert (boss.rows("list-proposals"), nobodys.rows("list-proposals")) == ([], [])
+    assert "no such proposal" in boss.error("decide-proposal", id=other, approve=True)
+    assert [each["before"] for each in staff.rows("list-proposals")] == [[{"guest": 2, "owed": 70}]]
     first.rows("pay", n=5)
     first.rows("pay", n=5)
     assert site.sql("SELECT owed FROM tab ORDER BY guest").split() == ["45", "70"]

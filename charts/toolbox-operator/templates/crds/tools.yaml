@@ -655,6 +655,10 @@ spec:
                           minItems: 1
                           items:
                             type: string
+                        allRows:
+                          description: They decide for every caller, even one whose rows their own claims do not
+                            reach. Default false.
+                          type: boolean
                   within:
                     description: A proposal lapses this long after it was made. Default 86400s.
                     type: string

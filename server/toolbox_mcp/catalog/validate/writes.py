@@ -10,7 +10,12 @@ from toolbox_mcp.access.config import Subject
 from toolbox_mcp.catalog.model import WriteGuards
 from toolbox_mcp.catalog.problems import Finding, suggestion
 from toolbox_mcp.plugin import ConfigError, ToolConfig
-from toolbox_mcp.sources.sql.write_config import DecideProposalConfig, ListProposalsConfig, WriteToolConfig
+from toolbox_mcp.sources.sql.write_config import (
+    Approver,
+    DecideProposalConfig,
+    ListProposalsConfig,
+    WriteToolConfig,
+)
 
 _ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*['"](.+?)['"])""")
 _WHAT_IT_DOES = {"source", "statement", "steps", "parameters", "approval", "confirm"}
@@ -25,6 +30,9 @@ def approval_arguments(config: ToolConfig) -> set[str]:
 def write_guards(config: ToolConfig) -> WriteGuards | None:
     """None for a tool that the pipeline runs in the plain way. Raises ConfigError."""
     if not isinstance(config, WriteToolConfig):
+        for field in {"once", "approval"}.intersection(config.model_extra or ()):
+            message = f"{field} needs a journal in the write's own transaction, which this tool cannot have"
+            raise ConfigError(f"{message}; only the -sql tools of PostgreSQL, MySQL and SQLite can", field)
         if config.confirm and config.confirm.show:
             raise ConfigError(
                 "confirm.show needs a write that can be tried and rolled back, as only the -sql tools of "
@@ -49,11 +57,12 @@ def write_guards(config: ToolConfig) -> WriteGuards | None:
             raise ValueError(f"reads {unknown[0]}, which is no parameter{suggestion(unknown[0], declared)}")
     except ValueError as error:
         raise ConfigError(f"approval.condition {error}", "approval", "condition") from None
-    approvers = [
-        Subject.model_validate(each.model_dump(by_alias=True, exclude_none=True))
-        for each in approval.approvers
-    ]
-    return WriteGuards(digest, condition, approvers)
+    for_all_rows = [_subject(each) for each in approval.approvers if each.all_rows]
+    return WriteGuards(digest, condition, list(map(_subject, approval.approvers)), for_all_rows)
+
+
+def _subject(approver: Approver) -> Subject:
+    return Subject.model_validate(approver.model_dump(by_alias=True, exclude_none=True, exclude={"all_rows"}))
 
 
 def identity_faults(config: ToolConfig, services: Collection[str]) -> Iterator[Finding]:

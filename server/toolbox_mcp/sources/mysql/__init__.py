@@ -27,7 +27,7 @@ from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.reports import report_tool_types
 from toolbox_mcp.sources.sql.row_format import embedded_json
 from toolbox_mcp.sources.sql.steps import write_tool_types
-from toolbox_mcp.sources.sql.tools import analyze_for_call, sql_tool_types
+from toolbox_mcp.sources.sql.tools import analyze_for_call, refuse_forgeable, sql_tool_types
 
 REPORTS = Path(__file__).parent / "reports"
 
@@ -52,7 +52,8 @@ async def _query_plan(database: Database, call: Call) -> Rows:
     return Rows(list(map(_document, rows.items)), truncated=rows.truncated)
 
 
-def _build_plan_tool(_config: ToolConfig, _context: BuildContext) -> Tool:
+def _build_plan_tool(_config: ToolConfig, context: BuildContext) -> Tool:
+    refuse_forgeable(context.source)
     return Tool(
         _query_plan,
         (Parameter(name="sql_statement", type="string", description="The query to plan."),),

@@ -7,7 +7,7 @@ on whichever replicas they run. Times are the database's, so replicas need not a
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -109,6 +109,8 @@ class Details(msgspec.Struct, omit_defaults=True, rename="camel"):
     """A digest of the tool."""
     names: Sequence[str]
     """All that the caller's tokens call the caller."""
+    claims: Mapping[str, Any]
+    """Those by which the source chose the caller's rows."""
     arguments: msgspec.Raw
     effect: str
     """A digest of the three below."""

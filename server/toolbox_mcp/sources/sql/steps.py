@@ -43,6 +43,7 @@ UNEXPECTED = "Unexpected"
 _MOST_TRIES = 5
 _MOST_SHOWN_ROWS = 100
 _MOST_SHOWN_BYTES = 16 * 1024
+_LOCKING = re.compile(r"\sFOR\s+(UPDATE|SHARE)\s*;?\s*\Z", re.IGNORECASE)
 _decode_row = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
 
 _Path = tuple[str | int, ...]
@@ -189,6 +190,10 @@ class _Steps:
                     raise StatementError("it is a template; bind the values as parameters")
                 sql = template.render({})
             analysis = self._dialect.analyze(sql, lists=tools.list_numbers(parameters))
+            if analysis.uncountable and (lock := _LOCKING.search(sql)):
+                # A lock changes no row, and among steps it keeps what was read from changing.
+                unlocked = self._dialect.analyze(sql[: lock.start()])
+                analysis = msgspec.structs.replace(analysis, uncountable=unlocked.uncountable)
             plan = make_plan(sql, analysis, context.source, context.max_affected_rows)
             if reason := _unfit(analysis):
                 raise StatementError(f"it must be one query, INSERT, UPDATE or DELETE, but {reason}")
@@ -255,7 +260,7 @@ class _Steps:
             if not (step.config.name or step is self._show or step is self._steps[-1]):
                 continue
             taken = hidden.intersection(name.casefold() for name in step.config.parameters)
-            if taken and (step.config.name or self._info.columns):
+            if taken and (step.plan.analysis.kind is Kind.QUERY or "returning" in step.plan.sql.lower()):
                 raise ToolError(
                     f"{min(taken)} is masked for you, and {step.label} could return it under another name"
                 )
@@ -304,6 +309,9 @@ class _Steps:
             )
             if (write.before_commit is None or await write.before_commit(attempt)) and not write.trial:
                 await transaction.commit()
+                return result
+        if write.stored:
+            raise ToolError("a table without transactions has kept its part of a write that was only tried")
         return result
 
     def _check_limit(self, changed: int) -> None:

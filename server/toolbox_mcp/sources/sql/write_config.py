@@ -51,6 +51,9 @@ class Approver(Model):
         None, min_length=1, description="Each claim has this value, or is a list that holds it."
     )
     groups: tuple[Text, ...] | None = Field(None, min_length=1, description="The person is in one of these.")
+    all_rows: bool = Field(
+        False, description="They decide for every caller, even one whose rows their own claims do not reach."
+    )
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:

@@ -1,5 +1,7 @@
 """Which guarded writes are refused at load or by their source, and what is particular to an engine."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.accounts import MANAGERS, SHOW, Bank, Person
@@ -194,3 +196,29 @@ def test_the_journal_needs_no_policy_where_claims_are_settings(serve, postgres, 
     for account in 1, 1, 2:
         Person(server, issuer.token(account=account)).rows("fee")
     assert bank.balances() == [999, 999, 1000]
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_a_step_may_lock_what_it_reads_even_under_a_limit(serve, postgres, mysql, tmp_path, engine):
+    bank = Bank(engine, postgres, mysql, tmp_path)
+    steps = [
+        {"name": "was", "statement": "SELECT balance - 1 AS n FROM account WHERE id = 1 FOR UPDATE"},
+        {"statement": "UPDATE account SET balance = ? WHERE id = 1", "parameters": ["was.n"]},
+    ]
+    server = serve([bank.source, bank.tool("t", steps, [], limits={"maxAffectedRows": 1})])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: server.rows("t"), range(12)))
+    assert bank.balances()[0] == 988
+
+
+def test_mysql_takes_back_the_values_of_a_named_step(serve, mysql, tmp_path):
+    columns = "at timestamp NULL, sum decimal(30, 10)"
+    script = f"CREATE TABLE a ({columns}); CREATE TABLE b ({columns});"
+    script += "INSERT INTO a VALUES ('2020-01-02 03:04:05', 12345678901234567890.0123456789)"
+    bank = Bank("mysql", None, mysql, tmp_path, script)
+    steps = [
+        {"name": "a", "statement": "SELECT CAST(at AS DATETIME) AS at, sum FROM a"},
+        {"statement": "INSERT INTO b VALUES (?, ?)", "parameters": ["a.at", "a.sum"]},
+    ]
+    serve([bank.source, bank.tool("t", steps, [])]).rows("t")
+    assert bank.sql("SELECT * FROM b") == bank.sql("SELECT * FROM a")
