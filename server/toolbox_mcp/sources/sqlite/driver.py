@@ -30,6 +30,7 @@ from toolbox_mcp.sources.sql.worker import (
     real_path,
 )
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
+from toolbox_mcp.sources.sqlite.file import database_file
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
 
 T = TypeVar("T")
@@ -53,12 +54,13 @@ class Connection:
         self._settings = settings
         self._authorizer = Authorizer(settings["read_only"], settings["confined"], settings["transient"])
         self._handle: apsw.Connection | None = None
+        self._file = database_file(settings["path"], settings["options"])
+        self._generation = 0
         self._version: tuple[int, ...] = ()
         self._lock_timeout = self._lock_deadline = 0.0
         self._committing = self._returns_rows = False
         self._rollback_reason = ""
         self._earlier_changes = 0
-        self._file_is_as_we_left_it = False
         self._held: _Transaction | None = None
 
     def close(self) -> None:
@@ -75,14 +77,15 @@ class Connection:
         """Empty the write-ahead log, as closing would. A file put in this one's place would inherit it."""
         if self._held or not (handle := self._handle):
             return
-        if file_version(self._settings["path"]) != self._version:
+        if self._file.generation() != self._generation:
             self.close()
             return
         lock_timeout, self._lock_timeout = self._lock_timeout, 0
+        self._file.begin_write(self)
         with suppress(apsw.Error):  # Another connection is using the log.
             handle.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        self._file.end_write(self)
         self._lock_timeout = lock_timeout
-        self._note_own_write()
 
     def probe(self) -> str | None:
         try:
@@ -195,17 +198,12 @@ class Connection:
                 elif isinstance(error, apsw.Error):
                     self._channel.mark("rolled_back")
             raise
+        finally:
+            self._file.end_write(self)
         if self._committing:
             self._channel.mark("committed")
-            if self._file_is_as_we_left_it:
-                self._note_own_write()
             if writes_follow:
                 self._channel.mark("rolled_back")  # They are not stored yet.
-
-    def _note_own_write(self) -> None:
-        """It changes the file's size and time, which must not pass for someone overwriting it."""
-        if (version := file_version(self._settings["path"]))[:2] == self._version[:2]:
-            self._version = version
 
     def _note_columns(self, cursor: apsw.Cursor, *_: Any) -> bool:
         # Not get_description(): it would remember these names, from before SQLite checks the schema.
@@ -214,9 +212,7 @@ class Connection:
 
     def _before_commit(self) -> bool:
         """SQLite calls this once it holds its locks and has checked every constraint. True rolls back."""
-        version = file_version(self._settings["path"])
-        self._file_is_as_we_left_it = version == self._version
-        if version[:2] != self._version[:2]:
+        if file_version(self._settings["path"])[:2] != self._version[:2]:
             self._rollback_reason = "the database file was replaced or removed during the call"
         if self._rollback_reason or self._channel.interrupted or not (handle := self._handle):
             return True
@@ -224,6 +220,7 @@ class Connection:
         if not self._committing and apsw.SQLITE_TXN_WRITE in map(handle.txn_state, stored):
             self._channel.mark("sent")
             self._committing = True
+            self._file.begin_write(self)
         return False
 
     def _wait_for_lock(self, attempts: int) -> bool:
@@ -245,9 +242,7 @@ class Connection:
         longest = min(max(_VALUE_BYTES, self._channel.max_bytes), _HEAP_MIB << 20)
         try:
             # An open connection would go on using a file that has since been replaced or overwritten.
-            if self._handle is None or not (
-                self._held or file_version(self._settings["path"]) == self._version
-            ):
+            if self._handle is None or not (self._held or self._file.generation() == self._generation):
                 self.close()
                 self._handle = self._open()
             self._handle.limit(apsw.SQLITE_LIMIT_LENGTH, longest)
@@ -289,7 +284,7 @@ class Connection:
         settings = self._settings
         path = real_path(settings["path"], settings["roots"])
         try:
-            version = file_version(path)
+            self._generation, version = self._file.generation(), file_version(path)
             handle = apsw.Connection(
                 f"{Path(path).as_uri()}?{settings['options']}",
                 apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE,

@@ -135,7 +135,7 @@ async def test_a_statement_that_ran_without_a_limit_is_counted_whole_under_one(s
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
-def test_writes_share_a_connection_and_its_log_is_emptied_at_rest(data, journal, monkeypatch):
+def test_writes_keep_their_connections_and_the_log_is_emptied_at_rest(data, journal, monkeypatch):
     path = data / "own.db"
     with closing(sqlite3.connect(path)) as owner:
         owner.executescript(f"PRAGMA journal_mode = {journal}; {SCHEMA}")
@@ -144,13 +144,14 @@ def test_writes_share_a_connection_and_its_log_is_emptied_at_rest(data, journal,
     settings = {"path": str(path), "roots": None, "options": "mode=rw", "pragmas": ()}
     settings |= dict.fromkeys(("read_only", "confined", "transient"), False)
     ours, theirs = socket.socketpair()
-    with ours, theirs, closing(Connection(Channel(theirs), settings)) as connection:
-        for number in 1, 2, 3:
+    first, second = (Connection(Channel(theirs), settings) for _ in range(2))
+    with ours, theirs, closing(first), closing(second):
+        for number, connection in enumerate([first, second, first, second], 1):
             sql = f"INSERT INTO t (id) VALUES ({number})"
             connection.execute(Request("execute", sql, DIALECT.analyze(sql).steps))
             connection.rest()
         assert [log.stat().st_size for log in data.glob("*-wal")] == [0] * (journal == "wal")
-    assert (len(opened), ids_in(data)) == (1, [1, 2, 3])
+    assert (len(opened), ids_in(data)) == (2, [1, 2, 3, 4])
 
 
 async def test_a_file_in_wal_mode_can_be_replaced_after_a_write(source, data):
