@@ -29,6 +29,8 @@ _VALUE = re.compile(f"(?P<value>{ANY_VALUE})", re.DOTALL)
 _ABOUT_A_KEY = ("23001", "23503", "23505", "23P01")
 _KEY_VALUES = re.compile(r"(?<=\)=)(?P<value>\(.*\))", re.DOTALL)
 _NUMERIC_OVERFLOW = "22003"
+# A value that is looked up as a name, as by a cast to regclass, comes back in these.
+_NO_SUCH_NAME = ("42P01", "42704", "42883", "3F000")
 
 UTF8 = "utf-8"
 
@@ -143,6 +145,8 @@ def query_error(fields: Mapping[str, str]) -> ToolError:
         error.hide_values(_KEY_VALUES, detail)
     elif category == "22" and "P" not in fields:  # With a position, it is about a literal in the SQL.
         error.hide_values(_VALUE, "" if code == _NUMERIC_OVERFLOW else detail)
+        error.hide_values(_VALUE, message)
+    elif category and code in _NO_SUCH_NAME and not fields.keys() & {"P", "p"}:
         error.hide_values(_VALUE, message)
     return error
 
