@@ -36,7 +36,7 @@ test-versions: venv ## Run the database tests on PostgreSQL 13 and 18, and on My
 		tests/server/sources/postgres tests/server/sources/mysql tests/server/sources/sql tests/operator/logins $(ARGS)
 
 test-cluster: venv ## Run the tests on real pods
-	@scripts/install databases network valkey mongodb
+	@scripts/install databases network valkey mongodb argocd
 	scripts/cluster during 'make sample-database delegated-image released-image && \
 		scripts/cluster run $(BIN)/pytest -q --durations 10 tests/cluster $(ARGS)'
 

@@ -13,17 +13,24 @@ data:
         if obj.status == nil or obj.status.observedGeneration ~= obj.metadata.generation then
           return {status = "Progressing", message = "Waiting for the operator."}
         end
-        local conditions = {}
+        local ready = {}
         for _, condition in ipairs(obj.status.conditions or {}) do
-          conditions[condition.type] = condition
+          if condition.type == "Ready" then
+            ready = condition
+          end
         end
-        local ready, stalled = conditions.Ready or {}, conditions.Stalled or {}
-        local status = "Progressing"
-        if ready.status == "True" then
-          status = "Healthy"
-        elseif stalled.status == "True" then
-          status = "Degraded"
-        elseif ready.reason == "Suspended" then
-          status = "Suspended"
+        local by_reason = {
+          Suspended = "Suspended",
+          -- These wait for another object, which has a health of its own once it is there.
+          Pending = "Progressing",
+          MissingSecret = "Progressing",
+          MissingReference = "Progressing",
+          SourceNotReady = "Progressing",
+          MembersNotReady = "Progressing",
+          ToolboxNotReady = "Progressing",
+        }
+        local status = "Healthy"
+        if ready.status ~= "True" then
+          status = by_reason[ready.reason or "Pending"] or "Degraded"
         end
         return {status = status, message = ready.message or ""}
