@@ -11,8 +11,8 @@ from toolbox_mcp.sources.sql.plan import own_read
 
 _QUERIES = {
     "postgres": "SELECT word FROM pg_get_keywords() WHERE catcode IN ('R', 'T')",
-    # MariaDB has no column that says which are reserved.
-    "mysql": "SELECT * FROM information_schema.keywords",
+    # All of them: MariaDB does not say which are reserved, and MySQL 8.4 is wrong about CUBE.
+    "mysql": "SELECT word FROM information_schema.keywords",
     "duckdb": "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'",
 }
 _LIMITS = Limits(max_rows=10_000)
@@ -31,7 +31,6 @@ async def reserved_words(database: Database, call: Call) -> frozenset[str] | Non
             rows = await run_query(database, own_read(_QUERIES[database.dialect.name]), (), own)
         except QueryError:
             return None
-        listed = (msgspec.json.decode(item).values() for item in rows.items)
-        return frozenset(word.lower() for word, *reserved in listed if all(reserved))
+        return frozenset(word.lower() for item in rows.items for word in msgspec.json.decode(item).values())
 
     return await database.remembered("keywords", ask)
