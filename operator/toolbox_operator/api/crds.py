@@ -25,13 +25,13 @@ _TOOLBOX_NAME = {
     "message": TOOLBOX_NAME_ADVICE,
 }
 
-_RULES = ("rules", "rateLimits", "screening", "selector")
+_RULES = ("rules", "rateLimits", "screening", "selector", "approvers")
 """Every key inside these narrows something."""
 _RESTRICTIONS = (
     *("toolboxes", "mcpEnabled", "scopesRequired", "refuseIdTokens", "authRequired", "authServices"),
     *("confirm", "allowedValues", "excludedValues", "claimSettings", "schemas", "tables", "exclude"),
     *("readOnly", "maxAffectedRows", "allowedPaths", "managed.rows"),
-    *("once", "approval", "journal", "show"),
+    *("once", "approval", "journal", "show", "steps.expect"),
 )
 
 _ANY_VALUE = "x-kubernetes-preserve-unknown-fields"
@@ -58,7 +58,7 @@ def spec_schema(kind: str) -> Schema:
 def _keeping_blanks(schema: Schema, restricts: bool = False, parent: str = "") -> Schema:
     """The API server drops a blank key unless it is nullable, and a restriction would go with it."""
     if "items" in schema:
-        return schema | {"items": _keeping_blanks(schema["items"], restricts)}
+        return schema | {"items": _keeping_blanks(schema["items"], restricts, parent)}
     properties = {}
     for name, field in schema.get("properties", {}).items():
         properties[name] = _keeping_blanks(field, restricts or name in _RULES, name)

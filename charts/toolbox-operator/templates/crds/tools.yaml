@@ -610,6 +610,7 @@ spec:
                           description: How many rows it returns.
                           type: integer
                           minimum: 0
+                      nullable: true
                     otherwise:
                       description: What the caller is told if it does not.
                       type: string
@@ -643,22 +644,26 @@ spec:
                         authService:
                           description: The AuthService that verified the token.
                           type: string
+                          nullable: true
                         claims:
                           description: Each claim has this value, or is a list that holds it.
                           type: object
                           minProperties: 1
                           additionalProperties:
                             type: string
+                          nullable: true
                         groups:
                           description: The person is in one of these.
                           type: array
                           minItems: 1
                           items:
                             type: string
+                          nullable: true
                         allRows:
                           description: They decide for every caller, even one whose rows their own claims do not
                             reach. Default false.
                           type: boolean
+                          nullable: true
                   within:
                     description: A proposal lapses this long after it was made. Default 86400s.
                     type: string

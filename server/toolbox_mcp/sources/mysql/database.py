@@ -159,6 +159,10 @@ class MysqlDatabase(Database):
                 if is_isolated:
                     await steps.isolate()
                 yield steps
+        except QueryError as error:
+            if error.code in _READ_ONLY:
+                self._pool.clear()  # After a failover, new connections lead to the primary.
+            raise
         finally:
             self._release(session)
 

@@ -1,7 +1,7 @@
 """The fields of a SQL tool that guard its write: `steps`, `once` and `approval`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -54,6 +54,15 @@ class Approver(Model):
     all_rows: bool = Field(
         False, description="They decide for every caller, even one whose rows their own claims do not reach."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_blanks(cls, fields: Any) -> Any:
+        """A blank key would count as absent, and so let more people decide."""
+        for key, value in fields.items() if isinstance(fields, dict) else ():
+            if value is None:
+                raise ValueError(f"{key} is blank; give it a value, or remove the key")
+        return fields
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:

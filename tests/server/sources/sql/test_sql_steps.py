@@ -68,6 +68,11 @@ def templated(*allowed):
         ([SOURCE | {"readOnly": True}], "a read-only source cannot write a journal"),
         ([SOURCE | {"type": "duckdb"}], "only PostgreSQL, MySQL and SQLite can have a journal"),
         ([approval(condition="arguments.idd > 1")], "reads idd, which is no parameter"),
+        ([approval(approvers=[{"authService": "corp", "groups": None}])], "groups is blank"),
+        (
+            [SOURCE | {"type": "mssql"}, TOOL | {"type": "mssql-sql", "statement": "SELECT @id", "once": {}}],
+            "once needs a journal in the write's own transaction",
+        ),
         ([approval(approvers=[{}])], "it names nobody"),
         ([approval(approvers=[{"authService": "crop"}])], 'auth service "crop" does not exist'),
         (
