@@ -39,7 +39,7 @@ def main(engine, tables, tools, seconds):
     with Postgres(autovacuum="off") if is_postgres else running_mysql() as database:
         name = database.create_database("".join(f"CREATE TABLE t{n} ({COLUMNS});" for n in range(tables)))
         database.sql("VACUUM ANALYZE; CHECKPOINT" if is_postgres else "DO 0", name)
-        pid = (database.process if is_postgres else database._process).pid
+        pid = database.process.pid
         documents = [
             {"kind": "source", **database.source(name)},
             *(sql_tool(f"t{n}", f"SELECT a FROM t{n}", type=f"{engine}-sql") for n in range(tools)),

@@ -26,7 +26,8 @@ FORGOTTEN_JOIN = "SELECT max(l_quantity + o_totalprice) FROM lineitem, orders"
 
 
 def load(database, folder):
-    name = database.create_database((folder / "schema.sql").read_text().replace("VARCHAR", "VARCHAR(200)"))
+    schema = (folder / "schema.sql").read_text()
+    name = database.create_database(schema.replace("VARCHAR", "VARCHAR(200)").replace(";;", ";"))
     for table, (primary, *foreign) in KEYS.items():
         path = folder / f"{table}.csv"
         steps = [f"ALTER TABLE {table} ADD PRIMARY KEY ({primary});"]
