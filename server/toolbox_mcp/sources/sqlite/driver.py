@@ -236,15 +236,15 @@ class Connection:
     def _session(self, read_only: bool = False) -> Iterator[apsw.Connection]:
         authorizer = self._authorizer
         authorizer.refusal = self._rollback_reason = ""
-        if (read_only := read_only or self._settings["read_only"]) != authorizer.read_only:
-            self.close()  # Its guards were set when it opened, and its statements judged under them.
-            authorizer.read_only = read_only
+        was_read_only, authorizer.read_only = authorizer.read_only, read_only or self._settings["read_only"]
         longest = min(max(_VALUE_BYTES, self._channel.max_bytes), _HEAP_MIB << 20)
         try:
             # An open connection would go on using a file that has since been replaced or overwritten.
             if self._handle is None or not (self._held or self._file.generation() == self._generation):
                 self.close()
                 self._handle = self._open()
+            elif authorizer.read_only != was_read_only:
+                self._set_guards(self._handle)
             self._handle.limit(apsw.SQLITE_LIMIT_LENGTH, longest)
             yield self._handle
         except (apsw.Error, MemoryError, OverflowError, UnicodeError) as error:
@@ -305,11 +305,16 @@ class Connection:
             if pragma.startswith("busy_timeout"):
                 self._lock_timeout = int(str(answer[0][0])) / 1000
                 handle.set_busy_handler(self._wait_for_lock)
-        handle.execute(f"PRAGMA query_only = {self._authorizer.read_only}")
         handle.set_commit_hook(self._before_commit)
         self._authorizer.is_clean = True
-        handle.authorizer = self._authorizer
+        self._set_guards(handle)
         return handle
+
+    def _set_guards(self, handle: apsw.Connection) -> None:
+        """Setting an authorizer makes SQLite judge each statement again that it has compiled before."""
+        handle.authorizer = None
+        handle.execute(f"PRAGMA query_only = {self._authorizer.read_only}", can_cache=False)
+        handle.authorizer = self._authorizer
 
     def _explain(self, error: Exception, longest: int) -> str:
         if isinstance(error, MemoryError | apsw.NoMemError):

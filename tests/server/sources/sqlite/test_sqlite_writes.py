@@ -134,6 +134,16 @@ async def test_a_statement_that_ran_without_a_limit_is_counted_whole_under_one(s
         await source.execute(plan, (), Call("test", {}, {}, Limits(), None, {}, Write()))
 
 
+async def test_a_write_that_has_run_before_is_refused_in_a_read_only_call(source, data):
+    sql = "INSERT INTO t DEFAULT VALUES"
+    plan = ExecutionPlan(sql, DIALECT.analyze(sql), Mode.READ_ONLY)
+    for _ in range(2):
+        await run(source, sql)
+        with pytest.raises(ToolError, match="it runs only SELECT"):
+            await source.execute(plan, (), Call("test", {}, {}, Limits(), None, {}, Write()))
+    assert ids_in(data) == [1, 2]
+
+
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_writes_keep_their_connections_and_the_log_is_emptied_at_rest(data, journal, monkeypatch):
     path = data / "own.db"
@@ -150,6 +160,9 @@ def test_writes_keep_their_connections_and_the_log_is_emptied_at_rest(data, jour
             sql = f"INSERT INTO t (id) VALUES ({number})"
             connection.execute(Request("execute", sql, DIALECT.analyze(sql).steps))
             connection.rest()
+            connection.execute(
+                Request("execute", "SELECT 1", DIALECT.analyze("SELECT 1").steps, read_only=True)
+            )
         assert [log.stat().st_size for log in data.glob("*-wal")] == [0] * (journal == "wal")
     assert (len(opened), ids_in(data)) == (2, [1, 2, 3, 4])
 
