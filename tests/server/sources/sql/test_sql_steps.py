@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.accounts import MANAGERS, SHOW, Bank, Person
+from tests.support.accounts import MANAGERS, SHOW, Bank, Person, wait_until_ready
 from tests.support.catalogs import catalog_of, messages
 from tests.support.definitions import parameter
 from tests.support.waiting import eventually
@@ -227,3 +227,20 @@ def test_mysql_takes_back_the_values_of_a_named_step(serve, mysql, tmp_path):
     ]
     serve([bank.source, bank.tool("t", steps, [])]).rows("t")
     assert bank.sql("SELECT * FROM b") == bank.sql("SELECT * FROM a")
+
+
+@pytest.mark.parametrize("engine", TRIGGERS)
+def test_the_drift_check_names_the_step_that_a_migration_broke(serve, postgres, mysql, tmp_path, engine):
+    bank = Bank(engine, postgres, mysql, tmp_path)
+    step = {"statement": "UPDATE ledger SET note = 'seen'"}
+    tools = [
+        bank.tool("steps", [STEP, step], ID),
+        bank.tool(
+            "show", [STEP], ID, confirm={"message": "?", "show": {"statement": "SELECT note FROM ledger"}}
+        ),
+    ]
+    server = serve([bank.source | {"checkInterval": "1s"}, *tools])
+    wait_until_ready(server)
+    bank.sql("ALTER TABLE ledger DROP COLUMN note")
+    eventually(lambda: settled(server, "tool/steps")["message"].startswith("step 2: "))
+    eventually(lambda: settled(server, "tool/show")["message"].startswith("confirm.show: "))
