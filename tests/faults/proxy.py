@@ -1,10 +1,12 @@
-"""A loopback proxy that drops a database connection at a step that the statement's arguments choose."""
+"""Loopback proxies that drop a database connection: at a step that an argument chooses, or at a commit."""
 
 import asyncio
 import contextlib
 import re
+from collections import Counter
 
 _MARK = re.compile(rb"drop (\d+) at (-?\d);")
+_COMMIT = re.compile(rb"COMMIT(?!T)")
 NEVER = -1
 
 
@@ -51,6 +53,39 @@ class DroppingProxy:
                     last_sender = reader
                     writer.write(data)
                     await writer.drain()
+            to_client.close()
+            to_database.close()
+
+        await asyncio.gather(forward(from_client, to_database), forward(from_database, to_client))
+
+
+class CommitCutter(DroppingProxy):
+    """Loses a share of the commits, and as many of the answers to one."""
+
+    def __init__(self, host, port, random, share):
+        super().__init__(host, port)
+        self._random, self._share = random, share
+        self.cuts = Counter()
+
+    async def _link(self, from_client, to_client):
+        self._links.add(task := asyncio.current_task())
+        task.add_done_callback(self._links.discard)
+        from_database, to_database = await asyncio.open_connection(*self._target)
+        loses_answer = False
+
+        async def forward(reader, writer):
+            nonlocal loses_answer
+            with contextlib.suppress(ConnectionError):
+                while data := await reader.read(1 << 16):
+                    if reader is from_database and loses_answer:
+                        self.cuts["cut after a commit"] += 1
+                        break
+                    if reader is from_client and _COMMIT.search(data):
+                        if self._random.random() < self._share:
+                            self.cuts["cut before a commit"] += 1
+                            break
+                        loses_answer = self._random.random() < self._share
+                    writer.write(data)
             to_client.close()
             to_database.close()
 
