@@ -68,6 +68,7 @@ async def health_response(runtime: Runtime, request: Request) -> Response:
             "refusal": list(map(_shown, runtime.refusal)) if sees_faults else [],
             "problems": list(map(_shown, problems)),
             "reports": await _visible(reports, caller, snapshot, sees_faults) if caller else [],
+            "approvals": _approval_tools(snapshot, caller) if caller else [],
             "tool": _details(entry, snapshot, for_author) if entry and is_visible else None,
         }
     headers = {"cache-control": "no-store"}
@@ -102,6 +103,16 @@ def _served(snapshot: Snapshot) -> dict[tuple[str, str], Target]:
         for entries in (catalog.tools, catalog.prompts, catalog.resources, catalog.templates)
         for entry in entries.values()
     }
+
+
+def _approval_tools(snapshot: Snapshot, caller: Caller) -> list[dict[str, str]]:
+    """For each source, the names of the caller's tools that list and decide its proposals, by type."""
+    by_source: dict[str | None, dict[str, str]] = {}
+    for entry in snapshot.catalog.tools.values():
+        type = entry.config.type
+        if type in ("list-proposals", "decide-proposal") and snapshot.guard.visible(caller, entry.target):
+            by_source.setdefault(entry.source, {}).setdefault(type, entry.name)
+    return [tools for tools in by_source.values() if "list-proposals" in tools]
 
 
 def _shown(problem: Problem) -> dict[str, str | int]:

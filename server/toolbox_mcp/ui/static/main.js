@@ -1,18 +1,19 @@
 // Keeps the page in step with the address and with the server.
 
+import { approvalsView } from "./approvals.js";
 import { fetchHealth, fetchItems, fetchToolsets, withHealth } from "./catalog.js";
 import { describeCaller, editTokens } from "./dialogs.js";
 import { fill, h, notice } from "./dom.js";
 import { itemView } from "./item-view.js";
 import { ServerError, tokenHeaders } from "./mcp.js";
 import { hiddenNotice, problemNotices, refusalNotice } from "./problems.js";
-import { currentRoute, href } from "./route.js";
+import { APPROVALS, currentRoute, href, isAt } from "./route.js";
 import { showSidebar } from "./sidebar.js";
 import { toggleTheme } from "./theme.js";
 import { toolsetView } from "./toolset-view.js";
 
 const POLL_MILLISECONDS = 2000;
-const UNKNOWN = { authServices: [], problems: [], refusal: [], reports: [] };
+const UNKNOWN = { approvals: [], authServices: [], problems: [], refusal: [], reports: [] };
 
 const main = document.querySelector("main");
 const [picker, connection, banner, callerButton, tokensButton, themeButton] = [
@@ -78,7 +79,7 @@ function render() {
   const items = listed ? withHealth(listed, health, toolset) : [];
   const item = items.find(({ kind, name }) => kind === route.kind && name === route.name);
   showHeader(toolset, Boolean(listed), error);
-  showSidebar(route, items, health.problems);
+  showSidebar(route, items, health);
   document.body.classList.toggle("item-open", Boolean(item));
   document.title = [route.name, toolset, "Toolbox"].filter(Boolean).join(" · ");
   if (item) {
@@ -86,6 +87,8 @@ function render() {
   } else if (!listed) {
     if (error) showFailure(error, toolset);
     else showNotice(h("p.muted", {}, "Loading…"));
+  } else if (isAt(route, APPROVALS)) {
+    show([APPROVALS, health.approvals, callerChanges], () => approvalsView(health.approvals));
   } else if (route.kind) {
     const absent = notice("warning", "Not here", `No ${route.kind} named ${route.name} is served to you.`);
     const hidden = hiddenAmong(({ kind, name }) => kind === route.kind && name === route.name);

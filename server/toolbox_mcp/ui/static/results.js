@@ -6,12 +6,22 @@ import { table } from "./table.js";
 import { tabbedCard } from "./tabs.js";
 
 const TRUNCATED = "toolbox-operator.dev/truncated";
+const REPLAYED = "toolbox-operator.dev/replayed";
 const FORMAT = "toolbox-operator.dev/format";
 
 const pre = (text) => h("pre", { tabIndex: 0 }, text);
 const said = (text) => h("p.padded", {}, text);
 const elapsed = (milliseconds) =>
   milliseconds < 1000 ? `${Math.round(milliseconds)} ms` : `${(milliseconds / 1000).toFixed(2)} s`;
+
+/** `rows` are JSON texts, if the result has rows. */
+export function partsOf(result) {
+  const truncation = result._meta?.[TRUNCATED];
+  const notices = [truncation, result._meta?.[REPLAYED]].filter(Boolean);
+  const blocks = result.content.slice(0, result.content.length - notices.length);
+  const isTable = result._meta?.[FORMAT] === "table";
+  return { truncation, blocks, isTable, rows: isTable ? rowsOfTable(blocks[0].text) : rowsOf(blocks) };
+}
 
 /** `app`, if the tool has one, makes its view. */
 export function toolResult(result, milliseconds, app) {
@@ -22,11 +32,8 @@ export function toolResult(result, milliseconds, app) {
       result.content.map(({ text }) => text).join("\n"),
     );
   }
-  const truncation = result._meta?.[TRUNCATED];
-  const blocks = truncation ? result.content.slice(0, -1) : result.content;
-  const isTable = result._meta?.[FORMAT] === "table";
+  const { truncation, blocks, isTable, rows } = partsOf(result);
   const changed = result.structuredContent?.rowsAffected;
-  const rows = isTable ? rowsOfTable(blocks[0].text) : rowsOf(blocks);
   const isOnlyCount = changed !== undefined && result.structuredContent.rows?.length === 0;
   const change = changed === undefined ? "" : `${count(changed, "row")} changed`;
   const json = () => indent(isTable ? blocks[0].text : rows ? `[${rows}]` : JSON.stringify(blocks));
@@ -36,6 +43,8 @@ export function toolResult(result, milliseconds, app) {
   const counts = [rows && !isOnlyCount && count(rows.length, "row"), change].filter(Boolean).join(", ");
   const summary = h("span.muted", {}, `${counts && `${counts} in `}${elapsed(milliseconds)}`);
   return [
+    result._meta?.[REPLAYED] &&
+      notice("warning", "Repeated", "This call was made before, so it wrote nothing. This is its first result."),
     truncation && notice("warning", "Truncated", truncation),
     tabbedCard(
       "Result",

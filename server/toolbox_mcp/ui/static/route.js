@@ -1,5 +1,9 @@
 // The address of each view, kept in the URL's fragment so that it can be shared and gone back to.
 
+export const APPROVALS = { kind: "page", name: "approvals" };
+
+export const isAt = (route, { kind, name }) => kind === route.kind && name === route.name;
+
 export function currentRoute() {
   const query = new URLSearchParams(location.hash.slice(1));
   const toolset = query.get("toolset") ?? "";

@@ -1,7 +1,7 @@
 // The searchable list of a toolset's tools, prompts and resources.
 
 import { badge, count, fill, h } from "./dom.js";
-import { href } from "./route.js";
+import { APPROVALS, href, isAt } from "./route.js";
 
 const SECTIONS = { Tools: ["tool"], Prompts: ["prompt"], Resources: ["resource", "resourceTemplate"] };
 const MOST_SHOWN = 300;
@@ -11,8 +11,9 @@ const list = document.getElementById("items");
 
 let scrolledTo;
 
-export function showSidebar(route, items, problems) {
-  search.oninput = () => showSidebar(route, items, problems);
+export function showSidebar(route, items, health) {
+  const { problems, approvals } = health;
+  search.oninput = () => showSidebar(route, items, health);
   const words = search.value.toLowerCase().split(/\s+/);
   const found = items.filter(({ name, definition }) => {
     const text = `${name} ${definition?.title ?? ""} ${definition?.description ?? ""}`.toLowerCase();
@@ -29,6 +30,13 @@ export function showSidebar(route, items, problems) {
         { href: href(route.toolset), ariaCurrent: route.kind ? null : "page" },
         h("b", {}, "Overview"),
         problems.length > 0 && badge(count(problems.length, "problem"), tone),
+      ),
+    !search.value &&
+      approvals.length > 0 &&
+      h(
+        "a",
+        { href: href(route.toolset, APPROVALS), ariaCurrent: isAt(route, APPROVALS) ? "page" : null },
+        h("b", {}, "Approvals"),
       ),
     Object.entries(SECTIONS).map(([title, kinds]) =>
       section(
@@ -56,7 +64,7 @@ function closeness({ name }) {
 }
 
 function section(route, title, items) {
-  const isCurrent = ({ kind, name }) => kind === route.kind && name === route.name;
+  const isCurrent = (item) => isAt(route, item);
   const failing = items.filter(isFailing).length;
   const link = (item) =>
     h(
