@@ -65,7 +65,7 @@ def test_an_approver_sees_the_exact_effect_as_text_and_approves_it(page, server,
     )
     assert arguments == [["200", "<b>urgent</b>", "2", "1"]]
     assert [row[1] for row in before + after] == ["1000", str(LARGE), "800", str(LARGE + 200)]
-    press(page, "Approve", "Accept")
+    press(page, "Approve", "Yes")
     expect(page.get_by_role("note")).to_contain_text("Approved")
     expect(page.get_by_text("Nothing waits")).to_be_visible()
     assert alice.rows("pay", amount=200, note="<b>urgent</b>") == [{"balance": 800}]
@@ -74,14 +74,11 @@ def test_an_approver_sees_the_exact_effect_as_text_and_approves_it(page, server,
 def test_a_dismissed_question_decides_nothing_and_a_decline_has_a_reason(page, server, issuer, bank, alice):
     proposal = alice.propose("pay", amount=200)
     open_approvals(page, server, issuer)
-    press(page, "Approve")
-    press(page.get_by_role("dialog"), "Decline")
+    press(page, "Approve", "No")
     expect(page.get_by_role("button", name="Approve")).to_be_enabled()
     assert alice.propose("pay", amount=200) == proposal
     page.get_by_label("Reason").fill("Too much")
-    press(page, "Decline")
-    expect(page.get_by_role("dialog")).to_be_visible()
-    press(page, "Accept")
+    press(page, "Decline", "Yes")
     expect(page.get_by_role("note")).to_contain_text("Declined")
     assert 'declined, with the reason "Too much"' in alice.error("pay", amount=200)
 

@@ -35,7 +35,9 @@ export function approvalsView(sources) {
 /** Throws if the tool fails. Resolves to null if the person says no to its question. */
 async function call(name, values, annotations) {
   const tool = { name, inputSchema: {}, annotations };
-  const { result, declined } = await callTool("", tool, { arguments: values }, ask);
+  // Under "Decline this proposal?", a button named Decline would do the opposite of what it says.
+  const askYesOrNo = (question) => ask(question, ["Yes", "No"]);
+  const { result, declined } = await callTool("", tool, { arguments: values }, askYesOrNo);
   if (declined) return null;
   if (result.isError) throw new Error(result.content.map(({ text }) => text).join("\n"));
   return partsOf(result);

@@ -39,9 +39,9 @@ function show(title, content, [accept, decline]) {
 addEventListener("hashchange", () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close()));
 
 /** Answers an MCP elicitation. */
-export async function ask({ message, requestedSchema }) {
+export async function ask({ message, requestedSchema }, labels = ["Accept", "Decline"]) {
   const { elements, read } = fields(requestedSchema);
-  const action = await show("Confirm", [h("p.prose", {}, message), elements], ["Accept", "Decline"]);
+  const action = await show("Confirm", [h("p.prose", {}, message), elements], labels);
   return action === "accept" ? { action, content: read() } : { action };
 }
 
