@@ -294,6 +294,6 @@ class BusinessDay:
     async def _decide(self, transfer, token, proposal, approve, accepted):
         arguments = {"id": proposal, "approve": approve}
         answer, result = await self._call(transfer, token, "decide-proposal", arguments, True, accepted)
-        self.events[
-            "decision: " + (json.loads(texts(result)[0])["state"] if answer == "paid" else answer)
-        ] += 1
+        if answer == "paid":
+            answer = json.loads(texts(result)[0])["state"]
+        self.events[f"decision: {answer}"] += 1
