@@ -134,7 +134,7 @@ def test_each_caller_gets_their_own_rows_through_a_rotation_and_a_migration(name
             finally:
                 changed.set()
             list(calling)
-        print(f"{next(numbers) - THREADS - 1} calls by {len(tokens)} customers and 2 analysts were all right")
+        print(f"{next(numbers) - THREADS} calls by {len(tokens)} customers and 2 analysts were all right")
 
         with closing(Connection(urls[0])) as pod:
             analyst = issuer.token(store=1, groups=["analysts"])

@@ -226,9 +226,7 @@ def _note_views(policies: Policies, rows: RowAccess, schema: Schema, plan: Grant
         table = schema.tables[name]
         if table.is_view:
             checks.views.add(table.oid)
-        if table.runs_as_reader:
-            checks.invokers.add(table.oid)
-        elif name not in filtered:
+        if not (table.runs_as_reader or name in filtered):
             checks.shared.add(table.oid)
 
 

@@ -137,8 +137,6 @@ class Checks:
     claims: set[tuple[str, str]] = field(default_factory=set)
     """Each with the type of a column that it is compared with."""
     views: set[int] = field(default_factory=set)
-    invokers: set[int] = field(default_factory=set)
-    """Those of the views that run as their reader."""
     shared: set[int] = field(default_factory=set)
     """What a view may read as its owner."""
 
