@@ -1,16 +1,11 @@
-"""The examples, the demo and the tutorial work as they are written."""
-
-import os
-import re
-import sys
-from pathlib import Path
+"""The examples, the demo and the guides that need a cluster work as they are written."""
 
 import pytest
 import yaml
 
+from tests.support import guides
 from tests.support.cluster import Namespace, kubectl, run
 from tests.support.cluster_manifests import EXAMPLES, OVERLAYS, PAGES, is_ours, manifests_in, name_of
-from tests.support.programs import ROOT
 from tests.support.waiting import eventually
 
 
@@ -60,16 +55,8 @@ def test_the_demo_prints_the_answer_before_and_after_its_edit():
     assert '"price":74' in after
 
 
-def test_the_tutorials_commands_print_what_it_shows(monkeypatch):
-    """A `sh` block is run, and a `text` block must be in the output of the one before it."""
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    tutorial = (ROOT / "docs/guides/tutorial.md").read_text()
-    blocks = re.findall(r"^```(sh|text)\n(.*?)^```", tutorial, re.MULTILINE | re.DOTALL)
-    kubectl("delete", "namespace", "tutorial", "--ignore-not-found")
-    output = ""
-    for language, block in blocks:
-        if language == "sh":
-            output = run("bash", "-euo", "pipefail", "-c", block)
-        else:
-            assert re.sub(r"\s", "", block) in re.sub(r"\s", "", output), output
-    assert {language for language, _ in blocks} == {"sh", "text"}
+@pytest.mark.parametrize(("guide", "its_namespace"), [("tutorial", "tutorial"), ("production", "hotels")])
+def test_a_guides_commands_print_what_it_shows(guide, its_namespace, tmp_path):
+    # This also stops the test if kubectl points at any cluster but the tests' own.
+    kubectl("delete", "namespace", its_namespace, "--ignore-not-found")
+    guides.follow(guides.page(guide), tmp_path)
