@@ -269,7 +269,7 @@ class MysqlSession:
             refusal = ToolError(unreadable) if unreadable else None
             if finished and wire.warnings:
                 warnings = list(map(ServerWarning._make, await wire.fetch("SHOW WARNINGS LIMIT 1024")))
-                rows.warnings = shown(warnings)
+                rows.warnings = shown(warnings, caller_written=plan.caller_written)
                 refusal = refusal or _misreading(plan, values, warnings)
                 for warning in warnings:
                     self._drop_own_offsets(values, warning.code, warning.text)
