@@ -25,7 +25,8 @@ _STILL_BOUND = """(SELECT pg_catalog.current_setting('row security on ' || id::p
 FROM pg_catalog.unnest(${}::pg_catalog.oid[]) id WHERE NOT pg_catalog.row_security_active(id) LIMIT 1)"""
 
 # `reader` is whose policies apply to a table, and `runner` is who the current user is at that point.
-# The server does not record what a function reads, so that goes by the words in it.
+# The server does not record what a function reads, so that goes by the words in it. Two keywords that every
+# function has are left out, since tables have those names too.
 _REACHED = r"""
 WITH RECURSIVE login AS (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = current_user),
 shared AS (
@@ -51,7 +52,9 @@ shared AS (
         FROM pg_catalog.pg_proc p, LATERAL (
             SELECT CASE WHEN prosecdef THEN proowner ELSE runner END AS who, ARRAY(
                 SELECT coalesce(m[1], lower(m[2]))::name
-                FROM regexp_matches(pg_catalog.pg_get_functiondef(p.oid), '"([^"\n]+)"|(\w+)', 'g') m
+                FROM regexp_replace(pg_catalog.pg_get_functiondef(p.oid),
+                                    '\n RETURNS ([^\n]*)\n LANGUAGE ', ' \1 ') definition,
+                     regexp_matches(definition, '"([^"\n]+)"|(\w+)', 'g') m
             ) AS words OFFSET 0
         ) body, LATERAL (
             SELECT true, oid FROM pg_catalog.pg_class

@@ -24,6 +24,8 @@ ALTER TABLE lax ENABLE ROW LEVEL SECURITY;
 CREATE POLICY all_rows ON lax USING (true);
 CREATE TABLE owned AS TABLE orders;
 ALTER TABLE owned ENABLE ROW LEVEL SECURITY, OWNER TO tenant_app;
+CREATE TABLE language AS TABLE orders;
+CREATE TABLE returns AS TABLE orders;
 CREATE TABLE flowers AS SELECT 'rose' AS item;
 CREATE VIEW as_superuser AS TABLE orders;
 CREATE VIEW nested AS TABLE as_superuser;
@@ -31,6 +33,7 @@ CREATE VIEW as_login AS TABLE orders;
 ALTER VIEW as_login OWNER TO tenant_app;
 CREATE MATERIALIZED VIEW stored AS TABLE orders;
 CREATE FUNCTION bare_items() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM bare';
+CREATE FUNCTION spoken() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM language';
 CREATE FUNCTION all_items() RETURNS SETOF text LANGUAGE sql SECURITY DEFINER AS 'SELECT item FROM orders';
 CREATE FUNCTION own_items() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM orders';
 GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO tenant_app;
@@ -43,6 +46,7 @@ UNBOUND = {
     "view": ("TABLE nested", "public.orders through the view as_superuser, as a role that bypasses"),
     "stored": ("TABLE stored", "public.stored, which can have no row policy"),
     "function": ("SELECT bare_items()", "public.bare through the function bare_items"),
+    "keyword": ("SELECT spoken()", "public.language through the function spoken"),
     "definer": ("SELECT all_items()", "public.orders through the function all_items"),
     "by-name": ("SELECT table_to_xml('bare', true, true, '')", "cannot be checked"),
 }
