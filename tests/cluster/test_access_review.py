@@ -38,7 +38,10 @@ def test_a_review_of_a_namespace_agrees_with_its_pods_and_names_the_grants_that_
     assert [(e["source"], e["action"], e["table"]) for e in whole["unusedGrants"]] == [
         ("support", "read", "public.address")
     ]
-    assert [each.partition(":")[0] for each in whole["unknown"]] == ["what lies behind a name"]
+    assert [each.partition(",")[0] for each in whole["unknown"]] == [
+        "what the database grants to every login",
+        "what lies behind a name: a view",
+    ]
     assert review("--table", "customer_list")["access"] == []
 
     analyst, support = token_of(namespace, "analyst"), token_of(namespace, "support")

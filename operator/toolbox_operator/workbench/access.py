@@ -1,5 +1,6 @@
 """Answers an auditor: who can reach which table, through which tool. It connects to no database."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,11 @@ from toolbox_operator.workbench.kubectl import Kubectl, WorkbenchError
 ANY = "*"
 _NEITHER_FILTERED_NOR_SHARED = "none, except in a view that keeps to the filters, or a part of a shared table"
 _BEHIND_NAMES = "a view, function, trigger or cascade can reach other tables than the one that is named"
+_GRANTED_TO_ALL = (
+    "what the database grants to every login, as to PUBLIC, which a caller's own SQL reaches too"
+)
+_SEARCH_PATH_OPTION = re.compile(r"search[_-]path=((?:\\.|\S)+)", re.IGNORECASE)
+_SCHEMA_NAME = re.compile(r'"([^"]+)"|([\w$]+)')
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -118,7 +124,8 @@ class _Database:
     """What a Source's object tells of its login."""
 
     name: str
-    default_schema: str
+    search_path: tuple[str, ...]
+    """The schemas that a name without one may be in."""
     access: Access | None
     """None unless the login is managed."""
     withheld: tuple[str, ...]
@@ -225,7 +232,7 @@ def review_cluster(kubectl: Kubectl) -> Review:
 
 
 def _finished(review: Review) -> Review:
-    unknown = [*dict.fromkeys(review.unknown), f"what lies behind a name: {_BEHIND_NAMES}"]
+    unknown = [*dict.fromkeys(review.unknown), _GRANTED_TO_ALL, f"what lies behind a name: {_BEHIND_NAMES}"]
     return replace(review, access=sorted(set(review.access)), unknown=unknown)
 
 
@@ -277,7 +284,7 @@ def _databases(
         withheld |= {each["name"] for each in source.status.get("withheld", ())}
         databases[id] = _Database(
             name=str(body["name"]),
-            default_schema=_default_schema(body),
+            search_path=_search_path(body),
             access=access,
             withheld=tuple(sorted(withheld)),
             claims=tuple(sorted({each["claim"] for each in body.get("claimSettings", ())})),
@@ -286,10 +293,14 @@ def _databases(
     return databases
 
 
-def _default_schema(source: Mapping[str, Any]) -> str:
+def _search_path(source: Mapping[str, Any]) -> tuple[str, ...]:
     if source["type"] not in SQL_TYPES:
-        return ""
-    return sql_dialect(source["type"]).default_schema or str(source.get("database", ""))
+        return ("",)
+    settings = {name.lower(): str(value) for name, value in (source.get("queryParams") or {}).items()}
+    path = settings.get("search_path") or ",".join(_SEARCH_PATH_OPTION.findall(settings.get("options", "")))
+    names = (quoted or bare.lower() for quoted, bare in _SCHEMA_NAME.findall(path))
+    default = sql_dialect(source["type"]).default_schema or str(source.get("database", ""))
+    return tuple(name for name in names if not name.startswith(("$", "pg_"))) or (default,)
 
 
 def _tools(
@@ -301,7 +312,9 @@ def _tools(
         if not tool.source:
             continue
         source = catalog.sources[tool.source].config
-        database = databases.get(ids["source", source.name]) or _Database(source.name, "", None, (), (), ())
+        database = databases.get(ids["source", source.name]) or _Database(
+            source.name, ("",), None, (), (), ()
+        )
         entry = toolbox.entries.get(ids["tool", tool.name])
         status = entry.owner.status if entry else {}
         resolved = [*status.get("reads", ()), *status.get("writes", ())]
@@ -315,7 +328,9 @@ def _names(reach: Reach, database: _Database, resolved: Iterable[str]) -> list[s
         return database.granted(reach.action)
     schema, name = reach.table
     found = [] if schema else [each for each in resolved if "." in each and _is_named(each, name)]
-    return found or [str(QualifiedName(schema or database.default_schema, name))]
+    return found or [
+        str(QualifiedName(each, name)) for each in ([schema] if schema else database.search_path)
+    ]
 
 
 def _lines(toolbox: RenderedToolbox, catalog: Catalog, databases: Mapping[str, _Database]) -> Iterator[Line]:

@@ -71,6 +71,14 @@ def test_a_table_is_found_in_any_case_and_under_a_whole_schema_with_its_own_with
     ]
 
 
+@pytest.mark.parametrize(
+    "settings", [{"search_path": '"$user", Sales, "HR"'}, {"options": '-c search_path=sales,"HR" -c jit=off'}]
+)
+def test_a_name_without_a_schema_is_looked_for_on_the_sources_search_path(settings):
+    manifests = [database(queryParams=settings), tool("one", "TABLE staff")]
+    assert entries(manifests, "table") == [("HR.staff",), ("sales.staff",)]
+
+
 def test_what_cannot_be_named_is_listed_as_any_table_and_says_why():
     name = {"name": "name", "type": "string", "description": "A table."}
     manifests = [
