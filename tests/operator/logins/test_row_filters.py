@@ -108,6 +108,19 @@ async def test_every_kind_of_tool_gives_a_caller_their_own_rows(site, serving, s
     assert eventually(lambda: '"claims":{"customer":[2,"3"]}' in server.logs())
 
 
+async def test_max_cost_refuses_a_runaway_without_figures_that_count_other_callers_rows(site, serving):
+    own = await ManagedSource(
+        site, rows=OWN, write=[{"table": "rental", "privileges": ["UPDATE"]}]
+    ).reconcile()
+    mary = serving(*own.definitions(limits={"maxCost": 10_000}))
+    assert mary.rows("own", sql=RENTALS) == [{"id": 1}]
+    assert len(mary.rows("own", sql="UPDATE rental SET return_date = now() RETURNING 1")) == 5
+    runaway = "SELECT count(*) FROM rental, generate_series(1, 1000000)"
+    assert "its estimated cost is above maxCost. Give" in mary.error("own", sql=runaway)
+    for sql in "EXPLAIN TABLE rental", "SELECT 1 WHERE pg_stat_get_live_tuples('rental'::regclass) = 20":
+        assert "could tell of the others" in mary.error("own", sql=sql)
+
+
 async def test_a_missing_or_misshapen_claim_is_named_and_shows_no_row(site, serving, server, issuer):
     serving(*(await ManagedSource(site, rows=OWN).reconcile()).definitions())
     for claims, complaint in {

@@ -86,6 +86,7 @@ class PostgresDatabase(Database):
         self._config = config
         self._claim_settings = config.claim_settings
         self._identity = _identity_of(config)
+        self.filters_rows = self._identity is not None
         self._options = read_options(config, context.sandbox, context.user_agent)
         self._pool = Pool(self._connect, config.pool, PostgresConnection.ping)
         self._asks_for_read_only = "default_transaction_read_only" in map(str.lower, config.query_params)

@@ -112,7 +112,7 @@ def _check_statement(plan: ExecutionPlan) -> None:
     found = next(filter(_is_statistic, names), None)
     if "pg_class" in names and (plan.caller_written or _SIZES.search(plan.sql)):
         found = "pg_class"
-    if analysis.kind is Kind.REPORT:
+    if analysis.kind is Kind.REPORT and not plan.is_estimate:
         found = "EXPLAIN or SHOW"
     if found:
         cause = f"each caller sees only their own rows here, and {found} could tell of the others"

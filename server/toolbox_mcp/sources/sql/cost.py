@@ -16,13 +16,14 @@ _GIVES_ONE_ROW = {"COUNT", "SUM", "AVG", "MIN", "MAX", "GROUP_CONCAT", "JSON_ARR
 _MOST_DERIVED = 16
 
 
-def check_estimate(estimate: Estimate, most: int) -> None:
-    if estimate.cost > most:
-        raise ToolError(
-            f"the query was not run: its estimated cost is {estimate.cost:,.0f}, and maxCost is {most:,}. "
-            f"The costliest part is {estimate.costliest}. Give each join a condition, filter on indexed "
-            "columns, or ask for less"
-        )
+def check_estimate(estimate: Estimate, most: int, *, hides_figures: bool) -> None:
+    if estimate.cost <= most:
+        return
+    cost = f"{estimate.cost:,.0f}, and maxCost is {most:,}. The costliest part is {estimate.costliest}"
+    raise ToolError(
+        f"the query was not run: its estimated cost is {'above maxCost' if hides_figures else cost}. "
+        "Give each join a condition, filter on indexed columns, or ask for less"
+    )
 
 
 def needs_estimate(plan: ExecutionPlan, dialect: Dialect) -> bool:
@@ -30,6 +31,8 @@ def needs_estimate(plan: ExecutionPlan, dialect: Dialect) -> bool:
     analysis = plan.analysis
     if analysis.kind in (Kind.QUERY, Kind.ROW_WRITE) and not analysis.several:
         return True
+    if analysis.syntax_error:
+        raise ToolError(f"unable to execute query: {analysis.syntax_error}")
     if (
         analysis.several
         or analysis.kind is Kind.CALL

@@ -93,6 +93,8 @@ class Database(WatchedSource):
     """Binds a name, and gives the `kind` and `definition` of each view and routine that has it."""
     opens_files = False
     """SQL can read files, whose columns no schema lists."""
+    filters_rows = False
+    """Each caller sees only some rows, while the planner's figures count them all."""
     tables_query: ExecutionPlan
     """The engine's tables.sql."""
     implied_schema = ""
@@ -303,11 +305,13 @@ async def _check_cost(
 
     async def check(statement: str, values: Sequence[Any]) -> None:
         sql = planner.explain + statement
-        explain = ExecutionPlan(sql, database.dialect.analyze(sql, tables=False), mode, caller_written=True)
+        analysis = database.dialect.analyze(sql, tables=False)
+        explain = ExecutionPlan(sql, analysis, mode, caller_written=True, is_estimate=True)
         rows = await database.execute(explain, values, replace(call, limits=limits, write=Write()))
         if rows.truncated:
             raise ToolError("the query was not run: maxCost is set, and its plan is too large to be read")
-        check_estimate(planner.read(list(map(msgspec.json.decode, rows.items))), most)
+        estimate = planner.read(list(map(msgspec.json.decode, rows.items)))
+        check_estimate(estimate, most, hides_figures=database.filters_rows)
 
     for subquery in one_row_subqueries(plan.sql, database.dialect) if planner.runs_subqueries else ():
         if not database.dialect.analyze(subquery, tables=False).placeholders:

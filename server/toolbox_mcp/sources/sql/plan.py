@@ -34,6 +34,8 @@ class ExecutionPlan:
     """None when a write is committed whatever it changes."""
     caller_written: bool = False
     """The caller chose some of the text: cache nothing for it, and reset the session afterwards."""
+    is_estimate: bool = False
+    """Our own EXPLAIN of a caller's statement, whose rows the caller does not get."""
 
     @property
     def read_only(self) -> bool:

@@ -170,11 +170,14 @@ def test_max_cost_refuses_a_callers_runaway_before_it_runs_and_says_why(serve, s
         assert re.search(refusal, server.error("sql", sql=sql)), sql
     assert re.search(refusal, server.error("query", sql=CROSS_JOIN))
     assert "maxCost" in server.error("joined", most=1000, n=1)
-    for hiding in ("EXPLAIN ANALYZE {}", "CREATE TABLE kept AS {}", "ANALYZE {}", "CALL anything()"):
+    for hiding in ("EXPLAIN ANALYZE {}", "CREATE TABLE kept AS {}", "CALL anything()"):
         assert "cannot be estimated" in server.error("sql", sql=hiding.format(CROSS_JOIN))
+    complaint = "syntax error" if site.type == "postgres" else "cannot be estimated"
+    assert complaint in server.error("sql", sql=f"ANALYZE {CROSS_JOIN}")
 
     assert server.rows("fixed") == [{"n": 1_000_000}]
     assert "absent" in server.error("sql", sql="SELECT * FROM absent")
+    assert "syntax" in server.error("sql", sql="SELECT n, FROM numbers")
     for sql in (
         "INSERT INTO numbers VALUES (-1)",
         "DELETE FROM numbers WHERE n = 0; -- the first",
