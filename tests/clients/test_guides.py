@@ -7,7 +7,17 @@ import pytest
 from tests.support import guides
 from tests.support.npm import node_environment
 
-ON_SQLITE = ["changes", "clients", "context", "migrating", "operations", "skills", "tool-tests", "workbench"]
+ON_SQLITE = [
+    "changes",
+    "clients",
+    "context",
+    "gitops",
+    "migrating",
+    "operations",
+    "skills",
+    "tool-tests",
+    "workbench",
+]
 
 
 @pytest.fixture(scope="module")
