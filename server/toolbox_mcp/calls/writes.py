@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any, TypeVar
 
 import msgspec
@@ -64,6 +65,17 @@ async def run_guarded(
     return await (approver.list_proposals() if entry.tool.read_only else approver.decide_proposal(bound))
 
 
+def _canonical(value: Any) -> Any:
+    """With one spelling for each number, so that a retry which sends 2.0 for 2 is still a repeat."""
+    if isinstance(value, Mapping):
+        return {key: _canonical(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_canonical, value))
+    if type(value) in (int, float, Decimal):
+        return Decimal(str(value or 0)).normalize(Context(prec=MAX_PREC))
+    return value
+
+
 class _GuardedWrite:
     """One call. `secrets` are its secure values."""
 
@@ -93,7 +105,7 @@ class _GuardedWrite:
             self._row_claims,
             entry.signature.escape(bound),
         ]
-        self._key = hashlib.sha256(_encode(call)).hexdigest()
+        self._key = hashlib.sha256(_encode(_canonical(call))).hexdigest()
         """Equal for two calls that would do the same."""
         self._is_confirmed = entry.confirmation is None
 
