@@ -5,6 +5,7 @@ import contextlib
 import json
 import random
 import re
+import sqlite3
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -234,9 +235,9 @@ class BusinessDay:
                     f"UPDATE account SET balance = balance + CASE id WHEN {RESERVE} THEN -1 ELSE 1 END "
                     f"WHERE id IN ({RESERVE}, {account})"
                 )
-        except asyncmy.errors.OperationalError as error:
-            assert "Deadlock" in str(error)
-            self.events["rival lost a deadlock"] += 1
+        except (asyncmy.errors.OperationalError, sqlite3.OperationalError) as error:
+            assert re.search("Deadlock|is locked", str(error))
+            self.events["rival got no lock"] += 1
             return
         self.gifts[account] += 1
         self.events["rival wrote"] += 1

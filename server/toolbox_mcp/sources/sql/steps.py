@@ -40,7 +40,7 @@ from toolbox_mcp.templates import Template, TemplateError
 UNEXPECTED = "Unexpected"
 """The code of a step that did not do what it expects."""
 
-_MOST_TRIES = 5
+_MOST_TRIES = 8
 _MOST_SHOWN_ROWS = 100
 _MOST_SHOWN_BYTES = 16 * 1024
 _LOCKING = re.compile(r"\sFOR\s+(UPDATE|SHARE)\s*;?\s*\Z", re.IGNORECASE)
@@ -133,7 +133,8 @@ class _Steps:
             owner = "confirm" if config.confirm and config.confirm.show else "approval"
             query = StepConfig(statement=show.statement, parameters=show.parameters)
             self._show = self._step(query, f"{owner}.show", (owner, "show"))
-            if reason := self._show.plan.analysis.writes:
+            unlocked = _LOCKING.sub("", self._show.plan.sql)
+            if reason := dialect.analyze(unlocked).writes:
                 raise ConfigError(f"{owner}.show must only read, but {reason}", owner, "show", "statement")
         self._steps = [
             self._step(step, f"step {index + 1}", ("steps", index)) for index, step in enumerate(config.steps)

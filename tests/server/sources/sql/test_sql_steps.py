@@ -216,6 +216,27 @@ def test_a_step_may_lock_what_it_reads_even_under_a_limit(serve, postgres, mysql
     assert bank.balances()[0] == 988
 
 
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_the_query_that_is_shown_may_lock_its_rows(serve, postgres, mysql, tmp_path, engine):
+    bank = Bank(engine, postgres, mysql, tmp_path)
+    show = {"statement": "SELECT balance FROM account WHERE id = 1 FOR UPDATE"}
+    fee = "UPDATE account SET balance = balance - 1 WHERE id = 1"
+    server = serve([bank.source, bank.tool("fee", fee, [], confirm={"message": "Pay?", "show": show})])
+    person = Person(server)
+    person.rows("fee")
+    assert '{"balance":999}' in person.question
+    assert bank.balances()[0] == 999
+
+
+def test_a_retry_that_spells_a_number_differently_is_a_repeat(serve, issuer, tmp_path):
+    bank = Bank("sqlite", None, None, tmp_path)
+    pay = bank.tool("pay", "INSERT INTO ledger (note) VALUES (?)", [parameter("order", "map")], once={})
+    alice = Person(serve([bank.source, {"kind": "authService", **issuer.service()}, pay]), issuer.token())
+    for amount in 20, 20.0, 20.5, "20", 1, True, 10**30, 10**30 + 1:
+        alice.rows("pay", order={"lines": [{"amount": amount}]})
+    assert bank.sql("SELECT count(*) FROM ledger") == [["7"]]
+
+
 def test_mysql_takes_back_the_values_of_a_named_step(serve, mysql, tmp_path):
     columns = "at timestamp NULL, sum decimal(30, 10)"
     script = f"CREATE TABLE a ({columns}); CREATE TABLE b ({columns});"
