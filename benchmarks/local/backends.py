@@ -90,7 +90,8 @@ class Backends(contextlib.ExitStack):
     def _sqlite(self, name, script):
         with contextlib.closing(sqlite3.connect(self.folder / name)) as owner:
             owner.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {script} COMMIT")
-        return Backend(sqlite_source(self.folder / name))
+        # Both servers use the file, and Toolbox waits for no lock unless it is told to.
+        return Backend(sqlite_source(f"file:{self.folder / name}?_pragma=busy_timeout(5000)"))
 
     @cached_property
     def duckdb(self):
