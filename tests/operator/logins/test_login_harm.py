@@ -75,6 +75,7 @@ async def test_a_run_that_is_cut_short_keeps_its_batches(postgres_site, monkeypa
 async def test_a_grant_that_is_passed_on_to_a_withheld_table_is_never_committed(postgres_site, monkeypatch):
     site, seen = postgres_site, []
     site.as_owner(partitioned(BATCH_SIZE))
+    site.sql("ALTER EXTENSION plpgsql ADD TABLE private.salaries")
 
     async def attempt(connection, changes):
         await batches.attempt(connection, changes)

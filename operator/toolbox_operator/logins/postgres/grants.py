@@ -94,6 +94,10 @@ SELECT 'SELECT', 'TABLES', '',
 FROM creators WHERE nspname = ANY ($2::text[]) AND pg_has_role(role, 'USAGE')
 """
 
+_EXTENSION_HAS_TABLES = """
+SELECT EXISTS (SELECT FROM pg_depend JOIN pg_class c ON c.oid = objid
+               WHERE classid = 'pg_class'::regclass AND deptype = 'e' AND relkind = 'r')
+"""
 _MISSING_SCHEMAS = f"""
 SELECT unnest($1::text[]) EXCEPT SELECT nspname FROM pg_namespace WHERE {USER_SCHEMA} ORDER BY 1
 """
@@ -257,10 +261,11 @@ async def _revoke_others(connection: Any, role: str, allowed: set[Grant]) -> set
 async def _grant(
     connection: Any, group: str, access: Access, lacking: set[Grant], allowed: set[Grant]
 ) -> None:
+    # An extension may pass a grant on to tables of its own, as TimescaleDB does. That is never committed.
+    may_pass_on = access.withholds and await connection.fetchval(_EXTENSION_HAS_TABLES)
     async for batch in in_batches(connection, await to_thread(statements, "GRANT", lacking, group)):
         await attempt(connection, batch)
-        # An extension may pass a grant on to tables of its own, as TimescaleDB does. That is never committed.
-        if access.withholds and (passed_on := await _held(connection, group, is_new=True) - allowed):
+        if may_pass_on and (passed_on := await _held(connection, group, is_new=True) - allowed):
             await attempt(connection, statements("REVOKE", passed_on, group))
 
 
