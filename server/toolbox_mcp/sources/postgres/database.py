@@ -184,7 +184,8 @@ class PostgresDatabase(Database):
                 "one, or hold a lock; put changes that belong together in one statement, with WITH or DO"
             )
         if mode is Mode.READ:
-            mode = min(await self._catalog.mode_of(analysis.functions, connection.fetch), Mode.TRANSACTION)
+            if functions := analysis.functions:
+                mode = min(await self._catalog.mode_of(functions, connection.fetch), Mode.TRANSACTION)
             if mode is Mode.READ and not limits and await self._hides_a_write(connection, plan):
                 mode = Mode.TRANSACTION  # A read that is cut is stopped, which would undo the write.
         elif analysis.kind is Kind.CALL:
