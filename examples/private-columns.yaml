@@ -1,5 +1,5 @@
 # An analyst has free SQL without three columns, and a support agent can set one column of one row.
-# docs/guides/private-columns.md explains it. The tables are those of the Pagila sample database.
+# docs/guides/private-columns.md teaches the first half. Put in your own address, owner and tables: these are Pagila's.
 apiVersion: v1
 kind: Secret
 metadata:

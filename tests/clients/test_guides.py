@@ -7,7 +7,7 @@ import pytest
 from tests.support import guides
 from tests.support.npm import node_environment
 
-ON_SQLITE = [
+NEED_NO_DATABASE_SERVER = [
     "changes",
     "clients",
     "context",
@@ -42,7 +42,7 @@ def on_postgres(postgres):
     return prepare
 
 
-@pytest.mark.parametrize("guide", ON_SQLITE)
+@pytest.mark.parametrize("guide", NEED_NO_DATABASE_SERVER)
 def test_a_guides_commands_print_what_it_shows(guide, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", node_environment()["PATH"])
     guides.follow(guides.page(guide), tmp_path)
