@@ -64,7 +64,12 @@ def cascading_writes(rows: RowAccess, schema: Schema) -> dict[QualifiedName, str
     filtered = rows.filtered
     for key in schema.foreign_keys:
         children = schema.lineage(key.table)
-        at_risk = next((each for each in children if each in filtered and not _is_own(rows, each, key)), None)
+        # PostgreSQL repeats a key for each partition of its target.
+        wholes = (each for each in schema.lineage(key.target) if schema.tables[each].is_partitioned)
+        declared = key._replace(target=next((each for each in wholes if each in filtered), key.target))
+        at_risk = next(
+            (each for each in children if each in filtered and not _is_own(rows, each, declared)), None
+        )
         for cause, effect in _actions(key):
             for parent in schema.lineage(key.target):
                 write = QualifiedName(*parent, cause)
