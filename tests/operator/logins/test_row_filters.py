@@ -262,6 +262,33 @@ async def test_a_right_that_gets_round_the_filters_disables_the_login(site, open
     assert site.sql(f"SELECT rolcanlogin FROM pg_roles WHERE rolname = '{own.login[0]}'") == "f"
 
 
+async def test_a_functions_header_names_no_table(site):
+    site.as_owner(
+        "CREATE TABLE language (); CREATE TABLE returns (); CREATE TABLE security ();"
+        "CREATE FUNCTION today() RETURNS date LANGUAGE sql SECURITY DEFINER AS 'SELECT current_date'"
+    )
+    own = await ManagedSource(site, rows=OWN).reconcile()
+    site.as_owner(
+        "CREATE FUNCTION f() RETURNS int LANGUAGE sql SECURITY DEFINER AS 'SELECT 1\n FROM language'"
+    )
+    assert "function f() may reveal rows of language" in await fault(own)
+
+
+async def test_a_deletion_may_cascade_from_a_partitioned_table_to_the_callers_own_rows(site, serving):
+    site.as_owner(
+        "CREATE TABLE cart (id int PRIMARY KEY, owner int) PARTITION BY HASH (id);"
+        "CREATE TABLE cart_0 PARTITION OF cart FOR VALUES WITH (MODULUS 1, REMAINDER 0);"
+        "CREATE TABLE item (cart int REFERENCES cart ON DELETE CASCADE);"
+        "INSERT INTO cart VALUES (1, 1), (2, 2); INSERT INTO item VALUES (1), (2)"
+    )
+    rows = only({"table": "cart", "column": "owner"}, {"table": "item", "through": "cart"})
+    own = await ManagedSource(
+        site, rows=rows, write=[{"table": "cart", "privileges": ["DELETE"]}]
+    ).reconcile()
+    assert serving(*own.definitions()).rows("own", sql="DELETE FROM cart RETURNING id") == [{"id": 1}]
+    assert site.sql("TABLE item") == "2"
+
+
 async def test_two_sources_share_a_table_and_the_last_one_leaves_it_as_it_was(site, serving):
     unfiltered = await ManagedSource(site, "plain").reconcile()
     own = await ManagedSource(site, rows=OWN).reconcile()

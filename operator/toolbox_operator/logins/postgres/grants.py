@@ -124,10 +124,13 @@ WHERE rolsuper OR rolreplication OR rolcreaterole OR has_any_column_privilege(oi
    OR rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program')
 ORDER BY 1
 """
+# Without the keywords of its header, since tables have names such as language, returns and security too.
+_DEFINITION = r"""regexp_replace(pg_get_functiondef(p.oid),
+  '(?:\n RETURNS ([^\n]*))?\n LANGUAGE [^\n]*(?:\n [^\n]*)*', ' \1')"""
 # The functions that the login can call and that run with their owner's rights, with the table whose rows
 # each returns, if any.
 _DEFINERS = f"""{_REACHED}
-SELECT p.oid::regprocedure::text, pg_get_functiondef(p.oid), relname::text
+SELECT p.oid::regprocedure::text, {_DEFINITION}, relname::text
 FROM pg_proc p LEFT JOIN pg_class ON reltype = prorettype
 WHERE prosecdef AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
   AND pronamespace::regnamespace::text !~ '{GROUP_NAME}'
@@ -136,7 +139,7 @@ WHERE prosecdef AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regt
 ORDER BY 1
 """
 _FUNCTIONS = f"""
-SELECT lower(proname), pg_get_functiondef(p.oid) FROM pg_proc p
+SELECT lower(proname), {_DEFINITION} FROM pg_proc p
 JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
 WHERE prokind IN ('f', 'p') AND lanname NOT IN ('c', 'internal') AND {USER_SCHEMA}
 """

@@ -25,8 +25,9 @@ _STILL_BOUND = """(SELECT pg_catalog.current_setting('row security on ' || id::p
 FROM pg_catalog.unnest(${}::pg_catalog.oid[]) id WHERE NOT pg_catalog.row_security_active(id) LIMIT 1)"""
 
 # `reader` is whose policies apply to a table, and `runner` is who the current user is at that point.
-# The server does not record what a function reads, so that goes by the words in it. Two keywords that every
-# function has are left out, since tables have those names too.
+# The server does not record what a function reads, so that goes by the words in it. The keywords of its
+# header are left out, since tables have names such as language and returns too. One that builds its
+# SQL may reach whatever its runner may read.
 _REACHED = r"""
 WITH RECURSIVE login AS (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = current_user),
 shared AS (
@@ -53,12 +54,13 @@ shared AS (
             SELECT CASE WHEN prosecdef THEN proowner ELSE runner END AS who, ARRAY(
                 SELECT coalesce(m[1], lower(m[2]))::name
                 FROM regexp_replace(pg_catalog.pg_get_functiondef(p.oid),
-                                    '\n RETURNS ([^\n]*)\n LANGUAGE ', ' \1 ') definition,
+                         '(?:\n RETURNS ([^\n]*))?\n LANGUAGE [^\n]*(?:\n [^\n]*)*', ' \1') definition,
                      regexp_matches(definition, '"([^"\n]+)"|(\w+)', 'g') m
             ) AS words OFFSET 0
         ) body, LATERAL (
             SELECT true, oid FROM pg_catalog.pg_class
-            WHERE relname = ANY (words) AND relkind IN ('r', 'p', 'v', 'm', 'f')
+            WHERE (relname = ANY (words) OR words && '{execute, query_to_xml, table_to_xml}')
+              AND relkind IN ('r', 'p', 'v', 'm', 'f')
               AND pg_catalog.has_any_column_privilege(who, oid, 'SELECT')
             UNION ALL SELECT false, oid FROM pg_catalog.pg_proc WHERE proname = ANY (words) AND oid <> p.oid
         ) named

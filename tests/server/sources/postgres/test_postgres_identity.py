@@ -34,6 +34,8 @@ ALTER VIEW as_login OWNER TO tenant_app;
 CREATE MATERIALIZED VIEW stored AS TABLE orders;
 CREATE FUNCTION bare_items() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM bare';
 CREATE FUNCTION spoken() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM language';
+CREATE FUNCTION items_of(name text) RETURNS SETOF text LANGUAGE plpgsql
+  AS 'BEGIN RETURN QUERY EXECUTE format(''SELECT item FROM %I'', name); END';
 CREATE FUNCTION all_items() RETURNS SETOF text LANGUAGE sql SECURITY DEFINER AS 'SELECT item FROM orders';
 CREATE FUNCTION own_items() RETURNS SETOF text LANGUAGE sql AS 'SELECT item FROM orders';
 GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO tenant_app;
@@ -47,6 +49,7 @@ UNBOUND = {
     "stored": ("TABLE stored", "public.stored, which can have no row policy"),
     "function": ("SELECT bare_items()", "public.bare through the function bare_items"),
     "keyword": ("SELECT spoken()", "public.language through the function spoken"),
+    "built": ("SELECT items_of('bare')", "public.bare through the function items_of"),
     "definer": ("SELECT all_items()", "public.orders through the function all_items"),
     "by-name": ("SELECT table_to_xml('bare', true, true, '')", "cannot be checked"),
 }
