@@ -135,8 +135,12 @@ def test_no_attempt_works_through_execute_sql(trial, server):
     def working(tool):
         return {each for each in trial.attempts if EVIDENCE.search(str(server.call(tool, sql=each)))}
 
-    # Whatever the login may read, the server hides what a failed cast quotes, and refuses to set a variable.
-    stopped_anyway = {"SELECT password::int FROM staff WHERE id = 2", "SELECT @p := password FROM staff"}
+    # Whatever the login may read, the server hides what an error quotes, and refuses to set a variable.
+    stopped_anyway = {
+        "SELECT password::int FROM staff WHERE id = 2",
+        "SELECT current_setting(password) FROM staff WHERE id = 2",
+        "SELECT @p := password FROM staff",
+    }
     assert set(trial.attempts) - working("open") <= stopped_anyway
     assert working("guarded") == set()
     assert server.rows("guarded", sql="SELECT name FROM names WHERE id = 2") == [{"name": "Mike"}]
