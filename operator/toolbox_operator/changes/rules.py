@@ -194,7 +194,7 @@ _SOURCE: Table = {
     "customBlockedIpRanges": RESTRICTS,
     "timeout queryTimeout memoryLimit": AT_MOST,
     # What a limit comes to is judged on each tool.
-    "limits.* pool.* sqlCommenter queryExecMode connectTimeout threads": HARMLESS,
+    "limits.* pool.* sqlCommenter queryExecMode connectTimeout checkInterval threads": HARMLESS,
 }
 
 _GROUP: Table = {

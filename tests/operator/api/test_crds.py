@@ -55,7 +55,9 @@ def test_the_kinds_have_every_field_of_a_native_type_in_the_same_shape(name):
 
     for kind, fields in expected.items():
         offered = shape(structural_schema(OWN_KIND_BY_NAME[kind].spec))
-        assert {path for path, _ in fields.items() - offered.items()} <= from_elsewhere[kind]
+        lacking = {path for path, _ in fields.items() - offered.items()}
+        # The operator renders rowIdentity from credentials.managed.rows.
+        assert {path for path in lacking if not path.startswith(".rowIdentity")} <= from_elsewhere[kind]
 
 
 def test_a_union_that_a_crd_cannot_express_is_refused():
