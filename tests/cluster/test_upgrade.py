@@ -7,7 +7,8 @@ import httpx
 from tests.support import cluster_operator as operator
 from tests.support.cluster import PATIENCE, new_namespace
 from tests.support.cluster_objects import custom, login, secret, source, tool, toolbox, toolset
-from tests.support.cluster_traffic import CallFailed, accepts_connections, rows, steady_traffic
+from tests.support.cluster_traffic import CallFailed, accepts_connections, rows, steady_traffic, tool_names
+from tests.support.definitions import parameter
 from tests.support.release import checkout
 from tests.support.waiting import eventually
 
@@ -34,12 +35,17 @@ def objects_of_every_kind(database):
 def objects_open_by_omission(database, image):
     """Their Toolbox names the release's image, so its pod stays old after the upgrade."""
     interns = {"effect": "deny", "subjects": [{"groups": ["interns"]}], "targets": [{"tools": ["salaries"]}]}
+    tenant = {"setting": "app.tenant", "claim": "sub"}
     return [
         toolbox(image=image),
         login(database),
         source(database),
         custom("Tool", "sql", type="postgres-execute-sql", source="db", description="Runs SQL."),
+        tool("one", "SELECT 1"),
         tool("salaries", "SELECT 1"),
+        tool("named", "SELECT '{{.name}}' AS name", templateParameters=[parameter("name")]),
+        source(database, "tenants", credentials={"secretRef": {"name": "db"}}, claimSettings=[tenant]),
+        tool("own", "SELECT id FROM hotels", source="tenants"),
         custom("AuthService", "pods", type="kubernetes", mcpEnabled=False),
         custom("AccessPolicy", "interns", rules=[interns]),
     ]
@@ -62,6 +68,9 @@ def assert_the_old_pod_serves_nothing_that_it_cannot_restrict(namespace):
     assert not succeeds(namespace, "sql", sql=WRITE)
     # A caller with no token could be an intern.
     assert not succeeds(namespace, "salaries")
+    # It would neither escape the template's text, nor notice a table that has no policy.
+    assert not tool_names(namespace.url()) & {"named", "own"}
+    assert succeeds(namespace, "one")
 
 
 def stored(namespace, references):
@@ -112,6 +121,7 @@ def test_an_upgrade_from_the_release_keeps_objects_and_managed_logins_and_fails_
         lagging.wait_ready("toolbox/default", "tool/sql", "tool/salaries")
         eventually(lambda: accepts_connections(lagging.url()))
         assert succeeds(lagging, "sql", sql=WRITE) and succeeds(lagging, "salaries")
+        eventually(lambda: tool_names(lagging.url()) >= {"named", "own"})
         wait_for_pods_of(namespace, f"{repository}:{RELEASED_TAG}")
         eventually(lambda: accepts_connections(namespace.url()))
         before, made = stored(namespace, references), managed_login(namespace)
