@@ -1,22 +1,20 @@
 """docs/guides/writes.md, followed on two real pods."""
 
 import os
-import re
 import subprocess
 import sys
 
 from playwright.sync_api import expect
 
+from tests.support import guides
 from tests.support.browser import chromium, shown_rows
 from tests.support.cluster import node_address
 from tests.support.issuer import Issuer
 from tests.support.programs import ROOT
 
-GUIDE = (ROOT / "docs/guides/writes.md").read_text()
-
 
 def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)\n```", GUIDE, re.MULTILINE | re.DOTALL)
+    return [block.strip() for block in guides.blocks(guides.page("writes"), language)]
 
 
 def apply_example(namespace, database, issuer):
