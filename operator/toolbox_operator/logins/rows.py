@@ -85,7 +85,7 @@ def _actions(key: ForeignKey) -> Iterator[tuple[str, str]]:
     if key.on_delete == "cascade":
         yield "", ""
     for column, referenced in zip(key.columns, key.references, strict=True):
-        if key.on_delete == "set":
+        if key.on_delete in ("null", "default"):
             yield "", column
         if key.on_update:
             yield referenced, column
@@ -93,6 +93,8 @@ def _actions(key: ForeignKey) -> Iterator[tuple[str, str]]:
 
 def _is_own(rows: RowAccess, table: TableName, key: ForeignKey) -> bool:
     """Whether a row that refers to one of the caller's is always the caller's too."""
+    if "default" in (key.on_delete, key.on_update):
+        return False  # SET DEFAULT hands the row to whoever owns the default.
     referenced = dict(zip(key.columns, key.references, strict=True))
 
     def is_implied(each: Filter) -> bool:

@@ -49,8 +49,8 @@ class ForeignKey(NamedTuple):
     columns: tuple[str, ...]
     target: TableName
     references: tuple[str, ...]
-    on_delete: Literal["", "cascade", "set"]
-    on_update: Literal["", "cascade", "set"]
+    on_delete: Literal["", "cascade", "null", "default"]
+    on_update: Literal["", "cascade", "null", "default"]
 
 
 @dataclass(slots=True)

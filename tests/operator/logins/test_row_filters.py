@@ -289,6 +289,16 @@ async def test_a_deletion_may_cascade_from_a_partitioned_table_to_the_callers_ow
     assert site.sql("TABLE item") == "2"
 
 
+async def test_no_deletion_is_granted_that_would_hand_rows_to_the_owner_of_a_default(site):
+    site.as_owner(
+        "CREATE TABLE cart (id int PRIMARY KEY, owner int);"
+        "CREATE TABLE item (cart int DEFAULT 2 REFERENCES cart ON DELETE SET DEFAULT)"
+    )
+    rows = only({"table": "cart", "column": "owner"}, {"table": "item", "through": "cart"})
+    with pytest.raises(LoginError, match="cart cascades to other callers' rows"):
+        await ManagedSource(site, rows=rows, write=[{"table": "cart", "privileges": ["DELETE"]}]).reconcile()
+
+
 async def test_two_sources_share_a_table_and_the_last_one_leaves_it_as_it_was(site, serving):
     unfiltered = await ManagedSource(site, "plain").reconcile()
     own = await ManagedSource(site, rows=OWN).reconcile()

@@ -87,7 +87,7 @@ _FOREIGN_KEYS = """
 SELECT conrelid, conkey, confrelid, confkey, confdeltype::text, confupdtype::text
 FROM pg_constraint WHERE contype = 'f'
 """
-_ACTIONS: dict[str, Literal["cascade", "set"]] = {"c": "cascade", "n": "set", "d": "set"}
+_ACTIONS: dict[str, Literal["cascade", "null", "default"]] = {"c": "cascade", "n": "null", "d": "default"}
 _CONSTRAINTS = f"""
 SELECT conrelid, conkey::int8[] FROM pg_constraint WHERE conkey IS NOT NULL
 UNION ALL
