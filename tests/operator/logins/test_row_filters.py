@@ -14,6 +14,7 @@ from tests.support.waiting import eventually
 from toolbox_mcp.sources.postgres.config import RowIdentity
 from toolbox_mcp.sources.postgres.identity import SignedIdentity
 from toolbox_operator import logins
+from toolbox_operator.logins import LoginError
 
 BY_STORE = {
     "filters": [
