@@ -13,9 +13,10 @@ import asyncmy
 import asyncpg
 
 from tests.faults.proxy import CommitCutter
-from tests.support.accounts import MANAGERS, TRANSFER, proposal_tools, wait_until_ready
+from tests.support.accounts import MANAGERS, TRANSFER, proposal_tools
 from tests.support.definitions import parameter
 from tests.support.server import Server
+from tests.support.waiting import eventually
 from tests.support.wire import STATELESS, texts
 
 ACCOUNTS, OPENING_BALANCE, LIMIT = 60, 1000, 100
@@ -135,6 +136,10 @@ async def post(port, token, params):
         return json.loads(await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1])))
 
 
+def is_ready(replica):
+    return {each["state"] for each in replica.status()["objects"].values()} == {"ready"}
+
+
 def meaning(result):
     if not result.get("isError"):
         return "replayed" if result.get("_meta", {}).get(REPLAYED) else "paid"
@@ -195,7 +200,8 @@ class BusinessDay:
         folder = self._folder.mktemp("replica")
         replica = await asyncio.to_thread(Server, folder, self._catalog)
         try:
-            await asyncio.to_thread(wait_until_ready, replica)
+            # The proxy may cut its first connection, so it can be failed for a moment.
+            await asyncio.to_thread(eventually, lambda: is_ready(replica), timeout=60)
         finally:
             self._replicas.append(replica)
 
