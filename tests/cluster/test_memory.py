@@ -8,8 +8,9 @@ LIMITS = {"maxBytes": "400MiB", "maxRows": 100_000_000}
 STATEMENTS = {
     "wide": "SELECT repeat('x', 1000000) AS text FROM generate_series(1, 400)",
     "narrow": "SELECT generate_series(1, 30000000) AS n",
-    "single": "SELECT repeat('x', 400000000) AS text",
-    "escaped": "SELECT repeat(chr(1), 24000000) AS text",
+    # Not constants, which the planner would compute each time that the tool is checked.
+    "single": "SELECT repeat('x', n) AS text FROM unnest(ARRAY[400000000]) n",
+    "escaped": "SELECT repeat(chr(1), n) AS text FROM unnest(ARRAY[24000000]) n",
 }
 
 

@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 USER = 1000680000
 # As OpenShift's admission fills them in.
 ASSIGNED_IDS = {"runAsUser": USER, "runAsGroup": 0, "fsGroup": USER}
-MEMORY = custom("Source", "db", type="sqlite", database=":memory:")
+MEMORY = custom("Source", "db", type="sqlite", database=":memory:", readOnly=True)
 TOOL = constant_tool("one", 1, type="sqlite-sql")
 
 
