@@ -15,6 +15,7 @@ from toolbox_mcp.sources.sql.row_format import distinct_names
 
 SERVER_INFO = {"name": "Toolbox", "version": __version__}
 TRUNCATED_KEY = "toolbox-operator.dev/truncated"
+WARNINGS_KEY = "toolbox-operator.dev/warnings"
 FORMAT_KEY = "toolbox-operator.dev/format"
 PROPOSAL_KEY = "toolbox-operator.dev/proposal"
 REPLAYED_KEY = "toolbox-operator.dev/replayed"
@@ -115,6 +116,7 @@ async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool)
         members = [b'"content":[', *await array_text(items, b'{"type":"text","text":', b"}")]
 
     if rows.warnings:
+        meta[WARNINGS_KEY] = "\n".join(rows.warnings)  # A row could look like the block.
         block = encode(_Text(encode({"warnings": rows.warnings}).decode()))
         members.append(b"," + block if len(members) > 1 else block)
     if rows.replayed:

@@ -135,6 +135,16 @@ def test_values_stay_in_view_beside_a_long_label_and_null_is_told_from_its_name(
         expect(named).not_to_have_css("border-top-style", "dashed")
 
 
+def test_a_warning_is_shown_beside_the_rows_and_not_among_them(page, hotels):
+    open_tool(page, hotels, "execute_sql")
+    app = show_app(page, sql='SELECT 1 AS n WHERE 2 <> "nmae"')
+    assert shown_rows(app) == [["1"]]
+    expect(app.get_by_text("The database warns")).to_be_visible()
+    expect(page.get_by_text("The database warns")).to_be_visible()
+    page.get_by_role("tab", name="Table").click()
+    assert shown_rows(page) == [["1"]]
+
+
 def test_sorting_the_table_leaves_a_chart_in_the_rows_order(page, hotels):
     open_tool(page, hotels, "execute_sql")
     app = show_app(page, sql="VALUES ('Jan', 30), ('Feb', 10), ('Mar', 20)")

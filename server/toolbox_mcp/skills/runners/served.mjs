@@ -1,6 +1,6 @@
 // Calls one tool of a served toolset. Arguments and rows are passed on as text, so large numbers stay exact.
 
-const TRUNCATED = "toolbox-operator.dev/truncated";
+const NOTICES = ["truncated", "replayed", "warnings"].map((name) => `toolbox-operator.dev/${name}`);
 const FORMAT = "toolbox-operator.dev/format";
 
 export async function run(settings, json) {
@@ -8,9 +8,9 @@ export async function run(settings, json) {
     const { content, isError, _meta } = await call(settings, json);
     const texts = content.map((block) => block.text ?? JSON.stringify(block));
     if (isError) throw new Error(texts.join("\n"));
-    if (_meta?.[TRUNCATED]) {
-      console.error(_meta[TRUNCATED]);
-      texts.pop();
+    for (const said of NOTICES.map((key) => _meta?.[key]).filter(Boolean)) {
+      const block = texts.pop();
+      console.error(said === true ? JSON.parse(block).notice : said);
     }
     const isWhole =
       _meta?.[FORMAT] === "table" || !texts.every(isJson) || (texts.length === 1 && texts[0].startsWith("["));

@@ -6,6 +6,7 @@ import { table } from "./table.js";
 import { tabbedCard } from "./tabs.js";
 
 const TRUNCATED = "toolbox-operator.dev/truncated";
+const WARNINGS = "toolbox-operator.dev/warnings";
 const REPLAYED = "toolbox-operator.dev/replayed";
 const FORMAT = "toolbox-operator.dev/format";
 
@@ -17,7 +18,7 @@ const elapsed = (milliseconds) =>
 /** `rows` are JSON texts, if the result has rows. */
 export function partsOf(result) {
   const truncation = result._meta?.[TRUNCATED];
-  const notices = [truncation, result._meta?.[REPLAYED]].filter(Boolean);
+  const notices = [truncation, result._meta?.[REPLAYED], result._meta?.[WARNINGS]].filter(Boolean);
   const blocks = result.content.slice(0, result.content.length - notices.length);
   const isTable = result._meta?.[FORMAT] === "table";
   return { truncation, blocks, isTable, rows: isTable ? rowsOfTable(blocks[0].text) : rowsOf(blocks) };
@@ -45,6 +46,7 @@ export function toolResult(result, milliseconds, app) {
   return [
     result._meta?.[REPLAYED] &&
       notice("warning", "Repeated", "This call was made before, so it wrote nothing. This is its first result."),
+    result._meta?.[WARNINGS] && notice("warning", "The database warns", result._meta[WARNINGS]),
     truncation && notice("warning", "Truncated", truncation),
     tabbedCard(
       "Result",
