@@ -106,6 +106,8 @@ def _session_effect(words: Sequence[str]) -> str | None:
         scope = next((word for word in words[1:4] if word != "@"), "")
         is_variable = words[1:3] == ["@", scope]
         return "what SET sets" if is_variable or scope not in _SETS_MORE else None
+    if first == "HANDLER" and "READ" in words:
+        return None
     if first in _OF_THE_SESSION or (first == "FLUSH" and words[-1] in ("LOCK", "EXPORT")):
         return f"what {first} does"
     if first not in QUERIES and first != "DO":

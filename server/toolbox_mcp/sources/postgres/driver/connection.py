@@ -146,7 +146,10 @@ class PostgresConnection:
         """The rows of a small query of our own."""
         reply = await self._wire.send(statement(sql, self._encoded(values)) + SYNC, Reply(0, _OWN_ROWS))
         if reply.error:
-            raise query_error(reply.error)
+            error = query_error(reply.error)
+            if isinstance(error, QueryError):
+                error.show_own_values(sql, list(map(messages.as_str, values)))
+            raise error
         return [
             messages.as_utf8(row, self.encoding) for run, _ in reply.runs for row in messages.read_rows(run)
         ]
