@@ -93,6 +93,11 @@ def built_in():
             | ({"statement": "SELECT 1"} if type == f"{engine}-sql" else {})
             for type in NATIVE_SOURCES[engine].load().tools
         ]
+        if "list-proposals" in NATIVE_SOURCES[engine].load().tools:
+            # No caller's own SQL runs beside a journal, so these get a source of their own.
+            deciding = [each for each in typed if "proposal" in each["type"]]
+            typed = [each for each in typed if each not in deciding]
+            tools += tools_of(catalog_of(source | {"journal": {"table": "journal"}}, *deciding))
         tools += tools_of(catalog_of(source, *typed))
     assert len(tools) > 80
     return tools

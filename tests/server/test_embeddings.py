@@ -150,7 +150,9 @@ GEMINI = {"kind": "embeddingModel", "name": "other", "type": "gemini", "model": 
     ],
 )
 def test_a_tool_that_could_not_be_given_its_vector_is_not_served(model, parameters, fault):
-    catalog = catalog_of(MEMORY, model, GEMINI, VECTOR | {"parameters": [*VECTOR["parameters"], *parameters]})
+    bound = [*VECTOR["parameters"], *parameters]
+    tool = VECTOR | {"parameters": bound, "statement": f"SELECT {', '.join('?' for _ in bound)}"}
+    catalog = catalog_of(MEMORY, model, GEMINI, tool)
     said = " ".join(messages(catalog))
     assert not catalog.tools
     assert fault in said

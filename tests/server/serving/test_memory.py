@@ -48,6 +48,7 @@ WRITES = {"pg_write": {}, "lite_write": {}, "post": API}
 def server(serve_module, postgres, mysql, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     (folder / "large.txt").write_text("x" * 3_000_000)
+    (folder / "lite.db").touch()
     insert = f"{NUMBERS} INSERT INTO t SELECT n FROM s RETURNING"
     with http_api() as api:
         documents = [

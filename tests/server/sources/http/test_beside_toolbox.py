@@ -83,4 +83,6 @@ def test_a_failure_names_the_status_and_hides_the_body(servers, status, ending):
 
 def test_the_tools_take_the_same_arguments(servers):
     ours, theirs = ({name: t["inputSchema"] for name, t in server.tools().items()} for server in servers)
+    # We leave out what JSON Schema assumes anyway, since google-genai fails on it.
+    assert theirs["body"]["properties"]["m"].pop("additionalProperties") is True
     assert ours == theirs
