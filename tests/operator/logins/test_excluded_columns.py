@@ -251,7 +251,7 @@ async def test_a_mysql_role_that_defeats_an_exclusion_disables_the_login(guarded
 
 @pytest.mark.parametrize("site", ["mysql"], indirect=True)
 async def test_a_right_of_every_mysql_account_that_defeats_an_exclusion_disables_the_login(guarded):
-    right = "SELECT ON `site%`.*"
+    right = f"SELECT ON `{guarded.main}%`.*"
     if guarded.server.mariadb:
         grant, revoke = f"GRANT {right} TO PUBLIC", f"REVOKE {right} FROM PUBLIC"
     else:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.mysql import running_mysql
 from tests.support.sql_tools import described_tables, schema_resource
 from tests.support.waiting import eventually
 from toolbox_mcp.sources.mysql import REPORTS
@@ -24,6 +25,13 @@ TOOLSETS = {
     "data": {"execute_sql", "list_tables", "get_query_plan", "list_active_queries"},
     "monitor": {"get_query_plan", *(path.stem for path in REPORTS.iterdir())} - {"list_tables"},
 }
+
+
+@pytest.fixture(scope="module")
+def mysql():
+    """The reports cover a whole server, so they get one that holds no other test's tables."""
+    with running_mysql() as own:
+        yield own
 
 
 @pytest.fixture(scope="module")
