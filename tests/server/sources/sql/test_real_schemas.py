@@ -177,4 +177,9 @@ def test_a_row_that_is_too_long_names_its_column_and_how_to_read_part_of_it(serv
 def test_the_tables_are_found_under_an_odd_sql_mode(server):
     assert search(server, "odd", query="ticket") == search(server, "mysql", query="ticket")
     for arguments in ({"output_format": "simple"}, {"table_names": "ticket"}):
-        assert server.rows("odd.tables", **arguments) == server.rows("mysql.tables", **arguments) != []
+        # The list covers the whole server, where another test's broken view may add a warning.
+        odd, plain = (
+            [row for row in server.rows(f"{name}.tables", **arguments) if "warnings" not in row]
+            for name in ("odd", "mysql")
+        )
+        assert odd == plain != []
