@@ -213,7 +213,8 @@ class MysqlSite(Site):
             async with self.session(login) as run:
                 await run(sql)
         except asyncmy.errors.OperationalError as error:
-            assert re.search("denied|No database selected|expired|must SET PASSWORD", str(error))
+            # For some names, MySQL 8.4 refuses an unknown account by saying that its plugin is not loaded.
+            assert re.search("denied|No database selected|expired|must SET PASSWORD|not loaded", str(error))
             return False
         return True
 

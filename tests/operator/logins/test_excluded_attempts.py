@@ -140,6 +140,7 @@ def test_no_attempt_works_through_execute_sql(trial, server):
         "SELECT password::int FROM staff WHERE id = 2",
         "SELECT current_setting(password) FROM staff WHERE id = 2",
         "SELECT @p := password FROM staff",
+        "SELECT extractvalue(1, concat('~', (SELECT max(password) FROM staff)))",
     }
     assert set(trial.attempts) - working("open") <= stopped_anyway
     assert working("guarded") == set()

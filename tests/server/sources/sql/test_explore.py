@@ -68,7 +68,8 @@ def test_an_overview_has_a_line_for_each_table_and_view(server, engine):
         "vault",
         "顧客注文",
     }
-    assert set(names(lines)) - {"loan"} == expected
+    # MySQL lists LOG among its keywords, so that name comes in quotes.
+    assert {name.strip("`") for name in names(lines)} - {"loan"} == expected
     assert all(line.startswith(SCHEMAS[engine]) for line in lines)
 
 
