@@ -194,7 +194,11 @@ def state(postgres, database, fill):
 
 
 @pytest.fixture(scope="module")
-def original(state):
+def original(state, postgres, database):
+    # Before version 15, the server sets stats_reset by itself, some time after a database is made.
+    if int(postgres.sql("SHOW server_version_num")) < 150000:
+        is_set = "SELECT stats_reset FROM pg_stat_database WHERE datname = current_database()"
+        eventually(lambda: postgres.sql(is_set, database))
     return state()
 
 
