@@ -14,23 +14,18 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import msgspec
 
 from toolbox_mcp.telemetry.log_stream import LogStream
-from toolbox_mcp.telemetry.spans import span_context
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import SpanContext
+from toolbox_mcp.telemetry.spans import SpanContext, span_context
 
 _SEVERITIES = {logging.WARNING: "WARN", logging.CRITICAL: "FATAL"}
 # Whatever could start a new line, move a terminal's cursor or reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_MAX_EXPORTED_TEXT = 8192
 _PATIENCE = 1.0
 """How long a call, or the exit, waits for a log that has fallen behind."""
-_SCALARS = frozenset((str, int, float, bool))
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 
 
@@ -40,7 +35,7 @@ class LogEntry(msgspec.Struct):
     logger: str
     message: str
     fields: Mapping[str, Any]
-    context: "SpanContext | None"
+    context: SpanContext | None
     exception: str = ""
 
 
@@ -82,7 +77,7 @@ class _Output(logging.Handler):
     def write(self, entry: LogEntry, keep: bool = False, gather: bool = False) -> None:
         line = self.layout(entry) + "\n"
         if export := _export:
-            export(_bounded(entry, len(line)))
+            export(entry)
         if not gather:
             self.put(line, keep)
             return
@@ -215,24 +210,6 @@ def _entry(record: logging.LogRecord) -> LogEntry:
         fields=dict(getattr(record, "fields", ())),
         context=span_context(),
         exception=logging.Formatter().formatException(record.exc_info) if record.exc_info else "",
-    )
-
-
-def _bounded(entry: LogEntry, printed_length: int) -> LogEntry:
-    """Make the entry fit to wait for export: short, and keeping no other object alive."""
-    if printed_length <= _MAX_EXPORTED_TEXT and _SCALARS.issuperset(map(type, entry.fields.values())):
-        return entry
-    entry.message = entry.message[:_MAX_EXPORTED_TEXT]
-    entry.exception = entry.exception[-_MAX_EXPORTED_TEXT:]
-    entry.fields = {key: _scalar(value) for key, value in entry.fields.items()}
-    return entry
-
-
-def _scalar(value: Any) -> Any:
-    if isinstance(value, str):
-        return value[:_MAX_EXPORTED_TEXT]
-    return (
-        value if value is None or isinstance(value, (int, float)) else json_text(value)[:_MAX_EXPORTED_TEXT]
     )
 
 

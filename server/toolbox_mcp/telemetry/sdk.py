@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Token
-from functools import cached_property
-from typing import Any
+from typing import Any, Self, cast
 
+import msgspec
 from opentelemetry import context, trace
 from opentelemetry.logs import LogRecord, SeverityNumber
 from opentelemetry.sdk.logs import LogRecordLimits, ReadableLogRecord, ReadWriteLogRecord
@@ -27,11 +27,12 @@ from toolbox_mcp.telemetry.config import SamplingConfig, Signal
 from toolbox_mcp.telemetry.exporter import Destination
 from toolbox_mcp.telemetry.otlp import Delivery
 
-_SCOPE = InstrumentationScope("toolbox-operator", __version__)
 _PROGRAM_NAMES = ("toolbox", "toolbox-operator")
 _KINDS = dict(trace.SpanKind.__members__)
 _SEVERITIES = dict(SeverityNumber.__members__)
-_FAILED, _UNSET = trace.Status(trace.StatusCode.ERROR), trace.Status()
+_FAILED = trace.Status(trace.StatusCode.ERROR)
+_NO_SPAN = trace.set_span_in_context(trace.INVALID_SPAN, context.Context())
+_MAX_LOG_TEXT = 8192
 _SAMPLED, _UNSAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED), trace.TraceFlags()
 _UNBOUNDED = sys.maxsize
 """The size of the SDK's queues, which `Delivery.admit` bounds."""
@@ -105,21 +106,8 @@ class Sdk:
         limits = LogRecordLimits()
 
         def export(entry: logs.LogEntry) -> None:
-            if not delivery.admit():
-                return
-            record = LogRecord(
-                timestamp=entry.time_ns,
-                severity_text=entry.severity,
-                severity_number=_SEVERITIES.get(entry.severity),
-                body=spans.encodable(entry.message),
-            )
-            if span := entry.context:
-                record.trace_id, record.span_id = span.trace_id, span.span_id
-                record.trace_flags = span.trace_flags
-            emitted = ReadWriteLogRecord(record, self._resource, _SCOPE, limits)
-            # Set last, since the entry is bounded already and the SDK's check of each value is slow.
-            record.attributes = _log_attributes(entry)
-            batches.on_emit(emitted)
+            if delivery.admit():
+                batches.on_emit(_EmittedRecord(_log_record(entry), self._resource, _SCOPE, limits))
 
         logs.export_with(export)
         return batches.shutdown
@@ -132,60 +120,101 @@ class Recorder:
         self._ids, self._sampler, self._resource = provider.id_generator, provider.sampler, provider.resource
         self._processor = processor
 
-    def new_context(self, parent: trace.SpanContext | None) -> trace.SpanContext:
+    def new_context(self, parent: spans.SpanContext | None) -> spans.SpanContext:
         span_id = self._ids.generate_span_id()
         if parent and not parent.is_remote:
-            return trace.SpanContext(parent.trace_id, span_id, False, parent.trace_flags, parent.trace_state)
+            return spans.SpanContext(parent.trace_id, span_id, parent.trace_flags, parent.trace_state)
         trace_id = parent.trace_id if parent else self._ids.generate_trace_id()
-        caller = trace.set_span_in_context(trace.NonRecordingSpan(parent)) if parent else context.Context()
+        caller = trace.set_span_in_context(_Parent(parent)) if parent else _NO_SPAN
         result = self._sampler.should_sample(caller, trace_id, "")
         flags = _SAMPLED if result.decision is sampling.Decision.RECORD_AND_SAMPLE else _UNSAMPLED
-        return trace.SpanContext(trace_id, span_id, False, flags, result.trace_state)
+        return spans.SpanContext(trace_id, span_id, flags, result.trace_state)
 
-    def attach(self, span: trace.SpanContext) -> Token[context.Context]:
+    def attach(self, span: spans.SpanContext) -> Token[context.Context]:
         """Make a span the parent of those that plugins and libraries begin."""
-        return context.attach(trace.set_span_in_context(trace.NonRecordingSpan(span)))
+        return context.attach(trace.set_span_in_context(_Parent(span)))
 
     def finish(self, span: spans.Span, attached: Token[context.Context] | None) -> None:
         if attached:
             context.detach(attached)
-        if not span.context.trace_flags.sampled:
+        if not span.context.trace_flags & _SAMPLED:
             return
         name, described = span.describe()
         attributes = {key: value for key, value in described.items() if value or value == 0}
         if span.error:
             attributes["error.type"] = span.error
-        now = time.time_ns()
+        end = time.time_ns()
+        start = end - int(span.seconds * 1e9)
+        kind, status = _KINDS[span.kind], _FAILED if span.error else None
         finished = _FinishedSpan(
-            name,
-            span.context,
-            span.parent,
-            self._resource,
-            attributes,
-            kind=_KINDS[span.kind],
-            status=_FAILED if span.error else _UNSET,
-            start_time=now - int(span.seconds * 1e9),
-            end_time=now,
-            instrumentation_scope=_SCOPE,
+            name, span.context, span.parent, kind, start, end, attributes, status, self._resource
         )
-        self._processor.on_end(finished)
+        self._processor.on_end(cast(ReadableSpan, finished))
 
 
-class _FinishedSpan(ReadableSpan):
-    """Ours lose nothing to the SDK's limits. The encoder asks each span, and working it out is slow."""
+class _Parent(trace.NonRecordingSpan):
+    """One of our spans, as the API sees it. Most calls never ask for its context."""
 
-    dropped_attributes = dropped_events = dropped_links = 0
+    def __init__(self, ours: spans.SpanContext) -> None:
+        self._ours = ours
+
+    def get_span_context(self) -> trace.SpanContext:
+        ours = self._ours
+        return trace.SpanContext(
+            ours.trace_id, ours.span_id, ours.is_remote, ours.trace_flags, ours.trace_state
+        )
+
+    def __repr__(self) -> str:
+        return repr(self._ours)
 
 
 class _Resource(Resource):
-    """The encoder hashes the resource of every record, and the SDK's own hash writes it out as JSON."""
+    """The encoder hashes the resource and the scope of every record. The process has one of each."""
 
-    @cached_property
-    def _hash(self) -> int:
-        return super().__hash__()
+    __hash__ = object.__hash__
 
-    def __hash__(self) -> int:
-        return self._hash
+
+class _Scope(InstrumentationScope):
+    __hash__ = object.__hash__
+
+
+_SCOPE = _Scope("toolbox-operator", __version__)
+
+
+class _FinishedSpan(msgspec.Struct, gc=False):
+    """Reads as a `ReadableSpan`, whose properties are a good part of what encoding costs."""
+
+    name: str
+    context: spans.SpanContext
+    parent: spans.SpanContext | None
+    kind: trace.SpanKind
+    start_time: int
+    end_time: int
+    attributes: spans.Attributes
+    status: trace.Status | None
+    resource: Resource
+
+    instrumentation_scope = _SCOPE
+    events = links = ()
+    dropped_attributes = dropped_events = dropped_links = 0
+
+    def get_span_context(self) -> spans.SpanContext:
+        return self.context
+
+    def __getattr__(self, name: str) -> Any:
+        """What a later SDK adds to its spans has its default value."""
+        return getattr(ReadableSpan(self.name, resource=self.resource), name)
+
+
+class _LogRecord(LogRecord):
+    def __copy__(self) -> Self:
+        """The SDK copies a record in case another processor changes it, and there is no other."""
+        return self
+
+
+class _EmittedRecord(ReadWriteLogRecord):
+    def __post_init__(self) -> None:
+        """Ours are bounded already, and the SDK's check of each value is slow."""
 
 
 def describe_process(service_name: str) -> Resource:
@@ -208,18 +237,31 @@ def _sampler(config: SamplingConfig) -> sampling.Sampler:
     return sampling.ParentBased(ratio, remote_parent_sampled=ratio, remote_parent_not_sampled=ratio)
 
 
-def _log_attributes(entry: logs.LogEntry) -> dict[str, Any]:
-    attributes = {}
-    for key, value in {
-        "logger": entry.logger,
-        **entry.fields,
-        "exception.stacktrace": entry.exception,
-    }.items():
-        if isinstance(value, int) and value.bit_length() > 63:
-            attributes[key] = str(value)
-        elif value not in (None, ""):
-            attributes[key] = spans.encodable(value) if isinstance(value, str) else value
-    return attributes
+def _log_record(entry: logs.LogEntry) -> LogRecord:
+    """One that is fit to wait for export: short, and keeping no other object alive."""
+    attributes: dict[str, Any] = {"logger": entry.logger}
+    for key, value in entry.fields.items():
+        if isinstance(value, str):
+            if value:
+                attributes[key] = spans.encodable(value[:_MAX_LOG_TEXT])
+        elif isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 64):
+            attributes[key] = value
+        elif value is not None:
+            attributes[key] = logs.json_text(value)[:_MAX_LOG_TEXT]
+    if entry.exception:
+        attributes["exception.stacktrace"] = spans.encodable(entry.exception[-_MAX_LOG_TEXT:])
+    record = _LogRecord(
+        timestamp=entry.time_ns,
+        observed_timestamp=entry.time_ns,
+        context=_NO_SPAN,
+        severity_text=entry.severity,
+        severity_number=_SEVERITIES.get(entry.severity),
+        body=spans.encodable(entry.message[:_MAX_LOG_TEXT]),
+        attributes=attributes,
+    )
+    if span := entry.context:
+        record.trace_id, record.span_id, record.trace_flags = span.trace_id, span.span_id, span.trace_flags
+    return record
 
 
 class _LiveSampler(sampling.Sampler):

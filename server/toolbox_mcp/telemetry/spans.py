@@ -10,11 +10,13 @@ from time import perf_counter
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
+import msgspec
+
 from toolbox_mcp.telemetry import instruments
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
-    from opentelemetry.trace import SpanContext
+    from opentelemetry.trace import TraceFlags, TraceState
 
     from toolbox_mcp.telemetry.sdk import Recorder
 
@@ -34,6 +36,17 @@ _MAX_QUERY_TEXT = 4096
 _recorder: "Recorder | None" = None
 
 
+class SpanContext(msgspec.Struct, frozen=True, gc=False):
+    """A span's place in a trace. It reads as the API's class of this name, which is slower to make."""
+
+    trace_id: int
+    span_id: int
+    trace_flags: "TraceFlags"
+    trace_state: "TraceState | None"
+    is_remote: bool = False
+    is_valid = True
+
+
 def record_with(recorder: "Recorder | None") -> None:
     global _recorder
     _recorder = recorder
@@ -43,7 +56,7 @@ def exports_traces() -> bool:
     return _recorder is not None
 
 
-def parse_context(traceparent: object, tracestate: object) -> "SpanContext | None":
+def parse_context(traceparent: object, tracestate: object) -> SpanContext | None:
     """The caller's place in its trace. What is malformed is ignored, as the W3C specification asks."""
     if not isinstance(traceparent, str):
         return None
@@ -52,7 +65,11 @@ def parse_context(traceparent: object, tracestate: object) -> "SpanContext | Non
 
     carrier = {"traceparent": traceparent, "tracestate": tracestate if isinstance(tracestate, str) else ""}
     caller = trace.get_current_span(TraceContextTextMapPropagator().extract(carrier)).get_span_context()
-    return caller if caller.is_valid else None
+    if not caller.is_valid:
+        return None
+    return SpanContext(
+        caller.trace_id, caller.span_id, caller.trace_flags, caller.trace_state, is_remote=True
+    )
 
 
 def trace_carrier() -> Mapping[str, str]:
@@ -67,7 +84,7 @@ def trace_carrier() -> Mapping[str, str]:
     return carrier
 
 
-def span_context() -> "SpanContext | None":
+def span_context() -> SpanContext | None:
     span = CURRENT.get()
     return span.context if span else None
 
@@ -101,7 +118,7 @@ class Span:
     """Whether spans made through the OpenTelemetry API may begin right inside this one."""
     _token: "Token[Span | None] | None"
     _api_token: "Token[Context] | None"
-    _caller: "SpanContext | None"
+    _caller: SpanContext | None
     """The place in a trace that a request names."""
 
     def __init__(self, name: str, attributes: Attributes | None = None) -> None:
@@ -138,7 +155,7 @@ class Span:
         """Mark the work as failed, with one of a few fixed words or codes."""
         self.error = str(error_type)
 
-    def place_under(self, parent: "SpanContext | None") -> None:
+    def place_under(self, parent: SpanContext | None) -> None:
         self.parent = parent
         if self._recorder:
             self.context = self._recorder.new_context(parent)
@@ -150,7 +167,7 @@ class Span:
         """The name and the attributes. They are asked for at the end, and only of a sampled span."""
         return self._name, self._attributes
 
-    def _find_parent(self) -> "SpanContext | None":
+    def _find_parent(self) -> SpanContext | None:
         return span_context()
 
     def _measure(self) -> None:
@@ -173,7 +190,7 @@ class TransportSpan(Span):
     def describe(self) -> tuple[str, Attributes]:
         return f"toolbox/server/mcp/{self._transport}", {"http.response.status_code": self.status}
 
-    def _find_parent(self) -> "SpanContext | None":
+    def _find_parent(self) -> SpanContext | None:
         return self._caller
 
     def _measure(self) -> None:
@@ -231,7 +248,7 @@ class RequestSpan(Span):
             attributes |= _client_attributes(self._meta.get("dev.mcp-toolbox/telemetry"))
         return f"{self.method} {self.target}".rstrip(), attributes
 
-    def _find_parent(self) -> "SpanContext | None":
+    def _find_parent(self) -> SpanContext | None:
         enclosing = CURRENT.get()
         if not isinstance(enclosing, TransportSpan):
             return self._caller
