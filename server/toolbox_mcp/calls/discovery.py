@@ -39,7 +39,7 @@ async def find_tools(
         matches = (members[place] for place in ranked if place in allowed)
         usable = (each for each in matches if with_secure or not each.signature.secure_names)
         found = await _with_parameters(invocation, list(islice(usable, bound["limit"])))
-        invocation.rows = len(found)
+        invocation.record.rows = len(found)
         return found
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from types import TracebackType
 from typing import Any, Literal, Protocol, Self, TypeVar
@@ -17,7 +18,7 @@ from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group, ToolEntry
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
 from toolbox_mcp.plugin.call import AuditDetails, Privacy
-from toolbox_mcp.plugin.errors import Outcome, ToolboxError
+from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
 from toolbox_mcp.screening import Blocked
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 _LONGEST_QUOTE = 256
 _NO_TARGET = Target(kind="tool", name="")
+_allowed = partial(audit.Record, decision="allowed", rule="", outcome="ok")
 
 
 class NotFound(ToolboxError):
@@ -78,25 +80,15 @@ class Invocation(Struct):
     url_arguments: Mapping[str, str]
     confirmer: Confirmer | None = None
     """None where nobody can be asked."""
-    # The rest is noted along the way, for the audit record.
-    source: str | None = None
-    rows: int | None = None
-    failed: bool = False
-    rule: str = ""
     write: Write = field(default_factory=Write)
+    record: audit.Record = field(default_factory=_allowed)
+    """The steps fill it in as they go."""
     is_repeatable: bool = False
     """The tool has `once`."""
-    replayed: str | None = None
-    proposal: str | None = None
-    """Each is the id of an entry in the journal."""
-    decided_by: str | None = None
-    verdict: str | None = None
     _target: Target = _NO_TARGET
     _began: float = 0.0
-    _arguments: Mapping[str, Any] | None = None
     _ignored: Sequence[str] = ()
-    _details: AuditDetails = field(default_factory=AuditDetails)
-    _code: str | None = None
+    _details: AuditDetails | None = None
 
     def not_found(self, kind: Literal["tool", "prompt", "resource"], name: str, message: str) -> NotFound:
         """Audit a request for what is not there, and return the error, with the name in place of `{}`."""
@@ -116,50 +108,39 @@ class Invocation(Struct):
     def __exit__(
         self, _kind: type[BaseException] | None, error: BaseException | None, _trace: TracebackType | None
     ) -> None:
-        decision: audit.Decision = "allowed"
-        outcome: Outcome
-        rule = self.rule
-        if error is None:
-            outcome = "error" if self.failed else "ok"
-        elif isinstance(error, AccessDenied | Blocked):
-            decision = "refused" if isinstance(error, AccessDenied) else "blocked"
-            outcome, rule = "error", error.rule
+        record, catalog = self.record, self.snapshot.catalog
+        if error is not None:
+            self._note_failure(error)
+        config = catalog.settings.audit
+        if not config.enabled:
+            return
+        if details := self._details:
+            if info := details.statement_info:
+                record.reads, record.writes = info.reads, info.writes
+                record.tables_incomplete = info.partial or None
+            record.claims = details.claims
+            if config.statements:
+                record.statement = details.statement
+        if self._ignored:
+            record.ignored = shortened(self._ignored)
+        record.duration_ms = round((perf_counter() - self._began) * 1e6) / 1000
+        keep = self.write.stored is not None or (config.required and record.decision != "refused")
+        audit.write(record, catalog, self.caller, self._target, keep)
+
+    def _note_failure(self, error: BaseException) -> None:
+        record = self.record
+        if isinstance(error, AccessDenied | Blocked):
+            record.decision = "refused" if isinstance(error, AccessDenied) else "blocked"
+            record.outcome, record.rule = "error", error.rule
         elif isinstance(error, asyncio.CancelledError):
-            outcome = "cancelled"
+            record.outcome = "cancelled"
         else:
-            outcome = error.outcome if isinstance(error, ToolboxError) else "error"
-        stored = None
-        if error is not None and (stored := self.write.stored):
+            record.outcome = error.outcome if isinstance(error, ToolboxError) else "error"
+        if stored := self.write.stored:
+            record.write = stored
             outcomes.add_notice(error, stored, is_repeatable=self.is_repeatable)
-        if self.source and isinstance(error, ToolError) and error.suggests_drift:
-            self.snapshot.sources[self.source].suspect(self._target.name)
-        config, info = self.snapshot.catalog.settings.audit, self._details.statement_info
-        details = {
-            "source": self.source,
-            "reads": info and info.reads,
-            "writes": info and info.writes,
-            "tables_incomplete": True if info and info.partial else None,
-            "claims": self._details.claims,
-            "decision": decision,
-            "rule": rule,
-            "outcome": outcome,
-            "code": self._code or None,
-            "write": stored,
-            "rows": self.rows,
-            "duration_ms": round((perf_counter() - self._began) * 1e6) / 1000,
-            "ignored": shortened(self._ignored) if self._ignored else None,
-            "arguments": self._arguments,
-            "statement": self._details.statement if config.statements else None,
-        }
-        if self.proposal or self.replayed:
-            details |= {
-                "proposal": self.proposal,
-                "decided_by": self.decided_by,
-                "verdict": self.verdict,
-                "replayed": self.replayed,
-            }
-        keep = self.write.stored is not None or (config.required and decision != "refused")
-        audit.record(self.snapshot.catalog, self.caller, self._target, details, keep=keep)
+        if record.source and isinstance(error, ToolError) and error.suggests_drift:
+            self.snapshot.sources[record.source].suspect(self._target.name)
 
     def is_open(self) -> bool:
         """Whether `admit` and `authorize` have nothing to do, and so may be left out."""
@@ -186,7 +167,7 @@ class Invocation(Struct):
     async def authorize(self, bound: dict[str, Any], trusted: Collection[str] = ()) -> dict[str, Any]:
         """Screen the arguments, and put them to the policies. Returns those to run with."""
         bound = await self.screened(bound, trusted)
-        self.rule = self.snapshot.guard.authorize(self.caller, self._target, bound)
+        self.record.rule = self.snapshot.guard.authorize(self.caller, self._target, bound)
         return bound
 
     async def screened(self, bound: dict[str, Any], trusted: Collection[str] = ()) -> dict[str, Any]:
@@ -200,7 +181,7 @@ class Invocation(Struct):
             plain = dict(await snapshot.screen.arguments(self._target, caller, plain))
             bound = bound | plain
         if config.arguments:
-            self._arguments = audit.recorded_arguments(plain)
+            self.record.arguments = audit.recorded_arguments(plain)
         return bound
 
     async def confirm(
@@ -221,26 +202,27 @@ class Invocation(Struct):
         secrets: Iterable[str] = (),
     ) -> T:
         """Run within the time limit. An error's text is cleaned of secrets, and screened."""
-        snapshot, target = self.snapshot, self._target
+        snapshot, target, caller = self.snapshot, self._target, self.caller
+        catalog, privacy = snapshot.catalog, snapshot.privacy
         live = snapshot.sources[source] if source else None
-        claims = self.caller.claims_for(target)
         asked, limits = limits, outcomes.within_memory(limits)
-        self.source = source
-        self._details.caller, self._details.audited = self.caller.id, snapshot.catalog.settings.audit.enabled
-        masked = snapshot.screen.masked_columns(target, self.caller) if snapshot.screen else frozenset()
+        self.record.source = source
+        self._details = self._details or AuditDetails(caller.id, catalog.settings.audit.enabled)
+        if snapshot.screen:
+            privacy = Privacy(snapshot.screen.masked_columns(target, caller), privacy.among_others)
         call = Call(
             target.name,
             arguments,
-            claims,
+            caller.claims_for(target),
             limits,
             self.client,
             telemetry.trace_carrier(),
             self.write,
             self._details,
-            snapshot.catalog.search_model,
-            Privacy(masked, bool(snapshot.catalog.access.auth_services)),
+            catalog.search_model,
+            privacy,
         )
-        TURN.set(Turn(self.caller.id, target.name))
+        TURN.set(Turn(caller.id, target.name))
         began, failure = perf_counter(), ""
         try:
             result = await snapshot.deadlines.within(
@@ -270,7 +252,7 @@ class Invocation(Struct):
         return result
 
     async def _clean(self, error: ToolError, live: LiveSource | None, secrets: Iterable[str]) -> None:
-        self._code = error.code if isinstance(error, QueryError) else None
+        self.record.code = (error.code or None) if isinstance(error, QueryError) else None
         if live and isinstance(error, SourceError):
             live.check_soon()
         message = redacted(str(error), (*secrets, *(live.secrets if live else ())))

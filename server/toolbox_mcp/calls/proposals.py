@@ -1,11 +1,11 @@
 """What an approver does: `list-proposals` and `decide-proposal`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from toolbox_mcp.access import AccessDenied, Caller
 from toolbox_mcp.access.confirmations import Preview
@@ -128,7 +128,7 @@ class Approver:
             return found
 
         proposal = await invocation.run(find, entry.source, bound, entry.limits)
-        invocation.proposal = proposal.id
+        invocation.record.proposal = proposal.id
 
         async def describe(database: Database, call: Call) -> Preview:
             arguments, *shown = await self._screened(database, call, proposal)
@@ -152,7 +152,7 @@ class Approver:
         if refusal := await refusal_without_log(invocation.snapshot.catalog.settings.audit):
             raise refusal
         rows = await invocation.run(decide, entry.source, bound, entry.limits)
-        invocation.verdict = state
+        invocation.record.verdict = state
         return rows
 
     def _may_see(self, proposal: Entry) -> bool:
@@ -174,7 +174,7 @@ class Approver:
         caller, details = self._invocation.caller, proposal.details
         target = self._tools[proposal.tool].target
         masked = call.privacy.masked | screen.masked_columns(target, caller)
-        call = replace(call, privacy=call.privacy._replace(masked=masked))
+        call = replace(call, privacy=replace(call.privacy, masked=masked))
         parts = [Rows([bytes(details.arguments)])]
         for stored in filter(None, (details.before, details.after)):
             parts.append(replace(stored.as_rows(), masked=await masked_in(database, stored.sql, call)))

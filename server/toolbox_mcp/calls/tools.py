@@ -24,7 +24,7 @@ async def call_tool(
     entry = invocation.group.tools.get(name)
     if entry is None:
         raise invocation.not_found("tool", name, 'invalid tool name: tool with name "{}" does not exist')
-    invocation.source = entry.source
+    invocation.record.source = entry.source
     with invocation.audited(entry.target):
         is_open = invocation.is_open()
         if not is_open:
@@ -43,7 +43,7 @@ async def call_tool(
             arguments, secure_arguments, invocation.url_arguments, invocation.caller.claims_by_service
         )
         if is_open:
-            invocation.rule = OPEN.rule
+            invocation.record.rule = OPEN.rule
         else:
             bound = await invocation.authorize(bound, signature.trusted_names)
             if (screen := invocation.snapshot.screen) and not entry.target.read_only:
@@ -67,13 +67,13 @@ async def call_tool(
         if invocation.write.pending and entry.tool.marks_writes:
             raise ToolError("the source did not confirm the write")
         if isinstance(result, Rows):
-            invocation.rows = result.affected or len(result.items)
+            invocation.record.rows = result.affected or len(result.items)
             if result.warnings:
                 result.warnings = [redacted(warning, secrets) for warning in result.warnings]
             if entry.row_types:
                 await entry.row_types.check(result)
         else:
-            invocation.failed = result.is_error
+            invocation.record.outcome = "error" if result.is_error else "ok"
             if size_of(result) > entry.limits.max_bytes:
                 raise ToolError(f"the result is larger than the limit of {entry.limits.max_bytes} bytes")
         if screen := invocation.snapshot.screen:

@@ -127,8 +127,8 @@ class _GuardedWrite:
             try:
                 await self._confirm()
                 if approval and not earlier:
-                    invocation.proposal = await self._propose(approval)
-                    raise AwaitsApproval(invocation.proposal)
+                    invocation.record.proposal = await self._propose(approval)
+                    raise AwaitsApproval(invocation.record.proposal)
                 return await self._commit(earlier)
             except Taken:
                 earlier = await self._find()
@@ -152,10 +152,10 @@ class _GuardedWrite:
         return condition.evaluate({"arguments": arguments, "claims": claims}) is not False
 
     async def _require_approved(self, proposal: Entry) -> None:
-        self._invocation.proposal = proposal.id
+        self._invocation.record.proposal = proposal.id
         if proposal.state == "waiting":
             raise AwaitsApproval(proposal.id)
-        self._invocation.decided_by = proposal.decided_by
+        self._invocation.record.decided_by = proposal.decided_by
         if proposal.state != "approved":
             reason = f", with the reason {_encode(proposal.reason).decode()}" if proposal.reason else ""
             if screen := self._invocation.snapshot.screen:
@@ -262,7 +262,7 @@ class _GuardedWrite:
             rows.masked, rows.replayed = await masked_in(database, stored.sql, call), True
             return rows
 
-        self._invocation.replayed = first.id
+        self._invocation.record.replayed = first.id
         return await self._run(masked)
 
     async def _require_log(self) -> None:

@@ -1,9 +1,10 @@
 """What a running tool is given: its arguments, claims, limits and client."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
+from msgspec import Struct, field, structs
 from pydantic import Field
 
 from toolbox_mcp.plugin.errors import ToolError
@@ -126,8 +127,7 @@ class StatementInfo:
         return cls(tuple(sorted(set(map(str, reads)))), tuple(sorted(set(map(str, writes)))), partial=partial)
 
 
-@dataclass(slots=True)
-class AuditDetails:
+class AuditDetails(Struct):
     """What a SQL tool adds to its call's audit record. This is no part of the public interface."""
 
     caller: str = ""
@@ -139,7 +139,7 @@ class AuditDetails:
     """Those that chose the caller's rows."""
 
 
-class Privacy(NamedTuple):
+class Privacy(Struct, frozen=True):
     """What a SQL tool must keep from the caller. This is no part of the public interface."""
 
     masked: frozenset[str] = frozenset()
@@ -148,8 +148,7 @@ class Privacy(NamedTuple):
     """The server tells its callers apart, so one must not see what another has asked."""
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """One use of a tool, prompt or resource, after identity, policy and argument checks."""
 
     name: str
@@ -166,7 +165,10 @@ class Call:
     audit: AuditDetails = field(default_factory=AuditDetails)
     search_model: Embedder | None = None
     """The model that the settings name as `searchEmbeddings`."""
-    privacy: Privacy = field(default_factory=Privacy)
+    privacy: Privacy = Privacy()
+
+    def with_limits(self, limits: Limits) -> "Call":
+        return structs.replace(self, limits=limits)
 
 
 def find_claim(claims: Mapping[str, Any], name: str) -> Any:

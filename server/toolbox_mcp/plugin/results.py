@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from toolbox_mcp.budget import BUDGET, NO_ROOM, SMALL_RESULT
 from toolbox_mcp.plugin.call import Limits
 
 ResultFormat = Literal["blocks", "array", "table"]
 
 
-@dataclass(slots=True)
-class Rows:
+class Rows(Struct):
     """Data. Each item is one compact JSON value in UTF-8, usually an object.
 
     Items arrive encoded so that numbers stay exact, and bytes can be counted as they stream.

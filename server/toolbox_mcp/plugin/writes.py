@@ -7,23 +7,22 @@ says otherwise. A type marks the steps of its write here. The pipeline words the
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
+from msgspec import Struct
+
 Stored = Literal["committed", "partial", "unknown"]
 
 
-class Write:
+class Write(Struct, kw_only=True, eq=False):
     """A statement that can only read marks nothing. One that commits in several steps marks each."""
 
-    __slots__ = ("_settled", "before_commit", "pending", "refusal", "trial")
-
-    def __init__(self, *, trial: bool = False) -> None:
-        self.trial = trial
-        """A tool that `rolls_back` must roll this write back, and answer as if it had been committed."""
-        self._settled: Stored | None = None
-        self.pending = False
-        self.refusal: Exception | None = None
-        """When set, our SQL engines raise it for a write, and run anything else read-only."""
-        self.before_commit: Callable[[Any], Awaitable[bool]] | None = None
-        """When set, our SQL tools with steps show it their `Attempt`, and commit only if it says so."""
+    trial: bool = False
+    """A tool that `rolls_back` must roll this write back, and answer as if it had been committed."""
+    pending: bool = False
+    refusal: Exception | None = None
+    """When set, our SQL engines raise it for a write, and run anything else read-only."""
+    before_commit: Callable[[Any], Awaitable[bool]] | None = None
+    """When set, our SQL tools with steps show it their `Attempt`, and commit only if it says so."""
+    _settled: Stored | None = None
 
     def sent(self) -> None:
         """Call just before sending anything that may commit."""

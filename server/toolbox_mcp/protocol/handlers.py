@@ -83,7 +83,9 @@ async def call_tool(request: McpRequest) -> RpcResult:
         )
     except ToolError as error:
         request.span.fail("tool_error")
-        return error_result(str(error), invocation.proposal if error.outcome == "awaiting_approval" else None)
+        return error_result(
+            str(error), invocation.record.proposal if error.outcome == "awaiting_approval" else None
+        )
     if isinstance(result, Content):
         if result.is_error:
             request.span.fail("tool_error")

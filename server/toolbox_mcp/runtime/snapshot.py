@@ -8,6 +8,7 @@ from toolbox_mcp.access import Guard
 from toolbox_mcp.catalog.model import Catalog, ToolEntry
 from toolbox_mcp.catalog.row_types import RowTypes
 from toolbox_mcp.plugin import ToolError
+from toolbox_mcp.plugin.call import Privacy
 from toolbox_mcp.runtime.deadlines import Deadlines
 from toolbox_mcp.runtime.last_good import Edit
 from toolbox_mcp.runtime.live_source import LiveSource, Verification
@@ -31,12 +32,15 @@ class Snapshot:
     deadlines: Deadlines = field(default_factory=Deadlines)
     reads_arguments: bool = field(init=False)
     """Screening or the audit log has a step to take before each call."""
+    privacy: Privacy = field(init=False)
+    """That of a caller for whom no column is masked."""
     _holders: int = 0
     _when_idle: Callable[["Snapshot"], None] | None = None
 
     def __post_init__(self) -> None:
         audit = self.catalog.settings.audit
         self.reads_arguments = self.screen is not None or audit.arguments or audit.required
+        self.privacy = Privacy(among_others=bool(self.catalog.access.auth_services))
 
     def __enter__(self) -> Self:
         self._holders += 1

@@ -265,7 +265,7 @@ def _rewrite_arguments(rewriter: Rewriter, arguments: Mapping[str, Any]) -> Mapp
 def _rewrite_rows(rewriter: Rewriter, rows: Rows) -> Rows:
     rewriter.also_mask(rows.masked)
     items = rewriter.rows(rows.items, rows.columns, rows.repeat_mark)
-    return replace(rows, items=items, warnings=list(map(rewriter.text, rows.warnings)))
+    return msgspec.structs.replace(rows, items=items, warnings=list(map(rewriter.text, rows.warnings)))
 
 
 def _rewrite_content(rewriter: Rewriter, content: Content) -> Content:

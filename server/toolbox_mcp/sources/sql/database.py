@@ -238,7 +238,7 @@ async def run_own_query(database: Database, plan: ExecutionPlan, values: Sequenc
 
 async def query_tables(database: Database, values: Sequence[Any], call: Call) -> list[Table]:
     """The call's limits on rows and bytes are for its result, and do not apply here."""
-    call = replace(call, limits=replace(_SCHEMA_LIMITS, timeout=call.limits.timeout))
+    call = call.with_limits(replace(_SCHEMA_LIMITS, timeout=call.limits.timeout))
     return await parse_tables(await run_query(database, database.tables_query, values, call))
 
 
@@ -307,7 +307,8 @@ async def _check_cost(
         sql = planner.explain + statement
         analysis = database.dialect.analyze(sql, tables=False)
         explain = ExecutionPlan(sql, analysis, mode, caller_written=True, is_estimate=True)
-        rows = await database.execute(explain, values, replace(call, limits=limits, write=Write()))
+        own = msgspec.structs.replace(call, limits=limits, write=Write())
+        rows = await database.execute(explain, values, own)
         if rows.truncated:
             raise ToolError("the query was not run: maxCost is set, and its plan is too large to be read")
         estimate = planner.read(list(map(msgspec.json.decode, rows.items)))

@@ -95,7 +95,7 @@ def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) ->
         )
         try:
             plan = plan_for_caller(sql, analysis, source)
-            rows = await run_callers_sql(database, plan, (), replace(call, limits=limits), explores=True)
+            rows = await run_callers_sql(database, plan, (), call.with_limits(limits), explores=True)
         except ToolError as error:
             message = _shortened(str(error)).replace("the source is read-only", "this tool is read-only", 1)
             if isinstance(error, QueryError):
@@ -126,7 +126,9 @@ def _within_tokens(rows: Rows, *, as_table: bool) -> Rows:
         # What is this long cannot fit, even if it is all digits.
         room -= token_bound(item[: 6 * MOST_TOKENS]) + 1 - names * as_table
         if room < 0:
-            return replace(rows, items=rows.items[:count], truncated="the limit on a result's size")
+            return msgspec.structs.replace(
+                rows, items=rows.items[:count], truncated="the limit on a result's size"
+            )
     return rows
 
 

@@ -26,7 +26,7 @@ async def reserved_words(database: Database, call: Call) -> frozenset[str] | Non
         return frozenset(map(str.lower, apsw.keywords))
 
     async def ask() -> frozenset[str] | None:
-        own = replace(call, limits=replace(_LIMITS, timeout=call.limits.timeout))
+        own = call.with_limits(replace(_LIMITS, timeout=call.limits.timeout))
         try:
             rows = await run_query(database, own_read(_QUERIES[database.dialect.name]), (), own)
         except QueryError:

@@ -6,7 +6,9 @@ import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
 
 from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.plugin.errors import Inconclusive
@@ -23,7 +25,7 @@ _FEWEST_TO_SHARE = 3
 _ANONYMOUS = "anonymous"
 
 
-class Turn(NamedTuple):
+class Turn(Struct, frozen=True, gc=False):
     """Whom a connection is for. A check has no tool."""
 
     caller: str = _ANONYMOUS

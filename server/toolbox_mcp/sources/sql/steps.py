@@ -353,7 +353,7 @@ def _check_columns(
 
 
 def _for_show(call: Call) -> Call:
-    return replace(call, limits=replace(call.limits, max_rows=_MOST_SHOWN_ROWS, max_bytes=_MOST_SHOWN_BYTES))
+    return call.with_limits(replace(call.limits, max_rows=_MOST_SHOWN_ROWS, max_bytes=_MOST_SHOWN_BYTES))
 
 
 def _whole(rows: Rows) -> Rows:

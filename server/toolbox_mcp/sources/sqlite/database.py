@@ -170,7 +170,7 @@ class SqliteDatabase(EmbeddedDatabase):
         """Empty if the query names something that is missing."""
         try:
             rows = await run_query(
-                self, own_read(sql, DIALECT.analyze(sql)), values, replace(call, limits=Limits())
+                self, own_read(sql, DIALECT.analyze(sql)), values, call.with_limits(Limits())
             )
         except QueryError as error:
             if error.code.startswith("SQLITE_ERROR"):
