@@ -29,6 +29,7 @@ DIALECT = Dialect(
     placeholder="$1",
     numbered_placeholder="${}",
     escapes=("single-quotes", "double-quotes"),
+    length="length(CAST({} AS text))",
     default_schema="main",
     one_call="send it in one call with the statements that need it, separated by semicolons",
     lists=ListSupport("column = ANY($1), or column <> ALL($1)", typed=True),

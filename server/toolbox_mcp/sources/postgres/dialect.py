@@ -37,6 +37,7 @@ DIALECT = Dialect(
     escapes=("double-quotes", "single-quotes"),
     literal=_literal,
     folds_case=True,
+    length="length(CAST({} AS text))",
     default_schema="public",
     one_call="name the schema in the statement, use WITH, set_config(..., true) or pg_advisory_xact_lock in "
     "the query that needs it, or put all the steps in one DO block; a setting for every call goes in the "

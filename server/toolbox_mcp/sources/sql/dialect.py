@@ -64,6 +64,8 @@ class Dialect:
     """A name with capitals needs quotes."""
     tables_after_in: bool = False
     """`x IN name` reads a table."""
+    length: str = "length({})"
+    """How long a value of any type is."""
     default_schema: str
     """Empty where a schema is a database, so that the source names the default."""
     one_call: str

@@ -1,5 +1,7 @@
 """The `-search-schema` and `-query` tool types, whose every answer suits a model's context."""
 
+import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -7,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from toolbox_mcp.budget import NO_ROOM
 from toolbox_mcp.plugin import (
     BuildContext,
     Call,
@@ -18,11 +21,13 @@ from toolbox_mcp.plugin import (
     ToolError,
     ToolType,
 )
-from toolbox_mcp.plugin.call import LimitsConfig
+from toolbox_mcp.plugin.call import AuditDetails, LimitsConfig
+from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.keywords import reserved_words
+from toolbox_mcp.sources.sql.lexer import tokenize
 from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest
 from toolbox_mcp.sources.sql.schema_text import MOST_TOKENS, SchemaText, token_bound
@@ -30,6 +35,7 @@ from toolbox_mcp.sources.sql.tools import analyze_for_call, plan_for_caller, ref
 
 _MOST_ROWS = 200
 _MOST_READ_BYTES = 512 * 1024
+_MOST_MEASURING_SECONDS = 5.0
 _MOST_ERROR_CHARACTERS = 3000
 _MOST_SCANNED_CHARACTERS = 4096
 _ADVICE = (
@@ -105,10 +111,14 @@ def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) ->
             error.args = (message,)
             raise
         shown = rows if own.max_bytes else _within_tokens(rows, as_table=config.result_format == "table")
-        if shown.items:
+        if shown.items or shown.truncated in (None, NO_ROOM):
             shown.advice = _ADVICE
         elif rows.items:
-            shown.advice = _long_row_advice(await _text_for(database, call), rows.items[0])
+            values = msgspec.json.decode(rows.items[0], type=dict[str, msgspec.Raw])
+            longest = max(values, key=lambda column: len(values[column]))
+            shown.advice = _long_row_advice(await _text_for(database, call), longest)
+        elif measured := await _longest_column(database, source, sql, rows.columns, call):
+            shown.advice = _long_row_advice(await _text_for(database, call), measured)
         else:
             shown.advice = _UNREAD_ROW_ADVICE
         return shown
@@ -132,11 +142,36 @@ def _within_tokens(rows: Rows, *, as_table: bool) -> Rows:
     return rows
 
 
-def _long_row_advice(text: SchemaText, row: bytes) -> str:
-    values = msgspec.json.decode(row, type=dict[str, msgspec.Raw])
-    name = text.name(max(values, key=lambda column: len(values[column])))[:200]
+async def _longest_column(
+    database: Database, source: SqlSourceConfig, sql: str, columns: Sequence[str], call: Call
+) -> str | None:
+    """Has the database measure a result that was too large to read. None if it cannot do that in time."""
+    if len(columns) < 2:
+        return next(iter(columns), None)
+    if len(sql) > _MOST_SCANNED_CHARACTERS:
+        return None
+    dialect, names = database.dialect, [f"c{number}" for number in range(len(columns))]
+    lengths = ", ".join(f"max({dialect.length.format(name)}) AS {name}" for name in names)
+    # The audit record is about the caller's own statement.
+    call = replace(call, audit=AuditDetails(caller=call.audit.caller))
+    with suppress(ToolError, TimeoutError):
+        # MariaDB keeps no order in a subquery's rows, so under the caller's own limit all are measured.
+        limit = "" if {"LIMIT", "FETCH"} & set(tokenize(sql, dialect.syntax).words) else "LIMIT 1"
+        query = f"{sql.rstrip().removesuffix(';')}\n{limit}"
+        query = f"WITH too_long ({', '.join(names)}) AS ({query}) SELECT {lengths} FROM too_long"
+        plan = plan_for_caller(query, await analyze_for_call(query, dialect, call), source)
+        async with asyncio.timeout(_MOST_MEASURING_SECONDS):
+            measured = await run_callers_sql(database, plan, (), call, explores=True)
+        for row in measured.items:
+            sizes = [size or 0 for size in msgspec.json.decode(row).values()]
+            return columns[sizes.index(max(sizes))]
+    return None
+
+
+def _long_row_advice(text: SchemaText, column: str) -> str:
+    name = text.name(column)[:200]
     return (
-        f"Not even the first row fits, and its longest column is {name}. Leave that out, or read it as "
+        f"Not even the first row fits, and the longest column is {name}. Leave that out, or read it as "
         f"text in parts: substr({name}, 1, 4000), then substr({name}, 4001, 4000), and so on."
     )
 

@@ -174,6 +174,18 @@ def test_a_row_that_is_too_long_names_its_column_and_how_to_read_part_of_it(serv
     assert server.rows(f"{engine}.query", sql=f"SELECT {part} AS part FROM ticket") == [{"part": "x" * 4000}]
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("ending", ["ORDER BY id DESC;", "ORDER BY id LIMIT 1 OFFSET 1 -- the second"])
+def test_a_row_that_is_too_large_to_read_names_its_longest_column_too(server, engine, ending):
+    huge = "hex(zeroblob(400000))" if engine == "sqlite" else "repeat('x', 800000)"
+    sql = (
+        f"SELECT id, id, NULL AS blank, CASE id WHEN 1 THEN {huge} ELSE 'a' END AS elder,"
+        f" CASE id WHEN 2 THEN {huge} END AS story FROM items WHERE id < 3 {ending}"
+    )
+    [cut] = server.rows(f"{engine}.query", sql=sql)
+    assert "the longest column is story" in cut["notice"]
+
+
 def test_the_tables_are_found_under_an_odd_sql_mode(server):
     assert search(server, "odd", query="ticket") == search(server, "mysql", query="ticket")
     for arguments in ({"output_format": "simple"}, {"table_names": "ticket"}):
