@@ -10,8 +10,14 @@ from mcp.types import Tool
 
 from tests.support.catalogs import catalog_of, messages
 from tests.support.definitions import MEMORY, parameter, sqlite_tool
+from tests.support.reference import Reference
+from tests.support.stores import VALKEY_PASSWORD, valkey_server, valkey_source, valkey_tool
+from tests.support.waiting import eventually
+from toolbox_mcp import plugin
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.load.files import ConfigFiles
+from toolbox_mcp.catalog.parameters import Signature
+from toolbox_mcp.sources.delegated.definitions import _finished
 from toolbox_mcp.sources.registry import NATIVE_SOURCES, PREBUILT_NAMES
 
 SCALARS = ("string", "integer", "float", "boolean")
@@ -103,7 +109,48 @@ def built_in():
     return tools
 
 
-@pytest.fixture(params=["listed", "built_in"])
+@pytest.fixture(scope="module")
+def delegated(serve_module):
+    """Tools that declare their parameters, and FalkorDB's, whose parameters only Toolbox's binary knows."""
+    with valkey_server() as address:
+        host, port = address.split(":")
+        graph = {"type": "falkordb", "host": host, "port": port, "graph": "g", "password": VALKEY_PASSWORD}
+        types = ("falkordb-execute-cypher", "falkordb-schema")
+        server = serve_module(
+            [
+                valkey_source(address),
+                {"kind": "source", "name": "graph", **graph},
+                *(valkey_tool(it["name"], "ECHO", f"${it['name']}", parameters=[it]) for it in PARAMETERS),
+                *(
+                    {"kind": "tool", "name": type, "type": type, "source": "graph", "description": "A tool."}
+                    for type in types
+                ),
+            ]
+        )
+        eventually(lambda: "cypher" in server.tools()[types[0]]["inputSchema"]["properties"], timeout=60)
+        tools = server.tools()
+        server.stop()
+    assert len(tools) == len(PARAMETERS) + len(types)
+    return list(map(Tool.model_validate, tools.values()))
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    """A cloud type's parameters are learned from Toolbox's list. Here it lists every kind, over SQLite."""
+    its_own = [each for each in PARAMETERS if "header" not in each]
+    config = [MEMORY, *(sqlite_tool(each["name"], "SELECT ?", each) for each in its_own)]
+    with Reference(tmp_path_factory.mktemp("toolbox"), config) as toolbox:
+        listings = toolbox.tools()
+    tools = []
+    for name, listing in listings.items():
+        parameters = _finished(plugin.Tool(run=None), listing).parameters
+        assert [each.name for each in parameters] == [name]
+        tools.append(Tool(name=name, description="A tool.", inputSchema=Signature(parameters).input_schema()))
+    assert len(tools) == len(its_own)
+    return tools
+
+
+@pytest.fixture(params=["listed", "built_in", "delegated", "learned"])
 def tools(request):
     return request.getfixturevalue(request.param)
 
