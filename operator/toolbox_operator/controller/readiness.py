@@ -57,7 +57,7 @@ class _Deployed:
         """
         members = map(self.toolbox.entries.__getitem__, toolset.members)
         rejected = {
-            each.id: f"the prebuilt tool {each.name} cannot run on this database: {report.message}"
+            each.id: f"the prebuilt tool {each.name} is left out, since it cannot run here: {report.message}"
             for each in members
             if each.owner.kind == TOOLSET.name
             for report in self.reports(each.id)
@@ -206,8 +206,10 @@ def _details(target: Object, homes: Sequence[_Deployed], login: Mapping[str, Any
     details |= next((msgspec.to_builtins(report.touches) for report in current if report.touches), {})
     if target.kind == TOOLSET.name and served_by:
         home, listed = next((home, entry) for home, entry in entries if entry.shipped)
-        details |= {"url": served_by[0]["url"], "tools": len(listed.body["tools"])}
-        details["tokens"] = estimated_tokens(home.toolbox.checked, listed.body)
+        left_out = {home.toolbox.entries[id].name for id in home.unsupported(listed)}
+        tools = [name for name in listed.body["tools"] if name not in left_out]
+        details |= {"url": served_by[0]["url"], "tools": len(tools)}
+        details["tokens"] = estimated_tokens(home.toolbox.checked, {**listed.body, "tools": tools})
     if target.kind == SOURCE.name and "managed" in target.spec.get("credentials", {}):
         details["login"] = ", ".join(_distinct(report.login for report in reports if report.login))
     return {key: value for key, value in details.items() if value not in ([], "")}

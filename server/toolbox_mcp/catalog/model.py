@@ -94,6 +94,11 @@ class Document:
         """It is from a stored catalog, where the operator has already marked what it refuses."""
         return bool(self.digest)
 
+    @property
+    def is_prebuilt(self) -> bool:
+        """It came with `--prebuilt`, or with a Toolset's `prebuilt`, whose ids are `Source/name#tool`."""
+        return self.file.startswith("--prebuilt ") or "#" in self.id
+
     def problem(self, finding: Finding) -> Problem:
         line = self.lines.at(finding.path) if self.lines else self.line
         return Problem(
@@ -253,3 +258,5 @@ class Catalog:
     checked: Mapping[Any, Any]
     """Work that the next build can reuse."""
     search_model: Embedder | None = None
+    unsupported: frozenset[str] = frozenset()
+    """The prebuilt tools that their database rejects. They are in no group, so nobody is offered them."""

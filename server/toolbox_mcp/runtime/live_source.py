@@ -60,6 +60,10 @@ class Verification:
     conclusive: bool = True
     """False when the fault is only that a lock or a full pool kept the check from an answer."""
 
+    @property
+    def is_rejected(self) -> bool:
+        return bool(self.fault) and self.conclusive
+
 
 async def verify_tool(tool: Tool, source: Source, secrets: Sequence[str] = ()) -> Verification:
     """Check one tool against a source that has passed its `check`. Nothing is run. Raises SourceError."""

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +17,13 @@ from toolbox_mcp.catalog.problems import Problem
 from toolbox_mcp.plugin import Sandbox, SourceContext, Tool
 from toolbox_mcp.runtime.last_good import LastGood
 from toolbox_mcp.runtime.live_source import LiveSource, Verification
-from toolbox_mcp.runtime.snapshot import Snapshot, row_types_of, with_final_tools
+from toolbox_mcp.runtime.snapshot import (
+    Snapshot,
+    optional_tools,
+    row_types_of,
+    with_final_tools,
+    without_unsupported,
+)
 from toolbox_mcp.screening import Screen
 
 logger = logging.getLogger(__name__)
@@ -66,7 +72,8 @@ class Runtime:
         self._loaded = False
         self._settle_until = 0.0
         self._provisional: dict[str, LiveSource] = {}
-        """The tools whose parameters or result types come from their source."""
+        """The tools whose source decides their parameters, their result types, or whether they are listed."""
+        self._optional: Collection[str] = ()
         self._subscribers: list[Subscriber] = []
         self._swapping = asyncio.Lock()
         self._background: set[asyncio.Task[None]] = set()
@@ -95,7 +102,7 @@ class Runtime:
 
     async def settle(self) -> None:
         """Give provisional tools a moment to become final."""
-        if not self._provisional:
+        if not self._provisional or asyncio.get_running_loop().time() > self._settle_until:
             return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout_at(self._settle_until):
@@ -115,7 +122,7 @@ class Runtime:
         self, catalog_input: CatalogInput, old: Snapshot | None, verifications: Mapping[str, Verification]
     ) -> tuple[Catalog, Guard, Screen | None]:
         catalog = self._last_good.build(catalog_input, old.catalog if old else None)
-        catalog = with_final_tools(catalog, verifications)
+        catalog = without_unsupported(with_final_tools(catalog, verifications), verifications)
         settings = catalog.settings.model_copy(update=self._options.settings)
         guard = Guard(
             auth_services=catalog.access.auth_services,
@@ -172,14 +179,13 @@ class Runtime:
         tools: dict[str | None, dict[str, Tool]] = defaultdict(dict)
         for name, entry in snapshot.catalog.tools.items():
             tools[entry.source][name] = entry.tool
-        self._provisional = {}
+        self._provisional, self._optional = {}, optional_tools(snapshot.catalog).keys()
         for key, live in snapshot.sources.items():
             edits = (each for each in snapshot.edits.values() if each.entry and each.entry.source == key)
             live.assign(tools[key] | {e.key: e.entry.tool for e in edits if e.entry and e.is_held})
             for name, tool in tools[key].items():
-                if tool.provisional or (
-                    tool.verify and snapshot.catalog.tools[name].config.structured_content
-                ):
+                is_typed = tool.verify and snapshot.catalog.tools[name].config.structured_content
+                if tool.provisional or is_typed or name in self._optional:
                     self._provisional[name] = live
 
     def _verifications(self) -> dict[str, Verification]:
@@ -203,6 +209,8 @@ class Runtime:
         entry = catalog.tools[name]
         if verification is None or verification.final:
             return bool(verification and entry.tool.provisional)
+        if name in self._optional and verification.is_rejected != (name in catalog.unsupported):
+            return True
         return entry.row_types != row_types_of(entry, verification, catalog)
 
     def _release(self, snapshot: Snapshot) -> None:

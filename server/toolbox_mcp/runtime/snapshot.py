@@ -76,6 +76,32 @@ def row_types_of(entry: ToolEntry, verification: Verification, catalog: Catalog)
     return RowTypes(info.columns, screened)
 
 
+def optional_tools(catalog: Catalog) -> dict[str, ToolEntry]:
+    """Prebuilt tools, which nobody chose one by one. Some need an extension or a right that is not there."""
+    # Of two with one name, the first is served.
+    documents = {each.name: each for each in reversed(catalog.documents) if each.kind == "tool"}
+    return {
+        name: entry
+        for name, entry in catalog.tools.items()
+        if entry.tool.verify and not entry.tool.provisional and documents[name].is_prebuilt
+    }
+
+
+def without_unsupported(catalog: Catalog, verifications: Mapping[str, Verification]) -> Catalog:
+    unsupported = frozenset(
+        name
+        for name, entry in optional_tools(catalog).items()
+        if (found := verifications.get(name)) and found.tool is entry.tool and found.is_rejected
+    )
+    if not unsupported:
+        return catalog
+    groups = {
+        key: replace(group, tools={name: it for name, it in group.tools.items() if name not in unsupported})
+        for key, group in catalog.groups.items()
+    }
+    return replace(catalog, groups=groups, unsupported=unsupported)
+
+
 def with_final_tools(catalog: Catalog, verifications: Mapping[str, Verification]) -> Catalog:
     """The catalog as it is served: a tool that its source has completed stands in for the one as built."""
     finals = {}

@@ -1,7 +1,7 @@
 """The health of each definition, as the operator and the web UI read it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol, runtime_checkable
 
 from toolbox_mcp import reasons
@@ -128,7 +128,16 @@ def publish_health(runtime: Runtime) -> None:
     """Have the gauges read the current snapshot whenever they are collected."""
 
     def objects() -> dict[tuple[str, ...], float]:
-        return dict(Counter((document.kind, status.state) for document, status in statuses(runtime.snapshot)))
+        unsupported = runtime.snapshot.catalog.unsupported
+        states = (
+            (document.kind, status.state)
+            for document, status in statuses(runtime.snapshot)
+            if not (document.kind == "tool" and document.name in unsupported)
+        )
+        return dict(Counter(states))
+
+    def offered() -> Collection[str]:
+        return runtime.snapshot.catalog.groups[""].tools
 
     def sources() -> dict[tuple[str, ...], float]:
         return {
@@ -140,7 +149,7 @@ def publish_health(runtime: Runtime) -> None:
             (name,): not each.fault
             for live in runtime.snapshot.sources.values()
             for name, each in live.verifications.items()
-            if each.tool.verify and each.conclusive and name in runtime.snapshot.catalog.tools
+            if each.tool.verify and each.conclusive and name in offered()
         }
 
     def shared_state() -> dict[tuple[str, ...], float]:
@@ -157,7 +166,7 @@ def publish_health(runtime: Runtime) -> None:
 
     instruments.PROPOSALS_WAITING.watch(proposals)
     instruments.SHARED_STATE_UP.watch(shared_state)
-    instruments.TOOL_SERVED.watch(lambda: {(name,): 1 for name in runtime.snapshot.catalog.tools})
+    instruments.TOOL_SERVED.watch(lambda: {(name,): 1 for name in offered()})
     instruments.TOOL_ACCEPTED.watch(tools)
     instruments.CATALOG_OBJECTS.watch(objects)
     instruments.SOURCE_UP.watch(sources)

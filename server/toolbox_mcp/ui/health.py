@@ -55,12 +55,13 @@ async def health_response(runtime: Runtime, request: Request) -> Response:
             return JSONResponse({"error": refusal.message}, refusal.status, refusal.headers)
         entry = catalog.tools.get(request.query_params.get("tool", ""))
         is_visible = entry and caller and guard.visible(caller, entry.target)
-        # A provisional tool gets its parameters later, with no new revision.
+        # With no new revision, a provisional tool gets its parameters, and a prebuilt one comes or goes.
+        offered = len(catalog.groups[""].tools)
         provisional = sum(each.tool.provisional for each in catalog.tools.values())
         reports = _reports(snapshot, runtime.changes, for_author)
         services = catalog.access.auth_services
         health = {
-            "revision": f"{catalog.revision}/{snapshot.credentials_revision}/{provisional}",
+            "revision": f"{catalog.revision}/{snapshot.credentials_revision}/{provisional}/{offered}",
             "publicUrl": catalog.settings.public_url,
             "authServices": [each.name for each in services if not each.mcp_enabled],
             "preview": _for_author(snapshot, caller) if for_author else None,
@@ -100,7 +101,7 @@ def _served(snapshot: Snapshot) -> dict[tuple[str, str], Target]:
     catalog = snapshot.catalog
     return {
         (entry.target.kind, entry.name): entry.target
-        for entries in (catalog.tools, catalog.prompts, catalog.resources, catalog.templates)
+        for entries in (catalog.groups[""].tools, catalog.prompts, catalog.resources, catalog.templates)
         for entry in entries.values()
     }
 

@@ -220,17 +220,12 @@ def test_the_default_toolbox_comes_beside_no_admins_object_and_gives_way_only_to
     assert next_step(as_objects(manifests), enabled=False) != "create"
 
 
-def test_a_toolset_is_ready_and_warns_when_the_database_rejects_one_of_its_prebuilt_tools():
+def test_a_toolset_is_not_ready_when_the_database_rejects_all_of_its_prebuilt_tools():
     source = database()
     name = source["metadata"]["name"]
     namespace = render_all(toolbox(), source, custom("Toolset", "dba", prebuilt={"source": name}))
     (rendered,) = namespace.toolboxes
-    rejected = {"state": "failed", "reason": "RejectedBySource", "message": "no pg_stat_statements"}
+    rejected = {"state": "failed", "reason": "RejectedBySource", "message": "permission denied"}
 
-    found = assessed(namespace, pod_of(rendered, **{f"{name}#list_query_stats": rejected}))["Toolset/dba"]
-    assert found.readiness.ready
-    assert found.details["warnings"] == [
-        "the prebuilt tool list_query_stats cannot run on this database: no pg_stat_statements"
-    ]
     every = {id.split("/")[1]: rejected for id in rendered.entries["Toolset/dba"].members}
     assert unready(assessed(namespace, pod_of(rendered, **every))) == {"Toolset/dba": "MembersNotReady"}

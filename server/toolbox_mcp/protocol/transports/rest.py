@@ -55,13 +55,13 @@ async def _route(
 ) -> Response | None:
     match context.scope["method"], *context.scope["path"].removesuffix("/").split("/")[2:]:
         case "GET", "toolset":
-            return _manifest(await _offered(snapshot, caller, snapshot.catalog.tools.values()))
+            return _manifest(await _offered(snapshot, caller, snapshot.catalog.groups[""].tools.values()))
         case "GET", "toolset", name:
             if name not in snapshot.catalog.groups:
                 return problem(404, f'toolset "{shorten(name)}" does not exist')
             return _manifest(await _offered(snapshot, caller, snapshot.catalog.groups[name].tools.values()))
         case "GET", "tool", name:
-            entry = snapshot.catalog.tools.get(name)
+            entry = snapshot.catalog.groups[""].tools.get(name)
             offered = await _offered(snapshot, caller, [entry] if entry else [])
             return _manifest(offered) if offered else _no_such_tool(name)
         case "POST", "tool", name, "invoke":

@@ -34,6 +34,7 @@ _GRANTS = {
     "SCHEMA_PRIVILEGES": "GRANTEE, TABLE_SCHEMA, PRIVILEGE_TYPE",
     "TABLE_PRIVILEGES": "GRANTEE, TABLE_SCHEMA, TABLE_NAME, PRIVILEGE_TYPE",
 }
+_SETTINGS = "@@read_only, @@performance_schema"
 _ROLES = "(SELECT COUNT(*) FROM information_schema.APPLICABLE_ROLES)"
 # Each server takes the other's form for a comment.
 _TIMED_SELECT = "/*M!100102 SET STATEMENT max_statement_time=4 FOR */ SELECT /*+ MAX_EXECUTION_TIME(4000) */"
@@ -160,7 +161,7 @@ class SchemaWatch:
         """
         found = list(map(Definition._make, await _named(wire, query, names)))
         if "" in names:
-            state = (await show_grants(wire)).lines, await wire.fetch("SELECT @@read_only")
+            state = (await show_grants(wire)).lines, await wire.fetch(f"SELECT {_SETTINGS}")
             found.append(Definition("", repr(state), ""))
         return found
 
@@ -176,7 +177,7 @@ class SchemaWatch:
             *(_sum(table, row) for table, row in _GRANTS.items()),
         ]
         roles = f"/*!80019 , {_ROLES} */ /*M!100005 , {_ROLES} */"
-        return f"{_TIMED_SELECT} {', '.join(sums)}, @@read_only {roles} LIMIT 1"
+        return f"{_TIMED_SELECT} {', '.join(sums)}, {_SETTINGS} {roles} LIMIT 1"
 
 
 def _sum(table: str, row: str, condition: str = "") -> str:

@@ -32,4 +32,5 @@ SELECT (SELECT pg_catalog.sum(
        (SELECT pg_catalog.sum(
             (SELECT pg_catalog.age('3'::xid)::int8) - nullif(pg_catalog.age(xmin), 2147483647)) FROM versions),
        (SELECT pg_catalog.hashtext(r::text) FROM pg_catalog.pg_roles r WHERE rolname = current_user),
-       pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('default_transaction_read_only')
+       pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('default_transaction_read_only'),
+       pg_catalog.current_setting('pg_stat_statements.max', true) IS NULL

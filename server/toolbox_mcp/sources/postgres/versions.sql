@@ -33,7 +33,8 @@ UNION ALL
 SELECT '', pg_catalog.concat_ws('/', pg_catalog.sum(pg_catalog.hashtext(xmin::text)),
     (SELECT pg_catalog.hashtext(r::text) FROM pg_catalog.pg_roles r WHERE rolname = current_user),
     pg_catalog.current_schemas(false), pg_catalog.pg_is_in_recovery(),
-    pg_catalog.current_setting('default_transaction_read_only')), ''
+    pg_catalog.current_setting('default_transaction_read_only'),
+    pg_catalog.current_setting('pg_stat_statements.max', true) IS NULL), ''
 FROM (
     SELECT xmin FROM schemas
     UNION ALL SELECT xmin FROM pg_catalog.pg_proc WHERE pronamespace IN (SELECT oid FROM schemas)

@@ -9,11 +9,28 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field
 
-from toolbox_mcp.plugin import BuildContext, Call, Model, Parameter, Rows, Tool, ToolConfig, ToolType
+from toolbox_mcp.plugin import (
+    BuildContext,
+    Call,
+    Model,
+    Parameter,
+    Rows,
+    Tool,
+    ToolConfig,
+    ToolError,
+    ToolType,
+)
 from toolbox_mcp.plugin.call import StatementInfo
-from toolbox_mcp.sources.sql.database import Database, run_query
+from toolbox_mcp.sources.sql.database import Database, run_own_query, run_query
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.plan import own_read
+
+
+class Requirement(Model):
+    """A setting of the server, without which the statement is accepted and then fails or finds nothing."""
+
+    statement: str = Field(description="A query that returns a row if the server has the setting.")
+    otherwise: str = Field(description="The error if it does not.")
 
 
 class Report(Model):
@@ -25,6 +42,7 @@ class Report(Model):
     columns: tuple[str, ...] = Field(description="The columns of the result.")
     shape: Literal["rows", "array"] = Field("rows", description="With array, all rows make one item.")
     statement: str = Field(description="One statement that only reads.")
+    requires: Requirement | None = Field(None, description="What the server must have turned on.")
 
     def values(self, arguments: Mapping[str, Any]) -> Sequence[Any]:
         return [arguments[name] for name in self.bind or (each.name for each in self.parameters)]
@@ -49,7 +67,14 @@ def _build(dialect: Dialect, path: Path, _config: ToolConfig, _context: BuildCon
     info: StatementInfo | None = None
     default_limit = next((each.default for each in report.parameters if each.name == "limit"), None)
 
+    async def check_requirement(database: Database) -> None:
+        if required := report.requires:
+            query = own_read(required.statement, dialect.analyze(required.statement))
+            if not (await run_own_query(database, query)).items:
+                raise ToolError(required.otherwise)
+
     async def run(database: Database, call: Call) -> Rows:
+        await check_requirement(database)
         call.audit.statement_info = info
         # Whoever chose another limit knows of it. Under the default, one row more shows that there is more.
         limit = default_limit if call.arguments.get("limit") == default_limit else None
@@ -66,6 +91,7 @@ def _build(dialect: Dialect, path: Path, _config: ToolConfig, _context: BuildCon
     async def verify(database: Database) -> StatementInfo:
         nonlocal info
         info = await database.verify(plan)
+        await check_requirement(database)
         return replace(info, columns=()) if report.shape == "array" else info
 
     return Tool(run, report.parameters, read_only=True, description=report.description, verify=verify)

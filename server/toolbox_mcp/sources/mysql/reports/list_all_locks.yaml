@@ -8,6 +8,9 @@ bind: [table_schema, connected_schema, table_name, table_name, limit]
 columns: [thread_id, process_id, table_schema, table_name, lock_type, lock_mode, lock_status, transaction_state,
   current_operation, query]
 # MariaDB skips a comment that names MySQL 8, and MySQL skips one that begins M!.
+requires:
+  statement: SELECT 1 FROM DUAL WHERE @@performance_schema /*M! OR TRUE */ LIMIT 1
+  otherwise: the performance schema is off; set performance_schema=ON and restart the database
 statement: |
   SELECT h.thread_id AS thread_id,
          x.trx_mysql_thread_id AS process_id,

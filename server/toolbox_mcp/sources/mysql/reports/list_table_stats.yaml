@@ -12,6 +12,9 @@ bind: [table_schema, connected_schema, table_name, table_name, sort_by, limit]
 columns: [table_schema, table_name, size_MB, row_count, total_latency_secs, rows_fetched, rows_inserted,
   rows_updated, rows_deleted, io_reads, io_read_latency, io_writes, io_write_latency, io_misc_requests,
   io_misc_latency]
+requires:
+  statement: SELECT 1 FROM DUAL WHERE @@performance_schema LIMIT 1
+  otherwise: the performance schema is off; set performance_schema=ON and restart the database
 # The timers count picoseconds.
 statement: |
   SELECT t.table_schema AS table_schema,

@@ -5,6 +5,9 @@ parameters:
   - {name: limit, type: integer, default: 10, description: The most rows to return.}
 columns: [db, query, execution_count, total_latency_ms, average_latency_ms, max_latency_ms, total_rows_sent,
   total_rows_examined, full_table_scan_count, inefficient_index_used_count, last_executed]
+requires:
+  statement: SELECT 1 FROM DUAL WHERE @@performance_schema LIMIT 1
+  otherwise: the performance schema is off; set performance_schema=ON and restart the database
 # The timers count picoseconds.
 statement: |
   SELECT schema_name AS db,

@@ -11,6 +11,9 @@ parameters:
     minValue: 0
 columns: [datname, query, calls, total_exec_time, min_exec_time, max_exec_time, mean_exec_time, rows,
   shared_blks_hit, shared_blks_read]
+requires:
+  statement: SELECT 1 FROM pg_catalog.pg_settings WHERE name = 'pg_stat_statements.max'
+  otherwise: pg_stat_statements is not loaded; add it to shared_preload_libraries and restart the database
 statement: |
   SELECT d.datname, s.query, s.calls, s.total_exec_time, s.min_exec_time, s.max_exec_time, s.mean_exec_time,
     s.rows, s.shared_blks_hit, s.shared_blks_read
