@@ -5,7 +5,7 @@ import click
 from toolbox_mcp.facade.cli import LazyGroup, __version__
 
 _COMMANDS = {
-    "access": "access:access",
+    "access": "discovery:access",
     "call": "discovery:call",
     "connect": "discovery:connect",
     "diff": "offline:diff",

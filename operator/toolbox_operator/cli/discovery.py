@@ -1,4 +1,4 @@
-"""`toolbox-operator list`, `connect`, `call` and `doctor`."""
+"""`toolbox-operator list`, `connect`, `call`, `doctor` and `access`, which look at what a cluster serves."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ import msgspec
 import yaml
 from pydantic.alias_generators import to_camel
 
-from toolbox_mcp.facade.cli import CUT_RESULT_STATUS
+from toolbox_mcp.facade.cli import CUT_RESULT_STATUS, flags, format_option
 from toolbox_operator.api.names import MCP_PORT, child_name
 from toolbox_operator.workbench.endpoints import (
     CLIENTS,
@@ -33,6 +33,10 @@ from toolbox_operator.workbench.kubectl import Kubectl, WorkbenchError
 
 _RETRY_SECONDS = 1
 
+_cluster_options = flags(
+    click.option("--context", help="The kubeconfig context. [default: the current one]"),
+    click.option("--kubeconfig", metavar="FILE", help="[default: as for kubectl]"),
+)
 _toolbox_option = click.option("--toolbox", metavar="NAME", help="The Toolbox to use, if several serve it.")
 
 
@@ -55,16 +59,12 @@ _cacert_option = click.option(
 
 def _with_kubectl(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("-n", "--namespace", help="[default: that of the context]")
-    @click.option("--context", help="The kubeconfig context. [default: the current one]")
-    @click.option("--kubeconfig", metavar="FILE", help="[default: as for kubectl]")
+    @_cluster_options
     @functools.wraps(command)
     def run(namespace: str | None, context: str | None, kubeconfig: str | None, **others: Any) -> None:
         # So that a port-forward ends with this process.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            command(Kubectl(namespace, context, kubeconfig), **others)
-        except WorkbenchError as error:
-            raise click.ClickException(str(error)) from None
+        command(Kubectl(namespace, context, kubeconfig), **others)
 
     return run
 
@@ -229,3 +229,44 @@ def doctor(kubectl: Kubectl, agent: str | None, cacert: Path | None) -> None:
         click.echo(diagnosis)
         faults += diagnosis.level == "fault"
     raise SystemExit(bool(faults))
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--filename",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="Read manifests and no cluster: a file, a folder, or - for standard input. May be repeated.",
+)
+@click.option("-n", "--namespace", help="The namespace to read. With -f, that of objects that name none.")
+@_cluster_options
+@click.option("--table", help="Show only what may reach this one, as table or schema.table.")
+@format_option("text", "json", "csv")
+def access(
+    paths: Sequence[str],
+    namespace: str | None,
+    context: str | None,
+    kubeconfig: str | None,
+    table: str | None,
+    output: str,
+) -> None:
+    """Show who can read or write which table, and by which tool.
+
+    It connects to no database, and reads no Secret from a cluster.
+    """
+    from toolbox_operator.workbench.access import review_cluster, review_files
+    from toolbox_operator.workbench.access_report import FORMATS
+
+    if not (paths or namespace):
+        raise click.UsageError("give -f PATH to read manifests, or -n NAMESPACE to read a cluster")
+    if paths and (context or kubeconfig):
+        raise click.UsageError("-f reads no cluster, so it goes with neither --context nor --kubeconfig")
+    if table is not None and not all(table.split(".")):
+        raise click.BadParameter("write it as table or schema.table", param_hint="--table")
+    if paths:
+        review = review_files(paths, namespace or "default")
+    else:
+        review = review_cluster(Kubectl(namespace, context, kubeconfig))
+    click.echo(FORMATS[output](review.about(table) if table else review), nl=False)

@@ -13,7 +13,6 @@ from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
 from toolbox_operator.importers.conversion import Conversion, cautions
 from toolbox_operator.importers.openapi.definitions import METHODS, Choice, definitions
 from toolbox_operator.importers.openapi.description import Description, Unsupported
-from toolbox_operator.importers.secret_values import UnsetVariables
 from toolbox_operator.importers.writing import as_yaml, slug
 from toolbox_operator.manifests.validation import faults_in
 
@@ -113,10 +112,7 @@ def _secrets(conversion: Conversion, wanted: str) -> list[dict[str, object]]:
         if each.written
     ]
     if wanted != "omit":
-        try:
-            return [each.manifest(os.environ) for each in needed]
-        except UnsetVariables as error:
-            raise click.ClickException(str(error)) from None
+        return [each.manifest(os.environ) for each in needed]
     for each in needed:
         click.echo(
             f"note: the manifests need the Secret {each.name}, with the keys {', '.join(each.written)}. "

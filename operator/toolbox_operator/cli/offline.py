@@ -1,26 +1,32 @@
 """`toolbox-operator validate`, `render` and `diff`, which work on files and connect to nothing."""
 
 import json
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import click
+import yaml
 
+from toolbox_mcp.facade.catalog import Problem
+from toolbox_mcp.facade.cli import flags, format_option
+from toolbox_mcp.facade.files import file_problem
+from toolbox_operator.api.crds import PlainDumper
+from toolbox_operator.api.kinds import OWN_KIND_BY_NAME
+from toolbox_operator.changes.comparison import compare
+from toolbox_operator.changes.definitions import UnreadableInput, read_sides
+from toolbox_operator.changes.report import FORMATS
+from toolbox_operator.changes.verdicts import SEVERITIES
 from toolbox_operator.cli.run import rendering_options
-
-if TYPE_CHECKING:
-    from toolbox_mcp.facade.catalog import Problem
-    from toolbox_operator.manifests.reading import Manifest
-    from toolbox_operator.render.environment import Environment
+from toolbox_operator.manifests import validation
+from toolbox_operator.manifests.reading import Manifest, read_manifests
+from toolbox_operator.render.environment import Environment
 
 _SIDE = click.Path(exists=True, allow_dash=True)
-
-
-def manifest_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option(
-        "-n", "--namespace", default="default", show_default=True, help="For objects that name none."
-    )(command)
-    return click.option(
+_namespace_option = click.option(
+    "-n", "--namespace", default="default", show_default=True, help="For objects that name none."
+)
+manifest_options = flags(
+    click.option(
         "-f",
         "--filename",
         "paths",
@@ -28,19 +34,19 @@ def manifest_options(command: Callable[..., None]) -> Callable[..., None]:
         required=True,
         metavar="PATH",
         help="A file, a folder (read with its subfolders), or - for standard input. May be repeated.",
-    )(command)
+    ),
+    _namespace_option,
+)
 
 
 @click.command()
 @manifest_options
-@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option("text", "json")
 def validate(paths: Sequence[str], namespace: str, output: str) -> None:
     """Check manifests with the operator's own rules.
 
     Exits 1 on any error. Secrets and ConfigMaps that are not among the files are assumed to exist.
     """
-    from toolbox_operator.render.environment import Environment
-
     objects, problems = _checked(paths, namespace, Environment(stand_ins=True))
     errors = sum(problem.severity == "error" for problem in problems)
     if output == "json":
@@ -68,15 +74,9 @@ def render(paths: Sequence[str], namespace: str, **settings: Any) -> None:
 
     Values from Secrets are replaced by stand-ins. Problems go to standard error, and an error exits 1.
     """
-    import yaml
-
-    from toolbox_operator.api.crds import PlainDumper
-    from toolbox_operator.manifests.validation import would_apply
-    from toolbox_operator.render.environment import Environment
-
     environment = Environment(stand_ins=True, **settings)
     manifests, problems = _checked(paths, namespace, environment)
-    children = would_apply(manifests, environment)
+    children = validation.would_apply(manifests, environment)
     text = yaml.dump_all(
         children, Dumper=PlainDumper, sort_keys=False, allow_unicode=True, explicit_start=True
     )
@@ -86,21 +86,16 @@ def render(paths: Sequence[str], namespace: str, **settings: Any) -> None:
 
 
 def _checked(
-    paths: Sequence[str], namespace: str, environment: "Environment"
-) -> tuple[list["Manifest"], list["Problem"]]:
-    from toolbox_mcp.facade.files import file_problem
-    from toolbox_operator.api.kinds import OWN_KIND_BY_NAME
-    from toolbox_operator.manifests.reading import read_manifests
-    from toolbox_operator.manifests.validation import validate
-
+    paths: Sequence[str], namespace: str, environment: Environment
+) -> tuple[list[Manifest], list[Problem]]:
     manifests, problems = read_manifests(paths, namespace)
     if not problems and all(each.target.kind not in OWN_KIND_BY_NAME for each in manifests):
         advice = "for a tools.yaml, use `toolbox-mcp validate` or `toolbox-operator import`"
         problems.append(file_problem(", ".join(paths), f"holds no object of toolbox-operator.dev; {advice}"))
-    return manifests, [*problems, *validate(manifests, environment)]
+    return manifests, [*problems, *validation.validate(manifests, environment)]
 
 
-def _print(problems: Sequence["Problem"], to_stderr: bool) -> None:
+def _print(problems: Sequence[Problem], to_stderr: bool) -> None:
     for problem in problems:
         click.echo(f"{problem.severity}: {problem}", err=to_stderr)
 
@@ -108,13 +103,11 @@ def _print(problems: Sequence["Problem"], to_stderr: bool) -> None:
 @click.command()
 @click.argument("old", type=_SIDE)
 @click.argument("new", type=_SIDE)
-@click.option("-n", "--namespace", default="default", show_default=True, help="For objects that name none.")
-@click.option(
-    "--format", "output", type=click.Choice(["text", "markdown", "json"]), default="text", show_default=True
-)
+@_namespace_option
+@format_option(*FORMATS)
 @click.option(
     "--fail-on",
-    type=click.Choice(["breaking", "widening", "compatible", "never"]),
+    type=click.Choice([*SEVERITIES, "never"]),
     default="breaking",
     show_default=True,
     help="Exit 1 on a change of this severity, or of one listed before it.",
@@ -125,11 +118,6 @@ def diff(old: str, new: str, namespace: str, output: str, fail_on: str) -> None:
     OLD and NEW are two files or folders of manifests, or two tools.yaml files. One may be - for manifests on
     standard input. Connects to nothing. Exits 2 if either cannot be read.
     """
-    from toolbox_operator.changes.comparison import compare
-    from toolbox_operator.changes.definitions import UnreadableInput, read_sides
-    from toolbox_operator.changes.report import FORMATS
-    from toolbox_operator.changes.verdicts import SEVERITIES
-
     try:
         changes = compare(*read_sides(old, new, namespace))
     except UnreadableInput as error:

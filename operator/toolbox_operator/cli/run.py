@@ -1,10 +1,11 @@
 """`toolbox-operator run`, and the flags that shape what is rendered."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import click
+
+from toolbox_mcp.facade.cli import flags
 
 
 def _toolbox_fields(_: click.Context, __: click.Parameter, text: str) -> dict[str, Any]:
@@ -23,31 +24,27 @@ def _toolbox_fields(_: click.Context, __: click.Parameter, text: str) -> dict[st
     return fields
 
 
-def rendering_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Each is named for the field of `Environment` that it sets."""
-    options = [
-        click.option("--delegated-image", help="The image for Toolboxes with delegatedTypes."),
-        click.option(
-            "--toolbox-defaults",
-            default="{}",
-            metavar="JSON",
-            callback=_toolbox_fields,
-            help="Fields of a Toolbox's spec, for those that do not set them.",
-        ),
-        click.option(
-            "--default-toolbox/--no-default-toolbox",
-            default=True,
-            help="Give a Toolbox to a namespace that has Tools and no admin's objects.",
-        ),
-        click.option(
-            "--fixed-user/--no-fixed-user",
-            default=True,
-            help="Give server pods the user and group 65532, or leave them to the cluster, as on OpenShift.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+# Each is named for the field of `Environment` that it sets.
+rendering_options = flags(
+    click.option("--delegated-image", help="The image for Toolboxes with delegatedTypes."),
+    click.option(
+        "--toolbox-defaults",
+        default="{}",
+        metavar="JSON",
+        callback=_toolbox_fields,
+        help="Fields of a Toolbox's spec, for those that do not set them.",
+    ),
+    click.option(
+        "--default-toolbox/--no-default-toolbox",
+        default=True,
+        help="Give a Toolbox to a namespace that has Tools and no admin's objects.",
+    ),
+    click.option(
+        "--fixed-user/--no-fixed-user",
+        default=True,
+        help="Give server pods the user and group 65532, or leave them to the cluster, as on OpenShift.",
+    ),
+)
 
 
 @click.command(context_settings={"show_default": True})
@@ -81,7 +78,6 @@ def run(
 
     from toolbox_mcp.facade import telemetry
     from toolbox_operator.controller import manager
-    from toolbox_operator.controller.client import NoCluster
     from toolbox_operator.controller.reconciler import ControllerConfig
     from toolbox_operator.render.environment import Environment
 
@@ -91,13 +87,8 @@ def run(
         raise click.BadParameter(str(error), param_hint="--telemetry-otlp") from None
     # Below this level kopf reports every event, and warns of the optional kinds that a cluster lacks.
     logging.getLogger("kopf").setLevel(logging.ERROR)
+    config = ControllerConfig(Environment(**environment), namespaces, resync_seconds, address, admin_port)
     try:
-        uvloop.run(
-            manager.run(
-                ControllerConfig(Environment(**environment), namespaces, resync_seconds, address, admin_port)
-            )
-        )
-    except NoCluster as error:
-        raise click.ClickException(str(error)) from None
+        uvloop.run(manager.run(config))
     finally:
         telemetry.shutdown()

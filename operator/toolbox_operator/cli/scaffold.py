@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from toolbox_mcp.facade.cli import format_option
 from toolbox_mcp.facade.preview import UnreadableCatalog
-from toolbox_mcp.facade.schema import SchemaError, read_schema, tools_yaml_input
+from toolbox_mcp.facade.schema import read_schema, tools_yaml_input
 from toolbox_operator.api.kinds import SOURCE
 from toolbox_operator.api.objects import Metadata
 from toolbox_operator.cli.preview import local_options, preview_of
@@ -28,13 +29,7 @@ from toolbox_operator.render.environment import Environment
     help="Only this table or view. May be repeated.",
 )
 @click.option("--prefix", default="", help="Put before each tool's name, for a second database.")
-@click.option(
-    "--format",
-    "output",
-    type=click.Choice(["manifests", "tools-yaml"]),
-    default="manifests",
-    show_default=True,
-)
+@format_option("manifests", "tools-yaml")
 def scaffold(source: str | None, tables: tuple[str, ...], prefix: str, output: str, **where: Any) -> None:
     """Print Tools that get and list the rows of a database's tables, and a Toolset of them.
 
@@ -45,19 +40,16 @@ def scaffold(source: str | None, tables: tuple[str, ...], prefix: str, output: s
         advice = "use at most 24 letters, digits, _ and -, and start with a letter"
         raise click.BadParameter(advice, param_hint="--prefix")
     manifests = []
-    try:
-        if not (catalog := tools_yaml_input([Path(each) for each in where["paths"]])):
-            preview = preview_of(**where)
-            catalog = preview.catalog_of(manifests := preview.manifests())
-            # The Tools are named after their Source, so a name that a cluster refuses would spoil them all.
-            sources = [each for each in manifests if each.target.kind == SOURCE.name]
-            faults = validate(sources, Environment(stand_ins=True))
-            if misnamed := [each for each in faults if each.path == ("metadata", "name")]:
-                raise UnreadableCatalog(*misnamed)
-        schema = read_schema(catalog, source)
-        made = definitions.scaffold(schema.source, schema.engine, schema.tables, tables, prefix)
-    except (UnreadableCatalog, SchemaError) as error:
-        raise click.ClickException(str(error)) from None
+    if not (catalog := tools_yaml_input([Path(each) for each in where["paths"]])):
+        preview = preview_of(**where)
+        catalog = preview.catalog_of(manifests := preview.manifests())
+        # The Tools are named after their Source, so a name that a cluster refuses would spoil them all.
+        sources = [each for each in manifests if each.target.kind == SOURCE.name]
+        faults = validate(sources, Environment(stand_ins=True))
+        if misnamed := [each for each in faults if each.path == ("metadata", "name")]:
+            raise UnreadableCatalog(*misnamed)
+    schema = read_schema(catalog, source)
+    made = definitions.scaffold(schema.source, schema.engine, schema.tables, tables, prefix)
     if schema.needs_claims:
         made.notes.append("the source has claimSettings, so add claims to each test")
     for note in made.notes:

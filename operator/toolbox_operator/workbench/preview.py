@@ -14,7 +14,7 @@ import msgspec
 
 from toolbox_mcp.facade.catalog import DATA_FOLDER, KINDS, Document, Finding, Problem
 from toolbox_mcp.facade.files import file_problem
-from toolbox_mcp.facade.preview import CatalogInput, UnreadableCatalog, local_input
+from toolbox_mcp.facade.preview import CatalogInput, UnreadableCatalog, input_of
 from toolbox_mcp.facade.sources import file_field
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.kinds import ADMIN_KIND_NAMES, OWN_KIND_BY_NAME, RESOURCE, SECRET, SOURCE, TOOLBOX
@@ -83,10 +83,10 @@ class Preview:
         toolbox = self._chosen(rendered)
         if toolbox.problem:
             logger.error("Toolbox/%s: %s", toolbox.name, toolbox.problem.message)
-        package = toolbox.package
+        in_pod = input_of(toolbox.package.catalog, toolbox.package.credentials)
         refused = [*_left_out(toolbox, manifests), *_lost_members(toolbox)]
-        served = local_input(package.catalog, package.credentials, refused, Sandbox(self.data_folder))
-        return replace(served, documents=list(_with_tests(served.documents, manifests)), problems=problems)
+        documents = list(_with_tests([*in_pod.documents, *refused], manifests))
+        return replace(in_pod, documents=documents, sandbox=Sandbox(self.data_folder), problems=problems)
 
     def manifests(self) -> list[Manifest]:
         return self.in_namespace(self.all_manifests())

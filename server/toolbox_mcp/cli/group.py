@@ -1,16 +1,19 @@
-"""The command group of both programs: its output arrives whole, and a subcommand is imported when used."""
+"""What both programs share: output that arrives whole, subcommands imported when used, and flags."""
 
+import functools
 import io
 import pkgutil
 import select
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TextIO
 
 import click
 
 CUT_RESULT_STATUS = 3
 """The exit status of a call whose result was cut. 1 is a failure, and 2 a mistake in the command line."""
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class _WholeWrites(io.FileIO):
@@ -41,6 +44,15 @@ class LazyGroup(click.Group):
         sys.stdout, sys.stderr = (stream and _whole(stream) for stream in (sys.stdout, sys.stderr))
         return super().__call__(*arguments, **settings)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        """Our own errors are worded for people, and need no traceback."""
+        from toolbox_mcp.plugin.errors import ToolboxError
+
+        try:
+            return super().invoke(ctx)
+        except ToolboxError as error:
+            raise click.ClickException(str(error)) from None
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*self.commands, *self._lazy])
 
@@ -49,3 +61,12 @@ class LazyGroup(click.Group):
             return self.commands.get(cmd_name)
         command: click.Command = pkgutil.resolve_name(self._lazy[cmd_name])
         return command
+
+
+def flags(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
+
+
+def format_option(*names: str) -> Decorator:
+    """The first is the default."""
+    return click.option("--format", "output", type=click.Choice(names), default=names[0], show_default=True)

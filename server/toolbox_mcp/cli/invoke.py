@@ -10,8 +10,8 @@ import msgspec
 import uvloop
 
 from toolbox_mcp import calls, telemetry
-from toolbox_mcp.access import ANONYMOUS, AccessDenied
-from toolbox_mcp.catalog.problems import UnreadableCatalog, suggestion
+from toolbox_mcp.access import ANONYMOUS
+from toolbox_mcp.catalog.problems import suggestion
 from toolbox_mcp.cli import options
 from toolbox_mcp.cli.group import CUT_RESULT_STATUS
 from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
@@ -41,8 +41,6 @@ def invoke(tool: str, arguments: str, **_: Any) -> None:
     origin = files_origin(options.config_files(given))
     try:
         result = uvloop.run(_call(origin, options.runtime_options(given, checks_sources=False), tool, parsed))
-    except (UnreadableCatalog, ToolError, AccessDenied, calls.InvalidParams) as error:
-        raise click.ClickException(str(error)) from None
     finally:
         telemetry.shutdown()
     _show(result)

@@ -1,8 +1,7 @@
 """The flags that several commands share. As in Toolbox, they may stand before or after the command's name."""
 
-import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,11 @@ from click.core import ParameterSource
 
 from toolbox_mcp import __version__, telemetry
 from toolbox_mcp.catalog.load.files import ConfigFiles
+from toolbox_mcp.cli.group import Decorator, flags
 from toolbox_mcp.runtime import RuntimeOptions
 from toolbox_mcp.sources.registry import PREBUILT_NAMES
 
 logger = logging.getLogger(__name__)
-
-Command = Callable[..., Any]
-Decorator = Callable[[Command], Command]
 
 DEFAULT_CONFIG = Path("tools.yaml")
 
@@ -28,10 +25,6 @@ _NOT_APPLICABLE = {
     "enable_draft_specs": "every supported protocol version is always on",
     "ignore_unknown_tools": "a faulty tool is always reported and left out",
 }
-
-
-def flags(*decorators: Decorator) -> Decorator:
-    return lambda command: functools.reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
 
 
 def list_option(*names: str, **settings: Any) -> Decorator:

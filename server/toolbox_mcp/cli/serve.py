@@ -8,12 +8,11 @@ import msgspec
 from pydantic import TypeAdapter
 
 from toolbox_mcp.catalog.load.yaml import YamlError, read_text
-from toolbox_mcp.catalog.problems import UnreadableCatalog
 from toolbox_mcp.cli import options
-from toolbox_mcp.cli.options import flags, ignored_option, list_option
+from toolbox_mcp.cli.group import flags
+from toolbox_mcp.cli.options import ignored_option, list_option
 from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.protocol.context import ProtocolOptions
-from toolbox_mcp.serving import CannotListen
 from toolbox_mcp.serving.process import ServerOptions, serve
 from toolbox_mcp.serving.reloading import files_origin, rendered_origin
 from toolbox_mcp.serving.watching import DEFAULT_POLL_SECONDS
@@ -93,10 +92,7 @@ def run_server(*, use_default_config: bool) -> None:
     origin = rendered_origin(given["catalog_dir"]) if given["catalog_dir"] else files_origin(files)
     if not given["stdio"]:
         logs.gather()
-    try:
-        serve(origin, _server_options(given))
-    except (UnreadableCatalog, CannotListen) as error:
-        raise click.ClickException(str(error)) from None
+    serve(origin, _server_options(given))
 
 
 @click.command("serve")

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from toolbox_mcp.catalog.load.files import ConfigFiles
-from toolbox_mcp.catalog.problems import UnreadableCatalog
 from toolbox_mcp.cli import options
 
 
@@ -56,5 +55,5 @@ def skills_generate(**_: Any) -> None:
             write_skill(folder, skill_files(skill, given["license_header"], given["additional_notes"]))
             needed = skill.runs_on.variables if isinstance(skill.runs_on, Local) else ()
             click.echo(f"Wrote {folder}" + (f"; its scripts need {', '.join(needed)} set" if needed else ""))
-    except (SkillError, UnreadableCatalog, OSError) as error:
+    except OSError as error:
         raise click.ClickException(str(error)) from None

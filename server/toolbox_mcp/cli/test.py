@@ -16,6 +16,7 @@ from toolbox_mcp.access.config import AuditConfig
 from toolbox_mcp.catalog.model import CatalogInput
 from toolbox_mcp.catalog.problems import UnreadableCatalog
 from toolbox_mcp.cli import options
+from toolbox_mcp.cli.group import format_option
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.tool_tests import TestResult, check_catalog
 from toolbox_mcp.tool_tests.reports import REPORTS
@@ -26,8 +27,7 @@ _SETTINGS = {"rate_limits": (), "shared_state": None, "audit": AuditConfig(enabl
 
 
 def report_options(command: Callable[..., None]) -> Callable[..., None]:
-    formats = click.Choice(list(REPORTS))
-    command = click.option("--format", "output", type=formats, default="text", show_default=True)(command)
+    command = format_option(*REPORTS)(command)
     writes = "Also run tests whose writes cannot be rolled back, and keep those writes."
     return click.option("--allow-writes", is_flag=True, help=writes)(command)
 

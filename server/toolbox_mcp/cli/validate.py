@@ -9,11 +9,12 @@ import click
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.problems import Problem
 from toolbox_mcp.cli import options
+from toolbox_mcp.cli.group import format_option
 
 
 @click.command()
 @options.config_flags
-@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option("text", "json")
 def validate(output: str, **_: Any) -> None:
     """Report every problem in the configuration. Connects to nothing, and exits with 1 on any error."""
     files = options.config_files(options.given_flags())

@@ -2,7 +2,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.misshapen import assert_no_traceback, misshapen_files
-from toolbox_operator.cli.import_ import import_command
+from toolbox_operator.cli import main
 
 HEADERS_FROM_A_VARIABLE = """
 sources: {api: {kind: http, baseUrl: "https://api.example.com", headers: "${HEADERS}"}}
@@ -16,4 +16,4 @@ tools: {t: {kind: http, source: api, method: GET, path: /, headers: {Authorizati
 @example("{kind: accessPolicy, name: p, rules: [{targets: [{sources: [[db]]}]}]}", "omit")
 @example(HEADERS_FROM_A_VARIABLE, "omit")
 def test_no_value_of_the_wrong_shape_gives_a_traceback(text, secrets):
-    assert_no_traceback(import_command, ["tools.yaml", f"--secrets={secrets}"], text)
+    assert_no_traceback(main, ["import", "tools.yaml", f"--secrets={secrets}"], text)
