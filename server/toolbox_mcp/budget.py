@@ -8,9 +8,10 @@ ahead: otherwise calls that each hold a part could all be waiting for the rest.
 import asyncio
 import itertools
 import sys
-from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Literal, Protocol
+
+import msgspec
 
 SMALL_REQUEST = 16 * 1024
 SMALL_RESULT = 256 * 1024
@@ -39,8 +40,7 @@ class Worker(Protocol):
     def kill(self) -> None: ...
 
 
-@dataclass(slots=True, eq=False)
-class _Lease:
+class _Lease(msgspec.Struct, eq=False):
     number: int
     patience: float
     request: int = 0
@@ -48,8 +48,7 @@ class _Lease:
     refused: bool = False
 
 
-@dataclass(slots=True)
-class _Claim:
+class _Claim(msgspec.Struct):
     lease: _Lease
     part: _Part
     cost: int

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 MAX_CONDITION_LENGTH = 2048
 MOST_LOOPED_ONCE = 10_000
@@ -26,8 +27,7 @@ _BUILDS_LIST = re.compile(r"\.\s*(?:filter|map)\s*\(")
 _ARGUMENT = re.compile(r"\barguments\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
 
 
-@dataclass(frozen=True, slots=True)
-class CelCondition:
+class CelCondition(msgspec.Struct, frozen=True):
     execute: Callable[[dict[str, Any]], Any]
     variables: frozenset[str]
     looped: frozenset[str] = frozenset()

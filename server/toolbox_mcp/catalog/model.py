@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import msgspec
+
 from toolbox_mcp.access import Target
 from toolbox_mcp.access.conditions import CelCondition
 from toolbox_mcp.access.config import AccessPolicyConfig, AuthServiceConfig, Subject
@@ -28,8 +30,7 @@ from toolbox_mcp.plugin.call import Embedder
 from toolbox_mcp.templates import Template
 
 
-@dataclass(frozen=True, slots=True)
-class DocumentKind:
+class DocumentKind(msgspec.Struct, frozen=True):
     section: str | None
     """The key that holds these by name in a nested file. None for a kind that has no names."""
     same_as: str | None = None
@@ -139,8 +140,7 @@ class SourceEntry:
     embedding_models: Sequence[Mapping[str, Any]] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class WriteGuards:
+class WriteGuards(msgspec.Struct, frozen=True):
     """Of a tool with `show`, `once` or `approval`. Empty for one that lists or decides proposals."""
 
     definition: str = ""
@@ -190,8 +190,7 @@ class ToolEntry:
         return replace(self, tool=tool, signature=Signature(tool.parameters, tool.input_schema))
 
 
-@dataclass(frozen=True, slots=True)
-class PromptEntry:
+class PromptEntry(msgspec.Struct, frozen=True):
     name: str
     config: PromptConfig
     prompt: Prompt
@@ -200,8 +199,7 @@ class PromptEntry:
     target: Target
 
 
-@dataclass(frozen=True, slots=True)
-class ResourceEntry:
+class ResourceEntry(msgspec.Struct, frozen=True):
     name: str
     config: ResourceConfig
     resource: Resource

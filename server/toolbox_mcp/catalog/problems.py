@@ -8,9 +8,9 @@ shows a value, which may be a password.
 import difflib
 import typing
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+import msgspec
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -35,8 +35,7 @@ _PLAIN_WORDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     """A fault in one definition, apart from where the definition stands."""
 
     message: str
@@ -45,8 +44,7 @@ class Finding:
     severity: Severity = "error"
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(msgspec.Struct, frozen=True):
     """An error keeps its object from being served, except that a group still serves its sound members."""
 
     severity: Severity
@@ -73,8 +71,7 @@ class Problem:
         return ": ".join(filter(None, (place, subject, self.message)))
 
 
-@dataclass(slots=True)
-class Lines:
+class Lines(msgspec.Struct):
     """The line of a value, and those of the values inside it."""
 
     line: int

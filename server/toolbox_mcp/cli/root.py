@@ -3,7 +3,6 @@
 from typing import Any
 
 import click
-from click.shell_completion import get_completion_class
 
 from toolbox_mcp import __version__
 from toolbox_mcp.cli.group import LazyGroup
@@ -64,6 +63,8 @@ def root(context: click.Context, /, **_: Any) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """Print the completion script for a shell."""
+    from click.shell_completion import get_completion_class
+
     if script := get_completion_class(shell):
         click.echo(script(root, {}, "toolbox-mcp", "_TOOLBOX_MCP_COMPLETE").source())
 

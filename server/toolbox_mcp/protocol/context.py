@@ -6,7 +6,6 @@ handler's `McpRequest`.
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
@@ -42,8 +41,7 @@ MAX_CONCURRENT_REQUESTS = 256
 """On one stdio or SSE connection. Over streamable HTTP, each request has a connection of its own."""
 
 
-@dataclass(frozen=True, slots=True)
-class ProtocolOptions:
+class ProtocolOptions(Struct, frozen=True):
     """What the command line decides about the wire. The catalog's settings decide the rest."""
 
     result_format: ResultFormat | None = None

@@ -7,8 +7,9 @@ holds only what the client declared about itself, and grants nothing.
 import secrets
 from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from toolbox_mcp.catalog.validate.content import APP_MIME_TYPE
 from toolbox_mcp.protocol.params import JsonObject, LogLevel
@@ -33,12 +34,11 @@ _CAPABILITY_LETTERS = {
 }
 
 
-@dataclass(slots=True, eq=False)
-class McpSession:
+class McpSession(msgspec.Struct, eq=False):
     version: Version = LATEST_HANDSHAKE
-    capabilities: JsonObject = field(default_factory=dict)
+    capabilities: JsonObject = msgspec.field(default_factory=dict)
     log_level: LogLevel | None = None
-    subscriptions: set[str] = field(default_factory=set)
+    subscriptions: set[str] = msgspec.field(default_factory=set)
     initialized: bool = False
     ended: bool = False
 

@@ -1,8 +1,10 @@
 """`keepLastGood`: holds a tool's edit back from callers until its source has accepted it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from toolbox_mcp.catalog.build import build_catalog
 from toolbox_mcp.catalog.last_good import may_stand_in
@@ -10,8 +12,7 @@ from toolbox_mcp.catalog.model import Catalog, CatalogInput, Document, ToolEntry
 from toolbox_mcp.runtime.live_source import LiveSource
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(msgspec.Struct, frozen=True):
     """A tool that differs from its last good version, and that its source has not yet accepted."""
 
     document: Document

@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
+import msgspec
+
 from toolbox_mcp import reasons, telemetry
 from toolbox_mcp.catalog.model import SourceEntry
 from toolbox_mcp.plugin import Source, SourceContext, SourceError, Tool, ToolError
@@ -39,8 +41,7 @@ ROUNDS_PER_SERVER = 4
 _gates: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
-@dataclass(frozen=True, slots=True)
-class Outage:
+class Outage(msgspec.Struct, frozen=True):
     reason: str
     detail: str
     """For status and logs."""

@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from threading import Event
@@ -249,8 +249,7 @@ _TEXT_FIELDS = ("text", "uri", "name", "title", "description")
 _NESTED_FIELDS = ("resource", "content")
 
 
-@dataclass(frozen=True)
-class Form(Generic[T]):
+class Form(msgspec.Struct, Generic[T], frozen=True):
     rewrite: Callable[[Rewriter, T], T]
     as_text: Callable[[T], str]
 

@@ -7,8 +7,9 @@ import time
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
+
+import msgspec
 
 from toolbox_mcp.plugin.call import Embedder
 from toolbox_mcp.plugin.errors import SourceError
@@ -34,11 +35,10 @@ class TextRefused(SourceError):
     """The model is up, but will not take one of the texts, usually for its length."""
 
 
-@dataclass(slots=True)
-class _Memory:
+class _Memory(msgspec.Struct):
     """What outlives an index, so that after an edit only the changed texts are sent."""
 
-    vectors: OrderedDict[str, Vector] = field(default_factory=OrderedDict)
+    vectors: OrderedDict[str, Vector] = msgspec.field(default_factory=OrderedDict)
     rests_until: float = 0.0
 
     def keep(self, text: str, vector: Vector) -> None:

@@ -7,11 +7,11 @@ import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import uvloop
 
 from toolbox_mcp import telemetry
@@ -29,10 +29,9 @@ _LAST_WORDS_SECONDS = 3
 """For calls that a shutdown stops to end their queries and say so."""
 
 
-@dataclass(frozen=True, slots=True)
-class ServerOptions:
-    wire: ProtocolOptions = field(default_factory=ProtocolOptions)
-    runtime: RuntimeOptions = field(default_factory=RuntimeOptions)
+class ServerOptions(msgspec.Struct, frozen=True):
+    wire: ProtocolOptions = msgspec.field(default_factory=ProtocolOptions)
+    runtime: RuntimeOptions = msgspec.field(default_factory=RuntimeOptions)
     address: str = "127.0.0.1"
     port: int = 5000
     admin_port: int | None = None

@@ -4,9 +4,11 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from toolbox_mcp.catalog import rendered
 from toolbox_mcp.catalog.load.files import ConfigFiles
@@ -21,8 +23,7 @@ from toolbox_mcp.telemetry import instruments
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(msgspec.Struct, frozen=True):
     read: Callable[[], CatalogInput]
     """Raises UnreadableCatalog."""
     paths: Callable[[], Iterable[Path]]

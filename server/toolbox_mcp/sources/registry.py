@@ -5,15 +5,15 @@ A new engine is a package of its name beside this module, and a line in the tabl
 
 import importlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from toolbox_mcp.plugin import SourceType
 
 
-@dataclass(frozen=True, slots=True)
-class NativeSource:
+class NativeSource(msgspec.Struct, frozen=True):
     """What the server and the operator know of a type without importing it."""
 
     module: str

@@ -5,9 +5,9 @@ import os
 import re
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import msgspec
 from pydantic import SecretStr
 
 from toolbox_mcp.telemetry.config import SIGNALS, OtlpConfig, Signal, TelemetryConfig, check_endpoint
@@ -21,14 +21,13 @@ _sdk: "Sdk | None" = None
 _changing = threading.Lock()
 
 
-@dataclass(frozen=True, slots=True)
-class Destination:
+class Destination(msgspec.Struct, frozen=True):
     """Where one signal goes. The SDK takes the rest from the OTEL_* variables."""
 
     signal: Signal
     url: str
     grpc: bool
-    headers: Mapping[str, SecretStr] = field(default_factory=dict)
+    headers: Mapping[str, SecretStr] = msgspec.field(default_factory=dict)
     ca: str | None = None
 
 

@@ -1,8 +1,9 @@
 """The tree of a parsed template. Each node knows how to run itself."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
+
+import msgspec
 
 from toolbox_mcp.templates.errors import MAX_STEPS, AbsentValue, RenderError, check_size
 from toolbox_mcp.templates.formatting import kind_of, to_text
@@ -66,8 +67,7 @@ def run_nodes(nodes: Sequence[Node], rendering: Rendering, dot: Any) -> str | No
     return None
 
 
-@dataclass(frozen=True, slots=True)
-class Constant:
+class Constant(msgspec.Struct, frozen=True):
     value: Any
 
     def evaluate(self, rendering: Rendering, dot: Any) -> Any:
@@ -79,16 +79,14 @@ class Dot:
         return dot
 
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(msgspec.Struct, frozen=True):
     slot: int
 
     def evaluate(self, rendering: Rendering, dot: Any) -> Any:
         return rendering.variables.get(self.slot)
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(msgspec.Struct, frozen=True):
     target: Expression
     names: Sequence[str]
 
@@ -103,8 +101,7 @@ class Field:
         return value
 
 
-@dataclass(frozen=True, slots=True)
-class Printed:
+class Printed(msgspec.Struct, frozen=True):
     """A value that is about to become text."""
 
     value: Expression
@@ -127,8 +124,7 @@ class Printed:
         raise AbsentValue(self.name)
 
 
-@dataclass(frozen=True, slots=True)
-class Apply:
+class Apply(msgspec.Struct, frozen=True):
     function: Callable[..., Any]
     arguments: Sequence[Expression]
 
@@ -143,8 +139,7 @@ class Apply:
         return result
 
 
-@dataclass(frozen=True, slots=True)
-class ShortCircuit:
+class ShortCircuit(msgspec.Struct, frozen=True):
     """`and` and `or`, which stop at the first argument that decides the answer."""
 
     arguments: Sequence[Expression]
@@ -159,16 +154,14 @@ class ShortCircuit:
         return value
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(msgspec.Struct, frozen=True):
     text: str
 
     def run(self, rendering: Rendering, dot: Any) -> None:
         rendering.write(self.text, len(self.text))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Print:
+class Print(msgspec.Struct, frozen=True, eq=False):
     value: Printed
 
     def run(self, rendering: Rendering, dot: Any) -> None:
@@ -180,8 +173,7 @@ class Print:
         rendering.write(Output(value, text, self.value.name, absent, self), len(text))
 
 
-@dataclass(frozen=True, slots=True)
-class Assign:
+class Assign(msgspec.Struct, frozen=True):
     slot: int
     value: Expression
 
@@ -189,24 +181,21 @@ class Assign:
         rendering.variables[self.slot] = self.value.evaluate(rendering, dot)
 
 
-@dataclass(frozen=True, slots=True)
-class Jump:
+class Jump(msgspec.Struct, frozen=True):
     keyword: str
 
     def run(self, rendering: Rendering, dot: Any) -> str:
         return self.keyword
 
 
-@dataclass(frozen=True, slots=True)
-class _Block:
+class _Block(msgspec.Struct, frozen=True):
     slots: Sequence[int]
     value: Expression
     body: Sequence[Node]
     otherwise: Sequence[Node]
 
 
-@dataclass(frozen=True, slots=True)
-class Branch(_Block):
+class Branch(_Block, frozen=True):
     """`if`, and `with`, which also moves the dot."""
 
     moves_dot: bool
@@ -219,7 +208,7 @@ class Branch(_Block):
         return run_nodes(self.otherwise, rendering, dot)
 
 
-class Range(_Block):
+class Range(_Block, frozen=True):
     def run(self, rendering: Rendering, dot: Any) -> str | None:
         empty = True
         for key, element in _entries(self.value.evaluate(rendering, dot), rendering):

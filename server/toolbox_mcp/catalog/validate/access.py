@@ -64,7 +64,7 @@ def check_access(
     declared = sound(
         "settings", lambda body: parse(Settings, body), lambda it: _settings_faults(it, service_names)
     )
-    [settings, *_] = [*declared, Settings()]
+    settings = declared[0] if declared else Settings.model_construct()  # It needs no validator built.
     # Invalid settings refuse everything, and may well say Policy.
     is_open = settings.access == "Open" and len(declared) == len(documents["settings"])
     services = sound("authService", _auth_service)

@@ -1,9 +1,10 @@
 """Runs the checks on each definition, gathers what they find, and reuses the work for unchanged ones."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+import msgspec
 
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.problems import FieldPath, Finding, InvalidDefinition, Problem, dotted
@@ -19,8 +20,7 @@ _NEVER_BLANK = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Outcome:
+class _Outcome(msgspec.Struct, frozen=True):
     inputs: tuple[Any, ...]
     value: Any
     findings: tuple[Finding, ...]

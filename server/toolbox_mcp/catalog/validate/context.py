@@ -3,8 +3,10 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from toolbox_mcp.access import Target
 from toolbox_mcp.access.config import AccessPolicyConfig
@@ -22,8 +24,7 @@ _ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)|\[\s*['"](.+?)['"])""")
 _TOOLBOX_TIMEOUTS = ("timeout", "query_timeout")
 
 
-@dataclass(frozen=True, slots=True)
-class ValidationContext:
+class ValidationContext(msgspec.Struct, frozen=True):
     """The rest of the catalog, as the check of one tool, prompt or resource sees it."""
 
     checker: Checker

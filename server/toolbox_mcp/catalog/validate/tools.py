@@ -1,8 +1,10 @@
 """Checks a tool by itself, and then its references."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from toolbox_mcp import reasons
 from toolbox_mcp.access import Target
@@ -31,8 +33,7 @@ _UNDECIDED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Built:
+class _Built(msgspec.Struct, frozen=True):
     config: ToolConfig
     tool: Tool
     signature: Signature

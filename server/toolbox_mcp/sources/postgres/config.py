@@ -3,9 +3,9 @@
 import re
 import ssl
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, get_args
 
+import msgspec
 from pydantic import Field, SecretStr
 
 from toolbox_mcp.plugin import BuildContext, ConfigError, Model, Sandbox, Secret, Text
@@ -108,8 +108,7 @@ class PostgresConfig(SqlSourceConfig):
         return bool(self.claim_settings)
 
 
-@dataclass(frozen=True, slots=True)
-class PostgresOptions:
+class PostgresOptions(msgspec.Struct, frozen=True):
     tls: ssl.SSLContext | None
     tls_optional: bool
     direct_tls: bool

@@ -8,7 +8,7 @@ import hashlib
 import random
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -49,8 +49,7 @@ _decode_row = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
 _Path = tuple[str | int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(msgspec.Struct, frozen=True):
     """The steps have run, and their transaction is still open."""
 
     database: Database
@@ -69,8 +68,7 @@ class Attempt:
         return hashlib.sha256(msgspec.json.encode([self.changed, shown])).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
-class _Step:
+class _Step(msgspec.Struct, frozen=True):
     config: StepConfig
     label: str
     plan: ExecutionPlan

@@ -8,7 +8,6 @@ import asyncio
 import re
 from binascii import a2b_hex, b2a_base64
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from operator import call
 from typing import Any
@@ -36,8 +35,7 @@ _BYTES_BETWEEN_PAUSES = 128 * 1024
 _HUGE_RUN = 512 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Codec:
+class Codec(msgspec.Struct, frozen=True):
     one: Callable[[bytes], bytes]
     many: Callable[[bytes], bytes | None] = lambda _: None
     """A shortcut for a whole column, joined by NULs. None means that some value needs `one`."""
