@@ -59,7 +59,6 @@ class SharedState:
         self.config, self.scope = config, scope
         self._pool = _pool(config)
         self._client = Redis(connection_pool=self._pool)
-        self._count = self._client.register_script(_COUNT)
         self.outage: str | None = None
         """Why it is down, while it is."""
         self.on_change: Callable[[], None] = lambda: None
@@ -107,8 +106,10 @@ class SharedState:
             cost = int(period * 1e6 / requests)
             keys.append(self._key(subject))
             numbers += cost, cost * requests
+        # Sent whole, since after a failover a script may be loaded on one server and then run on another.
+        counting = self._client.eval(_COUNT, len(keys), *keys, *numbers)
         try:
-            return [wait / 1e6 for wait in await self._ask(self._count(keys, numbers), patience)]
+            return [wait / 1e6 for wait in await self._ask(counting, patience)]
         except Unavailable:
             return None
 

@@ -16,6 +16,7 @@ from pydantic import SecretStr, ValidationError
 from tests.support.certificates import self_signed
 from tests.support.definitions import parameter
 from tests.support.guarded import settings
+from tests.support.neighbour import throughout
 from tests.support.ports import free_port, is_listening
 from tests.support.postgres_tools import source, tool
 from tests.support.programs import ROOT
@@ -284,7 +285,9 @@ async def test_confirmations_go_on_after_a_failover_behind_one_address(valkey):
         address = stack.enter_context(Relay(old.port))
         config = SharedStateConfig.model_validate(old.config | {"url": f"redis://127.0.0.1:{address.port}"})
         store = SharedState(config, b"failover")
+        stack.enter_context(throughout(lambda: valkey.admin.incr("visits") and valkey.admin.get("visits")))
         await asyncio.gather(*(store.put(f"before {number}", 60) for number in range(4)))
+        valkey.admin.script_flush()
         old.admin.replicaof("127.0.0.1", valkey.port)
         address.target = valkey.port
         assert await store.count([("calls", 5, 60.0)]) is not None
