@@ -1,11 +1,12 @@
 """A managed login over many partitions harms neither the database nor the operator."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
+from tests.support.neighbour import neighbour
 from tests.support.postgres import Postgres
 from toolbox_operator import logins
 from toolbox_operator.logins.postgres import batches, grants
@@ -16,42 +17,35 @@ FEW_LOCKS = {"max_locks_per_transaction": "10", "max_connections": "10", "log_st
 
 
 def partitioned(count):
-    return "CREATE TABLE events (id int, ssn int) PARTITION BY LIST (id);" + "".join(
-        f"CREATE TABLE events_{n} PARTITION OF events FOR VALUES IN ({n});" for n in range(count)
+    return (
+        "CREATE TABLE events (id int, total int, ssn int) PARTITION BY LIST (id);"
+        + "".join(f"CREATE TABLE events_{n} PARTITION OF events FOR VALUES IN ({n});" for n in range(count))
+        + "INSERT INTO events VALUES (0, 0);"
     )
 
 
-def readable_partitions(site):
-    may_read = f"has_any_column_privilege('{site.grantee}', oid, 'SELECT')"
+def readable_partitions(site, column="id"):
+    may_read = f"has_column_privilege('{site.grantee}', oid, '{column}', 'SELECT')"
     return int(site.sql(f"SELECT count(*) FROM pg_class WHERE relispartition AND {may_read}"))
 
 
-@asynccontextmanager
-async def another_application(site):
-    done = asyncio.Event()
-
-    async def work():
-        async with site.session((site.server.user, site.server.password)) as run:
-            while not done.is_set():
-                await run("INSERT INTO events_0 SELECT 0, count(*) FROM guests")
-
-    task = asyncio.create_task(work())
-    try:
-        yield
-    finally:
-        done.set()
-        await task
+def second_application(site):
+    return neighbour(site.server, site.request.database, table="events_0")
 
 
-async def test_partitions_are_granted_in_few_round_trips_beside_a_small_lock_table(new_site):
+async def test_partitions_are_granted_and_lose_a_column_in_few_trips_beside_a_small_lock_table(new_site):
     with Postgres(**FEW_LOCKS) as server:
         site = new_site(server)
         site.as_owner(partitioned(PARTITIONS))
-        async with another_application(site):
+        trips = PARTITIONS // BATCH_SIZE + 1
+        with second_application(site):
             await site.reconcile()
-        assert readable_partitions(site) == PARTITIONS
-        assert server.log().count("statement: DO ") == PARTITIONS // BATCH_SIZE + 1
-        assert site.sql("SELECT count(*) > 0 FROM events_0") == "t"
+            assert readable_partitions(site, "ssn") == PARTITIONS
+            assert server.log().count("statement: DO ") == trips
+            await site.reconcile(exclude=site.columns("events.ssn"))
+        assert (readable_partitions(site), readable_partitions(site, "ssn")) == (PARTITIONS, 0)
+        assert server.log().count("statement: DO ") == 3 * trips
+        assert "out of shared memory" not in server.log()
 
 
 async def test_a_run_that_is_cut_short_keeps_its_batches(postgres_site, monkeypatch):
@@ -70,6 +64,26 @@ async def test_a_run_that_is_cut_short_keeps_its_batches(postgres_site, monkeypa
     assert BATCH_SIZE < readable_partitions(site) < 3 * BATCH_SIZE
     await site.reconcile()
     assert (readable_partitions(site), len(sent)) == (3 * BATCH_SIZE, 5)
+
+
+async def test_an_exclusion_that_is_cut_short_again_and_again_is_finished(postgres_site, monkeypatch):
+    site, sent = postgres_site, []
+    site.as_owner(partitioned(3 * BATCH_SIZE))
+    await site.reconcile()
+
+    async def attempt(connection, changes):
+        sent.append(changes)
+        if len(sent) % 3 == 0:
+            raise asyncio.CancelledError
+        await batches.attempt(connection, changes)
+
+    monkeypatch.setattr(grants, "attempt", attempt)
+    with second_application(site):
+        for _ in range(8):
+            with suppress(asyncio.CancelledError):
+                await site.reconcile(exclude=site.columns("events.ssn"))
+    assert (readable_partitions(site), readable_partitions(site, "ssn")) == (3 * BATCH_SIZE, 0)
+    assert site.withheld["events.ssn"] == "is excluded"
 
 
 async def test_a_grant_that_is_passed_on_to_a_withheld_table_is_never_committed(postgres_site, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.definitions import parameter, sql_tool
 from tests.support.drift import watching
+from tests.support.neighbour import ORDERS, neighbour
 from tests.support.sql_tools import with_execute_sql
 from toolbox_mcp.runtime import live_source
 
@@ -125,7 +126,7 @@ class Mysql(Engine):
 
     def __init__(self, server):
         self.server = server
-        name = server.create_database()
+        self.name = name = server.create_database()
         self.schema, self.grantee = f"{name}.", f"drift_{name}"
         server.sql(
             f"CREATE USER {self.grantee} IDENTIFIED BY 'reader-secret';"
@@ -146,6 +147,13 @@ def engine(request):
         return {"postgres": Postgres, "mysql": Mysql}[request.param](request.getfixturevalue(request.param))
     source = {"kind": "source", "name": "db", "type": request.param, "database": ":memory:"}
     return Duckdb(source) if request.param == "duckdb" else Engine(source)
+
+
+@pytest.fixture
+def second_application(engine):
+    engine.server.sql(ORDERS, engine.name)
+    with neighbour(engine.server, engine.name):
+        yield
 
 
 def only(*names):
@@ -242,6 +250,7 @@ async def test_a_locked_table_changes_no_status_and_is_checked_once_it_is_free(e
 
 
 @only("postgres", "mysql")
+@pytest.mark.usefixtures("second_application")
 async def test_only_the_tools_that_a_change_can_reach_are_checked_again(engine, monkeypatch):
     checked, verify_tool = set(), live_source.verify_tool
 
@@ -270,6 +279,7 @@ async def test_only_the_tools_that_a_change_can_reach_are_checked_again(engine, 
 
 
 @only("postgres", "mysql")
+@pytest.mark.usefixtures("second_application")
 async def test_drift_shows_although_the_fingerprint_is_too_costly_to_be_read(engine, monkeypatch):
     async with engine.watching(*tools_of(engine)[0]) as watched:
         await watched.statuses()
@@ -284,6 +294,7 @@ async def test_drift_shows_although_the_fingerprint_is_too_costly_to_be_read(eng
 
 
 @only("mysql")
+@pytest.mark.usefixtures("second_application")
 async def test_a_server_that_lacks_a_catalog_is_ready_and_says_that_it_is_not_watched(engine, monkeypatch):
     monkeypatch.setattr(
         "toolbox_mcp.sources.mysql.verify._ROLES", "(SELECT 1 FROM information_schema.absent)"

@@ -1,7 +1,8 @@
-"""Checking a tool does its database no harm, and gives no false verdict."""
+"""Checking a tool gives no false verdict, and does no harm to a second application on its database."""
 
 import asyncio
 import itertools
+from contextlib import nullcontext
 
 import pytest
 
@@ -24,7 +25,6 @@ CREATE VIEW recent AS SELECT * FROM events;
 CREATE FUNCTION of_day(int) RETURNS SETOF events STABLE LANGUAGE sql AS 'SELECT * FROM events WHERE day = $1';
 CREATE TABLE secrets (id int);
 CREATE ROLE reader LOGIN PASSWORD 'reader-secret';
-GRANT SELECT, DELETE ON events, recent, secrets, orders TO reader;
 """
 STATEMENTS = {
     "plain": "SELECT a FROM events WHERE day = $1;",
@@ -47,12 +47,34 @@ def cramped():
         yield server
 
 
-async def test_a_check_does_not_lock_every_partition_and_still_sees_a_missing_grant(cramped):
+@pytest.fixture(scope="module")
+def pooler(postgres):
+    with postgres.pgbouncer(pool_size=6) as running:
+        yield running
+
+
+@pytest.fixture(params=["direct", "pgbouncer"])
+def is_pooled(request):
+    return request.param == "pgbouncer"
+
+
+@pytest.fixture
+def shop(postgres, is_pooled, request):
+    """A source whose database has a second application. Its tool `db` runs any SQL."""
+    database = postgres.create_database(f"{ORDERS} CREATE TABLE notes (id int)")
+    pooler = request.getfixturevalue("pooler") if is_pooled else None
+    with neighbour(postgres, database, pooler):
+        yield with_sql_tool(postgres, database, port=(pooler or postgres).port)
+
+
+async def test_a_check_does_not_lock_every_partition_and_still_sees_a_missing_grant(cramped, is_pooled):
+    cramped.sql("GRANT SELECT, DELETE ON events, recent, secrets, orders TO reader")
     tools = [tool(name, sql, DAY) for name, sql in STATEMENTS.items()]
     samples = {name: [{"day": 7}] for name in STATEMENTS}
     overflows = cramped.log().count("out of shared memory")
-    with neighbour(cramped, "postgres"):
-        async with watching(source(cramped, "postgres", **LOGIN), *tools) as watched:
+    way = cramped.pgbouncer(3, tuple(LOGIN.values())) if is_pooled else nullcontext(cramped)
+    with way as nearest, neighbour(cramped, "postgres"):
+        async with watching(source(cramped, "postgres", port=nearest.port, **LOGIN), *tools) as watched:
             assert await watched.judge(samples) == ({}, {})
             for right, expected in (
                 ("SELECT ON secrets", {"nested"}),
@@ -65,17 +87,17 @@ async def test_a_check_does_not_lock_every_partition_and_still_sees_a_missing_gr
     assert cramped.log().count("out of shared memory") == overflows
 
 
-async def test_a_check_that_has_no_answer_is_repeated_ever_more_slowly(postgres, monkeypatch):
+@pytest.mark.parametrize("is_pooled", [False], ids=["direct"])
+async def test_a_check_that_has_no_answer_is_repeated_ever_more_slowly(shop, monkeypatch):
     monkeypatch.setattr(live_source, "RECHECK_INTERVAL", 0.01)
-    database = postgres.create_database(ORDERS)
-    hold = "DO $$ BEGIN LOCK orders; PERFORM pg_sleep(60); END $$"
-    async with watching(*with_sql_tool(postgres, database)) as holder:
+    hold = "DO $$ BEGIN LOCK notes; PERFORM pg_sleep(60); END $$"
+    async with watching(*shop) as holder:
         holding = asyncio.create_task(holder.call("db", sql=hold))
         while not (
             await holder.call("db", sql="SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
         ).items:
             await asyncio.sleep(0.01)
-        async with watching(source(postgres, database), tool("total", "SELECT total FROM orders")) as watched:
+        async with watching(shop[0], tool("total", "SELECT count(*) FROM notes")) as watched:
             live, waits = watched.runtime.snapshot.sources["db"], []
             live.start_checking()
             for _ in range(4):
@@ -90,8 +112,7 @@ async def test_a_check_that_has_no_answer_is_repeated_ever_more_slowly(postgres,
                 await live._round.wait()
 
 
-async def test_a_statement_that_can_be_planned_only_with_its_values_is_ready(postgres):
-    database = postgres.create_database(ORDERS)
+async def test_a_statement_that_can_be_planned_only_with_its_values_is_ready(shop):
     join = "SELECT a.id FROM orders a FULL JOIN orders b ON "
     either = tool(
         "either",
@@ -99,15 +120,36 @@ async def test_a_statement_that_can_be_planned_only_with_its_values_is_ready(pos
         parameter("by_id", "boolean"),
     )
     samples = {"either": [{"by_id": True}, {"by_id": False}], "never": [{}]}
-    async with watching(source(postgres, database), either, tool("never", join + "a.id < b.id")) as watched:
+    async with watching(*shop, either, tool("never", join + "a.id < b.id")) as watched:
         flagged, broken = await watched.judge(samples)
     assert flagged.keys() == broken.keys() == {"never"}
 
 
-async def test_a_source_whose_fingerprint_times_out_is_ready_and_says_that_it_is_not_watched(postgres):
-    database = postgres.create_database(ORDERS)
+async def test_a_partition_that_no_tool_reads_brings_no_check(shop, monkeypatch):
+    checked, verify_tool = [], live_source.verify_tool
+    tools = tool("total", "SELECT total FROM orders"), tool("notes", "SELECT id FROM notes")
+    async with watching(*shop, *tools) as watched:
+
+        async def checks_after(change):
+            checked.clear()
+            await watched.call("db", sql=change)
+            await watched.statuses()
+            return sum(each.verify is not None for each in checked)
+
+        monkeypatch.setattr(
+            live_source, "verify_tool", lambda tool, *rest: checked.append(tool) or verify_tool(tool, *rest)
+        )
+        await checks_after("CREATE SCHEMA logs")
+        await checks_after("CREATE TABLE logs.lines (day int PRIMARY KEY) PARTITION BY LIST (day)")
+        for day in range(3):
+            partition = f"CREATE TABLE logs.day_{day} PARTITION OF logs.lines FOR VALUES IN ({day})"
+            assert await checks_after(partition) == 0
+        assert await checks_after("ALTER TABLE notes ADD body text") == 1
+
+
+async def test_a_source_whose_fingerprint_times_out_is_ready_and_says_that_it_is_not_watched(shop):
     hold = "DO $$ BEGIN LOCK pg_description; PERFORM pg_sleep(60); END $$"
-    documents = *with_sql_tool(postgres, database), tool("total", "SELECT total FROM orders")
+    documents = *shop, tool("total", "SELECT total FROM orders")
 
     async def warnings():
         assert (await watched.statuses())["total"].state == "ready"

@@ -10,9 +10,11 @@ from typing import Any
 
 import pytest
 
+from tests.support.accounts import Person
 from tests.support.definitions import parameter, sql_tool
 from tests.support.neighbour import ORDERS, neighbour, patiently
 from tests.support.waiting import eventually
+from tests.support.wire import HANDSHAKE
 
 NUMBERS = (
     f"CREATE TABLE numbers (n int); INSERT INTO numbers VALUES {', '.join(f'({n})' for n in range(1000))};"
@@ -70,9 +72,9 @@ def open_site(request):
             server = request.getfixturevalue("mysql" if name == "mysql" else "postgres")
             database = server.create_database(ORDERS + NUMBERS)
             source = {"kind": "source", **server.source(database, name=name)}
-            if name == "pgbouncer":
-                source["port"] = request.getfixturevalue("pooler").port
-            stack.enter_context(neighbour(server, database))
+            pooler = request.getfixturevalue("pooler") if name == "pgbouncer" else None
+            source["port"] = (pooler or server).port
+            stack.enter_context(neighbour(server, database, pooler))
             return Site(server, database, source)
 
         yield open_one
@@ -104,6 +106,33 @@ def test_the_database_ends_the_transactions_and_queries_of_a_lost_server(serve, 
             site.sql("ALTER TABLE numbers ADD added int; UPDATE orders SET total = total + 1")
         finally:
             server.process.kill()
+    assert not site.sql("SELECT id FROM orders WHERE total < 0")
+
+
+def test_a_server_that_freezes_between_steps_or_while_it_asks_leaves_no_lock(serve, site):
+    hold = {"statement": "UPDATE orders SET total = -1000 WHERE id = 1"}
+    slow = {"statement": f"SELECT 1 AS midway FROM numbers WHERE n = 0 AND {site.sleep(1.5)}"}
+    confirm = {"message": "Go on?", "show": {"statement": "SELECT id FROM orders FOR UPDATE"}}
+    site.source["limits"] = {"timeout": "3s"}
+    guarded = site.tool("") | {"type": f"{site.type}-sql"}
+    stepped = guarded | {"name": "stepped", "steps": [hold, slow, hold]}
+    server = serve([site.source, stepped, guarded | {"name": "asking", **hold, "confirm": confirm}])
+
+    def write_while_frozen():
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            site.sql("UPDATE orders SET total = total + 1")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+
+    person = Person(server, version=HANDSHAKE)
+    assert person.error("asking", answer="decline", meanwhile=write_while_frozen)
+    assert "Go on?" in person.question
+    with ThreadPoolExecutor(1) as caller:
+        call = caller.submit(server.error, "stepped")
+        eventually(lambda: site.running("midway"))
+        write_while_frozen()
+        assert "unknown" not in call.result()
     assert not site.sql("SELECT id FROM orders WHERE total < 0")
 
 
