@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from toolbox_mcp.plugin import Model
 from toolbox_operator.api.access import AccessPolicySpec, AuthServiceSpec
@@ -26,6 +27,10 @@ class Kind:
     def resource(self) -> str:
         """Its full name, for kubectl and as a CRD."""
         return f"{self.plural}.{self.api_version.rpartition('/')[0]}".removesuffix(".")
+
+    def manifest(self, **fields: Any) -> dict[str, Any]:
+        """An object of this kind, or a reference to one."""
+        return {"apiVersion": self.api_version, "kind": self.name, **fields}
 
     def path(self, namespace: str, name: str = "") -> str:
         """An empty namespace is all of them."""

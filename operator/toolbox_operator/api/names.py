@@ -13,6 +13,7 @@ TOOLBOX_LABEL = f"{GROUP}/toolbox"
 DEFAULT_LABEL = f"{GROUP}/default"
 NAME_LABEL = "app.kubernetes.io/name"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+OWN_LABELS = {CREDENTIALS_LABEL: OWN_CREDENTIALS, MANAGED_BY_LABEL: OPERATOR}
 
 LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 NUDGE_ANNOTATION = f"{GROUP}/nudge"

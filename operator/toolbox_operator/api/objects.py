@@ -15,7 +15,6 @@ class Owner(msgspec.Struct, frozen=True):
 
 class FieldManager(msgspec.Struct, frozen=True):
     manager: str = ""
-    subresource: str = ""
 
 
 class Metadata(msgspec.Struct, frozen=True, rename="camel"):
@@ -62,10 +61,6 @@ class Object(msgspec.Struct, frozen=True, rename="camel"):
     def text(self, key: str) -> str:
         """One value of a Secret or ConfigMap. Raises KeyError, or ValueError if it is not UTF-8."""
         return base64.b64decode(self.data[key]).decode() if self.kind == "Secret" else self.data[key]
-
-
-class ObjectList(msgspec.Struct):
-    items: list[Object] | None
 
 
 def secret_data(values: Mapping[str, str]) -> dict[str, str]:

@@ -86,8 +86,7 @@ class Children:
         if is_new and live and toolbox_of(live) == toolbox.name:
             # An autoscaler takes 0 to mean that it is switched off.
             spec = {"replicas": max(live.spec.get("replicas", 1), toolbox.min_replicas)}
-            kind = {"apiVersion": DEPLOYMENT.api_version, "kind": DEPLOYMENT.name}
-            manifest = kind | {"metadata": {"name": name}, "spec": spec}
+            manifest = DEPLOYMENT.manifest(metadata={"name": name}, spec=spec)
             await self._cluster.apply(DEPLOYMENT, self._inventory.namespace, manifest, f"{OPERATOR}-handover")
 
     async def _apply(self, kind: Kind, manifest: Mapping[str, Any], toolbox: str) -> None:

@@ -20,7 +20,7 @@ from toolbox_mcp.facade import telemetry
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_operator.api.kinds import WATCHED_KINDS, Kind
 from toolbox_operator.api.names import OPERATOR
-from toolbox_operator.api.objects import Object, ObjectList
+from toolbox_operator.api.objects import Object
 from toolbox_operator.render.environment import Issuer
 
 logger = logging.getLogger(__name__)
@@ -61,8 +61,9 @@ class _ListMetadata(msgspec.Struct):
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Page(ObjectList):
-    metadata: _ListMetadata
+class _Page(msgspec.Struct):
+    items: list[Object] | None
+    metadata: _ListMetadata = msgspec.field(default_factory=_ListMetadata)
 
 
 class Cluster:
@@ -137,35 +138,31 @@ class Cluster:
 
     async def list(self, kind: Kind, namespace: str, not_older_than: int | None = None) -> list[Object]:
         """With a version, the API server answers from its cache, which is several times faster."""
-        query = _selector(kind)
-        if not_older_than:
-            query |= {"resourceVersion": str(not_older_than), "resourceVersionMatch": "NotOlderThan"}
-        try:
-            content = await self.request("GET", kind.path(namespace), query)
-        except ApiError as error:
-            if kind.optional and error.status == 404:
-                return []
-            raise
-        items = msgspec.json.decode(content, type=ObjectList).items or ()
+        query = {"resourceVersion": str(not_older_than), "resourceVersionMatch": "NotOlderThan"}
+        items = (await self._page(kind, namespace, query if not_older_than else {})).items or ()
         return [item if item.kind else msgspec.structs.replace(item, kind=kind.name) for item in items]
 
     async def versions(self, kind: Kind, namespace: str = "") -> dict[str, dict[str, int]]:
         """Each object's resource version, by namespace and name. With no namespace, in all of them."""
         found: dict[str, dict[str, int]] = defaultdict(dict)
-        query = {"limit": str(_PAGE_SIZE)} | _selector(kind)
+        query = {"limit": str(_PAGE_SIZE)}
         while True:
-            try:
-                content = await self.request("GET", kind.path(namespace), query, accept=_METADATA_ONLY)
-            except ApiError as error:
-                if kind.optional and error.status == 404:
-                    return {}
-                raise
-            page = msgspec.json.decode(content, type=_Page)
+            page = await self._page(kind, namespace, query, accept=_METADATA_ONLY)
             for item in page.items or ():
                 found[item.metadata.namespace][item.name] = item.version
             if not page.metadata.next_page:
                 return dict(found)
             query["continue"] = page.metadata.next_page
+
+    async def _page(self, kind: Kind, namespace: str, query: Mapping[str, str], **accept: str) -> _Page:
+        selector = {"labelSelector": kind.label} if kind.label else {}
+        try:
+            content = await self.request("GET", kind.path(namespace), {**selector, **query}, **accept)
+        except ApiError as error:
+            if kind.optional and error.status == 404:
+                return _Page([])
+            raise
+        return msgspec.json.decode(content, type=_Page)
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
         try:
@@ -176,8 +173,9 @@ class Cluster:
             raise
 
     async def create(self, kind: Kind, namespace: str, fields: Mapping[str, Any]) -> Object:
-        manifest = {"apiVersion": kind.api_version, "kind": kind.name, **fields}
-        return await self._write(kind, "POST", kind.path(namespace), manifest, "application/json")
+        return await self._write(
+            kind, "POST", kind.path(namespace), kind.manifest(**fields), "application/json"
+        )
 
     async def apply(
         self, kind: Kind, namespace: str, manifest: Mapping[str, Any], manager: str = OPERATOR
@@ -242,10 +240,6 @@ class IssuerCache:
             except (ApiError, msgspec.DecodeError) as error:
                 logger.warning("cannot read the cluster's ServiceAccount keys: %s", error)
         return self._issuer
-
-
-def _selector(kind: Kind) -> dict[str, str]:
-    return {"labelSelector": kind.label} if kind.label else {}
 
 
 def _retry_after(headers: Mapping[str, str]) -> int:

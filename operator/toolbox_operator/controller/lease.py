@@ -99,7 +99,6 @@ class Lease:
 
     async def _replace(self, lease: Object, changes: dict[str, Any]) -> Object:
         metadata = {"name": OPERATOR, "resourceVersion": lease.metadata.resource_version}
-        spec = lease.spec | changes
-        body = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata, "spec": spec}
+        body = LEASE.manifest(metadata=metadata, spec=lease.spec | changes)
         reply = await self._cluster.request("PUT", LEASE.path(self._namespace, OPERATOR), body=body)
         return msgspec.json.decode(reply, type=Object)

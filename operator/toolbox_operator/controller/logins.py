@@ -64,10 +64,7 @@ class SecretStore:
         namespace, name = self._request.namespace, names.LOGIN_SECRET_PREFIX + self._request.source
         metadata = {
             "name": name,
-            "labels": {
-                names.CREDENTIALS_LABEL: names.OWN_CREDENTIALS,
-                names.MANAGED_BY_LABEL: names.OPERATOR,
-            },
+            "labels": names.OWN_LABELS,
             "annotations": {names.ADMIN_SECRET_ANNOTATION: self._request.admin_secret},
         }
         if self.secret is None:

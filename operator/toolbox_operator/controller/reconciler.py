@@ -5,7 +5,9 @@ import logging
 import math
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from toolbox_operator.api.kinds import AUTH_SERVICE, CONFIG_MAP, OWN_KINDS, SECRET, SOURCE, TOOLBOX
 from toolbox_operator.api.names import child_name
@@ -101,19 +103,21 @@ class Reconciler:
         return stored_record(self._inventory[CONFIG_MAP].get(ACCESS_RECORD_NAME))
 
     async def _store_access_record(self, record: AccessRecord) -> None:
-        """A refusal, as by a quota, must hold back no policy. The next pass tries again."""
-        inventory = self._inventory
         # A namespace that is being deleted takes no new ConfigMap.
-        if record == self._stored_access_record() or not any(inventory.of(*OWN_KINDS)):
-            return
+        if record != self._stored_access_record() and any(self._inventory.of(*OWN_KINDS)):
+            await self._record("its access rules", record_manifest(record))
+
+    async def _record(self, what: str, config_map: Mapping[str, Any]) -> bool:
+        """A refusal, as by a quota, must hold back no policy. The next pass tries again."""
+        namespace = self._inventory.namespace
         try:
-            inventory.record(
-                await self._cluster.apply(CONFIG_MAP, inventory.namespace, record_manifest(record))
-            )
+            self._inventory.record(await self._cluster.apply(CONFIG_MAP, namespace, config_map))
         except ApiError as error:
             if error.is_outage:
                 raise
-            logger.warning("%s: cannot record its access rules: %s", inventory.namespace, error)
+            logger.warning("%s: cannot record %s: %s", namespace, what, error)
+            return False
+        return True
 
     async def _apply(self, rendered: RenderedNamespace) -> dict[str, Readiness]:
         await self._children.prune(rendered.toolboxes)
@@ -145,19 +149,12 @@ class Reconciler:
             await self._create_default_toolbox(now)
 
     async def _forbid_default_toolbox(self) -> None:
-        """Record that an admin has had a Toolbox. A refusal, as by a quota, must hold back no policy."""
-        inventory = self._inventory
-        objects = list(inventory.of(TOOLBOX, CONFIG_MAP))
+        """Record that an admin has had a Toolbox."""
+        objects = list(self._inventory.of(TOOLBOX, CONFIG_MAP))
         is_due = self._must_forbid_default or default_toolbox.has_admins_toolbox(objects)
         self._must_forbid_default = is_due and not default_toolbox.forbids_default(objects)
-        if self._must_forbid_default:
-            try:
-                inventory.record(await self._cluster.apply(CONFIG_MAP, inventory.namespace, NO_DEFAULT))
-                self._must_forbid_default = False
-            except ApiError as error:
-                if error.is_outage:
-                    raise
-                logger.warning("%s: cannot record that it has a Toolbox: %s", inventory.namespace, error)
+        if self._must_forbid_default and await self._record("that it has a Toolbox", NO_DEFAULT):
+            self._must_forbid_default = False
 
     async def _create_default_toolbox(self, now: float) -> None:
         namespace = self._inventory.namespace

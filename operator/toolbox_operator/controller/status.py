@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 from toolbox_operator.api.kinds import EVENT, KIND_BY_NAME, TOOL
-from toolbox_operator.api.names import API_VERSION, OPERATOR
+from toolbox_operator.api.names import OPERATOR
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import PENDING, SERVING, SUSPENDED
 from toolbox_operator.api.status import ready_condition
@@ -176,13 +176,9 @@ class StatusWriter:
         logger.info("%s: %s is %s: %s", namespace, target.id, reason, message)
         event = {
             "metadata": {"generateName": f"{target.name[:200].rstrip('.-')}-"},
-            "involvedObject": {
-                "apiVersion": API_VERSION,
-                "kind": target.kind,
-                "namespace": namespace,
-                "name": target.name,
-                "uid": target.metadata.uid,
-            },
+            "involvedObject": KIND_BY_NAME[target.kind].manifest(
+                namespace=namespace, name=target.name, uid=target.metadata.uid
+            ),
             "type": "Normal" if reason in (SERVING, SUSPENDED, _ROTATED) else "Warning",
             "reason": reason,
             "message": message,

@@ -19,7 +19,6 @@ from toolbox_mcp.facade.sources import (
 from toolbox_mcp.plugin import Limits, SourceConfig, ToolConfig
 from toolbox_mcp.plugin.model import as_text
 from toolbox_operator.api.kinds import ACCESS_POLICY, MEMBER_KINDS, SOURCE, TOOL, TOOLBOX, TOOLSET
-from toolbox_operator.api.names import API_VERSION
 from toolbox_operator.importers.secret_values import SecretValues, inlined, must_move
 from toolbox_operator.importers.writing import KIND_BY_DEFINITION, ObjectNames, fitted
 from toolbox_operator.render.secrets import FOR_ADMINS, FOR_AUTHORS
@@ -114,21 +113,16 @@ class Conversion:
         name: str = "",
         modelled: Sequence[str] | None = None,
     ) -> Manifest:
-        kind = KIND_BY_DEFINITION.get(document.kind, TOOLBOX.name)
+        kind = KIND_BY_DEFINITION.get(document.kind, TOOLBOX)
         name = name or self._names.of(document.kind, document.name)
         fields, findings = inlined(body, self._environment, private=self._private)
         self.problems += map(document.problem, findings)
         labels = {key: str(as_text(value)) for key, value in self._map(document, fields, "labels").items()}
         fields.pop("labels", None)
-        if kind in (SOURCE.name, ACCESS_POLICY.name, TOOLBOX.name) or fields.get("name") == name:
+        if kind in (SOURCE, ACCESS_POLICY, TOOLBOX) or fields.get("name") == name:
             fields.pop("name", None)
         metadata = {"name": name, "labels": labels | {PART_OF_LABEL: self._toolbox}}
-        return {
-            "apiVersion": API_VERSION,
-            "kind": kind,
-            "metadata": metadata,
-            "spec": fitted(kind, fields, modelled),
-        }
+        return kind.manifest(metadata=metadata, spec=fitted(kind.name, fields, modelled))
 
     def _source(self, document: Document, name: str) -> Manifest:
         body, references = self.secrets.take(name, document.body)

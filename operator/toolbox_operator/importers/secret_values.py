@@ -10,6 +10,7 @@ from toolbox_mcp.facade.files import variables
 from toolbox_mcp.facade.secrets import is_credential
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.model import as_text
+from toolbox_operator.api.kinds import SECRET
 from toolbox_operator.api.names import CREDENTIALS_LABEL
 from toolbox_operator.importers.writing import unused
 
@@ -64,12 +65,10 @@ class SecretValues:
         values, unfilled = variables.fill(self.written, environment)
         if unfilled:
             raise UnsetVariables("; ".join(dict.fromkeys(each.message for each in unfilled)))
-        return {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": self.name, "labels": {CREDENTIALS_LABEL: self.label}},
-            "stringData": {key: as_text(value) for key, value in values.items()},
-        }
+        return SECRET.manifest(
+            metadata={"name": self.name, "labels": {CREDENTIALS_LABEL: self.label}},
+            stringData={key: as_text(value) for key, value in values.items()},
+        )
 
 
 def must_move(path: FieldPath, text: str, source_type: str = "") -> bool:

@@ -25,7 +25,7 @@ _READERS: dict[str, TypeAdapter[Any]] = {
 _NEEDS_QUOTES = re.compile(r"[yYnN]|[-+.]?[0-9][0-9a-fA-FxXoO_.+-]*")
 
 KIND_BY_DEFINITION = {
-    document: kind.name for kind in OWN_KINDS if kind is not TOOLBOX for document in kind.documents
+    document: kind for kind in OWN_KINDS if kind is not TOOLBOX for document in kind.documents
 }
 """The Toolbox is named by the user, and not after the settings that it holds."""
 _LONGEST = 58
@@ -120,7 +120,7 @@ class ObjectNames:
         self._taken: dict[str, set[str]] = {}
         named = [each for each in documents if each.kind in KIND_BY_DEFINITION]
         for document in sorted(named, key=lambda each: slug(each.name) != each.name):
-            kind = KIND_BY_DEFINITION[document.kind]
+            kind = KIND_BY_DEFINITION[document.kind].name
             self._names[document.kind, document.name] = self.claim(kind, slug(document.name, kind.lower()))
 
     def claim(self, kind: str, wanted: str) -> str:
@@ -132,12 +132,12 @@ class ObjectNames:
         """A reference to nothing stays one, under a name that no other object has."""
         key = (kind, str(name))
         if key not in self._names:
-            self._names[key] = self.claim(KIND_BY_DEFINITION[kind], slug(str(name)))
+            self._names[key] = self.claim(KIND_BY_DEFINITION[kind].name, slug(str(name)))
         return self._names[key]
 
     def by_own_name(self, kinds: Sequence[str]) -> dict[str, dict[str, str]]:
         return {
-            KIND_BY_DEFINITION[wanted]: {
+            KIND_BY_DEFINITION[wanted].name: {
                 own: new for (kind, own), new in self._names.items() if kind == wanted
             }
             for wanted in kinds

@@ -155,7 +155,7 @@ def would_apply(manifests: Sequence[Manifest], environment: Environment) -> Iter
     for namespace, group in by_namespace(manifests).items():
         objects = [manifest.target for manifest in group]
         if environment.default_toolbox and wants_default_toolbox({each.kind for each in objects}):
-            default = {"apiVersion": TOOLBOX.api_version, "kind": TOOLBOX.name, **DEFAULT_TOOLBOX}
+            default = TOOLBOX.manifest(**DEFAULT_TOOLBOX)
             default["metadata"] = DEFAULT_TOOLBOX["metadata"] | {"namespace": namespace}
             objects.append(msgspec.convert(default, Object))
             yield default

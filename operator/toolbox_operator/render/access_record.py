@@ -10,7 +10,10 @@ import msgspec
 
 from toolbox_mcp.facade.catalog import TargetHistory
 from toolbox_operator.api.kinds import CONFIG_MAP
-from toolbox_operator.api.names import CREDENTIALS_LABEL, MANAGED_BY_LABEL, OPERATOR, OWN_CREDENTIALS
+from toolbox_operator.api.names import (
+    OPERATOR,
+    OWN_LABELS,
+)
 from toolbox_operator.api.objects import Object
 
 ACCESS_RECORD_NAME = f"{OPERATOR}.access"
@@ -37,13 +40,8 @@ def storable(record: AccessRecord) -> AccessRecord:
 
 
 def record_manifest(record: AccessRecord) -> Mapping[str, Any]:
-    labels = {CREDENTIALS_LABEL: OWN_CREDENTIALS, MANAGED_BY_LABEL: OPERATOR}
-    return {
-        "apiVersion": CONFIG_MAP.api_version,
-        "kind": CONFIG_MAP.name,
-        "metadata": {"name": ACCESS_RECORD_NAME, "labels": labels},
-        "data": {_KEY: msgspec.json.encode(record).decode()},
-    }
+    metadata = {"name": ACCESS_RECORD_NAME, "labels": OWN_LABELS}
+    return CONFIG_MAP.manifest(metadata=metadata, data={_KEY: msgspec.json.encode(record).decode()})
 
 
 def stored_record(config_map: Object | None) -> AccessRecord:

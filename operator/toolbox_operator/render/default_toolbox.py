@@ -4,13 +4,7 @@ from collections.abc import Collection, Mapping, Set
 from typing import Any, Literal
 
 from toolbox_operator.api.kinds import ADMIN_KIND_NAMES, CONFIG_MAP, TOOL, TOOLBOX, TOOLSET
-from toolbox_operator.api.names import (
-    CREDENTIALS_LABEL,
-    DEFAULT_LABEL,
-    MANAGED_BY_LABEL,
-    OPERATOR,
-    OWN_CREDENTIALS,
-)
+from toolbox_operator.api.names import DEFAULT_LABEL, OPERATOR, OWN_LABELS
 from toolbox_operator.api.objects import Object
 
 DEFAULT_TOOLBOX: Mapping[str, Any] = {
@@ -23,15 +17,9 @@ NO_DEFAULT_ADVICE = (
     "the namespace has had a Toolbox of its own, and so gets no default one; create a Toolbox, "
     f"or delete the ConfigMap {NO_DEFAULT_NAME} to get the default, which has none of its restrictions"
 )
-NO_DEFAULT: Mapping[str, Any] = {
-    "apiVersion": CONFIG_MAP.api_version,
-    "kind": CONFIG_MAP.name,
-    "metadata": {
-        "name": NO_DEFAULT_NAME,
-        "labels": {CREDENTIALS_LABEL: OWN_CREDENTIALS, MANAGED_BY_LABEL: OPERATOR},
-    },
-    "data": {"why": NO_DEFAULT_ADVICE},
-}
+NO_DEFAULT: Mapping[str, Any] = CONFIG_MAP.manifest(
+    metadata={"name": NO_DEFAULT_NAME, "labels": OWN_LABELS}, data={"why": NO_DEFAULT_ADVICE}
+)
 """Outlives an admin's Toolbox, whose masks and limits a default at the same URL would silently drop."""
 
 

@@ -31,7 +31,6 @@ _PERMISSIONS = (
     names.WRITABLE_ANNOTATION,
     names.ROW_SECURITY_ANNOTATION,
 )
-_RECORD_LABELS = {names.MANAGED_BY_LABEL: names.OPERATOR, names.CREDENTIALS_LABEL: names.OWN_CREDENTIALS}
 
 
 class _MemoryStore:
@@ -125,7 +124,8 @@ def _make_login(request: LoginRequest, source: Manifest, cleanup: ExitStack) -> 
         asyncio.run(logins.reconcile(request, store, frozenset()))
     except logins.LoginError as error:
         raise UnreadableCatalog(source.problem(str(error), ("spec", "credentials"))) from None
-    metadata = Metadata(names.LOGIN_SECRET_PREFIX + request.source, request.namespace, labels=_RECORD_LABELS)
+    name = names.LOGIN_SECRET_PREFIX + request.source
+    metadata = Metadata(name, request.namespace, labels=names.OWN_LABELS)
     return Object(metadata, SECRET.name, data=secret_data(store.data))
 
 

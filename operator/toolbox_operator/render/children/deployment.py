@@ -165,16 +165,11 @@ def _merge_key(items: list[Any]) -> str | None:
 def autoscaler(toolbox: Object, spec: WorkloadSpec) -> Manifest | None:
     if (options := spec.autoscaling) is None:
         return None
-    deployment = {
-        "apiVersion": DEPLOYMENT.api_version,
-        "kind": DEPLOYMENT.name,
-        "name": child_name(toolbox.name),
-    }
     # Of the server alone: a sidecar with no CPU request would leave the whole pod's utilization undefined.
     target = {"type": "Utilization", "averageUtilization": options.target_cpu_utilization}
     cpu = {"name": "cpu", "container": "server", "target": target}
     fields = {
-        "scaleTargetRef": deployment,
+        "scaleTargetRef": DEPLOYMENT.manifest(name=child_name(toolbox.name)),
         "minReplicas": options.min_replicas,
         "maxReplicas": options.max_replicas,
         "metrics": [{"type": "ContainerResource", "containerResource": cpu}],

@@ -21,17 +21,10 @@ def labels(toolbox: Object) -> dict[str, str]:
 def child(
     kind: Kind, toolbox: Object, annotations: Mapping[str, str] | None = None, **fields: Any
 ) -> Manifest:
-    watched = (
-        {names.CREDENTIALS_LABEL: names.OWN_CREDENTIALS} if kind.label == names.CREDENTIALS_LABEL else {}
+    watched = names.OWN_LABELS if kind.label == names.CREDENTIALS_LABEL else {}
+    owner = TOOLBOX.manifest(
+        name=toolbox.name, uid=toolbox.metadata.uid, controller=True, blockOwnerDeletion=True
     )
-    owner = {
-        "apiVersion": TOOLBOX.api_version,
-        "kind": TOOLBOX.name,
-        "name": toolbox.name,
-        "uid": toolbox.metadata.uid,
-        "controller": True,
-        "blockOwnerDeletion": True,
-    }
     metadata = without_empty(
         name=names.child_name(toolbox.name),
         namespace=toolbox.metadata.namespace,
@@ -39,7 +32,7 @@ def child(
         annotations=dict(annotations or {}),
         ownerReferences=[owner] if toolbox.metadata.uid else None,
     )
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
+    return kind.manifest(metadata=metadata, **fields)
 
 
 def without_empty(**fields: Any) -> Manifest:
