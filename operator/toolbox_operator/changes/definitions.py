@@ -45,8 +45,7 @@ from toolbox_operator.render.catalog import check_entries
 from toolbox_operator.render.entries import CatalogEntry
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.managed import listed_in
-from toolbox_operator.render.settings import SETTINGS_KEYS
-from toolbox_operator.render.toolbox import RenderedToolbox
+from toolbox_operator.render.toolbox import SETTINGS_KEYS, RenderedToolbox
 
 _STAND_INS: Sequence[Any] = (1, "1s", False, "https://stand-in.invalid", [], {})
 """For a `${VAR}` with no default whose own text does not suit its field. Each is tried in turn."""

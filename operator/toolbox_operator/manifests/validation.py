@@ -50,11 +50,15 @@ def by_namespace(manifests: Iterable[Manifest]) -> Mapping[str, list[Manifest]]:
     return grouped
 
 
+def secrets_in(manifests: Iterable[Manifest]) -> dict[str, Object]:
+    """By `namespace/name`."""
+    secrets = (each.target for each in manifests if each.target.kind == SECRET.name)
+    return {f"{each.metadata.namespace}/{each.name}": each for each in secrets}
+
+
 def validate(manifests: Sequence[Manifest], environment: Environment) -> list[Problem]:
     """Every problem, in file order."""
-    secrets = (each.target for each in manifests if each.target.kind == SECRET.name)
-    shared = {f"{each.metadata.namespace}/{each.name}": each for each in secrets}
-    environment = replace(environment, shared_secrets=shared)
+    environment = replace(environment, shared_secrets=secrets_in(manifests))
     found = (
         problem for group in by_namespace(manifests).values() for problem in _problems(group, environment)
     )

@@ -24,9 +24,8 @@ from toolbox_operator.api.readiness import (
 )
 from toolbox_operator.api.toolbox import WorkloadSpec
 from toolbox_operator.render.access_record import AccessRecord
-from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.contents import Contents
-from toolbox_operator.render.entries import CatalogEntry, parse_spec
+from toolbox_operator.render.entries import CatalogEntry, blank_restriction, parse_spec, spec_of
 from toolbox_operator.render.environment import Environment, Issuer
 from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver, from_secrets
 from toolbox_operator.render.toolsets import render_toolset
@@ -40,10 +39,8 @@ def render_auth_service(
 ) -> CatalogEntry:
     body = {"name": service.name} | _without(service, "configFrom", "introspectionClientSecret")
     entry = CatalogEntry(service.id, "authService", service, body)
-    if blank := blank_restriction(service):
-        return entry.mark_invalid(blank)
     try:
-        spec = parse_spec(AuthServiceSpec, service.spec)
+        spec = spec_of(AuthServiceSpec, service)
         if spec.type == "kubernetes":
             entry = replace(entry, body=_with_issuer({"audience": audience} | body, environment))
         return replace(entry, credentials=tuple(from_secrets(spec.config_from, body, resolver, FOR_ADMINS)))

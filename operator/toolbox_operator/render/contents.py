@@ -15,10 +15,9 @@ from toolbox_operator.api.kinds import OWN_KIND_BY_NAME, SOURCE, TOOLSET, Kind
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import NOT_ALLOWED, Readiness
 from toolbox_operator.api.toolbox import WorkloadSpec
-from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.entries import CatalogEntry
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.secrets import SecretResolver, is_login_record
+from toolbox_operator.render.secrets import SecretResolver
 from toolbox_operator.render.served_names import ServedNames
 from toolbox_operator.render.sources import RenderedSource, render_source
 from toolbox_operator.render.toolsets import is_current, render_member, render_toolset
@@ -40,27 +39,21 @@ class Contents:
 def read_contents(objects: Sequence[Object], environment: Environment, previous: Contents | None) -> Contents:
     own = sorted((each for each in objects if each.kind in OWN_KIND_BY_NAME), key=_seniority)
     resolver, names = SecretResolver(objects, environment.stand_ins), ServedNames.of(own)
-    records = {each.name: each for each in objects if is_login_record(each)}
     reusable = previous.members if previous and previous.names.used_by_tools == names.used_by_tools else {}
 
     def member(target: Object) -> CatalogEntry:
         earlier = reusable.get(target.id)
-        if earlier and is_current(earlier, target):
-            return earlier
-        entry, blank = render_member(target, names, resolver), blank_restriction(target)
-        return replace(entry, body={}).left_out(blank) if blank else entry
-
-    def source(target: Object) -> RenderedSource:
-        if blank := blank_restriction(target):
-            return RenderedSource(CatalogEntry(target.id, "source", target).left_out(blank))
-        rendered = render_source(target, resolver, records, environment)
-        return replace(rendered, entry=replace(rendered.entry, body=names.in_source(rendered.entry.body)))
+        return earlier if earlier and is_current(earlier, target) else render_member(target, names, resolver)
 
     return Contents(
         objects={each.id: each for each in own},
         resolver=resolver,
         names=names,
-        sources={each.id: source(each) for each in own if each.kind == SOURCE.name},
+        sources={
+            each.id: render_source(each, names, resolver, environment)
+            for each in own
+            if each.kind == SOURCE.name
+        },
         members={each.id: member(each) for each in own if OWN_KIND_BY_NAME[each.kind].is_member},
     )
 

@@ -1,15 +1,26 @@
-"""One definition on its way into a Toolbox's catalog."""
+"""One definition on its way into a Toolbox's catalog, and reading an object's spec into one."""
 
 import hashlib
 import hmac
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import msgspec
 from pydantic import BaseModel
 
-from toolbox_mcp.facade.catalog import MAX_DEPTH, Credential, GoodVersion, InvalidDefinition, parse
+from toolbox_mcp.facade.catalog import (
+    MAX_DEPTH,
+    Credential,
+    FieldPath,
+    GoodVersion,
+    InvalidDefinition,
+    dotted,
+    parse,
+)
+from toolbox_operator.api.crds import Schema, spec_schema
+from toolbox_operator.api.names import LAST_APPLIED_ANNOTATION
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, NotReady, Readiness
 
@@ -77,6 +88,13 @@ def keyed_digest(key: str, *content: Any) -> str:
     return hmac.new(key.encode(), encoded, hashlib.sha256).hexdigest()[:20]
 
 
+def spec_of(model: type[ModelT], target: Object) -> ModelT:
+    """Raises NotReady."""
+    if blank := blank_restriction(target):
+        raise NotReady(blank.reason, blank.message, *blank.path)
+    return parse_spec(model, target.spec)
+
+
 def parse_spec(model: type[ModelT], spec: Mapping[str, Any]) -> ModelT:
     if _is_too_deep(spec):
         raise NotReady(INVALID, f"the spec is nested deeper than the limit of {MAX_DEPTH} levels")
@@ -109,3 +127,37 @@ def body_of(target: Object, *, without: Collection[str] = ()) -> dict[str, Any]:
             place = _SET_ELSEWHERE.get(key, f"spec.{key}")
             raise NotReady(INVALID, f"config cannot hold {key}; it belongs in {place}", "config", key)
     return body | further
+
+
+def blank_restriction(target: Object) -> Readiness | None:
+    """One that was left blank, such as `authRequired:` with nothing after it."""
+    path = next(_blanks(target.spec, _last_applied(target), spec_schema(target.kind), ()), None)
+    if path is None:
+        return None
+    return Readiness(INVALID, f"{dotted(path)} is blank; give it a value, or remove the key", path)
+
+
+def _last_applied(target: Object) -> Any:
+    """`kubectl apply` drops blank keys before it sends an object, but its annotation still has them."""
+    text = target.metadata.annotations.get(LAST_APPLIED_ANNOTATION, "")
+    try:
+        return json.loads(text)["spec"] if ":null" in text else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _blanks(stored: Any, applied: Any, schema: Schema, path: FieldPath) -> Iterator[FieldPath]:
+    if isinstance(stored, list) and "items" in schema:
+        is_same_list = isinstance(applied, list) and len(applied) == len(stored)
+        for index, item in enumerate(stored):
+            yield from _blanks(
+                item, applied[index] if is_same_list else None, schema["items"], (*path, index)
+            )
+    elif isinstance(stored, dict):
+        written = applied if isinstance(applied, dict) else {}
+        for key, value in ({key: None for key in written if written[key] is None} | stored).items():
+            field = schema.get("properties", {}).get(key, {})
+            if value is None and field.get("nullable"):
+                yield (*path, key)
+            elif field:
+                yield from _blanks(value, written.get(key), field, (*path, key))

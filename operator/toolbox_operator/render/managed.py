@@ -182,23 +182,37 @@ def shared_place(admin_secret: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
+def admin_secret(source: Object, resolver: SecretResolver, environment: Environment) -> Object | None:
+    """None only offline, where the files may lack it."""
+    reference, namespace = admin_secret_of(source), source.metadata.namespace
+    if "/" not in reference:
+        return resolver.find(reference, FOR_LOGINS)
+    secret = environment.shared_secrets.get(reference)
+    if resolver.stand_ins or (
+        secret
+        and secret.labels.get(names.CREDENTIALS_LABEL) == FOR_LOGINS
+        and {namespace, "*"} & listed_in(secret, names.NAMESPACES_ANNOTATION)
+    ):
+        return secret
+    # One answer for every fault, so that an author learns nothing of another namespace's Secrets.
+    raise NotReady(
+        NOT_ALLOWED,
+        f"the operator sees no Secret {reference} that is labelled {FOR_LOGINS} and lists {namespace} "
+        f"in its annotation {names.NAMESPACES_ANNOTATION}",
+    )
+
+
 def admin_login(resolver: SecretResolver, name: str) -> AdminLogin:
-    return _login_in(_admin_secret(resolver, name))
+    secret = resolver.find(name, FOR_LOGINS)
+    assert secret, "stand-ins make no login"
+    return _login_in(secret)
 
 
 def login_request(
-    source: Object,
-    managed: ManagedLogin,
-    body: Mapping[str, Any],
-    resolver: SecretResolver,
-    environment: Environment,
+    source: Object, managed: ManagedLogin, body: Mapping[str, Any], secret: Object | None, cluster: str
 ) -> LoginRequest:
     """`body` is the Source's definition, with what its configFrom sets."""
-    reference = admin_secret_of(source)
-    if "/" in reference:
-        secret = _shared_secret(environment, reference, source.metadata.namespace)
-    else:
-        secret = _admin_secret(resolver, reference)
+    assert secret, "stand-ins make no login"
     admin = _login_in(secret)
     _check_address(secret, body)
     access = access_of(source, managed, body, secret)
@@ -217,11 +231,11 @@ def login_request(
     if access.rows:
         _check_row_security(secret, access.rows)
     return LoginRequest(
-        cluster=environment.cluster_id,
+        cluster=cluster,
         namespace=source.metadata.namespace,
         source=source.name,
         engine=engine,
-        admin_secret=reference,
+        admin_secret=admin_secret_of(source),
         admin=admin,
         database=database,
         access=access,
@@ -246,6 +260,8 @@ def access_of(
         # What the admin's short names mean must not depend on the database that an author chooses.
         admins_schema = default_schema or text_of(secret, "dbname").strip()
         excluded |= _floor(secret, admins_schema, None if body["type"] == Engine.MYSQL else database)
+    journal = source.spec.get("journal")
+    journal = None if journal is None else JournalConfig.model_validate(journal).table
     return Access(
         schemas=() if tables else managed.schemas or (authors_schema,),
         tables=tables,
@@ -255,23 +271,14 @@ def access_of(
         ),
         read_only=source.spec.get("readOnly") is True,
         rows=RowAccess.of(managed.rows) if managed.rows else None,
-        journal=_journal_of(source, authors_schema),
+        journal=_qualified(journal, authors_schema) if journal else None,
     )
 
 
 def check_offline(
-    source: Object,
-    managed: ManagedLogin,
-    body: Mapping[str, Any],
-    resolver: SecretResolver,
-    environment: Environment,
+    source: Object, managed: ManagedLogin, body: Mapping[str, Any], secret: Object | None
 ) -> None:
     """What files can tell. They may lack the admin Secret, or hold it with only some of its keys."""
-    reference = admin_secret_of(source)
-    if "/" in reference:
-        secret = environment.shared_secrets.get(reference)
-    else:
-        secret = resolver.find(reference, FOR_LOGINS)
     from_secrets = {each["path"] for each in source.spec.get("configFrom", ())}
     if secret and {"host", "port"} <= secret.data.keys() and not {"host", "port"} & from_secrets:
         _check_address(secret, body)
@@ -324,28 +331,6 @@ def _address(host: str, port: int | str) -> str:
     return f"[{host.lower()}]:{port}" if ":" in host else f"{host.lower()}:{port}"
 
 
-def _admin_secret(resolver: SecretResolver, name: str) -> Object:
-    secret = resolver.find(name, FOR_LOGINS)
-    assert secret, "stand-ins make no login"
-    return secret
-
-
-def _shared_secret(environment: Environment, reference: str, namespace: str) -> Object:
-    """One answer for every fault, so that an author learns nothing of another namespace's Secrets."""
-    secret = environment.shared_secrets.get(reference)
-    if (
-        secret
-        and secret.labels.get(names.CREDENTIALS_LABEL) == FOR_LOGINS
-        and {namespace, "*"} & listed_in(secret, names.NAMESPACES_ANNOTATION)
-    ):
-        return secret
-    raise NotReady(
-        NOT_ALLOWED,
-        f"the operator sees no Secret {reference} that is labelled {FOR_LOGINS} and lists {namespace} "
-        f"in its annotation {names.NAMESPACES_ANNOTATION}",
-    )
-
-
 def _floor(secret: Object, default_schema: str, database: str | None) -> set[QualifiedName]:
     """The admin's exclusions. Where `database` is apart from the schema, one may begin with its name."""
     floor = set()
@@ -384,22 +369,14 @@ def _port_in(secret: Object) -> int:
     return int(port)
 
 
-def _journal_of(source: Object, default_schema: str) -> TableName | None:
-    journal = source.spec.get("journal")
-    return (
-        None if journal is None else _qualified(JournalConfig.model_validate(journal).table, default_schema)
-    )
-
-
 def _qualified(table: str, default_schema: str) -> TableName:
     schema, dot, name = table.partition(".")
     return (schema, name) if dot else (default_schema, table)
 
 
 def listed_in(secret: Object, annotation: str) -> set[str]:
-    return {each.strip() for each in re.split("[,\n]", secret.metadata.annotations.get(annotation, ""))} - {
-        ""
-    }
+    entries = re.split("[,\n]", secret.metadata.annotations.get(annotation, ""))
+    return {each.strip() for each in entries} - {""}
 
 
 def _check_allowed(secret: Object, annotation: str, wanted: Collection[str], *default: str) -> None:

@@ -77,6 +77,13 @@ class SecretResolver:
         value = text_of(found, key)
         return None if self.stand_ins and kind == "Secret" else value
 
+    def login_record(self, source: Object) -> dict[str, str]:
+        """What the operator keeps of the Source's managed login. Empty until it has made one."""
+        record = self._objects.get(f"Secret/{names.LOGIN_SECRET_PREFIX}{source.name}")
+        return (
+            {key: text_of(record, key) for key in record.data} if record and is_login_record(record) else {}
+        )
+
     def read_all(self, name: str, purpose: str) -> Mapping[str, str | None]:
         found = self.find(name, purpose)
         return {key: self.read(name, key, purpose) for key in sorted(found.data if found else ())}

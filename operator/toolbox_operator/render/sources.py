@@ -7,21 +7,26 @@ from typing import Any
 
 from toolbox_mcp.facade.catalog import Credential, with_credentials
 from toolbox_mcp.facade.sources import OpenAIModelConfig, is_native_model
-from toolbox_operator.api.names import LOGIN_SECRET_PREFIX
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, PENDING, NotReady, Readiness, readiness_of
 from toolbox_operator.api.source import LoginRef, RowRules, SourceSpec, SourceTls
-from toolbox_operator.render.entries import CatalogEntry, body_of, parse_spec
+from toolbox_operator.render.entries import CatalogEntry, body_of, parse_spec, spec_of
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.managed import LoginRequest, RowAccess, check_offline, login_request
+from toolbox_operator.render.managed import (
+    LoginRequest,
+    RowAccess,
+    admin_secret,
+    check_offline,
+    login_request,
+)
 from toolbox_operator.render.secrets import (
     FOR_AUTHORS,
     SecretResolver,
     credential,
     from_secrets,
-    text_of,
     without_values,
 )
+from toolbox_operator.render.served_names import ServedNames
 
 _MODELS = "embeddingModels"
 _IDENTITY = "rowIdentity"
@@ -37,19 +42,18 @@ class RenderedSource:
 
 
 def render_source(
-    source: Object, resolver: SecretResolver, records: Mapping[str, Object], environment: Environment
+    source: Object, names: ServedNames, resolver: SecretResolver, environment: Environment
 ) -> RenderedSource:
-    """`records` are the Secrets of managed logins, by name."""
     try:
-        return _render(source, resolver, records.get(LOGIN_SECRET_PREFIX + source.name), environment)
+        return _render(source, names, resolver, environment)
     except Exception as error:
         return RenderedSource(CatalogEntry(source.id, "source", source).left_out(readiness_of(error)))
 
 
 def _render(
-    source: Object, resolver: SecretResolver, record: Object | None, environment: Environment
+    source: Object, names: ServedNames, resolver: SecretResolver, environment: Environment
 ) -> RenderedSource:
-    spec = parse_spec(SourceSpec, source.spec)
+    spec = spec_of(SourceSpec, source)
     body = body_of(source, without=("credentials", "configFrom", "tls", _MODELS))
     if spec.tls and spec.tls.mode:
         body["tls"] = {"mode": spec.tls.mode}
@@ -70,21 +74,20 @@ def _render(
     values = [each for each in values if each.path[0] != _MODELS]
     request, kept = None, {}
     if managed := spec.credentials and spec.credentials.managed:
-        if not resolver.stand_ins:
+        if resolver.stand_ins:
+            check_offline(source, managed, body, admin_secret(source, resolver, environment))
+        else:
             try:
-                request = login_request(
-                    source, managed, with_credentials(body, values), resolver, environment
-                )
+                secret, whole = admin_secret(source, resolver, environment), with_credentials(body, values)
+                request = login_request(source, managed, whole, secret, environment.cluster_id)
             except NotReady as fault:
                 raise NotReady(
                     fault.readiness.reason, without_values(str(fault), values), "credentials"
                 ) from None
-            kept = {key: text_of(record, key) for key in record.data} if record else {}
+            kept = resolver.login_record(source)
             if awaited := _awaited(request, kept):
                 entry = CatalogEntry(source.id, "source", source).left_out(Readiness(PENDING, awaited))
                 return RenderedSource(entry, [], request)
-        else:
-            check_offline(source, managed, body, resolver, environment)
         values += credential(("user",), kept.get("username")) + credential(
             ("password",), kept.get("password")
         )
@@ -93,7 +96,12 @@ def _render(
             values = [each for each in values if each.path[0] != _IDENTITY]
             values += credential((_IDENTITY, "key"), kept.get("signing_key", "stand-in"))
     entry = CatalogEntry(
-        source.id, "source", source, body, tuple(values), warnings=tuple(_model_faults(models))
+        source.id,
+        "source",
+        source,
+        names.in_source(body),
+        tuple(values),
+        warnings=tuple(_model_faults(models)),
     )
     return RenderedSource(entry, models, request, _login_details(kept))
 

@@ -1,20 +1,21 @@
-"""One Toolbox: its catalog, its child manifests, its addresses, and what is wrong with it."""
+"""One Toolbox: its settings and catalog, its child manifests, its addresses, and what is wrong with it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from toolbox_mcp.facade.catalog import Catalog
+from toolbox_mcp.facade.catalog import Catalog, Credential, with_credentials
+from toolbox_mcp.facade.models import TelemetryConfig
 from toolbox_mcp.facade.sources import writes_to_memory
 from toolbox_mcp.plugin import Sandbox
 from toolbox_operator.api.kinds import AUTH_SERVICE, TOOLSET
 from toolbox_operator.api.names import MCP_PORT, child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import CATALOG_TOO_LARGE, INVALID, Readiness, readiness_of
-from toolbox_operator.api.toolbox import WorkloadSpec
+from toolbox_operator.api.references import FieldFromSecret
+from toolbox_operator.api.toolbox import SettingsSpec, TelemetrySpec, WorkloadSpec
 from toolbox_operator.render import access
-from toolbox_operator.render.blanks import blank_restriction
 from toolbox_operator.render.catalog import PackedCatalog, check_entries, pack, with_last_good
 from toolbox_operator.render.children import build_children
 from toolbox_operator.render.children.deployment import (
@@ -25,10 +26,18 @@ from toolbox_operator.render.children.deployment import (
 )
 from toolbox_operator.render.children.network import admitted, exposure_warnings, external_url
 from toolbox_operator.render.contents import Contents, authors_entries
-from toolbox_operator.render.entries import CatalogEntry, parse_spec
+from toolbox_operator.render.entries import CatalogEntry, blank_restriction, keyed_digest, parse_spec
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.secrets import FOR_ADMINS, SecretResolver, with_literals_moved
-from toolbox_operator.render.settings import SETTINGS_KEYS, render_settings
+from toolbox_operator.render.secrets import (
+    FOR_ADMINS,
+    SecretResolver,
+    credential,
+    from_secrets,
+    with_literals_moved,
+)
+
+SETTINGS_KEYS = frozenset(field.alias or name for name, field in SettingsSpec.model_fields.items())
+_OTLP_REFERENCES = ("headersSecretRef", "caSecretRef")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,9 +98,10 @@ def render_toolbox(
     if mode == "Policy":
         settings["access"] = mode
     warnings = [*exposure_warnings(spec, settings, services), *scaling_warnings(spec)]
-    url, outside_url = _internal_url(toolbox, spec), external_url(spec, settings)
+    url = f"{'https' if spec.tls else 'http'}://{_service_host(toolbox)}:{MCP_PORT}"
+    outside_url = external_url(spec, settings)
     settings = {"publicUrl": outside_url or url} | settings
-    own = rules.with_targets(render_settings(toolbox, settings, spec.config_from, seed, resolver))
+    own = rules.with_targets(_settings_entry(toolbox, settings, spec.config_from, seed, resolver))
     if blank := blank_restriction(toolbox):
         own = own.mark_invalid(blank)
     admins = [own, *services, *policies, *lost_sign_in]
@@ -108,6 +118,9 @@ def render_toolbox(
     judged = with_last_good(judged, environment.last_good.get(toolbox.name, {}), sandbox, checked)
     package = pack(judged | _kept_for_policies(judged, pinned), pinned, roots, seed)
 
+    if dropped := sum(e.problem.reason == CATALOG_TOO_LARGE for e in package.entries.values() if e.problem):
+        warnings.append(f"the catalog is full, and {dropped} of the newest objects are left out")
+
     children = build_children(toolbox, spec, package, checked, seed, environment)
     details = {
         "url": f"{url}/mcp",
@@ -117,7 +130,7 @@ def render_toolbox(
         "admits": admitted(toolbox, spec),
         "revision": package.catalog.revision,
         "tools": sum(each.kind == "tool" for each in package.catalog.documents),
-        "warnings": [*warnings, *_warnings(package)] or None,
+        "warnings": warnings or None,
     }
     problems = [invalid, judged[toolbox.id].problem, _certificate_problem(spec, resolver), unexposed, *shut]
     return RenderedToolbox(
@@ -184,18 +197,54 @@ def _certificate_problem(spec: WorkloadSpec, resolver: SecretResolver) -> Readin
     return None
 
 
-def _warnings(package: PackedCatalog) -> list[str]:
-    warnings = []
-    problems = [each.problem for each in package.entries.values() if each.problem]
-    if dropped := sum(problem.reason == CATALOG_TOO_LARGE for problem in problems):
-        warnings.append(f"the catalog is full, and {dropped} of the newest objects are left out")
-    return warnings
-
-
 def _service_host(toolbox: Object) -> str:
     """Also the audience of the Toolbox's ServiceAccount tokens."""
     return f"{child_name(toolbox.name)}.{toolbox.metadata.namespace}.svc"
 
 
-def _internal_url(toolbox: Object, spec: WorkloadSpec) -> str:
-    return f"{'https' if spec.tls else 'http'}://{_service_host(toolbox)}:{MCP_PORT}"
+def _settings_entry(
+    toolbox: Object,
+    fields: Mapping[str, Any],
+    config_from: Sequence[FieldFromSecret],
+    seed: str,
+    resolver: SecretResolver,
+) -> CatalogEntry:
+    """The hot-reloaded fields. Faulty telemetry is dropped, so that calls go on. Other faults fail closed."""
+    body = {"resultFormat": "array"} | {key: value for key, value in fields.items() if key != "telemetry"}
+    state_key = keyed_digest(seed, "state") + keyed_digest(seed, "key") if seed else "stand-in"
+    values, problem = [Credential(("stateKey",), state_key)], None
+    if "telemetry" in fields:
+        try:
+            body["telemetry"], secret_parts = _telemetry(fields["telemetry"], resolver)
+            values += [Credential(("telemetry", *each.path), each.value) for each in secret_parts]
+        except Exception as error:
+            cause = readiness_of(error)
+            problem = Readiness(cause.reason, f"telemetry is off: {cause.message}", ("telemetry",))
+    entry = CatalogEntry(toolbox.id, "settings", toolbox, body, tuple(values), problem=problem)
+    try:
+        referenced = from_secrets(
+            config_from, body, resolver, FOR_ADMINS, only_under=["screening", "sharedState"]
+        )
+        return replace(entry, credentials=(*values, *referenced))
+    except Exception as error:
+        return entry.mark_invalid(readiness_of(error))
+
+
+def _telemetry(
+    fields: Mapping[str, Any], resolver: SecretResolver
+) -> tuple[Mapping[str, Any], list[Credential]]:
+    otlp = parse_spec(TelemetrySpec, fields).otlp
+    if otlp is None:
+        return fields, []
+    values = []
+    if headers := otlp.headers_secret_ref:
+        for name, value in resolver.read_all(headers.name, FOR_ADMINS).items():
+            values += credential(("otlp", "headers", name), value)
+    if ca := otlp.ca_secret_ref:
+        values += credential(("otlp", "ca"), resolver.read(ca.name, ca.key, FOR_ADMINS))
+    body = {
+        **fields,
+        "otlp": {key: each for key, each in fields["otlp"].items() if key not in _OTLP_REFERENCES},
+    }
+    parse_spec(TelemetryConfig, with_credentials(body, values))
+    return body, values

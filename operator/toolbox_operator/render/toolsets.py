@@ -17,8 +17,7 @@ from toolbox_operator.api.readiness import (
     Readiness,
     readiness_of,
 )
-from toolbox_operator.render.blanks import blank_restriction
-from toolbox_operator.render.entries import CatalogEntry, body_of, parse_spec
+from toolbox_operator.render.entries import CatalogEntry, body_of, spec_of
 from toolbox_operator.render.secrets import FOR_AUTHORS, SecretResolver
 from toolbox_operator.render.served_names import ServedNames
 
@@ -47,12 +46,12 @@ def _inputs(target: Object) -> tuple[object, ...]:
 
 
 def _callable(target: Object, names: ServedNames) -> dict[str, Any]:
-    parse_spec(OWN_KIND_BY_NAME[target.kind].spec, target.spec)
+    spec_of(OWN_KIND_BY_NAME[target.kind].spec, target)
     return names.in_definition(body_of(target, without=["tests"] if target.kind == TOOL.name else ()))
 
 
 def _resource(target: Object, resolver: SecretResolver) -> dict[str, Any]:
-    spec = parse_spec(ResourceSpec, target.spec)
+    spec = spec_of(ResourceSpec, target)
     body = body_of(target, without=["textFrom"]) | {"type": spec.type}
     if spec.text_from:
         reference = spec.text_from.config_map_key_ref
@@ -67,10 +66,8 @@ def render_toolset(
 
     With `partial`, members that the Toolbox does not select are no fault.
     """
-    if blank := blank_restriction(toolset):
-        return [CatalogEntry(toolset.id, "group", toolset).left_out(blank)]
     try:
-        spec = parse_spec(ToolsetSpec, toolset.spec)
+        spec = spec_of(ToolsetSpec, toolset)
     except Exception as error:
         return [CatalogEntry(toolset.id, "group", toolset).left_out(readiness_of(error))]
     members, faults, prebuilt, warnings = [], [], [], []

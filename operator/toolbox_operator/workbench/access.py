@@ -17,13 +17,13 @@ from toolbox_mcp.facade.catalog import (
     with_credentials,
 )
 from toolbox_mcp.facade.sources import SQL_TYPES, sql_dialect
-from toolbox_operator.api.kinds import CONFIG_MAP, OWN_KIND_BY_NAME, OWN_KINDS, SECRET, TOOLBOX
+from toolbox_operator.api.kinds import CONFIG_MAP, OWN_KIND_BY_NAME, OWN_KINDS, TOOLBOX
 from toolbox_operator.api.names import child_name
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import NotReady
 from toolbox_operator.api.source import SourceSpec
+from toolbox_operator.manifests import validation
 from toolbox_operator.manifests.reading import read_manifests
-from toolbox_operator.manifests.validation import ANY_DATA_VOLUME, by_namespace, render_offline, validate
 from toolbox_operator.render.children.catalog import stored_catalog
 from toolbox_operator.render.entries import parse_spec
 from toolbox_operator.render.environment import Environment
@@ -124,14 +124,14 @@ class _Database:
     """What a Source's object tells of its login."""
 
     name: str
-    search_path: tuple[str, ...]
+    search_path: tuple[str, ...] = ("",)
     """The schemas that a name without one may be in."""
-    access: Access | None
+    access: Access | None = None
     """None unless the login is managed."""
-    withheld: tuple[str, ...]
-    claims: tuple[str, ...]
+    withheld: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()
     """Those that `claimSettings` passes to the database's own policies."""
-    shared: tuple[str, ...]
+    shared: tuple[str, ...] = ()
 
     def granted(self, action: Action) -> list[str]:
         access = self.access
@@ -185,18 +185,14 @@ def review_files(paths: Sequence[str], namespace: str) -> Review:
     if all(each.target.kind not in OWN_KIND_BY_NAME for each in manifests):
         advice = "for a tools.yaml, pipe in the output of `toolbox-operator import`"
         raise WorkbenchError(f"{', '.join(paths)} holds no object of toolbox-operator.dev; {advice}")
-    secrets = {
-        f"{each.target.metadata.namespace}/{each.target.name}": each.target
-        for each in manifests
-        if each.target.kind == SECRET.name
-    }
+    secrets = validation.secrets_in(manifests)
     environment = Environment(stand_ins=True, shared_secrets=secrets)
     review = Review()
-    for problem in validate(manifests, environment):
+    for problem in validation.validate(manifests, environment):
         if problem.severity == "error":
             review.unknown.append(f"what changes once this is mended: {problem}")
-    for group in by_namespace(manifests).values():
-        rendered = render_offline([each.target for each in group], environment)
+    for group in validation.by_namespace(manifests).values():
+        rendered = validation.render_offline([each.target for each in group], environment)
         databases = _databases(rendered, secrets, review.unknown, in_cluster=False)
         for toolbox in rendered.toolboxes:
             catalog = _as_served(toolbox, toolbox.package.catalog, review.unknown)
@@ -211,7 +207,7 @@ def review_cluster(kubectl: Kubectl) -> Review:
     if all(each.kind != TOOLBOX.name for each in objects):
         raise WorkbenchError(f"the namespace {kubectl.current_namespace()} has no Toolbox")
     config_maps = {each.name: each for each in kubectl.get(CONFIG_MAP)}
-    rendered = render_offline([*objects, *config_maps.values()], Environment(stand_ins=True))
+    rendered = validation.render_offline([*objects, *config_maps.values()], Environment(stand_ins=True))
     review = Review()
     databases = _databases(rendered, {}, review.unknown, in_cluster=True)
     used: dict[str, list[tuple[str, Action]]] = defaultdict(list)
@@ -248,7 +244,7 @@ def _as_served(toolbox: RenderedToolbox, stored: RenderedCatalog, unknown: list[
         documents = input_of(msgspec.structs.replace(stored, last_good=msgspec.UNSET), stand_ins).documents
     except (LookupError, TypeError):
         raise WorkbenchError(f"the catalog of {toolbox.target.id} is behind its objects; try again") from None
-    catalog = build_catalog(documents, ANY_DATA_VOLUME, None)
+    catalog = build_catalog(documents, validation.ANY_DATA_VOLUME, None)
     for problem in catalog.problems:
         entry = toolbox.entries.get(problem.id)
         if problem.severity == "error" and not (entry and entry.broken):
@@ -312,9 +308,7 @@ def _tools(
         if not tool.source:
             continue
         source = catalog.sources[tool.source].config
-        database = databases.get(ids["source", source.name]) or _Database(
-            source.name, ("",), None, (), (), ()
-        )
+        database = databases.get(ids["source", source.name]) or _Database(source.name)
         entry = toolbox.entries.get(ids["tool", tool.name])
         status = entry.owner.status if entry else {}
         resolved = [*status.get("reads", ()), *status.get("writes", ())]
