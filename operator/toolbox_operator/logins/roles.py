@@ -1,11 +1,13 @@
-"""The database roles of one Source, and what each engine needs to administer them."""
+"""The database roles of one Source, their privileges, and what each engine needs to administer them."""
 
 import hashlib
 import re
 import secrets
 import ssl
-from dataclasses import dataclass
-from typing import Protocol, get_args
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, get_args
 
 from toolbox_mcp.facade.logins import PLAIN_PASSWORD, TlsConfig, TlsMode, tls_context
 from toolbox_mcp.plugin import ConfigError
@@ -17,8 +19,7 @@ from toolbox_operator.api.readiness import (
     UNREACHABLE,
     NotReady,
 )
-from toolbox_operator.logins.grants import Granted
-from toolbox_operator.logins.plan import Marks
+from toolbox_operator.logins.plan import GrantPlan, Marks
 from toolbox_operator.render.managed import Access, AdminLogin, LoginRequest
 
 LIFETIME_DAYS = 30
@@ -102,6 +103,47 @@ def foreign_role(name: str) -> LoginError:
 
 def login_refused(login: str, objection: str) -> LoginError:
     return LoginError(LOGIN_FAILED, f"the database refuses the managed login {login}: {objection}")
+
+
+class Grant(NamedTuple):
+    """A privilege as SQL spells it. Names are quoted."""
+
+    action: str
+    on: str
+    column: str = ""
+    clause: str = ""
+    """What precedes GRANT or REVOKE."""
+
+
+@dataclass(slots=True)
+class Granted:
+    """The outcome of making a login's privileges match a plan."""
+
+    plan: GrantPlan
+    problems: list[str]
+    """What could not be done."""
+    exposures: list[str] = field(default_factory=list)
+    """How the login can read what is withheld, by rights that the operator cannot take away."""
+    row_exposures: list[str] = field(default_factory=list)
+    """The same for other callers' rows."""
+    excess: list[str] = field(default_factory=list)
+    """Rights beyond the plan that the login still has, each as what an admin must do about it."""
+    outdates_sessions: bool = False
+    """Sessions that are open do not see the change."""
+
+
+def statements(verb: Literal["GRANT", "REVOKE"], grants: Iterable[Grant], grantee: str) -> list[str]:
+    """One for each privilege on each object, so that a refusal holds up no other."""
+    columns = defaultdict(list)
+    for action, on, column, clause in sorted(grants):
+        columns[clause, action, on, bool(column)].append(column)
+    party = f"{'TO' if verb == 'GRANT' else 'FROM'} {grantee}"
+    return [
+        clause
+        + (f"{verb} {action} ({', '.join(names)})" if by_column else f"{verb} {action}")
+        + f" ON {on} {party}"
+        for (clause, action, on, by_column), names in columns.items()
+    ]
 
 
 class Administration(Protocol):

@@ -18,12 +18,12 @@ from asyncmy.errors import MySQLError
 
 from toolbox_mcp.facade.logins import MysqlOptions, MysqlWire, code_and_text
 from toolbox_operator.api.readiness import GRANT_FAILED
-from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.mysql.grants import grant_only
 from toolbox_operator.logins.plan import Marks
 from toolbox_operator.logins.roles import (
     CONNECT_SECONDS,
     LIFETIME_DAYS,
+    Granted,
     LoginError,
     Roles,
     admin_refused,

@@ -9,9 +9,9 @@ from asyncmy.errors import MySQLError
 
 from toolbox_mcp.facade.logins import Grants, MysqlWire, code_and_text, parse_grants
 from toolbox_mcp.facade.sources import create_journal_sql
-from toolbox_operator.logins.grants import Grant, Granted, statements
 from toolbox_operator.logins.mysql.schema import DIALECT, SYSTEM_SCHEMAS, read_schema
 from toolbox_operator.logins.plan import GrantPlan, Marks, plan_grants
+from toolbox_operator.logins.roles import Grant, Granted, statements
 from toolbox_operator.render.managed import Access, QualifiedName
 
 # EXPLAIN of a query on a view needs it.

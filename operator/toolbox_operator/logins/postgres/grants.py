@@ -10,13 +10,12 @@ from typing import Any
 import asyncpg
 
 from toolbox_mcp.facade.sources import create_journal_sql, sql_dialect
-from toolbox_operator.logins.grants import Grant, Granted, statements
 from toolbox_operator.logins.plan import GrantPlan, Marks, Privilege, plan_grants
 from toolbox_operator.logins.postgres.batches import attempt, in_batches
 from toolbox_operator.logins.postgres.identity import check_each_call
 from toolbox_operator.logins.postgres.policies import Policies, keep_policies
 from toolbox_operator.logins.postgres.schema import GROUP_NAME, USER_SCHEMA, read_schema
-from toolbox_operator.logins.roles import Roles
+from toolbox_operator.logins.roles import Grant, Granted, Roles, statements
 from toolbox_operator.logins.schema import Schema
 from toolbox_operator.render.managed import Access, QualifiedName, RowAccess, TableName
 

@@ -293,8 +293,7 @@ class _Keeper:
         try:
             async with self._changing():
                 # The grants go with the policy, since the batch that revokes them may be committed later.
-                await self._connection.execute(f"REVOKE ALL ON {name} FROM {self._group}")
-                # The grants follow, perhaps in a later transaction, and give back what is still wanted.
+                # That batch gives back what is still wanted.
                 await self._connection.execute(f"REVOKE ALL ON {name} FROM {self._group}")
                 await self._connection.execute(f"DROP POLICY IF EXISTS {self._group} ON {name}")
                 if self._is_ours(oid, state) and not (state["has_other_sources"] or state["theirs"]):

@@ -17,7 +17,6 @@ import asyncpg
 
 from toolbox_mcp.facade.logins import connect_postgres
 from toolbox_operator.api.readiness import ADMIN_REFUSED, GRANT_FAILED, TLS_FAILED
-from toolbox_operator.logins.grants import Granted
 from toolbox_operator.logins.plan import GrantPlan, Marks
 from toolbox_operator.logins.postgres.batches import SAFE_SETTINGS, TAKE_TURN
 from toolbox_operator.logins.postgres.grants import grant_only
@@ -26,6 +25,7 @@ from toolbox_operator.logins.postgres.schema import GROUP_NAME, catalog_version
 from toolbox_operator.logins.roles import (
     CONNECT_SECONDS,
     LIFETIME_DAYS,
+    Granted,
     LoginError,
     Roles,
     admin_refused,
