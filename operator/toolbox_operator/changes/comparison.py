@@ -181,12 +181,11 @@ def _parameter_changes(
         subject, before, after = f"parameter {said(name)}", old.get(name), new.get(name)
         if before and after:
             yield from _about(subject, _edited_parameter(before, after))
-        elif before and (before["authServices"] or before["secure"]):
-            yield Verdict(WIDENING, f"{subject} is removed, which the model could not choose")
-            if before["secure"]:
-                yield Verdict(BREAKING, f"{subject} is removed, so a value for it is not applied")
         elif before:
-            yield Verdict(BREAKING, f"{subject} is removed, so a value for it is not applied")
+            if before["authServices"] or before["secure"]:
+                yield Verdict(WIDENING, f"{subject} is removed, which the model could not choose")
+            if before["secure"] or not before["authServices"]:
+                yield Verdict(BREAKING, f"{subject} is removed, so a value for it is not applied")
         elif after:
             text = line_changes(None, after["description"])
             if after["authServices"] or after["valueFromParam"]:

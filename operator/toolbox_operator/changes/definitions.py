@@ -42,7 +42,7 @@ from toolbox_operator.manifests.reading import STDIN, files_under, read_manifest
 from toolbox_operator.manifests.validation import ANY_DATA_VOLUME, by_namespace, render_offline
 from toolbox_operator.render.access_record import AccessRecord
 from toolbox_operator.render.catalog import check_entries
-from toolbox_operator.render.entries import CatalogEntry
+from toolbox_operator.render.entries import CatalogEntry, ModelT
 from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.managed import listed_in
 from toolbox_operator.render.toolbox import SETTINGS_KEYS, RenderedToolbox
@@ -205,7 +205,8 @@ def _definition(
     if kind in _CONNECTING_KINDS:
         written = {key: Opaque(value) for key, value in document.body.items()}
     definition = Definition(document.id, kind, dict(written), written, fault)
-    if kind == "group" and (group := catalog.groups.get(document.name)) and (config := _group(document)):
+    group = catalog.groups.get(document.name) if kind == "group" else None
+    if group and (config := _if_valid(GroupConfig, document.body)):
         # A group with a faulty member serves the others.
         served = (group.tools, group.prompts, group.resources, group.templates)
         members = dict(zip(MEMBER_SECTIONS, map(list, served), strict=True))
@@ -220,9 +221,9 @@ def _definition(
     return definition
 
 
-def _group(document: Document) -> GroupConfig | None:
+def _if_valid(model: type[ModelT], fields: Mapping[str, Any]) -> ModelT | None:
     try:
-        return parse(GroupConfig, document.body)
+        return parse(model, fields)
     except InvalidDefinition:
         return None
 
@@ -310,12 +311,10 @@ def _beyond_the_catalog(owner: Object, entry: CatalogEntry) -> Iterator[tuple[st
     further = {key: value for key, value in owner.spec.items() if key not in (*entry.body, "config")}
     if owner.kind == TOOLBOX.name:
         workload = {key: value for key, value in further.items() if key not in SETTINGS_KEYS}
-        yield from _parsed(WorkloadSpec, workload).items()
+        yield from plain(_if_valid(WorkloadSpec, workload) or workload).items()
         yield "telemetry", plain(owner.spec.get("telemetry", {}))
     elif owner.kind == SOURCE.name:
-        try:
-            spec = parse(SourceSpec, owner.spec)
-        except InvalidDefinition:
+        if not (spec := _if_valid(SourceSpec, owner.spec)):
             yield from ((key, Opaque(value)) for key, value in further.items())
             return
         fields = plain(spec)
@@ -326,13 +325,6 @@ def _beyond_the_catalog(owner: Object, entry: CatalogEntry) -> Iterator[tuple[st
             yield "rowIdentity", None  # It only repeats `rows`.
     else:
         yield from plain({key: each for key, each in further.items() if key not in MEMBER_SECTIONS}).items()
-
-
-def _parsed(model: type[Model], fields: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return dict(plain(parse(model, fields)))
-    except InvalidDefinition:
-        return dict(plain(fields))
 
 
 def _grants(managed: ManagedLogin, schema: str) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from toolbox_operator.changes.verdicts import (
     Verdict,
     always,
     condition,
+    guard,
     listing,
     only,
     ranked,
@@ -76,24 +77,15 @@ _TOOL: Table = {
     ),
     "authMode": ranked("any", "all"),
     "scopesRequired": RESTRICTS,
-    "confirm?": switch(
-        BREAKING, WIDENING, on_means="a person must accept each call", off_means="it runs with nobody asked"
-    ),
+    "confirm?": guard("a person must accept each call", "it runs with nobody asked"),
     "steps": _steps,
-    "confirm.show? approval.show?": switch(
-        BREAKING, WIDENING, on_means="only the effect shown is committed", off_means="nobody sees the effect"
-    ),
+    "confirm.show? approval.show?": guard("only the effect shown is committed", "nobody sees the effect"),
     "confirm.show.* approval.show.*": shown(WIDENING),
-    "once?": switch(
-        BREAKING,
-        WIDENING,
-        on_means="callers need a token, and a repeated call writes nothing",
-        off_means="a repeated call writes again",
+    "once?": guard(
+        "callers need a token, and a repeated call writes nothing", "a repeated call writes again"
     ),
     "once.within": AT_LEAST,
-    "approval?": switch(
-        BREAKING, WIDENING, on_means="calls wait for a second person", off_means="nobody approves its calls"
-    ),
+    "approval?": guard("calls wait for a second person", "nobody approves its calls"),
     "approval.condition": condition(BREAKING, WIDENING),
     "approval.approvers": reach(WIDENING, BREAKING),
     "approval.within": AT_MOST,
@@ -158,7 +150,7 @@ def _row_filters(_name: str, old: Any, new: Any) -> Iterator[Verdict]:
 _MANAGED = "credentials.managed"
 _SOURCE: Table = {
     "type host port database baseUrl queryParams.*": _REDIRECTS,
-    "readOnly": switch(BREAKING, WIDENING, on_means="writes fail", off_means="its tools may write"),
+    "readOnly": guard("writes fail", "its tools may write"),
     f"credentials? {_MANAGED}? credentials.secretRef?": unshown(
         BREAKING, WIDENING, so="calls may run with other rights"
     ),
@@ -173,17 +165,13 @@ _SOURCE: Table = {
         WIDENING, BREAKING, "its login is granted {}", "its login loses the grant {}", globs=True
     ),
     f"{_MANAGED}.rotateEvery {_MANAGED}.deletionPolicy password headers.*": HARMLESS,
-    f"{_MANAGED}.rows?": switch(
-        BREAKING, WIDENING, on_means="callers see only their own rows", off_means="callers see all rows"
-    ),
+    f"{_MANAGED}.rows?": guard("callers see only their own rows", "callers see all rows"),
     f"{_MANAGED}.rows.filters": _row_filters,
     f"{_MANAGED}.rows.authService": always(BREAKING, WIDENING, so="other tokens choose the rows"),
     "rowIdentity": unshown(BREAKING, WIDENING, so="callers may see other rows"),
     "claimSettings": RESTRICTS,
     "sharedTables": PERMITS,
-    "journal?": switch(
-        BREAKING, WIDENING, on_means="no caller's own SQL runs", off_means="its writes leave no entry"
-    ),
+    "journal?": guard("no caller's own SQL runs", "its writes leave no entry"),
     "journal.table": always(BREAKING, WIDENING, so="proposals are lost, and a repeated call writes again"),
     "journal.keep": HARMLESS,
     "tls.mode": ranked("disable", "prefer", "require", "verify-ca", "verify-full"),
@@ -208,9 +196,7 @@ _GROUP: Table = {
 }
 
 _AUTH_SERVICE: Table = {
-    "mcpEnabled": switch(
-        BREAKING, WIDENING, on_means="requests need a token", off_means="requests may need no token"
-    ),
+    "mcpEnabled": guard("requests need a token", "requests may need no token"),
     "scopesRequired": RESTRICTS,
     "scopesAdvertised": HARMLESS,
     "audiences issuers": PERMITS,
@@ -237,12 +223,7 @@ _SETTINGS: Table = {
     "ui audit.arguments audit.statements": _SHOWS,
     "audit.enabled": switch(COMPATIBLE, WIDENING, off_means="calls leave no record"),
     "audit.required networkPolicy.enabled": CLOSES,
-    "sharedState?": switch(
-        BREAKING,
-        WIDENING,
-        on_means="rate limits count across replicas",
-        off_means="rate limits count for each replica",
-    ),
+    "sharedState?": guard("rate limits count across replicas", "rate limits count for each replica"),
     "allowedOrigins delegatedTypes networkPolicy.*From dataVolumes": PERMITS,
     "service.type": ranked("LoadBalancer", "NodePort", "ClusterIP"),
     "service.loadBalancerSourceRanges": only,

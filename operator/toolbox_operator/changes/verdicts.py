@@ -68,6 +68,11 @@ def switch(on: Severity, off: Severity, *, on_means: str = "", off_means: str = 
     return judge
 
 
+def guard(on_means: str = "", off_means: str = "") -> Judge:
+    """A switch that restricts callers while it is on."""
+    return switch(BREAKING, WIDENING, on_means=on_means, off_means=off_means)
+
+
 def ranked(*loosest_first: Any) -> Judge:
     def judge(name: str, old: Any, new: Any) -> Iterator[Verdict]:
         if old not in loosest_first or new not in loosest_first:
@@ -165,6 +170,6 @@ EITHER = always(BREAKING, WIDENING)
 PERMITS = listing(WIDENING, BREAKING)
 RESTRICTS = listing(BREAKING, WIDENING)
 OPENS = switch(WIDENING, BREAKING)
-CLOSES = switch(BREAKING, WIDENING)
+CLOSES = guard()
 AT_MOST = bound(1)
 AT_LEAST = bound(-1)

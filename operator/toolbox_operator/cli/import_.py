@@ -96,13 +96,13 @@ def _from_files(paths: Sequence[Path]) -> list[Document]:
 
 def _from_openapi(path: Path, choice: Choice) -> list[Document]:
     try:
-        imported = definitions(Description.read(path), choice)
+        documents, notes = definitions(Description.read(path), choice)
     except (YamlError, Unsupported) as error:
         line = error.line if isinstance(error, YamlError) else 0
         raise click.ClickException(str(file_problem(path, str(error), line))) from None
-    for note in imported.notes:
+    for note in notes:
         click.echo(f"warning: {note}", err=True)
-    return imported.documents
+    return documents
 
 
 def _secrets(conversion: Conversion, wanted: str) -> list[dict[str, object]]:

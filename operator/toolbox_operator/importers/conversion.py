@@ -94,9 +94,6 @@ class Conversion:
             elif first.body != each.body:
                 self.problems.append(each.problem(Finding(f"is also defined at {first.file}:{first.line}")))
 
-    def _warn(self, document: Document, message: str, *path: str | int) -> None:
-        self.problems.append(document.problem(Finding(message, path, severity="warning")))
-
     def _refuse(self, document: Document, message: str, *path: str | int) -> None:
         self.problems.append(document.problem(Finding(message, path)))
 
@@ -207,7 +204,8 @@ class Conversion:
         return self._object(document, body)
 
     def _auth_service(self, document: Document) -> Manifest:
-        self._warn(document, "an AuthService applies to every Toolbox in its namespace")
+        caution = Finding("an AuthService applies to every Toolbox in its namespace", severity="warning")
+        self.problems.append(document.problem(caution))
         body, references = self.admin_secrets.take(
             self._names.of("authService", document.name), document.body
         )

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -28,20 +28,14 @@ class Choice:
     methods: Collection[str] = ()
 
 
-@dataclass(slots=True)
-class Imported:
-    documents: list[Document] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def definitions(api: Description, choice: Choice) -> Imported:
-    """Raises Unsupported when nothing can be imported."""
-    imported = Imported()
+def definitions(api: Description, choice: Choice) -> tuple[list[Document], list[str]]:
+    """With notes on what is left out. Raises Unsupported when nothing can be imported."""
+    notes: list[str] = []
     base_url = _base_url(api, choice)
     source = {"name": choice.name, "type": "http", "baseUrl": base_url}
     tools: dict[str, Document] = {}
     schemes: dict[str, None] = {}
-    for operation in _operations(api, choice, base_url, imported.notes):
+    for operation in _operations(api, choice, base_url, notes):
         label = f"{operation.method.upper()} {operation.path}"
         try:
             fields = operation.tool()
@@ -49,24 +43,21 @@ def definitions(api: Description, choice: Choice) -> Imported:
                 next(iter(operation.node.get("security", api.root.get("security")) or [{}]))
             )
         except Unsupported as why:
-            imported.notes.append(f"skipped {label}: it {why}")
+            notes.append(f"skipped {label}: it {why}")
             continue
         except (AttributeError, LookupError, TypeError):
-            imported.notes.append(f"skipped {label}: its description does not follow OpenAPI")
+            notes.append(f"skipped {label}: its description does not follow OpenAPI")
             continue
-        imported.notes += [f"{label}: left out an optional input: it {why}" for why in operation.omissions]
+        notes += [f"{label}: left out an optional input: it {why}" for why in operation.omissions]
         name = unused(_tool_name(operation), tools, "_")
         tools[name] = Document("tool", name, {"name": name, "type": "http", "source": choice.name} | fields)
     if not tools:
-        raise Unsupported(
-            "; ".join(["has no operation that matches and can be imported", *imported.notes[:5]])
-        )
-    source |= _credentials(api, schemes, choice.name, imported.notes)
+        raise Unsupported("; ".join(["has no operation that matches and can be imported", *notes[:5]]))
+    source |= _credentials(api, schemes, choice.name, notes)
     about = prose(api.resolve(api.root.get("info")).get("title") or choice.name)
     toolset = {"name": choice.name, "description": about, "tools": list(tools)}
-    imported.documents += [Document("source", choice.name, source), *tools.values()]
-    imported.documents.append(Document("toolset", choice.name, toolset))
-    return imported
+    documents = [Document("source", choice.name, source), *tools.values()]
+    return [*documents, Document("toolset", choice.name, toolset)], notes
 
 
 def _operations(api: Description, choice: Choice, base_url: str, notes: list[str]) -> Iterator[Operation]:

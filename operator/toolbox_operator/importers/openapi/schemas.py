@@ -1,5 +1,6 @@
 """A JSON Schema as the nearest parameter that takes all it allows. What an object nests passes as a map."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -42,27 +43,22 @@ class Shape:
         return bool(self.properties) or ("map" in self.types and self.types != _ANY)
 
 
-class _ShapeReader:
-    def __init__(self, api: Description) -> None:
-        self._api = api
-        self._parts = 0
+def shape_of(api: Description, schema: Any) -> Shape:
+    parts = itertools.count(1)
 
-    def shape(self, schema: Any, depth: int = 0) -> Shape:
-        self._parts += 1
-        if self._parts > _MAX_PARTS or depth > 4 * _MAX_DEPTH:
+    def read(schema: Any, depth: int) -> Shape:
+        if next(parts) > _MAX_PARTS or depth > 4 * _MAX_DEPTH:
             raise Unsupported("has a schema that is made of itself")
-        node = self._api.resolve(schema)
+        node = api.resolve(schema)
         shape = _own_shape(node)
         for part in node.get("allOf") or ():
-            _narrow(shape, self.shape(part, depth + 1))
+            _narrow(shape, read(part, depth + 1))
         for key in ("oneOf", "anyOf"):
-            if choices := [self.shape(each, depth + 1) for each in node.get(key) or ()]:
+            if choices := [read(each, depth + 1) for each in node.get(key) or ()]:
                 _narrow(shape, _either(choices))
         return shape
 
-
-def shape_of(api: Description, schema: Any) -> Shape:
-    return _ShapeReader(api).shape(schema)
+    return read(schema, 0)
 
 
 def _own_shape(node: Node) -> Shape:
