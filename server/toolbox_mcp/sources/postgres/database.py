@@ -186,8 +186,14 @@ class PostgresDatabase(Database):
         if mode is Mode.READ:
             if functions := analysis.functions:
                 mode = min(await self._catalog.mode_of(functions, connection.fetch), Mode.TRANSACTION)
-            if mode is Mode.READ and not limits and await self._hides_a_write(connection, plan):
-                mode = Mode.TRANSACTION  # A read that is cut is stopped, which would undo the write.
+            known = self.memory()
+            for name in analysis.mentions.relations if mode is Mode.READ and not limits else ():
+                # A view or a row policy may call a function that writes.
+                if (key := ("writes", name)) not in known:
+                    known[key] = await reaches_a_write(connection.fetch, name)
+                if known[key]:
+                    # A read that is cut is stopped, which would undo the write.
+                    return plan.with_mode(Mode.TRANSACTION)
         elif analysis.kind is Kind.CALL:
             mode = max(await self._catalog.mode_of(analysis.functions, connection.fetch), mode)
         if not limits:
@@ -200,13 +206,6 @@ class PostgresDatabase(Database):
             # The database then refuses a write that is hidden where the parser does not see it.
             return plan.with_mode(Mode.READ_ONLY)
         return plan.with_mode(max(mode, Mode.TRANSACTION))
-
-    async def _hides_a_write(self, connection: PostgresConnection, plan: ExecutionPlan) -> bool:
-        """Whether a view or a row policy in a query calls a function that may write."""
-        for name in plan.analysis.mentions.relations:
-            if await self.remembered(("writes", name), partial(reaches_a_write, connection.fetch, name)):
-                return True
-        return False
 
     async def _fetch(self, sql: str, values: Fields) -> list[Fields]:
         async with self._borrow() as connection:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, S
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from time import monotonic, perf_counter
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -108,8 +108,9 @@ class Database(WatchedSource):
         self.sql_commenter = sql_commenter
         self._stopping: set[asyncio.Task[None]] = set()
         self._names: _SchemaNames | None = None
-        self._remembered: dict[Hashable, object] = {}
-        self._remembered_at: tuple[str | None, float] = None, 0.0
+        self._remembered: dict[Hashable, Any] = {}
+        self._remembered_for: str | None = None
+        self._remembered_until = 0.0
 
     @abstractmethod
     async def execute(
@@ -137,16 +138,21 @@ class Database(WatchedSource):
         """What the login may read now. Without `count_rows`, a table has only an estimate that is free."""
         return await query_tables(self, (), call)
 
+    def memory(self) -> dict[Hashable, Any]:
+        """What is known of the schema. It is emptied when the fingerprint moves, or after a while."""
+        if self._remembered_for != self.fingerprint or monotonic() > self._remembered_until:
+            self._remembered_for, self._remembered_until = self.fingerprint, monotonic() + _MEMORY_SECONDS
+            self._remembered = {}
+        elif len(self._remembered) > _MOST_REMEMBERED or not self.fingerprint:
+            self._remembered = {}
+        return self._remembered
+
     async def remembered(self, key: Hashable, find: Callable[[], Awaitable[T]]) -> T:
-        """What `find` says of the schema. It is asked again when the fingerprint moves, or after a while."""
-        fingerprint, since = self._remembered_at
-        is_stale = fingerprint != self.fingerprint or monotonic() - since > _MEMORY_SECONDS
-        if is_stale or len(self._remembered) > _MOST_REMEMBERED:
-            self._remembered, self._remembered_at = {}, (self.fingerprint, monotonic())
-        known = self._remembered if self.fingerprint else {}
+        known = self.memory()
         if key not in known:
             known[key] = await find()
-        return cast(T, known[key])
+        found: T = known[key]
+        return found
 
     def forget(self) -> None:
         self._remembered, self._names = {}, None

@@ -3,9 +3,10 @@
 import asyncio
 import random
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
+from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
@@ -33,6 +34,7 @@ class Turn(Struct, frozen=True, gc=False):
 
 
 TURN: ContextVar[Turn] = ContextVar("turn", default=Turn())  # noqa: B039
+_caller_of, _tool_of = attrgetter("caller"), attrgetter("tool")
 
 
 class Poolable(Protocol):
@@ -69,12 +71,13 @@ class Pool(Generic[ConnectionT]):
         self._connect = connect
         self._ping = ping
         self._config = config
-        self._free_places = config.max_connections
+        self._size = config.max_connections
         self._idle: list[tuple[ConnectionT, float]] = []
         self._retire_at: dict[ConnectionT, float] = {}
         self._called_at: dict[ConnectionT, float] = {}
         """When a call last gave each back. A check does not keep a connection open."""
-        self._places: Counter[Turn] = Counter()
+        self._places: list[Turn] = []
+        """Those that are taken."""
         self._holders: dict[ConnectionT, Turn] = {}
         self._trim_timer: asyncio.TimerHandle | None = None
         self._waiters: dict[Turn, deque[tuple[asyncio.Future[bool], float]]] = {}
@@ -91,7 +94,7 @@ class Pool(Generic[ConnectionT]):
         """Raises BusyError, or whatever connecting raises."""
         turn = TURN.get()
         if self._has_place_for(turn):
-            self._take_place(turn)
+            self._places.append(turn)
         else:
             await self._wait_for_place(turn)
         try:
@@ -214,20 +217,16 @@ class Pool(Generic[ConnectionT]):
         return True
 
     def _has_place_for(self, turn: Turn) -> bool:
-        free, size = self._free_places, self._config.max_connections
-        if free > 2 or not free or size < _FEWEST_TO_SHARE or not turn.tool:
+        free = self._size - len(self._places)
+        if free > 2 or not free or self._size < _FEWEST_TO_SHARE or not turn.tool:
             return free > 0
         is_known = turn.caller != _ANONYMOUS
-        if is_known and self._places[turn] >= size - 2:
+        if is_known and self._places.count(turn) >= self._size - 2:
             return False
         return free > 1 or not (
-            all(each.tool == turn.tool for each in self._places)
-            or (is_known and all(each.caller == turn.caller for each in self._places))
+            set(map(_tool_of, self._places)) == {turn.tool}
+            or (is_known and set(map(_caller_of, self._places)) == {turn.caller})
         )
-
-    def _take_place(self, turn: Turn) -> None:
-        self._free_places -= 1
-        self._places[turn] += 1
 
     async def _wait_for_place(self, turn: Turn) -> None:
         loop = self._loop = self._loop or asyncio.get_running_loop()
@@ -244,8 +243,8 @@ class Pool(Generic[ConnectionT]):
             raise
         if not placed:
             # Set on the future, the error would form a cycle with this frame, and keep the whole call alive.
-            size = self._config.max_connections
-            if self._free_places:
+            size = self._size
+            if len(self._places) < size:
                 raise BusyError(
                     f"the source is busy: calls like this one hold their share of its {size} connections; "
                     "try again soon"
@@ -253,10 +252,8 @@ class Pool(Generic[ConnectionT]):
             raise BusyError(f"the source is busy: all {size} of its connections are in use; try again soon")
 
     def _give_place(self, leaving: Turn) -> None:
-        self._free_places += 1
-        if held := self._places.pop(leaving) - 1:
-            self._places[leaving] = held
-        while self._waiters and self._free_places:
+        self._places.remove(leaving)
+        while self._waiters:
             turn = next(filter(self._has_place_for, self._waiters), None)
             if turn is None:
                 return
@@ -265,7 +262,7 @@ class Pool(Generic[ConnectionT]):
             if queue:
                 self._waiters[turn] = queue
             if not waiter.done():
-                self._take_place(turn)
+                self._places.append(turn)
                 waiter.set_result(True)
 
     def _expire_waiters(self) -> None:

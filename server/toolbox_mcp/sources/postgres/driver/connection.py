@@ -16,7 +16,7 @@ from toolbox_mcp.plugin import Call, Limits, SourceError, ToolError, Write
 from toolbox_mcp.sources.postgres.config import PostgresConfig, PostgresOptions
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.login import Login, log_in
-from toolbox_mcp.sources.postgres.driver.messages import SYNC, UTF8, Fields, query_error, statement
+from toolbox_mcp.sources.postgres.driver.messages import SYNC, UTF8, Fields, Values, query_error, statement
 from toolbox_mcp.sources.postgres.driver.session import (
     SERVER_FACTS,
     UNLOCK,
@@ -38,6 +38,7 @@ from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
 STATEMENT_LIFETIME = 1.0
 
 _RUN = messages.DESCRIBE_RESULT + messages.EXECUTE
+_RUN_DESCRIBED = messages.DESCRIBE_STATEMENT + _RUN
 _ROLLBACK = statement("ROLLBACK")
 _COMMIT = statement("COMMIT")
 _ROLLBACK_AND_UNLOCK = _ROLLBACK + statement(UNLOCK)
@@ -142,7 +143,7 @@ class PostgresConnection:
     async def ping(self) -> None:
         await self._wire.send(messages.script(""), Reply(0, 0))
 
-    async def fetch(self, sql: str, values: Sequence[bytes | None] = ()) -> list[Fields]:
+    async def fetch(self, sql: str, values: Values = ()) -> list[Fields]:
         """The rows of a small query of our own."""
         reply = await self._wire.send(statement(sql, self._encoded(values)) + SYNC, Reply(0, _OWN_ROWS))
         if reply.error:
@@ -164,7 +165,7 @@ class PostgresConnection:
     async def dry_run(self, batch: bytes, before: int, claims: Sequence[bytes]) -> Reply:
         """In a read-only transaction that leaves nothing. `before` statements precede the wanted one."""
         claims = self._identity.for_check(claims) if self._identity else ()
-        head = [*self.session.begin_read_only, *filter(None, [self._prelude(claims)])]
+        head = [*self.session.begin_read_only, *self._prelude(claims)]
         self._clean = False
         self._prepared.clear()
         reply = await self._wire.send(
@@ -179,25 +180,24 @@ class PostgresConnection:
         self._prepared.clear()
 
     async def run(
-        self, plan: ExecutionPlan, comment: str, values: Fields, claims: Sequence[bytes], call: Call
+        self, plan: ExecutionPlan, comment: str, values: Values, claims: Values, call: Call
     ) -> Reply:
         """The reply holds the database's error, if any. After a read that was cut, it may be `running`."""
-        limits, sql = call.limits, comment + plan.sql
-        if plan.mode is Mode.AUTOCOMMIT and not self.session.pooled:
+        limits, sql, session = call.limits, comment + plan.sql, self.session
+        if plan.mode is Mode.AUTOCOMMIT and not session.pooled:
             return await self._run_autocommit(plan, sql, values, call, is_code=True)
-        session = (
-            self.session if limits.timeout == self.session.timeout else self._session_for(limits.timeout)
-        )
+        if limits.timeout != session.timeout:
+            session = self._session_for(limits.timeout)
         resets = plan.caller_written or plan.analysis.changes_session
-        writes = plan.writes
+        read_only, writes = plan.read_only, plan.writes
         head: Sequence[bytes] = ()
         tail = b""
         resets_at_once = resets and not (writes or plan.limits or plan.analysis.outlives_reset)
         if resets_at_once:
-            head, end = (session.begin_read_only, _ROLLBACK) if plan.read_only else (session.begin, _COMMIT)
+            head, end = (session.begin_read_only, _ROLLBACK) if read_only else (session.begin, _COMMIT)
             tail = end + session.reset_in_batch
             self._prepared.clear()
-        elif plan.read_only:
+        elif read_only:
             head, tail = session.begin_read_only, b"" if resets else _ROLLBACK_AND_UNLOCK
         elif writes or (session.pooled and (resets or len(session.begin) > 1)):
             # Behind a pooler, an open transaction also keeps the backend ours until it has been reset.
@@ -212,26 +212,26 @@ class PostgresConnection:
             # The counters may still hold earlier transactions, and stand still only within one.
             self._clean = False
             earlier, head = await self.count_changes(plan, b"".join(head), len(head)), ()
-        prelude = self._prelude(claims) if session.prelude else b""
-        reply = Reply(len(head) + bool(prelude), _room(limits.max_bytes), limits.max_rows, not writes)
 
-        if (now := monotonic()) > self._prepared_until:
+        zoned = self._with_offsets(values)
+        if self.encoding != UTF8:
+            values, claims = self._encoded(values), self._encoded(claims)
+        if (now := monotonic()) > self._prepared_until or len(self._prepared) > _MOST_PREPARED:
             self._prepared.clear()
             self._prepared_until = now + STATEMENT_LIFETIME
-        name, prepare = self._prepared.get(sql, b""), b""
-        if zoned := self._with_offsets(values):
-            # The types of its placeholders come with the rows, and a write waits for our COMMIT.
-            name, prepare = b"", messages.parse(self.encode(sql)) + messages.DESCRIBE_STATEMENT
-        elif not name:
-            name = self._next_name() if self._prepares and not (resets or comment) else b""
-            prepare = messages.parse(self.encode(sql), name)
-        bind = messages.bind(values if self.encoding == UTF8 else self._encoded(values), name)
-        restore = self._restore(keep=bool(name)) if tail is session.after_read else b""
+        keeps = self._prepares and not (resets or comment or zoned)
+        # The types of its placeholders come with the rows, and a write waits for our COMMIT.
+        query = self._bound(sql, values, keeps) + (_RUN_DESCRIBED if zoned else _RUN)
+        if session.prelude:
+            head = (*head, self._bound(session.prelude, claims, keeps) + session.run_prelude)
+        if sweeps := tail is session.after_read:
+            tail += self._bound(session.restore, (), keeps) + messages.EXECUTE
 
         self._clean = False
-        await self._wire.send(b"".join((*head, prelude, prepare, bind, _RUN, tail, restore, SYNC)), reply)
-        if restore and reply.error:
-            self._prepared.clear()  # The server may have skipped preparing it.
+        reply = Reply(len(head), _room(limits.max_bytes), limits.max_rows, not writes)
+        await self._wire.send(b"".join((*head, query, tail, SYNC)), reply)
+        if reply.error:
+            self._prepared.clear()  # The server may have skipped preparing some.
         if zoned and not reply.error and (refusal := await self._lost_offset(zoned, reply.parameters)):
             if self._wire.idle:
                 reply.error = {"C": refusal.code}
@@ -242,8 +242,6 @@ class PostgresConnection:
             failed, reply.error = reply.error, None
             if failed or not self._wire.idle:
                 return reply
-        if prepare and name and not reply.error:
-            self._prepared[sql] = name
         transaction = Transaction(plan.limits) if plan.limits else None
         if transaction and writes and not reply.error:
             transaction.changed = rows_affected(reply)
@@ -253,7 +251,7 @@ class PostgresConnection:
             resets = reply.settings_changed = False
         elif resets_at_once and reply.before < -1:
             reply.error = None  # Only the reset has failed, and it is tried again.
-        elif tail is session.after_read:
+        elif sweeps:
             reply.settings_changed = False  # Before version 14, the server reports what we put back.
         if resets or reply.in_transaction or reply.settings_changed:
             await self._end(plan, reply, call.write if writes else Write(), transaction)
@@ -274,7 +272,7 @@ class PostgresConnection:
         self.session, self._clean = session, False
         if is_isolated:
             head.append(_REPEATABLE_READ)
-        return [*head, *filter(None, [self._prelude(claims)])]
+        return [*head, *self._prelude(claims)]
 
     async def run_step(self, head: Sequence[bytes], sql: str, values: Fields | None, limits: Limits) -> Reply:
         """Leaves the transaction open. Without `values` it is only described. Raises ToolError."""
@@ -317,7 +315,7 @@ class PostgresConnection:
         return [int(count or 0) for count in messages.read_rows(reply.runs[0][0])[0]]
 
     async def _run_autocommit(
-        self, plan: ExecutionPlan, sql: str, values: Fields, call: Call, *, is_code: bool
+        self, plan: ExecutionPlan, sql: str, values: Values, call: Call, *, is_code: bool
     ) -> Reply:
         """For what commits by itself: a procedure that does, or VACUUM and its like."""
         if plan.limits:
@@ -350,7 +348,7 @@ class PostgresConnection:
             await self._end(plan, reply, call.write)
         return reply
 
-    def _with_offsets(self, values: Fields) -> list[int]:
+    def _with_offsets(self, values: Values) -> list[int]:
         """The numbers of the placeholders whose values hold a time with an offset."""
         return [
             number
@@ -410,28 +408,20 @@ class PostgresConnection:
         if commits and not outcome.tag:
             reply.error, reply.started = outcome.error, True
 
-    def _prelude(self, claims: Sequence[bytes]) -> bytes:
-        if not self.session.prelude:
-            return b""
-        # Behind a pooler we need the pid while the query runs, in case it must be ended.
-        flush = messages.FLUSH if self.session.pooled else b""
-        return statement(self.session.prelude, self._encoded(claims)) + flush
+    def _prelude(self, claims: Sequence[bytes]) -> list[bytes]:
+        sql = self.session.prelude
+        return [self._bound(sql, self._encoded(claims), False) + self.session.run_prelude] if sql else []
 
-    def _restore(self, *, keep: bool) -> bytes:
-        """Puts the source's settings back. With `keep`, it stays prepared as long as the query does."""
-        sql = self.session.restore
+    def _bound(self, sql: str, values: Values, keep: bool) -> bytes:
+        """The messages that make it ready to run. With `keep`, it stays prepared for the next calls."""
         if not keep:
-            return statement(sql)
-        prepare = b""
-        if not (name := self._prepared.get(sql)):
-            name = self._prepared[sql] = b"toolbox_restore_%d" % len(self._prepared)
-            prepare = messages.parse(sql.encode(), name)
-        return prepare + _run_prepared(name)
-
-    def _next_name(self) -> bytes:
-        if len(self._prepared) >= _MOST_PREPARED:
-            self._prepared.clear()
-        return b"toolbox_%d" % len(self._prepared)
+            return messages.parse(self.encode(sql)) + messages.bind(values)
+        if name := self._prepared.get(sql):
+            return messages.bind(values, name) if values else _bind_nothing(name)
+        name = b"toolbox_%d" % len(self._prepared)
+        prepare = messages.parse(self.encode(sql), name)
+        self._prepared[sql] = name
+        return prepare + messages.bind(values, name)
 
     def encode(self, text: str) -> bytes:
         try:
@@ -439,7 +429,7 @@ class PostgresConnection:
         except UnicodeEncodeError:
             raise ToolError(f"a character is not in the database's encoding, {self.encoding}") from None
 
-    def _encoded(self, values: Sequence[bytes | None]) -> Sequence[bytes | None]:
+    def _encoded(self, values: Values) -> Values:
         if self.encoding == UTF8:
             return values
         return [value and self.encode(value.decode()) for value in values]
@@ -458,9 +448,7 @@ class PostgresConnection:
         return next((row[0] for row in messages.read_rows(self._wire.reply.earlier_row)), None)
 
 
-@lru_cache(_MOST_PREPARED)
-def _run_prepared(name: bytes) -> bytes:
-    return messages.bind((), name) + messages.EXECUTE
+_bind_nothing = lru_cache(_MOST_PREPARED)(partial(messages.bind, ()))
 
 
 def _needs_own_transaction(reply: Reply) -> bool:

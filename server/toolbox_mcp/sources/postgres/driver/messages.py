@@ -35,6 +35,7 @@ _NO_SUCH_NAME = ("42P01", "42704", "42883", "3F000")
 UTF8 = "utf-8"
 
 Fields = list[bytes | None]
+Values = Sequence[bytes | None]
 
 
 def _message(kind: bytes, body: bytes = b"") -> bytes:
@@ -55,12 +56,12 @@ def parse(sql: bytes, name: bytes = b"") -> bytes:
     return _message(b"C", b"S%b\0" % name) + prepare if name else prepare
 
 
-def bind(values: Sequence[bytes | None], name: bytes = b"") -> bytes:
+def bind(values: Values, name: bytes = b"") -> bytes:
     cells = b"".join([_NULL if value is None else _pack(len(value)) + value for value in values])
-    return _message(b"B", b"\0%b\0%b%b\0\0" % (name, _pack(len(values)), cells))
+    return b"B%b\0%b\0%b%b\0\0" % (_pack(len(name) + len(cells) + 12), name, _pack(len(values)), cells)
 
 
-def statement(sql: str, values: Sequence[bytes | None] = ()) -> bytes:
+def statement(sql: str, values: Values = ()) -> bytes:
     return parse(sql.encode()) + bind(values) + EXECUTE
 
 

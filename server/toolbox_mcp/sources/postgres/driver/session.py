@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from toolbox_mcp.sources.postgres.config import PostgresOptions
 from toolbox_mcp.sources.postgres.dialect import DIALECT
-from toolbox_mcp.sources.postgres.driver.messages import UTF8, statement
+from toolbox_mcp.sources.postgres.driver.messages import EXECUTE, FLUSH, UTF8, statement
 from toolbox_mcp.sources.sql.backstops import Backstops
 from toolbox_mcp.sources.sql.row_format import is_utc
 
@@ -96,6 +96,8 @@ class SessionSetup:
     begin_read_only: Sequence[bytes]
     prelude: str
     """Run first in each transaction, with the claims bound. Its first column is the backend's pid."""
+    run_prelude: bytes
+    """Behind a pooler we need that pid while the query runs, in case it must be ended."""
     after_read: bytes
     """Sent with a fixed read that no rollback follows, since a view or a function may set something."""
     restore: str
@@ -158,6 +160,7 @@ def session_setup(
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
         prelude=_select(["pg_catalog.pg_backend_pid()", *local]) if pooled or local else "",
+        run_prelude=EXECUTE + FLUSH if pooled else EXECUTE,
         after_read=b"".join(map(statement, _SWEEP)),
         restore=restore,
         after_write="; ".join((*_AFTER_WRITE, restore)),

@@ -20,6 +20,7 @@ from toolbox_mcp.sources.postgres.driver.messages import UTF8, read_error
 _header = Struct("!BI").unpack_from
 _ROW, _READY, _COLUMNS, _PARAMETERS, _ERROR, _SETTING, _IDLE, _NO_COLUMNS, _NOTICE = b"DZTtESInN"
 _ENDS_STATEMENT = b"CIs"
+_LAST_DIGIT = ord("9")
 _BEGINS_COPY = b"GHW"
 _ACKNOWLEDGEMENTS = b"123CTD"
 
@@ -125,14 +126,55 @@ class Wire(asyncio.Protocol):
             self._waiter.set_exception(SourceError(message, f"{message}: {cause}"))
 
     def data_received(self, data: bytes) -> None:
+        reply = self.reply
+        reply.received += len(data)
+        if reply.received > _FULL_READ or self._partial or self._to_drop or self._last_bytes is not None:
+            data = self._continue_with(data)
+        at, end = 0, len(data)
+        last_header = end - 5
+        while at <= last_header:
+            if data[at] <= _LAST_DIGIT:  # These only acknowledge a step, and have no body.
+                at += 5
+                continue
+            kind, size = _header(data, at)
+            after = at + size + 1
+            if kind == _ROW and not reply.before:
+                if size >= reply.room:
+                    self._cut()
+                elif after > end:
+                    self._hold(data[at:], size + 1)
+                    return
+                else:
+                    after = self._keep_rows(data, at)
+            elif after > end and end - at < _LONGEST_MESSAGE:
+                self._hold(data[at:], min(size + 1, _LONGEST_MESSAGE))
+                return
+            elif kind == _COLUMNS:
+                reply.columns, reply.started = data[at + 5 : after], True
+            elif kind not in _ENDS_STATEMENT:
+                self._note(kind, data[at + 5 : after])
+            elif reply.before:
+                reply.before -= 1
+            else:
+                reply.tag, reply.before = data[at + 5 : after], -1
+                if end - after < _LONGEST_ENDING and _ends_quietly(data[after:]):
+                    self._end_batch(data[-1])
+                    return
+            at = after
+        if at < end:
+            self._hold(data[at:], 5)
+        elif at > end:
+            self._to_drop = at - end
+
+    def _continue_with(self, data: bytes) -> bytes:
+        """What is to be read now, of a reply that is large or that came in parts."""
         if len(data) > _FULL_READ:
             # The loop would go on reading this socket for megabytes before it served another.
             self._transport.pause_reading()
             self._loop.call_soon(self._resume)
         if self._last_bytes is not None:
             self._watch_for_end(self._last_bytes + data[-6:])
-            return
-        self.reply.received += len(data)
+            return b""
         if self.reply.received > SMALL_RESULT:
             self._count(self.reply)
         if self._to_drop:
@@ -141,36 +183,10 @@ class Wire(asyncio.Protocol):
             self._partial.append(data)
             self._missing -= len(data)
             if self._missing > 0:
-                return
+                return b""
             data = b"".join(self._partial)
             self._partial.clear()
-        at, end = 0, len(data)
-        while end - at >= 5:
-            kind, size = _header(data, at)
-            size += 1
-            if kind == _ROW and not self.reply.before:
-                if size > self.reply.room:
-                    if self.reply.room >= 0:
-                        self._cut()
-                    at += size
-                    continue
-                if at + size > end:
-                    break
-                at = self._keep_rows(data, at)
-            elif at + size > end and end - at < _LONGEST_MESSAGE:
-                self._hold(data[at:], min(size, _LONGEST_MESSAGE))
-                return
-            else:
-                if kind > 64:  # Digits only acknowledge a step.
-                    self._note(kind, data[at + 5 : at + size])
-                at += size
-                if self.reply.before == -1 and end - at < _LONGEST_ENDING and _ends_quietly(data[at:]):
-                    self._note(_READY, data[-1:])
-                    return
-        if at < end:
-            self._hold(data[at:], 5 if end - at < 5 else size)
-        elif at > end:
-            self._to_drop = at - end
+        return data
 
     def _count(self, reply: Reply) -> None:
         if reply.room < 0 or self._asking or self._caller is None or self._caller.done():
@@ -203,25 +219,25 @@ class Wire(asyncio.Protocol):
     def _keep_rows(self, data: bytes, start: int) -> int:
         """Keep the whole rows from `start` on that fit, and return where they end."""
         reply = self.reply
-        at, count, end = start, 0, min(len(data), start + reply.room)
-        most = reply.rows_left
-        while end - at >= 5 and count <= most:
+        at, end = start, min(len(data), start + reply.room)
+        last_header, count, most = end - 5, 0, reply.rows_left
+        while at <= last_header and count <= most:
             kind, size = _header(data, at)
-            if kind != _ROW or at + size >= end:
+            if kind != _ROW or (after := at + size + 1) > end:
                 break
-            at += size + 1
+            at = after
             count += 1
         reply.runs.append((data[start:at], count))
         reply.room -= at - start
         reply.rows_left -= count
-        if count > most:
+        if reply.rows_left < 0:
             self._cut()
         return at
 
     def _cut(self) -> None:
-        self.reply.room = -1
-        if self.reply.may_abandon:
+        if self.reply.room >= 0 and self.reply.may_abandon:
             self._loop.call_later(_WORTH_DRAINING, self._abandon, self._waiter)
+        self.reply.room = -1
 
     def _abandon(self, waiter: asyncio.Future[Reply]) -> None:
         if not waiter.done():
@@ -232,21 +248,18 @@ class Wire(asyncio.Protocol):
         """Megabytes of rows may be on their way. They go unread, so the connection is not used again."""
         self._last_bytes = data[-6:]
         if self._last_bytes.startswith(b"Z\0\0\0\x05"):
-            self._note(_READY, data[-1:])
+            self._end_batch(data[-1])
+
+    def _end_batch(self, status: int) -> None:
+        self.reply.in_transaction = status != _IDLE
+        self.running = False
+        if not self._waiter.done():
+            self._waiter.set_result(self.reply)
 
     def _note(self, kind: int, body: bytes) -> None:
         reply = self.reply
-        if kind in _ENDS_STATEMENT:
-            if not reply.before:
-                reply.tag = body
-            reply.before -= 1
-        elif kind == _READY:
-            reply.in_transaction = body[0] != _IDLE
-            self.running = False
-            if not self._waiter.done():
-                self._waiter.set_result(reply)
-        elif kind == _COLUMNS:
-            reply.columns, reply.started = body, True
+        if kind == _READY:
+            self._end_batch(body[0])
         elif kind == _NO_COLUMNS:
             reply.started = True
         elif kind == _ROW and reply.before > 0:
