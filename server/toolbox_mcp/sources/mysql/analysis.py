@@ -5,7 +5,7 @@ The server's own parser has the last word, when the driver checks that a prepare
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -19,8 +19,10 @@ MAX_LENGTH = 64 * 1024
 QUERIES = {"SELECT", "WITH", "TABLE", "VALUES", "("}
 REPORTS = {"SHOW", "EXPLAIN", "DESCRIBE", "DESC"}
 ROW_WRITES = {"INSERT", "REPLACE", "UPDATE", "DELETE"}
-TRANSACTIONAL = {*QUERIES, *ROW_WRITES, "DO", "LOAD"}
+_REVERSIBLE = {*QUERIES, *ROW_WRITES, "DO"}
+TRANSACTIONAL = {*_REVERSIBLE, "LOAD"}
 _DDL = {"CREATE", "ALTER", "RENAME", "TRUNCATE", "DROP", "GRANT", "REVOKE"}
+_MAY_CHANGE_SESSION = (Kind.CALL, Kind.OTHER)
 _OF_THE_SESSION = {"SET", "USE", "LOCK", "UNLOCK", "PREPARE", "HANDLER"}
 _SETS_MORE = {"GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD", "DEFAULT", "STATEMENT", "RESOURCE"}
 
@@ -44,7 +46,7 @@ _SKIPPED = re.compile(
 )
 _SPACE_IN_WORD = re.compile(r"""(?!['"`])\S*+\s""")
 # MySQL drops a number whose exponent has no digits, so LOAD_FILE 1.e('...') is a call.
-_DROPPED_NUMBER = re.compile(r"(?=[0-9.]).*\.[0-9]*E(?![-+]?[0-9])")
+_EMPTY_EXPONENT = re.compile(r"\.[0-9]*[eE](?![-+]?[0-9])")
 _NAME = re.compile(r"[\w$\x80-\uffff]++")
 _QUOTED_NAME = re.compile(r"`((?:[^`]|``)++)`")
 _CALLED = re.compile(rf"(?<![\w$\x80-\uffff])({_NAME.pattern})\s*+\(")
@@ -57,11 +59,9 @@ def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) ->
     else:
         analysis = analyze_tokens(_judge, dialect, sql, lists, tables)
     text = sql.lower()
-    return replace(
-        analysis,
-        asks_if_read_only="tx_read_only" in text or "transaction_read_only" in text,
-        ambiguous_quotes="\\'" in sql or '\\"' in sql,
-    )
+    if "tx_read_only" in text or "transaction_read_only" in text:
+        analysis = replace(analysis, asks_if_read_only=True)
+    return replace(analysis, ambiguous_quotes=True) if "\\'" in sql or '\\"' in sql else analysis
 
 
 def names_in(sql: str) -> set[str]:
@@ -69,35 +69,49 @@ def names_in(sql: str) -> set[str]:
     return {*_NAME.findall(sql), *(name.replace("``", "`") for name in _QUOTED_NAME.findall(sql))}
 
 
+def mentions_in(tokens: Tokens) -> Mentions:
+    """Of a write."""
+    targets = set[str]()
+    for span in filter(None, tokens.statements):
+        words = tokens.words[span.start : span.stop]
+        if words[0] in _REVERSIBLE:
+            head = tokens.pieces(span[: _end_of_targets(words)] if words[0] in ROW_WRITES else span)
+            targets |= {*map(unquoted, head[::2]), *names_in("".join(head))}
+    routines = {*_before_brackets(tokens.texts), *_CALLED.findall(tokens.sql)}
+    return Mentions(routines, targets=targets)
+
+
 def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
-    spans = tokens.statements()
-    statements = (tokens.words[span.start : span.stop] for span in spans if span)
-    discarded = dialect.discarding(unused_effect(statements, _session_effect))
+    statements = [tokens.words[span.start : span.stop] for span in tokens.statements]
+    discarded = dialect.discarding(unused_effect(filter(None, statements), _session_effect))
     if reason := _why_unreadable(sql, tokens):
         return replace(_unreadable(sql, reason), discarded=discarded)
-    while spans and not spans[-1]:
-        spans.pop()
-    if not spans:
+    while statements and not statements[-1]:
+        statements.pop()
+    if not statements:
         return Analysis.invalid("there is no statement in the SQL")
-    words = tokens.words[: spans[-1].stop]
-    keyword, several = words[0], len(spans) > 1
+    keyword, several = tokens.words[0], len(statements) > 1
     if keyword in ("ROLLBACK", "SAVEPOINT") and not several:
         discarded = _NOTHING_TO_UNDO.format(keyword)
-    elif spans[0]:
-        discarded = discarded or earlier_call(words[: spans[0].stop], _ABOUT_THE_LAST)
-    kind = dialect.kinds.get(dialect.verb_of(words), Kind.OTHER)
+    elif statements[0]:
+        discarded = discarded or earlier_call(statements[0], _ABOUT_THE_LAST)
+    kind = dialect.kinds.get(dialect.verb_of(tokens.words), Kind.OTHER)
     analysis = Analysis(
         kind=kind,
         keyword=keyword,
         several=several,
         placeholders=len(tokens.placeholders),
-        writes="it holds more than one statement" if several else _why_no_read(words),
+        writes="it holds more than one statement" if several else _why_no_read(statements[0]),
         # A reset undoes what the other kinds can do to a session, but not USE or SET ROLE.
-        changes_session=several or kind in (Kind.CALL, Kind.OTHER),
+        changes_session=several or kind in _MAY_CHANGE_SESSION,
         discarded=discarded,
-        atomic=not several and _is_atomic_ddl(words),
+        atomic=keyword in _DDL and not several and _is_atomic_ddl(statements[0]),
     )
-    return _with_writes(analysis, sql, tokens, spans) if analysis.writes else analysis
+    if not analysis.writes:
+        return analysis
+    routines, _, targets = mentions_in(tokens)
+    analysis = replace(analysis, functions=tuple(routines), mentions=Mentions((), names_in(sql), targets))
+    return _with_writes(analysis, tokens.words, statements)
 
 
 def _session_effect(words: Sequence[str]) -> str | None:
@@ -114,8 +128,10 @@ def _session_effect(words: Sequence[str]) -> str | None:
         return None
     if "GET_LOCK" in words and "RELEASE_LOCK" not in words and "FROM" not in words:
         return "the lock"
+    if "@" not in words:
+        return None
     # A query may count its rows in a variable, and then reads the variable too.
-    places = places_of(words[:-1], {"@"}) if "@" in words else []
+    places = places_of(words[:-1], {"@"})
     uses = Counter(words[at + 1] for at in places)
     for at in places:
         if words[at - 1] == "INTO" or (uses[words[at + 1]] == 1 and ":=" in words[at + 2 : at + 3]):
@@ -128,13 +144,17 @@ def _why_unreadable(sql: str, tokens: Tokens) -> str | None:
         return _TOO_LONG
     if tokens.unclosed:
         return "it has an unclosed quote or comment"
-    if any(map(_DROPPED_NUMBER.match, set(tokens.words))):
+    if _EMPTY_EXPONENT.search(sql) and _EMPTY_EXPONENT.search(" ".join(_numbers(tokens.words))):
         return "it has a number whose exponent has no digits"
     # Whether a space beyond ASCII parts two words depends on the character set.
     odd_space = not sql.isascii() and any(map(_SPACE_IN_WORD.match, tokens.texts))
-    if odd_space or not all(map(_SKIPPED.fullmatch, set(tokens.gaps))):
+    if odd_space or (("/*" in sql or "*/" in sql) and not all(map(_SKIPPED.fullmatch, set(tokens.gaps)))):
         return "it has a comment or space that the server may read as code, such as /*! */"
     return None
+
+
+def _numbers(words: Iterable[str]) -> list[str]:
+    return [word for word in set(words) if word[0] in ".0123456789"]
 
 
 def _unreadable(sql: str, reason: str) -> Analysis:
@@ -146,7 +166,7 @@ def _unreadable(sql: str, reason: str) -> Analysis:
 def _why_no_read(words: Sequence[str]) -> str | None:
     if words[0] not in QUERIES and words[0] not in REPORTS:
         return f"it begins with {words[0][:40]}, and only SELECT, SHOW, DESCRIBE and EXPLAIN are allowed"
-    for at in places_of(words, _SUSPECT):
+    for at in () if _SUSPECT.isdisjoint(words) else places_of(words, _SUSPECT):
         before, word, text = words[at - 1], words[at], " ".join(words[at : at + 4]) + " "
         if word == "[":
             return "it contains [, which quotes a name under MariaDB's MSSQL mode; use backticks"
@@ -158,43 +178,42 @@ def _why_no_read(words: Sequence[str]) -> str | None:
         for phrase in _REFUSED_PHRASES:
             if text.startswith(f"{phrase} "):
                 return f"it contains {phrase}"
-    return _refused_call(_before_brackets(words, words))
+    return _refused_call(words)
 
 
-def _before_brackets(words: Sequence[str], texts: Sequence[str]) -> list[str]:
-    return [unquoted(texts[at - 1]) for at in places_of(words, {"("}) if at]
+def _before_brackets(texts: Sequence[str]) -> Iterator[str]:
+    at = 0
+    for _ in range(texts.count("(")):
+        if at := texts.index("(", at):
+            yield unquoted(texts[at - 1])
+        at += 1
 
 
-def _refused_call(functions: Iterable[str]) -> str | None:
-    return next((f"it calls {name}()" for name in functions if _REFUSED_FUNCTION.fullmatch(name)), None)
+def _refused_call(words: Sequence[str], allowed: Collection[str] = ()) -> str | None:
+    for name in _before_brackets(words) if "(" in words else ():
+        if _REFUSED_FUNCTION.fullmatch(name) and name not in allowed:
+            return f"it calls {name}()"
+    return None
 
 
-def _with_writes(analysis: Analysis, sql: str, tokens: Tokens, spans: Sequence[range]) -> Analysis:
+def _with_writes(analysis: Analysis, script: Sequence[str], statements: Sequence[Sequence[str]]) -> Analysis:
     """Adds what must be known to count its rows, or to roll it back."""
-    row_counts, targets = [], set[str]()
+    row_counts = []
     uncountable = irreversible = None
-    for span in spans:
-        words = tokens.words[span.start : span.stop]
+    for words in statements:
         first = words[0][:40] if words else "an empty statement"
         row_counts.append(rule := _row_count(words) if first in ROW_WRITES else "SELECT")
-        if first not in {*QUERIES, *ROW_WRITES, "DO"}:
+        if first not in _REVERSIBLE:
             irreversible = irreversible or f"it contains {first}"
-            continue
-        if rule == "SELECT":
+        elif rule == "SELECT":
             uncountable = uncountable or ("it contains DO" if first == "DO" else _why_no_read(words))
         elif rule == "REPLACE" and "RETURNING" in words:
             uncountable = "with RETURNING the server does not say how many rows REPLACE deletes"
-        head = tokens.pieces(span[: _end_of_targets(words)] if first in ROW_WRITES else span)
-        targets |= {*map(unquoted, head[::2]), *names_in("".join(head))}
-    functions = _before_brackets(tokens.words, tokens.texts)
-    lasting = (name for name in map(str.upper, functions) if name not in ("NEXTVAL", "GET_LOCK", "LOAD_FILE"))
-    irreversible = _refused_call(lasting) or irreversible
-    if "OUTFILE" in tokens.words or "DUMPFILE" in tokens.words:
+    irreversible = _refused_call(script, ("NEXTVAL", "GET_LOCK", "LOAD_FILE")) or irreversible
+    if "OUTFILE" in script or "DUMPFILE" in script:
         irreversible = "it writes a file"
     return replace(
         analysis,
-        functions=tuple({*functions, *_CALLED.findall(sql)}),
-        mentions=Mentions(relations=tuple(names_in(sql)), targets=tuple(targets)),
         uncountable=irreversible or uncountable,
         irreversible=irreversible,
         row_counts=tuple(row_counts),
@@ -203,9 +222,11 @@ def _with_writes(analysis: Analysis, sql: str, tokens: Tokens, spans: Sequence[r
 
 
 def _row_count(words: Sequence[str]) -> str:
-    phrases = (words[at - 1 : at + 3] for at in places_of(words, {"DUPLICATE"}))
-    if words[0] != "INSERT" or ["ON", "DUPLICATE", "KEY", "UPDATE"] not in phrases:
+    if words[0] != "INSERT" or "DUPLICATE" not in words:
         return words[0]
+    phrases = (words[at - 1 : at + 3] for at in places_of(words, {"DUPLICATE"}))
+    if ["ON", "DUPLICATE", "KEY", "UPDATE"] not in phrases:
+        return "INSERT"
     return "UPSERT IGNORE" if "IGNORE" in words[:3] else "UPSERT"
 
 
@@ -223,4 +244,4 @@ def _is_atomic_ddl(words: list[str]) -> bool:
     """MariaDB works through a list of tables or accounts one by one, and OR REPLACE drops first."""
     of_accounts = words[0] in ("GRANT", "REVOKE") or words[1:2] in (["USER"], ["ROLE"])
     listed = (of_accounts or words[0] == "DROP") and "," in words
-    return words[0] in _DDL and not listed and words[1:3] != ["OR", "REPLACE"]
+    return not listed and words[1:3] != ["OR", "REPLACE"]

@@ -21,7 +21,7 @@ DIALECT = Dialect(
         name_quotes="`",
         backslash_escapes=True,
         # The server runs what is in /*! */, so only its two ends are skipped.
-        comments=(r"(?:#|--(?=[\x01- \x7f]|\Z))[^\n]*", r"/\*M?![0-9]*", r"\*/(?!\*)", r"/\*.*?\*/"),
+        comments=(r"#[^\n]*", r"--(?=[\x01- \x7f]|\Z)[^\n]*", r"/\*M?![0-9]*", r"\*/(?!\*)", r"/\*.*?\*/"),
         placeholder=r"\?",
         operators=("\\N",),  # NULL, which needs no space after it.
     ),

@@ -1,7 +1,7 @@
 """What PostgreSQL's own parser tells of a statement.
 
 The tree is searched as JSON text, which is several times faster than walking it. A literal or a name cannot
-pass for a node there, because the quotes in it are escaped.
+pass for a node there, because it holds no quote.
 """
 
 import json
@@ -10,12 +10,21 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from toolbox_mcp.sources.postgres.parser import MAX_BYTES, ParserMissing, find_tables, parse, too_costly
+from toolbox_mcp.sources.postgres.parser import (
+    MAX_BYTES,
+    ParserMissing,
+    changed_tables,
+    parse,
+    read_tables,
+    too_costly,
+    unescaped,
+    walk_tables,
+)
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Mentions, Tables
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import StatementError
@@ -25,6 +34,9 @@ from toolbox_mcp.sources.sql.session import TEMPORARY_OBJECT, unused_effect
 
 RECIPE = "for an optional filter write (column = {0} OR {0} IS NULL), in that order, or cast the first {0}"
 
+ROW_WRITES = {"Insert", "Update", "Delete", "Merge"}
+REPORTS = {"Explain", "VariableShow"}
+_READS = {"Select", *REPORTS}
 _KEYWORDS = {"VariableSet": "SET", "Transaction": "transaction control", "Create": "CREATE TABLE"}
 _OF_THE_SESSION = {
     "VariableSet": "what SET sets",
@@ -38,16 +50,12 @@ _SESSION_LOCK = re.compile(r"pg_(try_)?advisory_lock(_shared)?")
 _IN_TEMPORARY_SCHEMA = re.compile(r'"(?:schemaname|sval)":"pg_temp"')
 
 # Each search begins with fixed text, which lets it skip ahead.
-_TEXT = r'"(?:[^"\\]++|\\.)*+"'
-_STATEMENT_END = re.compile(r'Stmt":\{')
 _PLACEHOLDER = re.compile(r'"ParamRef":\{"number":(\d+)')
 # Any name but the first of a column reference may be a function or an operator: `(1).f` and `t.f` call f.
-_ROUTINES = re.compile(rf'String":\{{"sval":(?<!"fields":\[\{{"String":\{{"sval":)({_TEXT})')
-_CALLED = re.compile(rf'funcname":\[(?:\{{"String":\{{"sval":({_TEXT})\}}\}},?)+\]')
-_RELATIONS = re.compile(f'relname":({_TEXT})')
-_TARGETS = re.compile(
-    rf'"(?:Insert|Update|Delete|Merge)Stmt":\{{"relation":\{{(?:"\w+":{_TEXT},)*?"relname":({_TEXT})'
-)
+_ROUTINES = re.compile(r'String":\{"sval":"(?<!"fields":\[\{"String":\{"sval":")([^"]*+)')
+_CALLED = re.compile(r'funcname":\[(?:\{"String":\{"sval":"([^"]*+)"\}\},?)+\]')
+_RELATIONS = re.compile('relname":"([^"]*+)')
+_NAME_OF = attrgetter("name")
 _NULL_TEST = '"NullTest":{"arg":{'
 # No version of PostgreSQL would take these: no known command, a placeholder out of place, an open quote.
 _WRONG_EVERYWHERE = re.compile(r'^unterminated|near "\$\d+", at|, at character 1 \(')
@@ -118,9 +126,9 @@ def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) ->
             else:
                 analysis = replace(_unreadable(sql, "it cannot be parsed"), syntax_error=str(error))
         else:
-            analysis = replace(
-                _judge(dialect, sql, tree), tables=find_tables(tree, sql) if tables else Tables()
-            )
+            analysis = _judge(dialect, sql, tree, tables)
+            if analysis.error and tables:
+                analysis = replace(analysis, tables=walk_tables(tree))
     if analysis.changes_session:
         outlives = len(sql) > MAX_BYTES or _BEYOND_RESET.search(sql) or ("." in sql and _SETS.search(sql))
         analysis = replace(analysis, outlives_reset=bool(outlives))
@@ -134,40 +142,50 @@ def _unreadable(sql: str, reason: str) -> Analysis:
     return replace(Analysis.unreadable(reason), autocommits=bool(_RUNS_CODE.match(sql)) and _may_commit(sql))
 
 
-def _judge(dialect: Dialect, sql: str, tree: str) -> Analysis:
+def _judge(dialect: Dialect, sql: str, tree: str, wants_tables: bool) -> Analysis:
     if (count := tree.count('{"stmt":')) != 1:
         return Analysis.invalid(f"expected one statement, but found {count}")
-    nodes = _statement_nodes(tree)
-    kinds = [dialect.kinds.get(node, Kind.OTHER) for node in nodes]
-    changes = [node for node, kind in zip(nodes, kinds, strict=True) if kind is Kind.ROW_WRITE]
-    command = next((node for node in nodes if dialect.kinds.get(node) in (None, Kind.CALL)), "")
+    nodes, change, command = _statement_nodes(tree)
     if command == "Copy" and '"filename":' not in tree:
         return Analysis.invalid("COPY cannot use STDIN or STDOUT here; use SELECT or INSERT")
     # In a command, $1 may be a placeholder, or an argument of what is being defined. The server will know.
-    bound = frozenset(map(int, _PLACEHOLDER.findall(tree)))
-    placeholders = None if command else max(bound, default=0)
-    if placeholders and (name := _untyped_placeholder(tree)):
+    bound = frozenset(map(int, _PLACEHOLDER.findall(tree)) if "$" in sql else ())
+    if bound and not command and (name := _untyped_placeholder(tree)):
         return Analysis.invalid(f"PostgreSQL cannot tell the type of {name}; {RECIPE.format(name)}")
 
     routines = _names(_ROUTINES, tree)
     suspects = list(filter(_is_no_read, routines))
-    escape = _escape(command, tree, suspects)
+    creates, locks = '"intoClause":' in tree, '"lockingClause":' in tree
+    changed = changed_tables(tree) if change else frozenset()
+    if not wants_tables:
+        tables = Tables()
+    elif command or creates or locks or (read := read_tables(tree, sql)) is None:
+        tables = walk_tables(tree)
+    else:
+        tables = Tables(read, changed, False)
     analysis = Analysis(
-        kind=kinds[0],
-        placeholders=placeholders,
+        kind=dialect.kinds.get(nodes[0], Kind.OTHER),
+        placeholders=None if command else max(bound or (0,)),
         bound=None if command in ("CreateFunction", "Prepare") else bound,
-        functions=_names(_CALLED, tree) if command in ("", "Call") else (),
-        mentions=Mentions(routines, _names(_RELATIONS, tree), _names(_TARGETS, tree) if changes else ()),
-        writes=escape or _write(changes, tree, suspects),
+        tables=tables,
+        functions=_names(_CALLED, tree) if command in ("", "Call") and '"funcname":' in tree else (),
+        mentions=Mentions(routines, _names(_RELATIONS, tree), tuple(map(_NAME_OF, changed))),
+    )
+    if not (command or creates or change or suspects or locks):
+        return analysis
+
+    escape = _escape(command, creates, suspects)
+    write = f"it contains {change.upper()}" if change else _calls(suspects) or "it locks rows"
+    analysis = replace(
+        analysis,
+        writes=escape or write,
         changes_session=escape is not None,
         autocommits=command == "Do" and _may_commit(sql),
         controls_transaction=_controls_transaction(command, sql),
     )
-    if not analysis.writes:
-        return analysis
     irreversible = _irreversible(analysis, command, tree, suspects)
-    uncountable = _uncountable(analysis, nodes[0], kinds[1:], tree, suspects) or irreversible
-    discarded = dialect.discarding(_session_effect(dialect, sql, analysis, command, tree) if escape else None)
+    uncountable = _uncountable(analysis, nodes, tree, suspects) or irreversible
+    discarded = dialect.discarding(_session_effect(dialect, sql, analysis, command, tree)) if escape else None
     return replace(analysis, uncountable=uncountable, irreversible=irreversible, discarded=discarded)
 
 
@@ -206,7 +224,7 @@ def _block_statements(dialect: Dialect, sql: str) -> Iterator[Sequence[str]]:
     code = body.split("$", 2)[-1].rsplit("$", 2)[0] if body.startswith("$") else unquoted(body)
     tokens = tokenize(code, dialect.syntax)
     start = tokens.words.index("BEGIN") + 1 if "BEGIN" in tokens.words else 0
-    return filter(None, (tokens.words[max(span.start, start) : span.stop] for span in tokens.statements()))
+    return filter(None, (tokens.words[max(span.start, start) : span.stop] for span in tokens.statements))
 
 
 def _effect_in_block(words: Sequence[str]) -> str | None:
@@ -214,15 +232,22 @@ def _effect_in_block(words: Sequence[str]) -> str | None:
     return "what the block sets" if sets else None
 
 
-def _statement_nodes(tree: str) -> list[str]:
-    """Such as Select for SelectStmt, the outermost first."""
-    ends = (match.start() for match in _STATEMENT_END.finditer(tree))
-    names = (tree[tree.rindex('"', 0, end) + 1 : end] for end in ends)
-    return [name for name in names if name[:1].isupper()]
+def _statement_nodes(tree: str) -> tuple[list[str], str, str]:
+    """Such as Select for SelectStmt, the outermost first. Then the first row write, and the first command."""
+    nodes, change, command = [], "", ""
+    for before in tree.split('Stmt":{')[:-1]:
+        if (node := before.rpartition('"')[2])[:1].isupper():  # Or it is the name of a field.
+            nodes.append(node)
+            if node in ROW_WRITES:
+                change = change or node
+            elif node not in _READS:
+                command = command or node
+    return nodes, change, command
 
 
 def _names(pattern: re.Pattern[str], tree: str) -> tuple[str, ...]:
-    return tuple(msgspec.json.decode(f"[{','.join(dict.fromkeys(pattern.findall(tree)))}]"))
+    found = dict.fromkeys(pattern.findall(tree))
+    return tuple(map(unescaped, found) if "\\" in tree else found)
 
 
 @lru_cache(maxsize=1024)
@@ -231,23 +256,19 @@ def _is_no_read(function: str) -> bool:
 
 
 def _calls(functions: Iterable[str]) -> str | None:
-    return next((f"it calls {name}()" for name in functions), None)
+    for name in functions:
+        return f"it calls {name}()"
+    return None
 
 
-def _escape(command: str, tree: str, functions: Sequence[str]) -> str | None:
+def _escape(command: str, creates: bool, functions: Sequence[str]) -> str | None:
     """What it does beyond changing rows."""
     if command:
         words = _KEYWORDS.get(command) or re.sub(r"\B(?=[A-Z])", " ", command).upper()
         return f"it contains {words}"
-    if '"intoClause":' in tree:
+    if creates:
         return "SELECT INTO creates a table"
     return _calls(filter(_ESCAPING.fullmatch, functions))
-
-
-def _write(changes: Sequence[str], tree: str, functions: Sequence[str]) -> str | None:
-    if changes:
-        return f"it contains {changes[0].upper()}"
-    return _calls(functions) or ("it locks rows" if '"lockingClause":' in tree else None)
 
 
 def _controls_transaction(command: str, sql: str) -> bool:
@@ -266,19 +287,21 @@ def _irreversible(analysis: Analysis, command: str, tree: str, functions: Sequen
         return "it may end a transaction"
     if command == "Copy" and '"is_from":true' not in tree:
         return "it writes a file"
-    lasting = (name for name in functions if name == "setval" or _ESCAPING.fullmatch(name))
-    return _calls(name for name in lasting if not _SESSION_ONLY.fullmatch(name))
+    return _calls(filter(_lasts, functions))
 
 
-def _uncountable(
-    analysis: Analysis, outermost: str, inner: Sequence[Kind], tree: str, functions: Sequence[str]
-) -> str | None:
+def _lasts(name: str) -> bool:
+    return name == "setval" or bool(_ESCAPING.fullmatch(name) and not _SESSION_ONLY.fullmatch(name))
+
+
+def _uncountable(analysis: Analysis, nodes: Sequence[str], tree: str, functions: Sequence[str]) -> str | None:
     """The server reports the rows of the outermost statement alone."""
+    outermost, *inner = nodes
     if outermost == "Explain" and '"defname":"analyze"' not in tree and not analysis.changes_session:
         return None
     if analysis.placeholders is None:
         return analysis.writes  # It is a command.
-    if Kind.ROW_WRITE in inner:
+    if not ROW_WRITES.isdisjoint(inner):
         return f"it has a write inside {'EXPLAIN ANALYZE' if outermost == 'Explain' else 'a WITH'}"
     if analysis.kind is not Kind.ROW_WRITE:
         return analysis.writes

@@ -2,7 +2,7 @@
 
 import re
 
-from toolbox_mcp.sources.postgres.analysis import analyze
+from toolbox_mcp.sources.postgres.analysis import REPORTS, ROW_WRITES, analyze
 from toolbox_mcp.sources.postgres.cost import EXPLAIN, read_estimate
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.dialect import Dialect, Planner, TransactionSupport
@@ -28,8 +28,8 @@ DIALECT = Dialect(
     ),
     kinds={
         "Select": Kind.QUERY,
-        **dict.fromkeys(("Explain", "VariableShow"), Kind.REPORT),
-        **dict.fromkeys(("Insert", "Update", "Delete", "Merge"), Kind.ROW_WRITE),
+        **dict.fromkeys(REPORTS, Kind.REPORT),
+        **dict.fromkeys(ROW_WRITES, Kind.ROW_WRITE),
         **dict.fromkeys(("Call", "Do"), Kind.CALL),
     },
     placeholder="$1",

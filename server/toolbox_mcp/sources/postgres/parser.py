@@ -6,12 +6,13 @@ those of one release, so postgast is pinned exactly.
 """
 
 import ctypes
-import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec, module_from_spec
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -33,12 +34,10 @@ _DROPS_TABLES = {"OBJECT_TABLE", "OBJECT_VIEW", "OBJECT_MATVIEW", "OBJECT_FOREIG
 _TARGETS = {"relation", "relations", "rel", "view", "sequence"}
 # FOR UPDATE OF names aliases. The others are most of a tree.
 _WITHOUT_TABLES = {"lockingClause", "A_Const", "ColumnRef", "String"}
-# Only these make a table in a tree anything but read: a write or command, INTO, and FOR UPDATE OF.
-_BEYOND_READING = re.compile(r'Stmt":\{(?<!"SelectStmt":\{)')
-_CLAUSES = ('"intoClause":', '"lockingClause":')
-_RANGE = re.compile(r'RangeVar":(\{(?:"\w+":"(?:[^"\\]++|\\.)*+",)+)')
-_SET_OPERATION = re.compile('"op":"SETOP_(?!NONE)')
-_NAME = json.JSONDecoder()
+_NAME = r'\{(?:"catalogname":"[^"]*+",)?(?:"schemaname":"([^"]*+)",)?"relname":"([^"]*+)"'
+_RANGE = re.compile(f'RangeVar":{_NAME}')
+_SET_OPERATION = re.compile("SETOP_(?!NONE)")
+_CHANGED = re.compile(rf'Stmt":\{{"relation":{_NAME}')
 
 
 class ParserMissing(Exception):
@@ -90,7 +89,10 @@ def too_costly(sql: bytes) -> str | None:
 
 
 def parse(sql: bytes) -> str:
-    """The parse tree as JSON text. `sql` has no NUL, and is not `too_costly`."""
+    """The parse tree as JSON text, in which every quote begins or ends a string.
+
+    `sql` has no NUL, and is not `too_costly`.
+    """
     # Most parses take microseconds, less than handing over the interpreter lock would. A long one must let
     # the event loop run meanwhile.
     library = _library(ctypes.CDLL if len(sql) > _LONG else ctypes.PyDLL)
@@ -101,47 +103,53 @@ def parse(sql: bytes) -> str:
             code = " (SQLSTATE 42601)" if error.function == b"scanner_yyerror" else ""
             message = error.message.decode(errors="replace")
             raise StatementError(f"{message}, at character {error.position}{code}")
-        return str(result.tree, "utf-8", "replace")
+        tree = str(result.tree, "utf-8", "replace")
+        return tree.replace(r"\\", r"\u005c").replace(r"\"", r"\u0022") if "\\" in tree else tree
     finally:
         library.pg_query_free_parse_result(result)
 
 
-def find_tables(tree: str, sql: str) -> Tables:
-    only_reads = not (_BEYOND_READING.search(tree) or any(clause in tree for clause in _CLAUSES))
-    if only_reads and ('"withClause":' not in tree or _has_one_leading_with(tree, sql)):
-        return Tables(_read_by_query(tree), partial=False)
-    walk = _Walk()
-    try:
-        walk.visit(msgspec.json.decode(tree))
-    except (RecursionError, ValueError):
-        return Tables()
-    return Tables(
-        frozenset(walk.reads), frozenset(walk.writes), partial=any(node in tree for node in _RUNS_CODE)
-    )
+def unescaped(text: str) -> str:
+    """What a string of the tree stands for."""
+    return msgspec.json.decode(f'"{text}"', type=str) if "\\" in text else text
 
 
-def _has_one_leading_with(tree: str, sql: str) -> bool:
-    """Its parts then end the tree, since only the arms of a UNION or its like could follow them."""
-    is_single = tree.count('"withClause":') == 1 and not _SET_OPERATION.search(tree)
-    return is_single and sql.lstrip()[:4].lower() == "with"
+def changed_tables(tree: str) -> frozenset[TableName]:
+    """The targets of INSERT, UPDATE, DELETE and MERGE, and of some commands."""
+    return frozenset(_names(_CHANGED, tree))
 
 
-def _read_by_query(tree: str) -> frozenset[TableName]:
-    """Decoding only the names takes a tenth of the time of a walk."""
-    query, *parts = tree.split('"ctename":')
-    places = {_NAME.raw_decode(part)[0]: place for place, part in enumerate(parts)}
-    recursive, tables = bool(parts) and '"recursive":true' in tree, set()
+def read_tables(tree: str, sql: str) -> frozenset[TableName] | None:
+    """Of a tree with no command, INTO or FOR UPDATE. None if only a walk can tell what WITH hides."""
+    if not (clauses := tree.count('"withClause":')):
+        return frozenset(_names(_RANGE, tree))
+    if clauses > 1 or sql.lstrip()[:4].lower() != "with" or _SET_OPERATION.search(tree):
+        return None
+    # The parts of one leading WITH end the tree, since only the arms of a UNION could follow them.
+    query, *parts = tree.split('"ctename":"')
+    places = {unescaped(part.partition('"')[0]): place for place, part in enumerate(parts)}
+    recursive, tables = '"recursive":true' in parts[-1], set()
     for place, text in enumerate([*parts, query]):
         seen = len(parts) if recursive else place
-        for fields in set(_RANGE.findall(text)):
-            table = _table_name(msgspec.json.decode(fields[:-1] + "}"))
+        for table in _names(_RANGE, text):
             if table.schema or places.get(table.name, seen) >= seen:
                 tables.add(table)
     return frozenset(tables)
 
 
-def _table_name(node: dict[str, Any]) -> TableName:
-    return TableName(node.get("schemaname", ""), node["relname"])
+def _names(pattern: re.Pattern[str], tree: str) -> Iterable[TableName]:
+    found = pattern.findall(tree)
+    return starmap(TableName, (map(unescaped, each) for each in found) if "\\" in tree else found)
+
+
+def walk_tables(tree: str) -> Tables:
+    """Of any tree. Decoding it takes ten times as long as a search for the names."""
+    walk = _Walk()
+    try:
+        walk.visit(msgspec.json.decode(tree))
+    except (RecursionError, ValueError):
+        return Tables()
+    return Tables(frozenset(walk.reads), frozenset(walk.writes), any(node in tree for node in _RUNS_CODE))
 
 
 class _Walk:
@@ -157,8 +165,9 @@ class _Walk:
         elif type(node) is not dict:
             return
         elif "relname" in node:
-            if target or "schemaname" in node or not self._defined[node["relname"]]:
-                (self.writes if target else self.reads).add(_table_name(node))
+            table = TableName(node.get("schemaname", ""), node["relname"])
+            if target or table.schema or not self._defined[table.name]:
+                (self.writes if target else self.reads).add(table)
         elif node.get("removeType") in _DROPS_TABLES and "objects" in node:
             for each in node["objects"]:
                 *_, schema, table = "", *(part["String"]["sval"] for part in each["List"]["items"])

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, Tables
@@ -44,8 +44,7 @@ class Planner(NamedTuple):
     """Explaining a query runs those of its derived tables that give one row."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Dialect:
+class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     name: str
     """As in the types of its source and tools."""
     title: str
@@ -73,7 +72,7 @@ class Dialect:
     lists: ListSupport
     planner: Planner | None = None
     """None if the engine gives no estimates."""
-    transaction_support: TransactionSupport = TransactionSupport()  # noqa: RUF009
+    transaction_support: TransactionSupport = TransactionSupport()
     analyzer: Callable[["Dialect", str, Collection[int], bool], Analysis]
 
     def analyze(self, sql: str, *, lists: Collection[int] = (), tables: bool = True) -> Analysis:
@@ -131,13 +130,12 @@ def analyze_tokens(
             "each statement counts its ? from the first parameter again, so a value would land in the wrong "
             f"place; number the placeholders, as {first}, {second} and so on"
         )
+    bound = frozenset(filter(None, tokens.placeholders.values()))
     return replace(
         analysis,
-        bound=None
-        if analysis.placeholders is None
-        else frozenset(filter(None, tokens.placeholders.values())),
-        tables=find_tables(tokens, after_in=dialect.tables_after_in) if tables else Tables(),
-        list_uses=find_list_uses(tokens, lists, dialect.syntax, dialect.lists),
+        bound=None if analysis.placeholders is None else bound,
+        tables=find_tables(tokens, dialect.tables_after_in) if tables else Tables(),
+        list_uses=find_list_uses(tokens, lists, dialect.syntax, dialect.lists) if lists else (),
     )
 
 
@@ -145,7 +143,7 @@ def _restarts_unevenly(tokens: Tokens) -> bool:
     """A script may bind all its values again in each statement. With a bare ?, anything else is a guess."""
     numbers = tokens.placeholders
     highest = max(filter(None, numbers.values()), default=0)
-    for span in tokens.statements() if numbers else ():
+    for span in tokens.statements if numbers else ():
         places = [at for at in span if at in numbers]
         if any(tokens.texts[at] == "?" for at in places) and highest not in map(numbers.get, places):
             return True

@@ -2,23 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import chain, compress, pairwise
-from typing import NamedTuple
+from functools import cache, cached_property
+from itertools import chain, compress
+
+from msgspec import Struct
 
 _OPERATORS = ("<=>", "->>", "->", "<=", ">=", "<>", "!=", "==", "||", "<<", ">>", ":=")
 # A number ends where its digits do, as in 1e1INTO. But in db.2024_sales the digits begin a name.
 _NUMBER_START = r"[0-9]+[eE][-+]?[0-9]+|(?:0[xb][0-9a-fA-F]+|[0-9]+)(?=\.)|(?<![\w$])(?=\.[0-9])"
 _NUMBER = rf"(?:{_NUMBER_START})(?:\.[0-9]*(?:[eE][-+]?[0-9]*)?)*"
 _ASCII_PUNCTUATION = r"\x00-#%-/:-@\[-^`{-\x7f"
-_DOLLAR_TAG = r"\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*+)?\$"
+_DOLLAR_TAG = r"\$(?:(?![0-9])[^\x00-/:-@\[-^`{-\x7f]++)?\$"
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _POSITIONAL = re.compile(r"\?|[?$][0-9]{1,9}")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Syntax:
+class Syntax(Struct, frozen=True, kw_only=True, eq=False):
     """`comments` and `placeholder` are regular expressions that capture nothing."""
 
     string_quotes: str = "'"
@@ -37,48 +36,59 @@ class Syntax:
     """Those of several characters, beyond the ones that every dialect has."""
 
 
-class Tokens(NamedTuple):
+class _Patterns(Struct, frozen=True):
+    token: re.Pattern[str]
+    """Captures a token, or nothing where it matches a comment."""
+    gap_and_token: str
+    """Most SQL never needs its gaps, so this is compiled when first used."""
+    opener: re.Pattern[str] | None
+    """Begins a comment or string whose end no regular expression finds."""
+    unclosed: re.Pattern[str]
+    placeholder: re.Pattern[str]
+
+
+class Tokens(Struct, dict=True):
+    sql: str
     texts: list[str]
     words: list[str]
     """The same in capitals. Strings and quoted names keep their quotes, so none passes for a keyword."""
-    gaps: list[str]
-    """The spaces and comments before each token, and after the last."""
+    statements: list[range]
+    """What lies between semicolons, which may be nothing."""
     placeholders: dict[int, int | None]
     """By its place, the number of the value that each binds. None for one that has a name."""
     unclosed: bool
     """The last token is a quote or comment that never ends."""
+    _patterns: _Patterns
+
+    @cached_property
+    def gaps(self) -> list[str]:
+        """The spaces and comments before each token, and after the last."""
+        sql, patterns = self.sql, self._patterns
+        if patterns.opener and patterns.opener.search(sql):
+            return _split_in_steps(sql, patterns.gap_and_token, patterns.opener)[0]
+        return re.split(patterns.gap_and_token, sql)[1::3][: len(self.texts) + 1]
 
     def pieces(self, span: range) -> list[str]:
         """Each of these tokens, and then the gap after it."""
         texts, gaps = self.texts[span.start : span.stop], self.gaps[span.start + 1 : span.stop + 1]
         return list(chain.from_iterable(zip(texts, gaps, strict=True)))
 
-    def statements(self) -> list[range]:
-        """What lies between semicolons, which may be nothing."""
-        ends = places_of(self.words, {";"})
-        return [range(before + 1, end) for before, end in pairwise([-1, *ends, len(self.words)])]
-
-
-class _Patterns(NamedTuple):
-    token: re.Pattern[str]
-    """Captures a gap, the token after it, and how that token begins if it never ends."""
-    opener: re.Pattern[str]
-    """Begins a comment or string whose end no regular expression finds."""
-    placeholder: re.Pattern[str]
-
 
 def tokenize(sql: str, syntax: Syntax) -> Tokens:
     patterns = _patterns(syntax)
-    if (syntax.nested_comments or syntax.dollar_quotes) and patterns.opener.search(sql):
-        gaps, texts, unclosed = _split_in_steps(sql, patterns)
+    if patterns.opener and patterns.opener.search(sql):
+        _, texts, unclosed = _split_in_steps(sql, patterns.gap_and_token, patterns.opener)
     else:
-        parts = patterns.token.split(sql)
-        gaps, texts, unclosed = parts[1::4], parts[2::4], any(parts[3::4])
-    count = texts.index("")  # The end of the SQL.
-    texts, gaps = texts[:count], gaps[: count + 1]
+        texts, unclosed = list(filter(None, patterns.token.findall(sql))), False
+    unclosed = unclosed or bool(texts and patterns.unclosed.match(texts[-1]))
     words = list(map(str.upper, texts))
+    statements, start = [], 0
+    for _ in range(words.count(";") if ";" in sql else 0):
+        statements.append(range(start, end := words.index(";", start)))
+        start = end + 1
+    statements.append(range(start, len(words)))
     placeholders = dict(_numbered(words, patterns.placeholder)) if patterns.placeholder.search(sql) else {}
-    return Tokens(texts, words, gaps, placeholders, unclosed)
+    return Tokens(sql, texts, words, statements, placeholders, unclosed, patterns)
 
 
 def places_of(words: Sequence[str], wanted: Collection[str]) -> list[int]:
@@ -101,20 +111,26 @@ def _patterns(syntax: Syntax) -> _Patterns:
     strings = [_enclosed(mark, syntax.backslash_escapes) for mark in syntax.string_quotes]
     names = [_enclosed(mark, backslashes=False) for mark in syntax.name_quotes]
     openers = [r"/\*"] if syntax.nested_comments else []
-    never_ends = [rf"[{re.escape(syntax.string_quotes + syntax.name_quotes)}]", r"/\*"]
-    if syntax.escape_strings:
-        strings.append("[eE]" + _enclosed("'", backslashes=True))
     if syntax.dollar_quotes:
         openers.append(_DOLLAR_TAG)
-    operators = map(re.escape, sorted((*_OPERATORS, *syntax.operators), key=len, reverse=True))
-    word = f"[^{_ASCII_PUNCTUATION}{spaces}]+"
-    kinds = [*strings, *names, *openers, syntax.placeholder, _NUMBER, word, *operators]
-    gap = f"[{spaces}]*+(?>(?:(?:{'|'.join(syntax.comments)})[{spaces}]*+)*)"
-    # The first two kinds are only a shortcut: they take the commonest tokens before the others are tried.
-    token = rf"[,()]|[A-Za-z_][0-9A-Za-z_]*+(?=[ ,.()\n])|{'|'.join(kinds)}|({'|'.join(never_ends)}).*|.|\Z"
+    enclosed = "|".join([*strings, *names, *openers])
+    never_ends = rf"[{re.escape(syntax.string_quotes + syntax.name_quotes)}]|/\*"
+    letter = f"[^{_ASCII_PUNCTUATION}{spaces}]"
+    # A kind that begins with one fixed character, or one of a set, is ruled out fastest.
+    kinds = [
+        *(["[eE]" + _enclosed("'", backslashes=True)] if syntax.escape_strings else []),
+        rf"[A-Za-z_]{letter}*+|[,()]|\.(?![0-9])|[0-9][0-9]*+(?=[ ,)]|\Z)|'[^'\\]*+'(?!')",  # The commonest.
+        enclosed,
+        syntax.placeholder,
+        *map(re.escape, sorted((*_OPERATORS, *syntax.operators), key=len, reverse=True)),
+        rf"[-+*=<>;]|(?:{never_ends}).*|{_NUMBER}|{letter}+|[^{spaces}]",
+    ]
+    token, comment = "|".join(kinds), "|".join(syntax.comments)
     return _Patterns(
-        re.compile(f"({gap})({token})", re.DOTALL),
-        re.compile("|".join(openers) or "(?!)"),
+        re.compile(f"(?s)(?:{comment}|({token}))[{spaces}]*+"),
+        rf"(?s)([{spaces}]*+(?>(?:(?:{comment})[{spaces}]*+)*))({token}|\Z)",
+        re.compile("|".join(openers)) if openers else None,
+        re.compile(f"(?s)(?={never_ends})(?!{enclosed})"),
         re.compile(syntax.placeholder),
     )
 
@@ -128,15 +144,15 @@ def _enclosed(mark: str, backslashes: bool) -> str:
     return f"{mark}(?>(?:[^{mark}]++|{mark}{mark})*){mark}"
 
 
-def _split_in_steps(sql: str, patterns: _Patterns) -> tuple[list[str], list[str], bool]:
+def _split_in_steps(sql: str, pattern: str, opener: re.Pattern[str]) -> tuple[list[str], list[str], bool]:
+    """The gaps, the tokens, and whether the last is something that `opener` begins and nothing ends."""
     gaps: list[str] = []
     texts: list[str] = []
     gap_start = at = 0
-    unclosed = False
-    while texts[-1:] != [""] and (match := patterns.token.match(sql, at)):
+    unclosed, gap_and_token = False, re.compile(pattern)
+    while texts[-1:] != [""] and (match := gap_and_token.match(sql, at)):
         start, at = match.span(2)
-        unclosed = unclosed or bool(match[3])
-        if patterns.opener.fullmatch(match[2]):
+        if opener.fullmatch(match[2]):
             end = _end_of(match[2], sql, at)
             at, unclosed = end or len(sql), end is None
             if end and match[2] == "/*":
@@ -144,7 +160,7 @@ def _split_in_steps(sql: str, patterns: _Patterns) -> tuple[list[str], list[str]
         gaps.append(sql[gap_start:start])
         texts.append(sql[start:at])
         gap_start = at
-    return gaps, texts, unclosed
+    return gaps, texts[:-1], unclosed
 
 
 def _end_of(opener: str, sql: str, start: int) -> int | None:

@@ -6,7 +6,6 @@ lands, and unlike a grammar they accept whatever the database does.
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -45,8 +44,7 @@ _AFTER_RESULT = {"", ";", ",", "AS", "FROM", "WHERE", "UNION", "ON", "RETURNING"
 _STRING_START = re.compile(r"E'|\$\w*\$")
 
 
-@dataclass(frozen=True, slots=True)
-class ListSupport:
+class ListSupport(NamedTuple):
     """What becomes of a list that is bound to one placeholder."""
 
     membership: str
@@ -78,8 +76,6 @@ _UNKNOWN = ("", "")
 def find_list_uses(
     tokens: Tokens, lists: Collection[int], syntax: Syntax, support: ListSupport
 ) -> tuple[ListUse, ...]:
-    if not lists:
-        return ()
     words = _with_roles(list(_plain(tokens.words, syntax)))
     expressions, found = _Expressions(words, support), []
     ends = list(

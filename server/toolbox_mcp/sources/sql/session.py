@@ -20,7 +20,7 @@ def unused_effect(
     pending, was_used = None, False
     temporary: set[str] = set()
     for words in statements:
-        if name := _temporary_name(words, schema):
+        if words[0] == "CREATE" and (name := _temporary_name(words, schema)):
             temporary.add(name)
             pending = TEMPORARY_OBJECT
         elif effect := effect_of(words):
@@ -44,8 +44,6 @@ def earlier_call(words: Sequence[str], functions: set[str]) -> str | None:
 
 
 def _temporary_name(words: Sequence[str], schema: str) -> str | None:
-    if words[0] != "CREATE":
-        return None
     head = [unquoted(word) for word in words[:16] if word not in _MODIFIERS] + [""] * 5
     is_temporary = head[0] in _TEMPORARY
     _, first, dot, second = head[is_temporary:][:4]

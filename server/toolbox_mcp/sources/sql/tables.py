@@ -4,7 +4,7 @@ It takes linear time and accepts any text, which a general parser does not, and 
 A caller can hide a table from it, so it guards only what the server has printed, such as a view's definition.
 """
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from toolbox_mcp.sources.sql.analysis import TableName, Tables
 from toolbox_mcp.sources.sql.lexer import Tokens, unquoted
@@ -15,6 +15,7 @@ _READS_WHEN_FIRST = {"DESCRIBE", "DESC", "SUMMARIZE", "PIVOT", "UNPIVOT", "HANDL
 _RUNS_CODE = {"CALL", "EXECUTE", "PREPARE", "EXPORT", "IMPORT", "VACUUM"}
 _BEGINS_QUERY = {"SELECT", "VALUES", "WITH", "FROM", "TABLE"}
 _BEFORE_NAME = {
+    "OR",
     "INTO",
     "IGNORE",
     "QUICK",
@@ -35,13 +36,14 @@ _FROM_IS_AN_ARGUMENT = {"EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "MID", "OVERLA
 _NO_STATEMENT_AFTER = {"FOR", "KEY", "DO", "ON", "THEN", "OR", "BEFORE", "AFTER", "OF"}
 # Most tokens are none of these, and are passed over unless a name is due.
 _NOTABLE = {
-    *(*_WRITES, *_READS_WHEN_FIRST, *_RUNS_CODE, *_ENDS_LIST, *"([{}]),;"),
+    *(*_WRITES, *_READS_WHEN_FIRST, *_RUNS_CODE, *"([{}])"),
     *("WITH", "FROM", "JOIN", "STRAIGHT_JOIN", "USING", "DELETE", "TABLE", "VIEW", "COPY", "IN"),
 }
+_NOTABLE_IN_LIST = {*_NOTABLE, *_ENDS_LIST, ","}
+_OPENING, _CLOSING = set("([{"), set(")]}")
 
 
-@dataclass(slots=True)
-class _Level:
+class _Level(Struct):
     """One pair of brackets."""
 
     opener: str = ""
@@ -55,45 +57,43 @@ class _Level:
     names: list[str] = field(default_factory=list)
 
 
-class _Scan:
-    def __init__(self, tokens: Tokens, tables_after_in: bool) -> None:
-        self._tables_after_in = tables_after_in
-        self._reads: set[TableName] = set()
-        self._writes: set[TableName] = set()
-        self._partial = tokens.unclosed
-        self._tokens = [*tokens.texts, "", ""]
-        self._words = [*tokens.words, "", ""]
-        self._restart(0)
+class _Scan(Struct):
+    """Of one statement. Its tokens end with two empty ones, so that it can look ahead and behind."""
 
-    def _restart(self, at: int) -> None:
-        self._levels = [_Level()]
-        self._defined: dict[str, int] = {}
-        self._first = self._words[at]
-        self._deleting = False
-        self._deleted: set[TableName] | None = None
-        """What a DELETE of several tables lists as its targets, which may be aliases."""
-        self._aliases: dict[str, TableName] = {}
-        self._wanted: set[TableName] | None = None
+    _tokens: list[str]
+    _words: list[str]
+    _levels: list[_Level]
+    _reads: set[TableName]
+    _writes: set[TableName]
+    _tables_after_in: bool
+    _partial: bool = False
+    _defined: dict[str, int] = field(default_factory=dict)
+    _deleting: bool = False
+    _deleted: set[TableName] | None = None
+    """What a DELETE of several tables lists as its targets, which may be aliases."""
+    _aliases: dict[str, TableName] = field(default_factory=dict)
 
-    def run(self) -> Tables:
-        taken = -1
-        for at, word in enumerate(self._words):
-            matters = word in _NOTABLE or self._wanted is not None or self._levels[-1].defining
-            if not (matters and word and at > taken):
+    def run(self) -> bool:
+        """Says whether there may be other tables."""
+        words, level, notable = self._words, self._levels[-1], _NOTABLE
+        wanted: set[TableName] | None = None
+        taken, takes_any = -1, False
+        for at, word in enumerate(words):
+            if not (word in notable or takes_any) or at <= taken or not word:
                 continue
-            if word == ";":
-                self._note_deleted()
-                self._restart(at + 1)
-            elif word in ("(", "[", "{"):
-                self._levels.append(_Level(self._words[at - 1], self._wanted))
-            elif word in (")", "]", "}"):
-                self._close()
-            elif self._wanted is not None and word not in _BEGINS_QUERY:
-                taken = self._name(at, self._wanted)
-            elif self._words[at - 1] != ".":
-                self._wanted = self._keyword(at, word, self._levels[-1])
-        self._note_deleted()
-        return Tables(frozenset(self._reads), frozenset(self._writes), self._partial)
+            if word in _OPENING:
+                self._levels.append(level := _Level(words[at - 1], wanted))
+            elif word in _CLOSING:
+                level, wanted = self._close(), None
+            elif wanted is not None and word not in _BEGINS_QUERY:
+                taken, wanted = self._name(at, wanted)
+            elif words[at - 1] != ".":
+                wanted = self._keyword(at, word, level)
+            takes_any = wanted is not None or level.defining
+            notable = _NOTABLE if level.listing is None else _NOTABLE_IN_LIST
+        if self._deleted:
+            self._note_deleted()
+        return self._partial
 
     def _note_deleted(self) -> None:
         for target in self._deleted or ():
@@ -104,14 +104,14 @@ class _Scan:
     def _is_deleting_from(self, level: _Level) -> bool:
         return self._deleted is not None and level.listing is self._deleted
 
-    def _close(self) -> None:
-        self._wanted = None
+    def _close(self) -> _Level:
         if len(self._levels) > 1:
             closed = self._levels.pop()
             for name in closed.names:
                 self._defined[name] -= 1
             if closed.opener in ("AS", "MATERIALIZED"):
                 self._define(self._levels[-1])
+        return self._levels[-1]
 
     def _define(self, level: _Level) -> None:
         if name := level.next_name:
@@ -119,47 +119,49 @@ class _Scan:
             level.next_name = ""
             self._defined[name] = self._defined.get(name, 0) + 1
 
-    def _name(self, at: int, found: set[TableName]) -> int:
-        """Takes the name that begins here, and returns where it ends."""
+    def _name(self, at: int, found: set[TableName]) -> tuple[int, set[TableName] | None]:
+        """Takes the name that begins here. Returns where it ends, and `found` if it is still to come."""
         words = self._words
-        if words[at] in _BEFORE_NAME or "OR" in (words[at], words[at - 1]):
-            return at
-        parts = [unquoted(self._tokens[at])]
+        if words[at] in _BEFORE_NAME or words[at - 1] == "OR":
+            return at, found
+        schemas, name = [], unquoted(self._tokens[at])
         while words[at + 1] == "." and words[at + 2] not in ("", "*"):
             at += 2
-            parts.append(unquoted(self._tokens[at]))
-        name, self._wanted = ".".join(parts), None
-        if found is self._reads and words[at + 1] == "(":
-            if words[at + 2].startswith("'") and name.lower().startswith(("read_", "query_table")):
-                found.add(TableName("", unquoted(self._tokens[at + 2])))
-            elif name.lower().startswith(("read_", "query", "parquet_")):
-                self._partial = True
-        elif words[at + 1] == ":":  # DuckDB's alias before the name.
-            self._wanted = found
-            return at + 1
-        elif (
-            found is not self._reads or len(parts) > 1 or not (self._defined.get(name) or words[at] == "DUAL")
-        ):
-            found.add(table := TableName(".".join(parts[:-1]), parts[-1]))
-            if self._deleted is not None and found is self._reads and len(self._levels) == 1:
-                alias = at + 2 if words[at + 1] == "AS" else at + 1
-                self._aliases.setdefault(table.name, table)
-                self._aliases[unquoted(self._tokens[alias])] = table
-        return at
+            schemas.append(name)
+            name = unquoted(self._tokens[at])
+        after, is_read = words[at + 1], found is self._reads
+        if after == ":":  # DuckDB's alias before the name.
+            return at + 1, found
+        if is_read and after == "(":
+            self._note_function(".".join([*schemas, name]).lower(), self._tokens[at + 2])
+        elif schemas or not is_read or not (self._defined.get(name) or words[at] == "DUAL"):
+            found.add(table := TableName(".".join(schemas), name))
+            if self._deleted is not None and is_read and len(self._levels) == 1:
+                self._aliases.setdefault(name, table)
+                self._aliases[unquoted(self._tokens[at + 2 if after == "AS" else at + 1])] = table
+        return at, None
+
+    def _note_function(self, name: str, argument: str) -> None:
+        if argument.startswith("'") and name.startswith(("read_", "query_table")):
+            self._reads.add(TableName("", unquoted(argument)))
+        elif name.startswith(("read_", "query", "parquet_")):
+            self._partial = True
 
     def _keyword(self, at: int, word: str, level: _Level) -> set[TableName] | None:
         """Where the next name goes, if a table's name must follow."""
-        before, after = self._words[at - 1], self._words[at + 1]
-        starts = before in ("", ";", "(")
+        words = self._words
+        first, before, after = words[0], words[at - 1], words[at + 1]
+        starts = before in ("", "(")
         if level.defining and before in ("WITH", "RECURSIVE", ",") and word != "RECURSIVE":
             level.next_name = unquoted(self._tokens[at])
             if level.recursive:
                 self._define(level)
-        elif word == "WITH" and after != "ROLLUP" and (level.listing is None or starts):
-            level.defining, level.recursive, level.listing = True, after == "RECURSIVE", None
+        elif word in _ENDS_LIST:
+            if before not in ("FOR", "AS") and after not in (",", "JOIN"):
+                level.defining, level.listing = False, None
         elif word == "FROM":
-            compares = before == "DISTINCT" and self._words[at - 2] in ("IS", "NOT")
-            shows = self._first == "SHOW" and len(self._levels) == 1
+            compares = before == "DISTINCT" and words[at - 2] in ("IS", "NOT")
+            shows = first == "SHOW" and len(self._levels) == 1
             if not (compares or shows or level.opener in _FROM_IS_AN_ARGUMENT):
                 level.listing = self._reads
                 if self._deleting and not self._deleted:
@@ -168,7 +170,9 @@ class _Scan:
                 return level.listing
         elif word == "," or (word in ("JOIN", "STRAIGHT_JOIN") and before != "FOR"):
             return self._reads if word == "JOIN" and level.listing is None else level.listing
-        elif word == "USING" and after != "(" and (self._is_deleting_from(level) or self._first == "MERGE"):
+        elif word == "WITH" and after != "ROLLUP" and (level.listing is None or starts):
+            level.defining, level.recursive, level.listing = True, after == "RECURSIVE", None
+        elif word == "USING" and after != "(" and (self._is_deleting_from(level) or first == "MERGE"):
             level.listing = self._reads
             return self._reads
         elif word == "DELETE" and before not in _NO_STATEMENT_AFTER:
@@ -183,8 +187,8 @@ class _Scan:
                 level.defining, level.listing = False, self._writes if word == "UPDATE" else None
                 return None if after == "TABLE" else self._writes
         elif word in ("TABLE", "VIEW") and not self._deleting:
-            if self._first in _DEFINITIONS | {"TRUNCATE", "LOAD"} and before not in ("AS", "("):
-                level.listing = self._writes if self._first == "DROP" else None
+            if first in _DEFINITIONS | {"TRUNCATE", "LOAD"} and before not in ("AS", "("):
+                level.listing = self._writes if first == "DROP" else None
                 return self._writes
             return self._reads if word == "TABLE" else None
         elif starts and word == "COPY" and after != "(":
@@ -193,11 +197,15 @@ class _Scan:
             return self._reads
         elif starts and word in _RUNS_CODE:
             self._partial = True
-        elif word in _ENDS_LIST and before not in ("FOR", "AS") and after not in (",", "JOIN"):
-            level.defining, level.listing = False, None
         return None
 
 
-def find_tables(tokens: Tokens, *, after_in: bool = False) -> Tables:
+def find_tables(tokens: Tokens, after_in: bool) -> Tables:
     """`after_in` is for a dialect in which `x IN name` reads a table."""
-    return _Scan(tokens, after_in).run()
+    reads: set[TableName] = set()
+    writes: set[TableName] = set()
+    partial = tokens.unclosed
+    for span in filter(None, tokens.statements):
+        texts, words = tokens.texts[span.start : span.stop], tokens.words[span.start : span.stop]
+        partial |= _Scan([*texts, "", ""], [*words, "", ""], [_Level()], reads, writes, after_in).run()
+    return Tables(frozenset(reads), frozenset(writes), partial)

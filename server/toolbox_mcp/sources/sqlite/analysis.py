@@ -25,38 +25,47 @@ _TRIGGER = re.compile(r"(EXPLAIN (QUERY PLAN )?)?CREATE (TEMP(ORARY)? )?TRIGGER 
 
 
 def judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
-    if named := [tokens.texts[at] for at, number in tokens.placeholders.items() if number is None]:
-        return Analysis.invalid(f"{named[0]} is a named placeholder; values bind in order, to ?, ?1 or $1")
-    if not (spans := list(_statements(tokens))):
+    if None in tokens.placeholders.values():
+        named = next(tokens.texts[at] for at, number in tokens.placeholders.items() if number is None)
+        return Analysis.invalid(f"{named} is a named placeholder; values bind in order, to ?, ?1 or $1")
+    statements, verbs, steps = [], [], []
+    writes, placeholders = None, 0
+    for span in _statements(tokens) if "TRIGGER" in tokens.words else filter(None, tokens.statements):
+        statements.append(words := tokens.words[span.start : span.stop])
+        verbs.append(verb := dialect.verb_of(words))
+        steps.append(step := _step(tokens, span))
+        if verb in _WRITING and not writes:
+            writes = f"it contains {verb}"
+        if step.placeholders > placeholders:
+            placeholders = step.placeholders
+    if not steps:
         return Analysis.invalid("there is no statement in the SQL")
-    statements = [tokens.words[span.start : span.stop] for span in spans]
-    verbs = list(map(dialect.verb_of, statements))
-    steps = tuple(_step(tokens, span) for span in spans)
-    discarded = dialect.discarding(unused_effect(statements, _session_effect, "TEMP"))
-    discarded = discarded or earlier_call(statements[0], _ABOUT_THE_LAST)
-    if verbs[0] == "BEGIN" and verbs[-1] in ("COMMIT", "END"):
-        statements = statements[1:-1]
-    others = [
-        words[0] for words in statements if not (words[0] in dialect.kinds or _is_reading_pragma(words))
-    ]
+    effect = unused_effect(statements, _session_effect, "TEMP")
+    is_enclosed = verbs[0] == "BEGIN" and verbs[-1] in ("COMMIT", "END")
+    uncountable = irreversible = None
+    for words in statements[1:-1] if is_enclosed else statements:
+        if not (words[0] in dialect.kinds or _is_reading_pragma(words)):
+            uncountable = uncountable or f"it contains {words[0]}"
+            if words[0] not in _REVERSIBLE:
+                irreversible = irreversible or f"it contains {words[0]}"
     return Analysis(
         kind=dialect.kinds.get(verbs[0], Kind.OTHER),
         keyword=steps[0].keyword,
         several=len(steps) > 1,
-        steps=steps,
-        quotes_strings=verbs == ["SELECT"] and '"' in sql and _quotes_only_values(tokens.words),
-        placeholders=max(step.placeholders for step in steps),
-        writes=next((f"it contains {verb}" for verb in verbs if verb in _WRITING), None),
-        discarded=discarded,
-        uncountable=f"it contains {others[0]}" if others else None,
-        irreversible=next((f"it contains {each}" for each in others if each not in _REVERSIBLE), None),
+        steps=tuple(steps),
+        quotes_strings='"' in sql and verbs == ["SELECT"] and _quotes_only_values(tokens.words),
+        placeholders=placeholders,
+        writes=writes,
+        discarded=dialect.discarding(effect) if effect else earlier_call(statements[0], _ABOUT_THE_LAST),
+        uncountable=uncountable,
+        irreversible=irreversible,
     )
 
 
 def _statements(tokens: Tokens) -> Iterator[range]:
     """A trigger is one statement, up to the END that follows a semicolon."""
     words, trigger = tokens.words, None
-    for span in filter(None, tokens.statements()):
+    for span in filter(None, tokens.statements):
         if trigger is None and _TRIGGER.match(" ".join(words[at] for at in span[:7])):
             trigger = span.start
         elif trigger is None:
@@ -69,8 +78,13 @@ def _statements(tokens: Tokens) -> Iterator[range]:
 
 
 def _step(tokens: Tokens, span: range) -> Step:
-    places = [at for at in span if at in tokens.placeholders] if tokens.placeholders else ()
-    numbers = {at: tokens.placeholders[at] or 0 for at in places}
+    sql, keyword = tokens.sql, tokens.words[span.start]
+    # With nothing to rewrite, the first statement is cut from the SQL, unless a quote holds a semicolon.
+    is_plain = span == tokens.statements[0] and not tokens.placeholders and '"' not in sql
+    if is_plain and sql.count(";") == len(tokens.statements) - 1:
+        sql = sql.partition(";")[0]
+        return Step(sql, keyword, 0, sql)
+    numbers = {at: tokens.placeholders[at] or 0 for at in span if at in tokens.placeholders}
     pieces = tokens.pieces(span)
     for at, number in numbers.items():
         if tokens.texts[at].startswith("$"):  # SQLite would number $2 by where it first appears.
@@ -79,7 +93,7 @@ def _step(tokens: Tokens, span: range) -> Step:
     names = [at for at in span if tokens.texts[at][0] == '"'] if '"' in sql else []
     for at in names:
         pieces[2 * (at - span.start)] = quoted(unquoted(tokens.texts[at]), "`")
-    return Step(sql, tokens.words[span.start], max(numbers.values(), default=0), "".join(pieces))
+    return Step(sql, keyword, max(numbers.values(), default=0), "".join(pieces))
 
 
 def _quotes_only_values(words: Sequence[str]) -> bool:

@@ -14,7 +14,7 @@ DIALECT = Dialect(
     syntax=Syntax(
         name_quotes='"`[',
         comments=(r"--[^\n]*", r"/\*.*?(?:\*/|\Z)", "\ufeff"),
-        placeholder=r"\?[0-9]*|[$:@][\w$]+",
+        placeholder=r"\?[0-9]*|\$[\w$]+|:[\w$]+|@[\w$]+",
     ),
     kinds={
         **dict.fromkeys(("SELECT", "WITH", "VALUES"), Kind.QUERY),
