@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
-from operator import methodcaller
+from operator import is_, methodcaller
 from threading import Event
 from typing import Any
 
@@ -93,6 +93,18 @@ class Finder:
                 kept += data[position:start] + _REDACTED
             position = max(position, end)
         return (kept + data[position:]).decode(errors="replace") if kept else text
+
+    def redact_each(self, texts: list[str], stop: Event | None = None) -> list[str]:
+        """`texts` itself when nothing matches. One search of them all costs far less than one of each."""
+        if not self._anchored:
+            lines = "\n".join(texts)
+            if (redacted := self.redact(lines, stop)) is lines:
+                return texts
+            # A match that ran from one text into the next has taken a line break with it.
+            if redacted.count("\n") == lines.count("\n") == len(texts) - 1:
+                return redacted.split("\n")
+        each = [self.redact(text, stop) for text in texts]
+        return texts if all(map(is_, each, texts)) else each
 
     def _spans(self, data: bytes, stop: Event | None) -> list[Iterator[Span]]:
         """Those of each pattern, in order."""

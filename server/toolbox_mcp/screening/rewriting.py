@@ -4,9 +4,12 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain, repeat
+from operator import attrgetter
 from threading import Event
 from typing import Any, Generic, TypeVar
 
@@ -26,16 +29,18 @@ _SCALAR = re.compile(
 _STRUCTURE = re.compile(rf"{_STRING}|(?P<open>[\[{{])|(?P<close>[\]}}])|[^\s,:\[\]{{}}\"]++")
 _STRING_OR_SPACE = re.compile(rf"{_STRING}|(?P<space>\s++)")
 _OPENING = re.compile(r'\s*+[{\["]')
+# It has no escapes, and holds no JSON of its own.
+_PLAIN_STRING = re.compile(r'"(?!\s*+[{\[])([^\\]*)"')
 _MOST_REMEMBERED = 10_000
 _LONGEST_REMEMBERED = 256
-_BATCH_ROWS = 100
+_BATCH_BYTES = 128 * 1024
+_MOST_COLUMNS = 2000
 _MOST_PARSED_BYTES = 512 * 1024
-_MASKED_CELL = msgspec.Raw(f'"{MASKED}"')
 
 _quote = json.JSONEncoder(ensure_ascii=False).encode
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 _cells = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 _Edit = tuple[int, int, str]
 """A span, and what replaces it."""
@@ -65,32 +70,38 @@ class Rewriter:
         # A repeated column goes by another key, and is masked all the same.
         keys = zip(columns, distinct_names(columns), strict=True)
         self._columns |= {key.casefold() for name, key in keys if self._masks(name, repeat_mark)}
-        if not self._may_change(b"\n".join(items)):
-            return items
-        batches = (items[at : at + _BATCH_ROWS] for at in range(0, len(items), _BATCH_ROWS))
-        return [item for batch in batches for item in self._batch(batch)]
+        step = _BATCH_BYTES * len(items) // max(1, sum(map(len, items))) + 1
+        batches = (items[at : at + step] for at in range(0, len(items), step))
+        return list(chain.from_iterable(map(self._batch, batches)))
 
     def _batch(self, items: list[bytes]) -> Iterable[bytes]:
         """A table is rewritten by column, since most columns need no work and a masked one needs no look."""
         self._check_wanted()
-        rows = _as_table(items)
-        if not rows or any(self._redact(key) != key for key in rows[0]):
+        lines = b"\n".join(items)
+        if not self._may_change(lines):
+            return items
+        keys, rows = _as_table(items, lines)
+        if not rows or self._redact_each(keys) != keys:
             return map(self._encoded, items)
-        for key in rows[0]:
+        for key, field in zip(keys, rows[0].__struct_fields__, strict=True):
+            cells: Iterable[str | msgspec.Raw]
             if key.casefold() in self._columns:
-                for row in rows:
-                    row[key] = _MASKED_CELL
-            elif self._may_change(b"\n".join(row[key] for row in rows)):
-                for row in rows:
-                    row[key] = msgspec.Raw(self._cell(bytes(row[key])))
-        return map(_encode, rows)
+                cells = repeat(MASKED)
+            elif self._may_change(column := b"\n".join(map(attrgetter(field), rows))):
+                cells = self._column(column.decode(errors="replace").split("\n"))
+            else:
+                continue
+            for row, cell in zip(rows, cells, strict=False):
+                setattr(row, field, cell)
+        return _encode_lines(rows).splitlines()
 
-    def _cell(self, encoded: bytes) -> bytes:
-        if not encoded.startswith(b'"') or b"\\" in encoded:
-            return self._encoded(encoded)
-        text = encoded[1:-1].decode(errors="replace")
-        changed = self.text(text)
-        return encoded if changed is text else _encode(changed)
+    def _column(self, cells: list[str]) -> list[str | msgspec.Raw]:
+        plain = list(map(_PLAIN_STRING.fullmatch, cells))
+        texts = iter(self._redact_each([match[1] for match in plain if match]))
+        return [
+            next(texts) if match else msgspec.Raw(self._encoded(cell.encode()))
+            for cell, match in zip(cells, plain, strict=True)
+        ]
 
     def _masks(self, column: str, repeat_mark: str) -> bool:
         name = column.casefold()
@@ -200,17 +211,28 @@ class Rewriter:
             self._clean.add(text)
         return redacted
 
+    def _redact_each(self, texts: list[str]) -> list[str]:
+        redacted = self._finder.redact_each(texts, self._stop)
+        self.matched |= redacted is not texts
+        return redacted
 
-def _as_table(items: list[bytes]) -> list[dict[str, msgspec.Raw]] | None:
-    """None unless they are small objects with the same keys, which parsing leaves exactly as they are."""
-    if sum(map(len, items)) > _MOST_PARSED_BYTES:
-        return None
-    try:
-        rows = list(map(_cells, items))
-    except (ValueError, RecursionError):
-        return None
-    keys = rows[0].keys()
-    return rows if all(row.keys() == keys for row in rows) and list(map(_encode, rows)) == items else None
+
+def _as_table(items: list[bytes], lines: bytes) -> tuple[list[str], list[msgspec.Struct]]:
+    """No rows unless they are small objects with the same keys, which parsing leaves exactly as they are."""
+    with suppress(ValueError, RecursionError):
+        if len(lines) <= _MOST_PARSED_BYTES and len(keys := list(_cells(items[0]))) <= _MOST_COLUMNS:
+            rows = _row_decoder(*keys).decode_lines(lines)
+            if _encode_lines(rows).splitlines() == items:
+                return keys, rows
+    return [], []
+
+
+@lru_cache(maxsize=16)
+def _row_decoder(*keys: str) -> msgspec.json.Decoder[Any]:
+    """Raises ValueError for a key that JSON must escape."""
+    names = {f"column_{place}": key for place, key in enumerate(keys)}
+    row = msgspec.defstruct("Row", [(name, msgspec.Raw) for name in names], rename=names, gc=False)
+    return msgspec.json.Decoder(row)
 
 
 def _is_json(text: str) -> bool:

@@ -121,6 +121,21 @@ def test_a_table_is_rewritten_by_column_as_it_would_be_value_by_value(keys, cell
     assert by_column.matched == by_value.matched
 
 
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        (r"b\sc", ["a b", "c d", "[redacted]", None, "[1]"]),
+        (r"(?s)a.*", ["[redacted]", "c d", "b c", None, "[1]"]),
+        (r"^c", ["a b", "[redacted] d", "b c", None, "[1]"]),
+        (r"null|1", ["a b", "c d", "b c", None, '["[redacted]"]']),
+    ],
+)
+def test_a_pattern_sees_each_cell_of_a_column_by_itself(pattern, expected):
+    items = [f'{{"v":{json.dumps(cell)}}}'.encode() for cell in ("a b", "c d", "b c", None, "[1]")]
+    rows = Rewriter(frozenset(), Finder([], [pattern])).rows(items)
+    assert [json.loads(row)["v"] for row in rows] == expected
+
+
 async def test_a_row_with_other_keys_than_the_first_is_screened_too():
     rows = await screened(screen_of(EVERYTHING), '{"n":1}', '{"n":2,"ssn":3,"to":"a@example.com"}')
     assert rows == ['{"n":1}', '{"n":2,"ssn":"[masked]","to":"[redacted]"}']
