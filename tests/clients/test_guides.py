@@ -12,8 +12,6 @@ NEED_NO_DATABASE_SERVER = [
     "clients",
     "context",
     "gitops",
-    "migrating",
-    "operations",
     "skills",
     "tool-tests",
     "workbench",
@@ -25,8 +23,7 @@ def on_postgres(postgres):
     """Gives a guide its database `shop` on the tests' server, and returns its text with that address."""
     postgres.sql("CREATE ROLE shop_owner LOGIN CREATEROLE PASSWORD 'change-me'")
 
-    def prepare(guide):
-        text = guides.page(guide)
+    def prepare(text):
         [tables] = guides.blocks(text, "sql")
         database = postgres.create_database()
         postgres.sql(
@@ -48,12 +45,23 @@ def test_a_guides_commands_print_what_it_shows(guide, tmp_path, monkeypatch):
     guides.follow(guides.page(guide), tmp_path)
 
 
+def test_a_tools_yaml_is_served_rewritten_and_imported(tmp_path):
+    guides.follow(guides.page("migrating", until="Deploy it"), tmp_path)
+
+
+def test_the_plugin_is_installed_and_called(tmp_path, monkeypatch):
+    site = tmp_path / "site"
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    apart = {"pip install .": f"pip install --target {site} --no-index --no-build-isolation ."}
+    guides.follow(guides.replaced(guides.page("plugins"), apart), tmp_path)
+
+
 def test_the_private_columns_are_withheld_as_the_guide_shows(on_postgres, tmp_path):
-    guides.follow(on_postgres("private-columns"), tmp_path)
+    guides.follow(on_postgres(guides.page("private-columns", until="Deploy it")), tmp_path)
 
 
 def test_the_auditor_gets_the_report_the_spreadsheet_and_a_proof_that_can_fail(on_postgres, tmp_path):
-    text = on_postgres("auditing")
+    text = on_postgres(guides.page("auditing"))
     report, _, _ = guides.follow(text, tmp_path)
     assert report == guides.blocks(text, "text")[0]
     rows = csv.DictReader((tmp_path / "access.csv").read_text().splitlines())

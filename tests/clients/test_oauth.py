@@ -11,6 +11,7 @@ import pytest
 from mcp import Client
 from mcp.client.oauth import BrowserAuth
 
+from tests.support import guides
 from tests.support.definitions import MEMORY, sqlite_tool
 from tests.support.guarded import bearer, claim, settings
 from tests.support.nginx import nginx
@@ -104,6 +105,16 @@ async def test_the_python_client_signs_in_and_steps_up(site, route, monkeypatch)
         ] == ANSWERS
     await asyncio.gather(*visits)
     assert_signed_in_and_stepped_up(asked, site.url + route)
+
+
+def test_the_guide_signs_its_reader_in(provider, tmp_path, monkeypatch):
+    # A browser is started and not waited for.
+    browser = f"curl --silent --location --cookie-jar {tmp_path}/cookies --output {tmp_path}/page"
+    monkeypatch.setenv("BROWSER", f"sh -c '{browser} \"$0\" &' %s")
+    here, _, in_a_cluster = guides.page("sign-in").partition("## Move it to a cluster")
+    *_, signed_in = guides.follow(guides.replaced(here, {"https://login.example.com": provider}), tmp_path)
+    assert '{"signed_in_as":"alice"}' in signed_in
+    guides.follow(in_a_cluster, tmp_path)
 
 
 def test_the_typescript_client_does_too_and_its_token_is_good_for_one_toolset(site):

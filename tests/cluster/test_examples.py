@@ -1,9 +1,8 @@
-"""The examples, the demo and the guides that need a cluster work as they are written."""
+"""The examples, the manual's manifests and the demo work as they are written."""
 
 import pytest
 import yaml
 
-from tests.support import guides
 from tests.support.cluster import Namespace, kubectl, run
 from tests.support.cluster_manifests import EXAMPLES, OVERLAYS, PAGES, is_ours, manifests_in, name_of
 from tests.support.waiting import eventually
@@ -53,10 +52,3 @@ def test_the_demo_prints_the_answer_before_and_after_its_edit():
             kubectl("delete", "namespace", "travel", "--wait=false", "--ignore-not-found")
     assert '{"name":"Harbour Lights","city":"Lisbon"}' in before
     assert '"price":74' in after
-
-
-@pytest.mark.parametrize(("guide", "its_namespace"), [("tutorial", "tutorial"), ("production", "hotels")])
-def test_a_guides_commands_print_what_it_shows(guide, its_namespace, tmp_path):
-    # This also stops the test if kubectl points at any cluster but the tests' own.
-    kubectl("delete", "namespace", its_namespace, "--ignore-not-found")
-    guides.follow(guides.page(guide), tmp_path)

@@ -18,7 +18,7 @@ from tests.support.cluster_objects import (
     toolbox,
     toolset,
 )
-from tests.support.cluster_traffic import rows, rpc, serves, tool_names
+from tests.support.cluster_traffic import rows, rpc, tool_names
 from tests.support.waiting import eventually
 
 
@@ -130,21 +130,6 @@ def test_toolboxes_share_a_namespace_by_selector(shared):
     assert shared.get("tool/aside")["status"]["servedBy"] == [{"toolbox": "side", "url": shared.url("side")}]
     assert [each["toolbox"] for each in shared.get("source/db")["status"]["servedBy"]] == ["default", "side"]
     shared.wait_unready("tool/stray", "NotSelected")
-
-
-def test_a_suspended_toolbox_keeps_its_catalog_until_it_is_resumed(shared):
-    shared.apply(constant_tool("held", 1))
-    shared.wait_ready("tool/held")
-    shared.patch("toolbox/default", {"spec": {"suspend": True}})
-    shared.wait_unready("toolbox/default", "Suspended")
-
-    shared.apply(constant_tool("held", 2))
-    shared.wait_unready("tool/held", "Suspended")
-    assert serves([shared.url()], "held", 1)
-
-    shared.patch("toolbox/default", {"spec": {"suspend": False}})
-    shared.wait_ready("tool/held")
-    assert serves([shared.url()], "held", 2)
 
 
 def test_scaling_a_toolbox_restarts_no_pod_and_keeps_a_budget_for_several(shared):

@@ -5,10 +5,12 @@ import shutil
 import pytest
 
 from tests.support import cluster_operator as operator
+from tests.support import guides
 from tests.support.cluster import CHART, PATIENCE, CommandFailed, kubectl, new_namespace, run
 from tests.support.cluster_faults import query_outlasting
 from tests.support.cluster_objects import constant_tool
 from tests.support.cluster_serving import start_serving, wait_served
+from tests.support.programs import ROOT
 from tests.support.waiting import eventually
 
 OPERATOR_ACCOUNT = f"system:serviceaccount:{operator.SYSTEM.name}:{operator.RELEASE}"
@@ -67,6 +69,19 @@ def test_uninstalling_leaves_servers_and_objects_and_plain_manifests_take_over(b
         kubectl(
             "delete", "--selector=app.kubernetes.io/name=toolbox-operator", "--filename=-", stdin=manifests
         )
+
+
+def test_the_guide_installs_the_operator_afresh_and_a_tool_is_served(values, tmp_path):
+    kubectl("delete", "namespace", "first-team", "--ignore-not-found")
+    operator.release("uninstall", operator.RELEASE, "--ignore-not-found")
+    ours = {
+        "registry.example.com/toolbox-operator": values["image"]["repository"],
+        "0.2.0": "next",
+        "make image": f"make -C {ROOT} image",
+        "docker push": f"{ROOT}/scripts/cluster load",
+        "charts/toolbox-operator": CHART,
+    }
+    guides.follow(guides.replaced(guides.page("install"), ours), tmp_path)
 
 
 def test_with_only_roles_it_serves_the_listed_namespaces_and_no_other(busy, values, namespace):

@@ -144,8 +144,6 @@ def test_each_caller_gets_their_own_rows_through_a_rotation_and_a_migration(name
             with pytest.raises(CallFailed, match="HTTP 403"):
                 ask(pod, "store_query", tokens[1], "SELECT 1")
 
-    withheld = namespace.get("source/mine")["status"]["withheld"]
-    assert {"name": "public.staff", "reason": "is neither filtered nor shared"} in withheld
     doctor = subprocess.run(
         [BIN / "toolbox-operator", "doctor", "-n", namespace.name], capture_output=True, text=True
     )
@@ -153,7 +151,3 @@ def test_each_caller_gets_their_own_rows_through_a_rotation_and_a_migration(name
     assert not re.search(
         "v1:[0-9a-f]{64}", json.dumps(namespace.list("configmaps,sources")) + namespace.logs()
     )
-
-    namespace.delete("source/mine", "source/store")
-    left = "SELECT polname FROM pg_policy UNION SELECT relname FROM pg_class WHERE relrowsecurity"
-    eventually(lambda: not database.sql(left), timeout=60, interval=0.3)

@@ -47,9 +47,9 @@ def test_the_operator_loads_and_accepts_an_example(version):
     assert "errors: 0" in done.stdout, done.stderr
 
 
-def test_the_image_and_the_guide_follow_the_range():
+def test_the_image_and_the_manual_follow_the_range():
     assert f"BASE=python:{NEWEST}-" in (ROOT / "Dockerfile").read_text()
-    assert f"Python {OLDEST} to {NEWEST}" in (ROOT / "docs/guides/install.md").read_text()
+    assert f"Python {OLDEST} to {NEWEST}" in (ROOT / "docs/reference/chart.md").read_text()
 
 
 def test_a_parser_that_does_not_load_is_named_as_the_cause(config, tmp_path):

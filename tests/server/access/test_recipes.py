@@ -1,4 +1,4 @@
-"""Each recipe of docs/guides/sign-in.md, as printed, on tokens of the shape that its provider documents.
+"""Each recipe of docs/reference/providers.md, as printed, on tokens of the shape that its provider documents.
 
 No provider is reached: requests for its addresses are answered here.
 """
@@ -17,9 +17,9 @@ from toolbox_mcp.access import AccessDenied, Guard, services
 from toolbox_mcp.access.config import AUTH_SERVICE_TYPES
 
 URL = "https://tools.example.com/mcp"
-PAGE = (ROOT / "docs/guides/sign-in.md").read_text()
+PAGE = (ROOT / "docs/reference/providers.md").read_text()
 RECIPES = {
-    name: yaml.safe_load(text) for name, text in re.findall(r"### (.*?)\n\n```yaml\n(.*?)```", PAGE, re.S)
+    name: yaml.safe_load(text) for name, text in re.findall(r"## (.*?)\n\n```yaml\n(.*?)```", PAGE, re.S)
 }
 GOOGLE_CLIENT = "CLIENT_ID.apps.googleusercontent.com"
 ENTRA_V1 = {"iss": "https://sts.windows.net/TENANT_ID/", "ver": "1.0", "appid": "app", "appidacr": "0"}
