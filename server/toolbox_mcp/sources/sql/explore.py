@@ -153,7 +153,7 @@ async def _longest_column(
     dialect, names = database.dialect, [f"c{number}" for number in range(len(columns))]
     lengths = ", ".join(f"max({dialect.length.format(name)}) AS {name}" for name in names)
     # The audit record is about the caller's own statement.
-    call = replace(call, audit=AuditDetails(caller=call.audit.caller))
+    call = msgspec.structs.replace(call, audit=AuditDetails(caller=call.audit.caller))
     with suppress(ToolError, TimeoutError):
         # MariaDB keeps no order in a subquery's rows, so under the caller's own limit all are measured.
         limit = "" if {"LIMIT", "FETCH"} & set(tokenize(sql, dialect.syntax).words) else "LIMIT 1"
