@@ -96,9 +96,8 @@ def choose(endpoints: Sequence[Endpoint], toolset: str, toolbox: str | None) -> 
 def forwarded(url: str, port: int) -> tuple[str, str | None]:
     """The URL through a port-forward, and the name that the server's certificate is for."""
     parts = urlsplit(url)
-    return parts._replace(
-        netloc=f"127.0.0.1:{port}"
-    ).geturl(), parts.hostname if parts.scheme == "https" else None
+    host = parts.hostname if parts.scheme == "https" else None
+    return parts._replace(netloc=f"127.0.0.1:{port}").geturl(), host
 
 
 async def call_tool(

@@ -33,7 +33,7 @@ class Kubectl:
     kubeconfig: str | None = None
 
     def get(self, *kinds: Kind, all_namespaces: bool = False, selector: str = "") -> list[Object]:
-        flags = [*["--all-namespaces"] * all_namespaces, f"--selector={selector}"]
+        flags = [*(["--all-namespaces"] if all_namespaces else []), f"--selector={selector}"]
         return msgspec.convert(self.read(",".join(kind.resource for kind in kinds), *flags), list[Object])
 
     def read(self, *arguments: str) -> list[dict[str, Any]]:

@@ -222,7 +222,7 @@ def service(toolbox: Object, slices: Sequence[Json]) -> Iterator[Diagnosis]:
     subject = f"Service/{child_name(toolbox.name)}"
     endpoints = [endpoint for each in slices for endpoint in each.get("endpoints") or ()]
     if ready := sum(each["conditions"].get("ready", True) for each in endpoints):
-        yield Diagnosis("ok", subject, f"has {ready} ready endpoint{'s' * (ready > 1)}")
+        yield Diagnosis("ok", subject, f"has {ready} ready endpoint{'s' if ready > 1 else ''}")
     elif not slices:
         yield Diagnosis(
             "fault", subject, "does not exist", "See what is said of the operator and the Toolbox."
@@ -278,7 +278,7 @@ def network(
     elif agent:
         yield Diagnosis("ok", subject, f"{agent.name} is admitted")
     else:
-        admitted = [f"pods in {namespace}"] * (len(outside) < len(peers))
+        admitted = [f"pods in {namespace}"] if len(outside) < len(peers) else []
         admitted += [msgspec.json.encode(peer).decode() for peer in outside]
         yield Diagnosis("ok", subject, f"admits {', '.join(admitted)}; try an agent's place with --from")
 

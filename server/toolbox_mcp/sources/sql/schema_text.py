@@ -110,15 +110,15 @@ class SchemaText:
     def _copies(self, table: Table) -> str:
         if not table.also_in:
             return ""
-        more = len(table.also_in) - _MOST_COPIES
-        return f" -- also in {self._names(table.also_in[:_MOST_COPIES])}" + f" and {more} more" * (more > 0)
+        more = f" and {len(rest)} more" if (rest := table.also_in[_MOST_COPIES:]) else ""
+        return f" -- also in {self._names(table.also_in[:_MOST_COPIES])}{more}"
 
     def _by_schema(self, tables: Sequence[Table]) -> str:
         counts = Counter(table.schema for table in tables if table.schema)
         some = [
             f"{number} in {self.name(schema)[:60]}" for schema, number in counts.most_common(_MOST_SCHEMAS)
         ]
-        return f" ({', '.join(some)}{', ...' * (len(counts) > len(some))})" if some else ""
+        return f" ({', '.join(some)}{', ...' if len(counts) > len(some) else ''})" if some else ""
 
     def _column(self, table: Table, column: TableColumn) -> str:
         kind = _one_line(_LONG_TYPE.sub(lambda found: _SHORT_TYPES[found[0].lower()], column.type))
@@ -153,9 +153,8 @@ class SchemaText:
 
 def _facts(table: Table) -> str:
     rows = "" if table.rows is None else f" ~{int(float(f'{table.rows:.2g}'))} rows"
-    return (
-        " view" * (table.kind == "view") + rows + (f" -- {_comment(table.comment)}" if table.comment else "")
-    )
+    kind = " view" if table.kind == "view" else ""
+    return kind + rows + (f" -- {_comment(table.comment)}" if table.comment else "")
 
 
 def _one_line(text: str) -> str:
@@ -164,4 +163,4 @@ def _one_line(text: str) -> str:
 
 def _comment(text: str) -> str:
     text = " ".join(text.split()).replace("*/", "* /")
-    return _one_line(text[:_MOST_COMMENT]) + "..." * (len(text) > _MOST_COMMENT)
+    return _one_line(text[:_MOST_COMMENT]) + ("..." if len(text) > _MOST_COMMENT else "")
