@@ -49,16 +49,14 @@ async def shared_secrets(cluster: Cluster, references: Iterable[str]) -> dict[st
     return found
 
 
+@dataclass(repr=False)
 class SecretStore:
     """A login's record. It has no owner, because it must outlive the Source to clean up after it."""
 
-    def __init__(
-        self, cluster: Cluster, request: LoginRequest, secret: Object | None, data: Mapping[str, str]
-    ) -> None:
-        self._cluster = cluster
-        self._request = request
-        self.secret = secret
-        self.data = data
+    _cluster: Cluster
+    _request: LoginRequest
+    secret: Object | None
+    data: Mapping[str, str]
 
     async def save(self, data: Mapping[str, str]) -> None:
         namespace, name = self._request.namespace, names.LOGIN_SECRET_PREFIX + self._request.source
@@ -103,25 +101,18 @@ class _LoginTask:
     trigger: Trigger = field(default_factory=Trigger)
 
 
+@dataclass(repr=False)
 class LoginTasks:
-    def __init__(
-        self,
-        cluster: Cluster,
-        cluster_id: str,
-        inventory: Inventory,
-        tasks: asyncio.TaskGroup,
-        on_change: Callable[[], None],
-    ) -> None:
-        self._cluster = cluster
-        self._cluster_id = cluster_id
-        self._inventory = inventory
-        self._tasks = tasks
-        self._on_change = on_change
-        self._jobs: dict[str, _LoginTask] = {}
-        self._records: dict[str, Object] = {}
-        """As last used, by Source. Deleting or changing a record must not save its login."""
-        self.failures: dict[str, Readiness] = {}
-        """By the Source's id."""
+    _cluster: Cluster
+    _cluster_id: str
+    _inventory: Inventory
+    _tasks: asyncio.TaskGroup
+    _on_change: Callable[[], None]
+    _jobs: dict[str, _LoginTask] = field(default_factory=dict)
+    _records: dict[str, Object] = field(default_factory=dict)
+    """As last used, by Source. Deleting or changing a record must not save its login."""
+    failures: dict[str, Readiness] = field(default_factory=dict)
+    """By the Source's id."""
 
     def assign(self, requests: Mapping[str, LoginRequest], disallowed: Set[str]) -> None:
         sources = self._inventory[SOURCE]

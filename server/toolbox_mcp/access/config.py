@@ -1,7 +1,7 @@
 """How auth services, access policies, rate limits and the audit log are declared."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from toolbox_mcp.access.conditions import MAX_CONDITION_LENGTH, compile_condition
 from toolbox_mcp.plugin import Duration, Model, Secret, Text
+from toolbox_mcp.plugin.model import Restriction
 
 
 def _check_url(url: str) -> str:
@@ -137,18 +138,6 @@ AUTH_SERVICE_TYPES: Mapping[str, type[AuthServiceConfig]] = {
     "google": GoogleConfig,
     "kubernetes": KubernetesConfig,
 }
-
-
-class Restriction(Model):
-    """Elsewhere a blank key counts as absent. Here that would widen a rule, so it is an error."""
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _check_no_blank(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
-        for key, value in fields.items() if isinstance(fields, dict) else ():
-            if value is None:
-                raise ValueError(f"{key} is blank; give it a value, or remove the key")
-        return validate(fields)
 
 
 class _Selector(Restriction):

@@ -183,6 +183,9 @@ class Guard:
 
     def needs_token(self, caller: Caller, rule: str) -> AccessDenied:
         message = "unauthorized: this tool must tell callers apart, so it needs a token"
+        return self._unauthorized(caller, message, rule)
+
+    def _unauthorized(self, caller: Caller, message: str, rule: str) -> AccessDenied:
         return AccessDenied(401, message, rule, self._tokens.resource.challenge(caller.route))
 
     def _check_not_shut(self) -> None:
@@ -200,9 +203,7 @@ class Guard:
             if missing and (target.auth_mode != "any" or len(missing) == len(required)):
                 services = (" or " if target.auth_mode == "any" else " and ").join(missing)
                 message = f"unauthorized: {target.kind} {target.name} needs a token from {services}"
-                raise AccessDenied(
-                    401, message, "authRequired", self._tokens.resource.challenge(caller.route)
-                )
+                raise self._unauthorized(caller, message, "authRequired")
         if (scopes := target.scopes_required) and not any(
             identity.scopes.issuperset(scopes) and (not required or identity.service in required)
             for identity in caller.identities
@@ -219,12 +220,7 @@ class Guard:
     def _denial(self, decision: Decision, caller: Caller, target: Target) -> AccessDenied:
         message = f"access policy does not allow this use of {target.kind} {target.name}"
         if self._services and not caller.identities:
-            return AccessDenied(
-                401,
-                f"{message} without a token",
-                decision.rule,
-                self._tokens.resource.challenge(caller.route),
-            )
+            return self._unauthorized(caller, f"{message} without a token", decision.rule)
         if decision.missing:
             message += f" without {decision.missing}, which a deny rule asks about"
         return AccessDenied(403, message, decision.rule)

@@ -1,7 +1,8 @@
 """The base of every configuration model, and the field types that they share."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -34,6 +35,18 @@ class Model(BaseModel):
         if isinstance(fields, dict) and None in fields.values():
             return {key: value for key, value in fields.items() if value is not None}
         return fields
+
+
+class Restriction(Model):
+    """Elsewhere a blank key counts as absent. Here that would widen a rule, so it is an error."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _check_no_blank(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
+        for key, value in fields.items() if isinstance(fields, dict) else ():
+            if value is None:
+                raise ValueError(f"{key} is blank; give it a value, or remove the key")
+        return validate(fields)
 
 
 def as_text(value: Any) -> Any:

@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from toolbox_mcp.access.config import Certificates, Restriction, Subject, TargetSelector, Url
+from toolbox_mcp.access.config import Certificates, Subject, TargetSelector, Url
 from toolbox_mcp.plugin import Duration, Model, Secret, Text
+from toolbox_mcp.plugin.model import Restriction
 from toolbox_mcp.screening.google_tokens import parse_key
 from toolbox_mcp.screening.patterns import compile_pattern
 

@@ -58,7 +58,7 @@ def fill(value: Any, environment: Mapping[str, str], at: FieldPath = ()) -> tupl
             if name not in environment and ":" not in typed:
                 advice = f"set it, or give a default as ${{{name}:value}}"
                 unfilled.append(Finding(f"the variable {name} is not set; {advice}", path))
-            # A default is the file's own text, where quotes validation a whole value are YAML's.
+            # A default is the file's own text, where quotes around a whole value are YAML's.
             quoted = mark[0] == text and _QUOTED.fullmatch(default)
             return environment.get(name, quoted[2] if quoted else default)
 

@@ -15,8 +15,6 @@ from toolbox_mcp.plugin import ConfigError, Parameter, SourceConfig, ToolConfig
 from toolbox_mcp.plugin.parameters import Item
 from toolbox_mcp.secrets import leaves
 
-FieldPath = tuple[str | int, ...]
-
 # Toolbox parses its file, writes it out again and parses that. These texts do not come back the same.
 _ALTERED_LINE = re.compile(r"[\t\r]|\A\? |\A[-+]?\.(inf|nan)\Z", re.IGNORECASE)
 _ALTERED_LINES = re.compile(r"\r|\A\s|[ \t]\Z")

@@ -31,7 +31,6 @@ _NATIVE_FIELDS = {
     "postgres": {*_LOGIN, "queryExecMode", "connectTimeout"},
     "sqlite": {"database", "sqlCommenter"},
 }
-# Which of these suits the backend's language is not known here.
 # These give a command's failure as a row of a successful result.
 _BATCHED_TYPES = ("redis", "valkey")
 _PARAMETER_TYPES = {"number": "float", "object": "map"}

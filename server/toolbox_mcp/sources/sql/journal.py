@@ -158,14 +158,6 @@ class Entry(msgspec.Struct):
             raise ToolError(f"the journal's entry {self.id} is damaged, so nothing was done") from None
 
 
-class _Id(msgspec.Struct):
-    id: str
-
-
-class _Count(msgspec.Struct):
-    n: int
-
-
 class Taken(ToolError):
     """Another call has the key, or has used the approval."""
 
@@ -243,8 +235,7 @@ class Journal:
 
     async def propose(self, key: str, tool: str, caller: str, seconds: float, details: Details) -> str:
         """Returns the proposal's id. Raises Taken."""
-        counting = f"SELECT count(*) AS n FROM {{table}} WHERE {_WAITS} AND caller = ?"
-        if (await self._read(_Count, counting, caller))[0].n >= MOST_WAITING:
+        if await self._count(f"{_WAITS} AND caller = ?", caller) >= MOST_WAITING:
             raise ToolError(f"{MOST_WAITING} proposals of yours wait already, so no other is taken")
         entry_id = _new_id()
         await self._write(_PROPOSE, entry_id, key, tool, caller, _milliseconds(seconds), _json(details))
@@ -289,14 +280,18 @@ class Journal:
         is_full = False
         for change, condition, last in (_RELEASE, _EXPIRED, "g"), (_DELETE, old, oldest):
             query = f"SELECT id FROM {{table}} WHERE {condition} AND id < ? LIMIT {_BATCH}"
-            if ids := [each.id for each in await self._read(_Id, query, last)]:
+            if ids := [each["id"] for each in await self._read(dict[str, str], query, last)]:
                 # By their ids, since MySQL would lock every row that it looked at.
                 await self._write(f"{change}{condition} AND id IN ({', '.join('?' * len(ids))})", *ids)
             is_full = is_full or len(ids) == _BATCH
         return is_full
 
     async def count_waiting(self) -> int:
-        return (await self._read(_Count, f"SELECT count(*) AS n FROM {{table}} WHERE {_WAITS}"))[0].n
+        return await self._count(_WAITS)
+
+    async def _count(self, condition: str, *values: str) -> int:
+        query = f"SELECT count(*) AS n FROM {{table}} WHERE {condition}"
+        return (await self._read(dict[str, int], query, *values))[0]["n"]
 
     def _plan(self, text: str) -> ExecutionPlan:
         return _plan(self._database.dialect, self._config.table, text)

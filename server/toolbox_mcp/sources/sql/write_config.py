@@ -1,11 +1,12 @@
 """The fields of a SQL tool that guard its write: `steps`, `once` and `approval`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from toolbox_mcp.plugin import Duration, Model, Text, ToolConfig
+from toolbox_mcp.plugin.model import Restriction
 from toolbox_mcp.plugin.tools import Confirmation, ShowConfig
 from toolbox_mcp.sources.sql.config import SqlToolConfig
 
@@ -43,7 +44,7 @@ class OnceConfig(Model):
     within: Duration = Field(600.0, description="For how long the same call counts as a repeat.")
 
 
-class Approver(Model):
+class Approver(Restriction):
     """People who may decide. One token must satisfy every field that is set."""
 
     auth_service: str | None = Field(None, description="The AuthService that verified the token.")
@@ -54,15 +55,6 @@ class Approver(Model):
     all_rows: bool = Field(
         False, description="They decide for every caller, even one whose rows their own claims do not reach."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_blanks(cls, fields: Any) -> Any:
-        """A blank key would count as absent, and so let more people decide."""
-        for key, value in fields.items() if isinstance(fields, dict) else ():
-            if value is None:
-                raise ValueError(f"{key} is blank; give it a value, or remove the key")
-        return fields
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:
