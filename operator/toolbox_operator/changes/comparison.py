@@ -10,18 +10,8 @@ from toolbox_mcp.facade.catalog import KINDS, RESTRICTING_KINDS, Catalog
 from toolbox_mcp.facade.models import AccessRule
 from toolbox_operator.changes import rules
 from toolbox_operator.changes.definitions import Definition, Server, Side
-from toolbox_operator.changes.rules import judge_fields
+from toolbox_operator.changes.rules import BREAKING, COMPATIBLE, SEVERITIES, WIDENING, Severity, Verdict
 from toolbox_operator.changes.values import line_changes, said, same
-from toolbox_operator.changes.verdicts import (
-    BREAKING,
-    COMPATIBLE,
-    HARMLESS,
-    PERMITS,
-    SEVERITIES,
-    WIDENING,
-    Severity,
-    Verdict,
-)
 
 _NOWHERE = Server({})
 _WRITING_WORD = re.compile(
@@ -142,7 +132,7 @@ def _edited(old: Definition, new: Definition) -> Iterator[Verdict]:
             yield Verdict(BREAKING, f"it is now invalid: {new.fault}")
         elif not new.fault:
             yield Verdict(WIDENING, "it was invalid, and now takes effect")
-        yield from judge_fields(table, old.written, new.written)
+        yield from rules.judge_fields(table, old.written, new.written)
         return
     apart = {*_RULE_LISTS.get(new.kind, ())}
     if apart:
@@ -154,8 +144,8 @@ def _edited(old: Definition, new: Definition) -> Iterator[Verdict]:
     if new.fields.get("readOnly") is False and (words := _writing_words(new) - _writing_words(old)):
         yield Verdict(WIDENING, f"its statement now has {', '.join(sorted(words))}, and its source can write")
     if all(e.fields.get("authMode") == "any" and e.fields["authRequired"] for e in (old, new)):
-        table = {**table, "authRequired": PERMITS}
-    yield from judge_fields(table, _without(old.fields, apart), _without(new.fields, apart))
+        table = {**table, "authRequired": rules.PERMITS}
+    yield from rules.judge_fields(table, _without(old.fields, apart), _without(new.fields, apart))
 
 
 def _writing_words(tool: Definition) -> set[str]:
@@ -206,7 +196,7 @@ def _edited_parameter(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Verd
     has_lists = any(each["allowedValues"] or each["excludedValues"] for each in (old, new))
     if (old["type"], new["type"]) == ("integer", "float") and not has_lists:
         harmless.append("type")
-    yield from judge_fields({**rules.PARAMETER, **dict.fromkeys(harmless, HARMLESS)}, old, new)
+    yield from rules.judge_fields({**rules.PARAMETER, **dict.fromkeys(harmless, rules.HARMLESS)}, old, new)
 
 
 def _placeholder_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Verdict]:
@@ -227,7 +217,7 @@ def _rule_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Ve
             for label, rule in list(after.items()):
                 earlier = next((key for key, each in before.items() if is_pair(each, rule)), None)
                 if earlier is not None:
-                    yield from _about(label, judge_fields(table, before.pop(earlier), after.pop(label)))
+                    yield from _about(label, rules.judge_fields(table, before.pop(earlier), after.pop(label)))
         for severity, verb, rest in ((when_added, "now applies", after), (when_removed, "is gone", before)):
             for label, rule in rest.items():
                 yield Verdict(severity, f"{label} {verb} {said(_without(rule, ['name', 'effect']))}")

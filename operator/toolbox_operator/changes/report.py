@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from toolbox_operator.changes.comparison import Change
-from toolbox_operator.changes.verdicts import BREAKING, COMPATIBLE, SEVERITIES, WIDENING
+from toolbox_operator.changes.rules import BREAKING, COMPATIBLE, SEVERITIES, WIDENING
 
 _HEADINGS = {BREAKING: "Breaks callers", WIDENING: "Widens access", COMPATIBLE: "Compatible"}
 _WORD = re.compile(r'(?:"(?:[^"\\]|\\.)*"|\S)+')

@@ -12,7 +12,7 @@ from toolbox_mcp.facade.files import YamlError, are_blank, file_problem, read_do
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
 from toolbox_operator.importers.conversion import Conversion, cautions
 from toolbox_operator.importers.openapi.definitions import METHODS, Choice, definitions
-from toolbox_operator.importers.openapi.description import Description, Unsupported
+from toolbox_operator.importers.openapi.schemas import Description, Unsupported
 from toolbox_operator.importers.writing import as_yaml, slug
 from toolbox_operator.manifests.validation import faults_in
 

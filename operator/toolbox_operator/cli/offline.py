@@ -15,7 +15,7 @@ from toolbox_operator.api.kinds import OWN_KIND_BY_NAME
 from toolbox_operator.changes.comparison import compare
 from toolbox_operator.changes.definitions import UnreadableInput, read_sides
 from toolbox_operator.changes.report import FORMATS
-from toolbox_operator.changes.verdicts import SEVERITIES
+from toolbox_operator.changes.rules import SEVERITIES
 from toolbox_operator.cli.run import rendering_options
 from toolbox_operator.manifests import validation
 from toolbox_operator.manifests.reading import Manifest, read_manifests

@@ -1,16 +1,16 @@
 """Decides what a login is granted, from what a Source asks for and what its database holds.
 
 It is pure, and the same for every engine. Whatever the schema's links reach from an excluded column is
-withheld, and so is whatever gets round a row filter.
+withheld, and so is whatever gets round a row filter: tables, views and cascading writes.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolbox_operator.logins.rows import beyond_filters, cascading_writes
-from toolbox_operator.logins.schema import Relation, Schema, follow_links
-from toolbox_operator.render.managed import Access, QualifiedName, RowAccess, TableName, WriteGrant
+from toolbox_operator.logins.schema import ForeignKey, Link, Relation, Schema, follow_links
+from toolbox_operator.render.managed import Access, Filter, QualifiedName, RowAccess, TableName, WriteGrant
 
 Marks = Mapping[str, Sequence[str]]
 """For each exclusion, the identities of the columns that have had its name."""
@@ -124,7 +124,7 @@ def _hide_untraceable(plan: GrantPlan, access: Access, schema: Schema) -> None:
 def _hide_unfiltered(
     plan: GrantPlan, rows: RowAccess, schema: Schema, faulty: Mapping[TableName, str]
 ) -> None:
-    hidden = beyond_filters(rows, schema, faulty)
+    hidden = _beyond_filters(rows, schema, faulty)
     for name, reason in hidden.items():
         if name in schema.tables and QualifiedName(*name) not in plan.hidden:
             plan.hidden[QualifiedName(*name)] = reason
@@ -132,7 +132,7 @@ def _hide_unfiltered(
     for name in rows.shared:
         if reason := hidden.get(name, "" if name in schema.tables else "does not exist"):
             plan.problems.append(f"rows: {QualifiedName(*name)} cannot be shared, since it {reason}")
-    plan.cascading = cascading_writes(rows, schema)
+    plan.cascading = _cascading_writes(rows, schema)
 
 
 def _may_grow(access: Access, table: Relation) -> bool:
@@ -190,3 +190,100 @@ def _objection(plan: GrantPlan, action: str, column: QualifiedName, table: Relat
     if action == "UPDATE" and revealed:
         return f"shares a constraint with {revealed[0]}, which a failed UPDATE would reveal"
     return ""
+
+
+def _beyond_filters(rows: RowAccess, schema: Schema, faulty: Mapping[TableName, str]) -> dict[TableName, str]:
+    """The tables and views that the login must not read, and why. `faulty` are the first of them."""
+    hidden = dict(faulty)
+    filtered, shared = rows.filtered, set(rows.shared)
+    holders: dict[TableName, TableName] = {}
+    for name in schema.tables:
+        if not filtered.isdisjoint(lineage := schema.lineage(name)):
+            holders |= dict.fromkeys(lineage, min(filtered.intersection(lineage)))
+    for name, table in schema.tables.items():
+        if name in filtered or table.is_view:
+            continue
+        if name in holders:
+            reason = f"holds rows of {QualifiedName(*holders[name])}, and would show them past its filter"
+            hidden.setdefault(name, reason)
+        elif shared.isdisjoint(schema.lineage(name)):
+            hidden.setdefault(name, "is neither filtered nor shared")
+    for name, table in schema.tables.items():
+        if name in schema.reads and (doubt := table.doubt or table.reads_catalog):
+            hidden.setdefault(name, doubt)
+    _hide_readers(hidden, filtered, schema)
+    return hidden
+
+
+def _hide_readers(hidden: dict[TableName, str], filtered: set[TableName], schema: Schema) -> None:
+    readers = defaultdict(list)
+    for view, tables in sorted(schema.reads.items()):
+        for table in tables:
+            readers[table].append(view)
+    waiting, passed = sorted({*hidden, *filtered}), set()
+    while waiting:
+        table = waiting.pop()
+        origin = QualifiedName(*table)
+        for view in readers[table]:
+            if view in hidden:
+                continue
+            if table in hidden:
+                hidden[view] = f"reads {origin}"
+            elif not schema.tables[view].is_view:
+                hidden[view] = f"stores every caller's rows of {origin}"
+            elif not schema.tables[view].runs_as_reader:
+                hidden[view] = f"reads {origin} as its owner, past the filter; it needs security_invoker"
+            elif view in passed:
+                continue
+            passed.add(view)
+            waiting.append(view)
+
+
+def _cascading_writes(rows: RowAccess, schema: Schema) -> dict[QualifiedName, str]:
+    """A foreign key's action ignores policies. A table stands for DELETE here, and a column for UPDATE."""
+    reaching: dict[QualifiedName, str] = {}
+    links = []
+    filtered = rows.filtered
+    for key in schema.foreign_keys:
+        children = schema.lineage(key.table)
+        # PostgreSQL repeats a key for each partition of its target.
+        wholes = (each for each in schema.lineage(key.target) if schema.tables[each].is_partitioned)
+        declared = key._replace(target=next((each for each in wholes if each in filtered), key.target))
+        at_risk = next(
+            (each for each in children if each in filtered and not _is_own(rows, each, declared)), None
+        )
+        for cause, effect in _actions(key):
+            for parent in schema.lineage(key.target):
+                write = QualifiedName(*parent, cause)
+                links += [Link(QualifiedName(*child, effect), write, "cascades to") for child in children]
+                if at_risk:
+                    reaching[write] = f"cascades to other callers' rows of {QualifiedName(*at_risk)}"
+    follow_links(reaching, links)
+    return reaching
+
+
+def _actions(key: ForeignKey) -> Iterator[tuple[str, str]]:
+    """Each change in the key's target with one that it brings about, as a column or "" for a deletion."""
+    if key.on_delete == "cascade":
+        yield "", ""
+    for column, referenced in zip(key.columns, key.references, strict=True):
+        if key.on_delete in ("null", "default"):
+            yield "", column
+        if key.on_update:
+            yield referenced, column
+
+
+def _is_own(rows: RowAccess, table: TableName, key: ForeignKey) -> bool:
+    """Whether a row that refers to one of the caller's is always the caller's too."""
+    if "default" in (key.on_delete, key.on_update):
+        return False  # SET DEFAULT hands the row to whoever owns the default.
+    referenced = dict(zip(key.columns, key.references, strict=True))
+
+    def is_implied(each: Filter) -> bool:
+        if each.column not in referenced:
+            return False
+        if not each.claim:
+            return key.target in rows.filtered
+        return Filter(key.target, referenced[each.column], each.claim) in rows.filters
+
+    return all(is_implied(each) for each in rows.filters if each.table == table)

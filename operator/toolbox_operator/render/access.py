@@ -116,9 +116,9 @@ class NamespaceAccess:
         if any(rule.get("targets") for rule in rules_in([entry])):
             self._targets = self._targets or _target_resolver(self._contents, self._earlier)
             body, absent = self._targets.resolve(body, *RULE_LISTS)
-            harmless = (each.message for each in absent if not each.restricts)
+            harmless = (each.message for each in absent if each.severity == "warning")
             entry = replace(entry, warnings=(*entry.warnings, *harmless))
-            if (faults := [each for each in absent if each.restricts]) and not entry.problem:
+            if (faults := [each for each in absent if each.severity == "error"]) and not entry.problem:
                 message = "; ".join(each.message for each in faults[:5])
                 entry = replace(entry, problem=Readiness(MISSING_REFERENCE, message, faults[0].path))
         for key in RULE_LISTS:

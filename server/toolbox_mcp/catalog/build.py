@@ -20,9 +20,8 @@ from toolbox_mcp.catalog.validate.access import check_access
 from toolbox_mcp.catalog.validate.checker import Checker
 from toolbox_mcp.catalog.validate.content import TABLE_APP, check_prompt, check_resource, table_app
 from toolbox_mcp.catalog.validate.context import ValidationContext
-from toolbox_mcp.catalog.validate.embeddings import EmbeddingModels
 from toolbox_mcp.catalog.validate.groups import check_groups, memberships
-from toolbox_mcp.catalog.validate.sources import SourceIndex
+from toolbox_mcp.catalog.validate.sources import EmbeddingModels, SourceIndex
 from toolbox_mcp.catalog.validate.tools import check_tool
 from toolbox_mcp.plugin import Sandbox
 

@@ -33,9 +33,8 @@ def skills_generate(**_: Any) -> None:
     """Write Agent Skills whose scripts call tools. They hold no credential."""
     from toolbox_mcp.skills.choice import SkillSelection, configured_skills, served_skills
     from toolbox_mcp.skills.configured import Configuration
-    from toolbox_mcp.skills.folder import skill_files, write_skill
     from toolbox_mcp.skills.served import toolset_url
-    from toolbox_mcp.skills.skill import Local, SkillError
+    from toolbox_mcp.skills.skill import Local, SkillError, skill_files, write_skill
 
     given = options.given_flags()
     files = options.config_files(given, use_default=not given["url"])

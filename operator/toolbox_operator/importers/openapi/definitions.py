@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 
 from toolbox_mcp.facade.catalog import Document
 from toolbox_mcp.facade.files import variables
-from toolbox_operator.importers.openapi.description import Description, Node, Unsupported
 from toolbox_operator.importers.openapi.operations import Operation
-from toolbox_operator.importers.openapi.schemas import prose
+from toolbox_operator.importers.openapi.schemas import Description, Node, Unsupported, prose
 from toolbox_operator.importers.writing import slug, unused
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")

@@ -10,8 +10,7 @@ from functools import partial
 from typing import Any
 
 from toolbox_operator.importers.openapi import schemas
-from toolbox_operator.importers.openapi.description import Description, Node, Unsupported
-from toolbox_operator.importers.openapi.schemas import Shape, shape_of
+from toolbox_operator.importers.openapi.schemas import Description, Node, Shape, Unsupported, shape_of
 from toolbox_operator.importers.writing import unused
 
 Fields = dict[str, Any]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from typing import Any
 
-from toolbox_mcp import reasons
 from toolbox_mcp.access.conditions import compile_condition
 from toolbox_mcp.access.config import (
     AUTH_SERVICE_TYPES,
@@ -166,9 +165,7 @@ def _with_targets_resolved(document: Document, targets: TargetResolver | None, c
     if targets is None:
         return document
     body, absent = targets.resolve(document.body, *RULE_LISTS)
-    for path, message, restricts in absent:
-        finding = Finding(message, path, reasons.MISSING_REFERENCE, "error" if restricts else "warning")
-        checker.report(document, finding)
+    checker.report(document, *absent)
     return replace(document, body=body)
 
 

@@ -13,8 +13,7 @@ from toolbox_mcp.access.config import AccessPolicyConfig
 from toolbox_mcp.catalog.config import Settings
 from toolbox_mcp.catalog.model import Document
 from toolbox_mcp.catalog.validate.checker import Checker
-from toolbox_mcp.catalog.validate.embeddings import EmbeddingModels
-from toolbox_mcp.catalog.validate.sources import SourceIndex
+from toolbox_mcp.catalog.validate.sources import EmbeddingModels, SourceIndex
 from toolbox_mcp.plugin import Limits, Model
 from toolbox_mcp.plugin.call import LimitsConfig
 

@@ -1,6 +1,7 @@
 """Checks toolsets and groups, which are one thing under two names, and gathers their members."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from toolbox_mcp import reasons
@@ -38,7 +39,7 @@ def check_groups(
         "": _group(GroupConfig(), [dict(sorted(served[section].items())) for section in MEMBER_SECTIONS])
     }
     for name, document in documents.items():
-        config = checker.check(document, lambda context, body=document.body: _parse(body, context))  # type: ignore[misc]
+        config = checker.check(document, partial(_parse, document.body))
         if config is None:
             continue
         members: list[Mapping[str, Any]]

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from toolbox_mcp.catalog.problems import suggestion
+from toolbox_mcp import reasons
+from toolbox_mcp.catalog.problems import Finding, Severity, suggestion
 from toolbox_mcp.plugin.model import as_text
 
 MEMBER_FIELDS = ("tools", "prompts", "resources")
@@ -66,13 +67,6 @@ class TargetHistory(msgspec.Struct, frozen=True, omit_defaults=True):
     """By reference, the ids and fingerprints of what it last matched, and the ids of newcomers since."""
 
 
-class AbsentTarget(NamedTuple):
-    path: tuple[str | int, ...]
-    message: str
-    restricts: bool
-    """Otherwise it is in an allow rule or a dry run, and harmless."""
-
-
 class TargetResolver:
     """`listed` holds the references that each toolset's definition makes, by the toolset's name."""
 
@@ -102,9 +96,12 @@ class TargetResolver:
         members = sorted({each.id for each in self._members}) if self._matched else []
         return TargetHistory(members, dict(sorted(self._matched.items())))
 
-    def resolve(self, body: Mapping[str, Any], *keys: str) -> tuple[Mapping[str, Any], list[AbsentTarget]]:
-        """The body with further targets in the rules under `keys` that need them, and what is absent."""
-        absent: list[AbsentTarget] = []
+    def resolve(self, body: Mapping[str, Any], *keys: str) -> tuple[Mapping[str, Any], list[Finding]]:
+        """The body with further targets in the rules under `keys` that need them, and what is absent.
+
+        That is only a warning in an allow rule or a dry run, where it is harmless.
+        """
+        absent: list[Finding] = []
         for key in keys:
             if isinstance(rules := body.get(key), list):
                 enforced = body.get("dryRun") is not True
@@ -112,7 +109,7 @@ class TargetResolver:
                 body = body if resolved == rules else {**body, key: resolved}
         return body, absent
 
-    def _rule(self, rule: Any, path: tuple[str, int], enforced: bool, absent: list[AbsentTarget]) -> Any:
+    def _rule(self, rule: Any, path: tuple[str, int], enforced: bool, absent: list[Finding]) -> Any:
         if not (isinstance(rule, dict) and isinstance(targets := rule.get("targets"), list)):
             return rule
         restricts = enforced and rule.get("effect") != "allow"
@@ -128,7 +125,8 @@ class TargetResolver:
                 if restricts:
                     added += [e for e in self._stand_in(selector, reference, doubted) if e not in added]
                     message += self._consequence(reference)
-                absent.append(AbsentTarget((*path, "targets"), message, restricts))
+                severity: Severity = "error" if restricts else "warning"
+                absent.append(Finding(message, (*path, "targets"), reasons.MISSING_REFERENCE, severity))
         return {**rule, "targets": [*targets, *added]} if added else rule
 
     def _references(self, selector: Mapping[str, Any], restricts: bool) -> Iterator[Reference]:

@@ -1,5 +1,7 @@
-"""Checks a tool by itself, and then its references."""
+"""Checks a tool by itself, with the guards on its write, and then its references."""
 
+import hashlib
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,20 +10,27 @@ import msgspec
 
 from toolbox_mcp import reasons
 from toolbox_mcp.access import Target
+from toolbox_mcp.access.conditions import compile_condition
+from toolbox_mcp.access.config import Subject
 from toolbox_mcp.catalog import types
 from toolbox_mcp.catalog.model import Document, ResourceEntry, SourceEntry, ToolEntry, WriteGuards
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.problems import Finding, InvalidDefinition, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import type_name
 from toolbox_mcp.catalog.validate.context import ValidationContext, implied_limits, limits_in_force
-from toolbox_mcp.catalog.validate.embeddings import embedding_natively
 from toolbox_mcp.catalog.validate.parameters import check_declarations
-from toolbox_mcp.catalog.validate.writes import approval_arguments, identity_faults, write_guards
+from toolbox_mcp.catalog.validate.sources import embedding_natively
 from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
 from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
 from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
+from toolbox_mcp.sources.sql.write_config import (
+    Approver,
+    DecideProposalConfig,
+    ListProposalsConfig,
+    WriteToolConfig,
+)
 from toolbox_mcp.templates import Template, TemplateError
 
 READ_ONLY_SQL = "readOnlySql"
@@ -31,6 +40,9 @@ _UNDECIDED = (
     "it runs what a caller writes, and this type of tool cannot be kept from writing; "
     "set readOnly: false on Source {} to allow that, or readOnly: true if its type supports it"
 )
+
+_ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*['"](.+?)['"])""")
+_WHAT_IT_DOES = {"source", "statement", "steps", "parameters", "approval", "confirm"}
 
 
 class _Built(msgspec.Struct, frozen=True):
@@ -77,7 +89,7 @@ def check_tool(
     if built is None:
         return None
     findings = list(_broken_references(built, validation, resources))
-    findings += identity_faults(built.config, validation.auth_services)
+    findings += _identity_faults(built.config, validation.auth_services)
     if on and not document.is_rendered:
         findings += _claim_faults(on, built.config, validation.auth_services)
     checker.report(document, *findings)
@@ -171,7 +183,7 @@ def _build(
     config = parse(kind.config, body)
     if not (source and source.config.read_only):
         context.max_affected_rows = _limits(config, context.source, caps).max_affected_rows
-    context.condition_arguments = {*condition_arguments, *approval_arguments(config)}
+    context.condition_arguments = {*condition_arguments, *_approval_arguments(config)}
     tool = kind.build(config, context)
     if context.max_affected_rows and not (tool.read_only or tool.rolls_back or is_http_get(config)):
         raise ConfigError(
@@ -188,7 +200,7 @@ def _build(
     bound = config.parameters if isinstance(config, SqlToolConfig) else ()
     exact = isinstance(config, SqlToolConfig) or config.type == "http"
     signature = Signature(tool.parameters, tool.input_schema, exact=exact, bound_in_sql=bound)
-    return _Built(config, tool, signature, _confirmation(config, tool, signature), write_guards(config))
+    return _Built(config, tool, signature, _confirmation(config, tool, signature), _write_guards(config))
 
 
 def _confirmation(config: ToolConfig, tool: Tool, signature: Signature) -> Template | None:
@@ -230,3 +242,66 @@ def _broken_references(
         yield Finding(
             message + suggestion(config.ui.resource, apps), ("ui", "resource"), reasons.MISSING_REFERENCE
         )
+
+
+def _approval_arguments(config: ToolConfig) -> set[str]:
+    """The arguments that the approval's condition reads."""
+    condition = config.approval.condition if isinstance(config, WriteToolConfig) and config.approval else None
+    return {dotted or indexed for dotted, indexed in _ARGUMENT.findall(condition or "")}
+
+
+def _write_guards(config: ToolConfig) -> WriteGuards | None:
+    """None for a tool that the pipeline runs in the plain way. Raises ConfigError."""
+    if not isinstance(config, WriteToolConfig):
+        for field in {"once", "approval"}.intersection(config.model_extra or ()):
+            message = f"{field} needs a journal in the write's own transaction, which this tool cannot have"
+            raise ConfigError(f"{message}; only the -sql tools of PostgreSQL, MySQL and SQLite can", field)
+        if config.confirm and config.confirm.show:
+            raise ConfigError(
+                "confirm.show needs a write that can be tried and rolled back, as only the -sql tools of "
+                "PostgreSQL, MySQL and SQLite can; remove it",
+                "confirm",
+                "show",
+            )
+        return WriteGuards() if isinstance(config, ListProposalsConfig | DecideProposalConfig) else None
+    if not (config.show or config.once or config.approval):
+        return None
+    # Defaults are left out, so that a field which a later release adds voids no proposal.
+    definition = config.model_dump_json(include=_WHAT_IT_DOES, exclude_defaults=True)
+    digest = hashlib.sha256(definition.encode()).hexdigest()
+    if not (approval := config.approval):
+        return WriteGuards(digest)
+    try:
+        condition = compile_condition(approval.condition) if approval.condition else None
+        if condition and "target" in condition.variables:
+            raise ValueError("uses target, but the variables are claims and arguments")
+        declared = [each.name for each in config.parameters]
+        if unknown := sorted(_approval_arguments(config).difference(declared)):
+            raise ValueError(f"reads {unknown[0]}, which is no parameter{suggestion(unknown[0], declared)}")
+    except ValueError as error:
+        raise ConfigError(f"approval.condition {error}", "approval", "condition") from None
+    for_all_rows = [_subject(each) for each in approval.approvers if each.all_rows]
+    return WriteGuards(digest, condition, list(map(_subject, approval.approvers)), for_all_rows)
+
+
+def _subject(approver: Approver) -> Subject:
+    return Subject.model_validate(approver.model_dump(by_alias=True, exclude_none=True, exclude={"all_rows"}))
+
+
+def _identity_faults(config: ToolConfig, services: Collection[str]) -> Iterator[Finding]:
+    if not isinstance(config, WriteToolConfig):
+        return
+    if (config.once or config.approval) and not services:
+        field = "once" if config.once else "approval"
+        message = f"{field} must tell callers apart, and there is no auth service; add one"
+        yield Finding(message, (field,), reasons.MISSING_REFERENCE)
+        return
+    for index, approver in enumerate(config.approval.approvers if config.approval else ()):
+        path, name = ("approval", "approvers", index), approver.auth_service
+        if name and name not in services:
+            message = f'auth service "{name}" does not exist{suggestion(name, services)}'
+            yield Finding(message, path, reasons.MISSING_REFERENCE)
+        elif not name and len(services) > 1:
+            # Any provider can put any group into the tokens that it signs.
+            edit = f"add authService: {' or '.join(sorted(services))}"
+            yield Finding(f"an approver must say whose tokens count, since there are several; {edit}", path)
