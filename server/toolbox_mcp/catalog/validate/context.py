@@ -18,7 +18,7 @@ from toolbox_mcp.plugin import Limits, Model
 from toolbox_mcp.plugin.call import LimitsConfig
 
 _NO_TOOLSETS: frozenset[str] = frozenset()
-_ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)|\[\s*['"](.+?)['"])""")
+_ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*['"](.+?)['"])""")
 
 _TOOLBOX_TIMEOUTS = ("timeout", "query_timeout")
 
@@ -46,11 +46,15 @@ class ValidationContext(msgspec.Struct, frozen=True):
         toolsets = self.toolsets_of("tools", tool.name)
         target = Target("tool", tool.name, toolsets, str(source), labels if isinstance(labels, dict) else {})
         return frozenset(
-            dotted or indexed
+            name
             for rule in rules
             if target.is_among(rule.targets) or replace(target, read_only=True).is_among(rule.targets)
-            for dotted, indexed in _ARGUMENT.findall(rule.condition or "")
+            for name in arguments_read(rule.condition)
         )
+
+
+def arguments_read(condition: str | None) -> set[str]:
+    return {dotted or indexed for dotted, indexed in _ARGUMENT.findall(condition or "")}
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,6 @@
 """Checks a tool by itself, with the guards on its write, and then its references."""
 
 import hashlib
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,7 +16,12 @@ from toolbox_mcp.catalog.model import Document, ResourceEntry, SourceEntry, Tool
 from toolbox_mcp.catalog.parameters import Signature
 from toolbox_mcp.catalog.problems import Finding, InvalidDefinition, parse, suggestion
 from toolbox_mcp.catalog.validate.checker import type_name
-from toolbox_mcp.catalog.validate.context import ValidationContext, implied_limits, limits_in_force
+from toolbox_mcp.catalog.validate.context import (
+    ValidationContext,
+    arguments_read,
+    implied_limits,
+    limits_in_force,
+)
 from toolbox_mcp.catalog.validate.parameters import check_declarations
 from toolbox_mcp.catalog.validate.sources import embedding_natively
 from toolbox_mcp.embeddings import OpenAIModel
@@ -41,7 +45,6 @@ _UNDECIDED = (
     "set readOnly: false on Source {} to allow that, or readOnly: true if its type supports it"
 )
 
-_ARGUMENT = re.compile(r"""\barguments\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*['"](.+?)['"])""")
 _WHAT_IT_DOES = {"source", "statement", "steps", "parameters", "approval", "confirm"}
 
 
@@ -247,7 +250,7 @@ def _broken_references(
 def _approval_arguments(config: ToolConfig) -> set[str]:
     """The arguments that the approval's condition reads."""
     condition = config.approval.condition if isinstance(config, WriteToolConfig) and config.approval else None
-    return {dotted or indexed for dotted, indexed in _ARGUMENT.findall(condition or "")}
+    return arguments_read(condition)
 
 
 def _write_guards(config: ToolConfig) -> WriteGuards | None:

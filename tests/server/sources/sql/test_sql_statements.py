@@ -166,6 +166,13 @@ def test_a_question_a_copy_or_a_condition_over_the_tool_is_a_use():
     assert "no placeholder for why" in errors(*policy("other"))[0]
 
 
+def test_counting_the_arguments_in_a_condition_is_no_use_of_a_parameter_named_size():
+    rule = {"effect": "deny", "condition": "arguments.size() > 5"}
+    tool = sqlite_tool("t", "SELECT ?", parameter("a"), parameter("size"))
+    found = problems_in(MEMORY, tool, {"kind": "accessPolicy", "name": "p", "rules": [rule]})
+    assert ["no placeholder for size" in each.message for each in found] == [True]
+
+
 @pytest.mark.parametrize("type", ["sqlite", "duckdb"])
 def test_each_value_of_a_script_goes_where_its_author_meant(serve, type):
     script = "CREATE OR REPLACE TABLE" if type == "duckdb" else "CREATE TABLE"
