@@ -81,7 +81,7 @@ class _Dumper(yaml.CSafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(str, lambda dumper, text: dumper.represent_text(text))
 
 
 class _EscapingDumper(_Dumper):
@@ -89,9 +89,6 @@ class _EscapingDumper(_Dumper):
         node = super().represent_text(text)
         node.style = '"' if "${" in text else node.style
         return node
-
-
-_EscapingDumper.add_representer(str, _EscapingDumper.represent_text)
 
 
 def as_yaml(manifests: Iterable[Mapping[str, Any]], *, without_variables: bool = False) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from toolbox_mcp.serving import CannotListen
+from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.serving.connection import SLICE_BYTES, HttpConnection
 from toolbox_mcp.serving.watching import Watch
 
@@ -21,6 +21,10 @@ logger = logging.getLogger(__name__)
 _TICKS_BETWEEN_SWEEPS = 20
 """uvicorn ticks ten times a second."""
 _ACCEPTS_PER_TURN = 16
+
+
+class CannotListen(ToolboxError):
+    """The port or its certificate cannot be used."""
 
 
 def _listen(address: str, port: int) -> list[socket.socket]:

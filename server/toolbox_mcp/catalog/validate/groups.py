@@ -1,6 +1,6 @@
 """Checks toolsets and groups, which are one thing under two names, and gathers their members."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,24 +35,19 @@ def check_groups(
     defined: Mapping[str, Mapping[str, Document]],
 ) -> dict[str, Group]:
     """`served` and `defined` are by section. A group serves its sound members, and reports the others."""
-    groups = {
-        "": _group(GroupConfig(), [dict(sorted(served[section].items())) for section in MEMBER_SECTIONS])
-    }
+    everything = [dict(sorted(served[section].items())) for section in MEMBER_SECTIONS]
+    groups = {"": _group(GroupConfig(), everything)}
     for name, document in documents.items():
         config = checker.check(document, partial(_parse, document.body))
         if config is None:
             continue
-        members: list[Mapping[str, Any]]
-        if not name:
-            everything = groups[""]
-            members = [everything.tools, everything.prompts, everything.resources, everything.templates]
-        else:
-            members = []
-            for section, names in zip(MEMBER_SECTIONS, config.members, strict=True):
-                members.append({each: served[section][each] for each in names if each in served[section]})
-                for index, each in enumerate(names):
-                    if each not in served[section]:
-                        checker.report(document, _absent(section, index, each, defined[section]))
+        listed = []
+        for section, names in zip(MEMBER_SECTIONS, config.members, strict=True):
+            listed.append({each: served[section][each] for each in names if each in served[section]})
+            for index, each in enumerate(names):
+                if each not in served[section]:
+                    checker.report(document, _absent(section, index, each, defined[section]))
+        members = listed if name else everything
         groups[name] = _group(config, members)
         if config.pinned or config.discovery == "search":
             checker.report(document, *_search_faults(config, members[0]))
@@ -68,7 +63,7 @@ def _parse(body: Mapping[str, Any], _: BuildContext) -> GroupConfig:
     return config
 
 
-def _group(config: GroupConfig, members: list[Mapping[str, Any]]) -> Group:
+def _group(config: GroupConfig, members: Sequence[Mapping[str, Any]]) -> Group:
     tools, prompts, resources, templates = members
     searched = config.discovery == "search"
     if searched:

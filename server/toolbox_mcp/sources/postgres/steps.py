@@ -1,6 +1,7 @@
 """Several plans in one PostgreSQL transaction."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
@@ -15,26 +16,17 @@ from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 
 
+@dataclass(eq=False, repr=False)
 class PostgresSteps(OpenTransaction):
-    """`opening` begins the transaction. It travels with the first statement."""
-
-    def __init__(
-        self,
-        connection: PostgresConnection,
-        catalog: SystemCatalog,
-        opening: Sequence[bytes],
-        write: Write,
-        has_cascades: Callable[[ExecutionPlan], Awaitable[bool]],
-        admit: Callable[[Fetch, ExecutionPlan], Awaitable[None]] | None,
-    ) -> None:
-        self._admit = admit
-        self._has_cascades = has_cascades
-        self._cascading: ExecutionPlan | None = None
-        self._connection = connection
-        self._catalog = catalog
-        self._opening = opening
-        self._write = write
-        self._is_open = False
+    _connection: PostgresConnection
+    _catalog: SystemCatalog
+    _opening: Sequence[bytes]
+    """Begins the transaction. It travels with the first statement."""
+    _write: Write
+    _has_cascades: Callable[[ExecutionPlan], Awaitable[bool]]
+    _admit: Callable[[Fetch, ExecutionPlan], Awaitable[None]] | None
+    _cascading: ExecutionPlan | None = None
+    _is_open: bool = False
 
     async def execute(
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""

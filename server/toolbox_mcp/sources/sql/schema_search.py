@@ -155,8 +155,8 @@ async def current_tables(database: Database, call: Call) -> TableIndex:
     return await _caches.setdefault(database, _IndexCache()).current(database, call)
 
 
-async def nearest(wanted: str, names: Iterable[str], count: int = 3) -> list[str]:
-    """Those most like `wanted` in spelling, and none that is unlike it."""
+async def nearest(wanted: str, names: Iterable[str]) -> list[str]:
+    """The three most like `wanted` in spelling, and none that is unlike it."""
     wanted = wanted[:64].casefold()
     matcher = SequenceMatcher(None, "", wanted)
 
@@ -166,4 +166,4 @@ async def nearest(wanted: str, names: Iterable[str], count: int = 3) -> list[str
         return (matcher.ratio() if within or matcher.quick_ratio() >= 0.5 else 0) + within / 2, name
 
     scored = await map_in_turns(likeness, dict.fromkeys(names))
-    return [name for score, name in nlargest(count, scored) if score >= 0.5]
+    return [name for score, name in nlargest(3, scored) if score >= 0.5]

@@ -221,7 +221,7 @@ class _Steps:
                 info = await tools.verify_plan(
                     database, step.plan.as_dry_run(), self._dialect, step.parameters
                 )
-                _check_columns(step, info, columns, self._declared)
+                _check_columns(step, columns, self._declared)
             except QueryError as error:
                 error.args = (f"{step.label}: {error}",)
                 raise
@@ -340,9 +340,7 @@ def _together(infos: Sequence[StatementInfo]) -> StatementInfo:
     return replace(whole, columns=infos[-1].columns, names=names)
 
 
-def _check_columns(
-    step: _Step, info: StatementInfo, earlier: Mapping[str | None, set[str]], declared: Mapping[str, Any]
-) -> None:
+def _check_columns(step: _Step, earlier: Mapping[str | None, set[str]], declared: Mapping[str, Any]) -> None:
     for name in step.config.parameters:
         source, _, column = name.partition(".")
         # MariaDB does not tell the columns of RETURNING before it runs.
