@@ -49,6 +49,7 @@ DECLARE
   outside bytea;
   payload jsonb;
   fault text;
+  unchanged int;
 BEGIN
   SELECT inner_key, outer_key INTO inside, outside FROM {group}.keys WHERE login = session_user;
   IF sha256(textsend(encode(sha256(outside || sha256(inside || message)), 'hex')))
@@ -88,10 +89,15 @@ _CHECK_CALL = """{verify}
         RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'a filtered table has been renamed or dropped';
     END;
   END LOOP;
-  IF NOT {policies_unchanged} THEN
+  PERFORM {all_unchanged};
+  GET DIAGNOSTICS unchanged = ROW_COUNT;
+  IF unchanged = {expected} THEN
+    RETURN true;
+  END IF;
+  IF (SELECT count(*) {policies_unchanged}) <> {policies} THEN
     RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'a row policy has been dropped or changed';
   END IF;
-  IF {views_unchanged} THEN NULL; ELSIF EXISTS (SELECT {views} AND NOT {view_is_safe}) THEN
+  IF EXISTS (SELECT {views} AND NOT {view_is_safe}) THEN
     RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'a view has been changed so that it gets round them';
   END IF;
   RETURN true;
@@ -100,9 +106,8 @@ END
 # Only the cast matters. As a condition it costs less than as a query.
 _CLAIM = "fault := {fault}; IF coalesce(payload -> 'claims' ->> {name}, '')::{type}[] IS NULL THEN END IF;"
 # A row's xmin changes with the row. In a stricter isolation level, one with an xmax may be out of date.
-_UNCHANGED = """(SELECT count(*) = {count} FROM {catalog}
-    WHERE {key} = ANY ('{oids}'::oid[]) AND xmin = ANY ('{versions}'::xid[])
-      AND (xmax = 0 OR current_setting('transaction_isolation') = 'read committed'))"""
+_UNCHANGED = """FROM {catalog} WHERE oid = ANY ('{oids}'::oid[]) AND xmin = ANY ('{versions}'::xid[])
+    AND (xmax = 0 OR current_setting('transaction_isolation') = 'read committed')"""
 # Replacing a view keeps its grants, and takes security_invoker off it.
 _VIEWS = """FROM pg_class c JOIN pg_rewrite r ON ev_class = c.oid AND ev_type = '1'
     WHERE c.oid = ANY ('{oids}'::oid[])"""
@@ -110,9 +115,10 @@ _VIEW_IS_SAFE = """({runs_as_reader} OR NOT EXISTS (
     SELECT FROM pg_depend WHERE (classid, objid) = (r.tableoid, r.oid) AND refobjid <> c.oid
     AND refclassid = c.tableoid AND refobjid <> ALL ('{shared}'::oid[])))"""
 _VIEW_VERSIONS = """
-SELECT c.oid, {runs_as_reader}, c.xmin::text, r.xmin::text, {view_is_safe} {views}
+SELECT {runs_as_reader}, c.oid, c.xmin::text, r.oid, r.xmin::text {views} AND {view_is_safe}
 """
-_REFUSE = """IF NOT pg_catalog.row_security_active({oid}::pg_catalog.oid) THEN
+_IS_ACTIVE = "pg_catalog.row_security_active({}::pg_catalog.oid)"
+_REFUSE = """IF NOT {is_active} THEN
     RAISE SQLSTATE '{code}' USING MESSAGE = {message};
   END IF;"""
 # This one runs as the login, for which it asks whether row security applies.
@@ -121,7 +127,10 @@ DECLARE
   token text := pg_catalog.set_config('{setting}', $1, true);
   is_checked bool := {group}.check_call();
 BEGIN
-  {checks}
+  IF {all_active} THEN
+    RETURN is_checked;
+  END IF;
+  {refusals}
   RETURN is_checked;
 END
 """
@@ -209,48 +218,47 @@ async def check_each_call(connection: Any, group: str, checks: Checks) -> None:
         "view_is_safe": _VIEW_IS_SAFE.format(runs_as_reader=RUNS_AS_READER, shared=_array(checks.shared)),
     }
     rows = await connection.fetch(_VIEW_VERSIONS.format(runs_as_reader=RUNS_AS_READER, **views))
+    policies = _unchanged("pg_policy", checks.policies)
     body = _CHECK_CALL.format(
         verify=_VERIFY.format(group=group, setting=IDENTITY_SETTING),
         not_in_force=NOT_IN_FORCE,
         wrong_claim=WRONG_CLAIM,
         claims="\n      ".join(claims),
         locks=tables and f"LOCK {tables} IN ACCESS SHARE MODE NOWAIT;",
-        policies_unchanged=_unchanged("pg_policy", "oid", checks.policies),
-        views_unchanged=_views_unchanged(rows),
+        policies=len(checks.policies),
+        policies_unchanged=policies,
+        all_unchanged=" UNION ALL SELECT ".join([policies, *_views_unchanged(rows)]),
+        expected=len(checks.policies) + len(checks.views),
         **views,
     )
     await _define(connection, group, "check_call()", f"bool {_AS_OWNER}", body)
     refusals = (
         _REFUSE.format(
-            oid=oid,
+            is_active=_IS_ACTIVE.format(oid),
             code=NOT_IN_FORCE,
             message=_SQL.literal(f"row security is off for {QualifiedName(*name)}"),
         )
         for oid, name in checks.tables.items()
     )
-    body = _BEGIN_CALL.format(group=group, setting=IDENTITY_SETTING, checks="\n  ".join(refusals))
+    body = _BEGIN_CALL.format(
+        group=group,
+        setting=IDENTITY_SETTING,
+        all_active=" AND ".join(map(_IS_ACTIVE.format, checks.tables)) or "true",
+        refusals="\n  ".join(refusals),
+    )
     await _define(connection, group, "begin_call(text)", "bool", body)
 
 
-def _views_unchanged(views: Sequence[Any]) -> str:
+def _views_unchanged(safe_views: Sequence[Any]) -> list[str]:
     """Spares a call the full test. What makes a view safe is its option, or else its query."""
-    if not all(is_safe for *_, is_safe in views):
-        return "false"
-    options = {oid: version for oid, as_reader, version, _, _ in views if as_reader}
-    queries = {oid: version for oid, as_reader, _, version, _ in views if not as_reader}
-    return f"{_unchanged('pg_class', 'oid', options)} AND {_unchanged('pg_rewrite', 'ev_class', queries)}"
+    options = {view: version for as_reader, view, version, _, _ in safe_views if as_reader}
+    queries = {rule: version for as_reader, _, _, rule, version in safe_views if not as_reader}
+    by_catalog = {"pg_class": options, "pg_rewrite": queries}
+    return [_unchanged(catalog, versions) for catalog, versions in by_catalog.items() if versions]
 
 
-def _unchanged(catalog: str, key: str, versions: Mapping[int, str]) -> str:
-    if not versions:
-        return "true"
-    return _UNCHANGED.format(
-        catalog=catalog,
-        key=key,
-        count=len(versions),
-        oids=_array(versions),
-        versions=_array(versions.values()),
-    )
+def _unchanged(catalog: str, versions: Mapping[int, str]) -> str:
+    return _UNCHANGED.format(catalog=catalog, oids=_array(versions), versions=_array(versions.values()))
 
 
 def _array(numbers: Iterable[int | str]) -> str:

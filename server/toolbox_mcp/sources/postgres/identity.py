@@ -53,7 +53,7 @@ class SignedIdentity:
         self._names = config.claims
         self.expressions = [f"{config.functions_in}.begin_call($1)"]
         try:
-            self._key = key_bytes(config.key.get_secret_value())
+            self._keyed = hmac.new(key_bytes(config.key.get_secret_value()), digestmod="sha256")
         except ValueError as error:
             raise SourceError(
                 "the source is not available", f"the signing key {error}", reasons.LOGIN_FAILED
@@ -88,21 +88,24 @@ class SignedIdentity:
         """With no claims it shows no row, which suits a check."""
         expires = int(time.time() + seconds) + _CLOCK_SKEW
         payload = msgspec.json.encode({"version": 1, "expires": expires, "claims": claims})
-        return hmac.digest(self._key, payload, "sha256").hex().encode() + payload
+        signature = self._keyed.copy()
+        signature.update(payload)
+        return signature.hexdigest().encode() + payload
 
 
 def _as_array(name: str, claim: Any) -> str:
     if claim in (None, "", []):
         raise ToolError(f"this tool needs a verified token with the claim {name!r}")
     values = claim if isinstance(claim, list) else [claim]
-    if not all(isinstance(each, int) or (isinstance(each, str) and _is_text(each)) for each in values):
-        raise ToolError(f"the claim {name!r} of your token must be a text, a whole number, or a list of them")
-    texts = (str(each).lower() if isinstance(each, bool) else str(each) for each in values)
-    return "{" + ",".join('"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts) + "}"
+    return "{" + ",".join([_as_element(name, each) for each in values]) + "}"
 
 
-def _is_text(value: str) -> bool:
-    return bool(value) and "\0" not in value
+def _as_element(name: str, value: Any) -> str:
+    if isinstance(value, int):
+        return f'"{value}"'.lower()
+    if isinstance(value, str) and value and "\0" not in value:
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    raise ToolError(f"the claim {name!r} of your token must be a text, a whole number, or a list of them")
 
 
 def _check_statement(plan: ExecutionPlan) -> None:
