@@ -26,8 +26,6 @@ _COMMANDS = {
 
 
 def judge(dialect: Dialect, _sql: str, tokens: Tokens) -> Analysis:
-    if named := [tokens.texts[at] for at, number in tokens.placeholders.items() if number is None]:
-        return Analysis.invalid(f"{named[0]} is a named placeholder; values bind in order, to ? or $1")
     if not (statements := [tokens.words[span.start : span.stop] for span in tokens.statements if span]):
         return Analysis.invalid("there is no statement in the SQL")
     verbs = list(map(dialect.verb_of, statements))

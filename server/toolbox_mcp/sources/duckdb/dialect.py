@@ -30,8 +30,8 @@ DIALECT = Dialect(
     numbered_placeholder="${}",
     escapes=("single-quotes", "double-quotes"),
     length="length(CAST({} AS text))",
+    reserved_words="SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'",
     default_schema="main",
-    one_call="send it in one call with the statements that need it, separated by semicolons",
     lists=ListSupport("column = ANY($1), or column <> ALL($1)", typed=True),
     analyzer=partial(analyze_tokens, judge),
 )

@@ -5,7 +5,7 @@ The server's own parser has the last word, when the driver checks that a prepare
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -47,6 +47,7 @@ _SKIPPED = re.compile(
 _SPACE_IN_WORD = re.compile(r"""(?!['"`])\S*+\s""")
 # MySQL drops a number whose exponent has no digits, so LOAD_FILE 1.e('...') is a call.
 _EMPTY_EXPONENT = re.compile(r"\.[0-9]*[eE](?![-+]?[0-9])")
+_DROPPED_NUMBER = re.compile(f"(?=[0-9.]).*{_EMPTY_EXPONENT.pattern}")
 _NAME = re.compile(r"[\w$\x80-\uffff]++")
 _QUOTED_NAME = re.compile(r"`((?:[^`]|``)++)`")
 _CALLED = re.compile(rf"(?<![\w$\x80-\uffff])({_NAME.pattern})\s*+\(")
@@ -144,17 +145,13 @@ def _why_unreadable(sql: str, tokens: Tokens) -> str | None:
         return _TOO_LONG
     if tokens.unclosed:
         return "it has an unclosed quote or comment"
-    if _EMPTY_EXPONENT.search(sql) and _EMPTY_EXPONENT.search(" ".join(_numbers(tokens.words))):
+    if _EMPTY_EXPONENT.search(sql) and any(map(_DROPPED_NUMBER.match, set(tokens.words))):
         return "it has a number whose exponent has no digits"
     # Whether a space beyond ASCII parts two words depends on the character set.
     odd_space = not sql.isascii() and any(map(_SPACE_IN_WORD.match, tokens.texts))
     if odd_space or (("/*" in sql or "*/" in sql) and not all(map(_SKIPPED.fullmatch, set(tokens.gaps)))):
         return "it has a comment or space that the server may read as code, such as /*! */"
     return None
-
-
-def _numbers(words: Iterable[str]) -> list[str]:
-    return [word for word in set(words) if word[0] in ".0123456789"]
 
 
 def _unreadable(sql: str, reason: str) -> Analysis:
@@ -181,12 +178,8 @@ def _why_no_read(words: Sequence[str]) -> str | None:
     return _refused_call(words)
 
 
-def _before_brackets(texts: Sequence[str]) -> Iterator[str]:
-    at = 0
-    for _ in range(texts.count("(")):
-        if at := texts.index("(", at):
-            yield unquoted(texts[at - 1])
-        at += 1
+def _before_brackets(texts: Sequence[str]) -> list[str]:
+    return [unquoted(texts[at - 1]) for at in places_of(texts, {"("}) if at]
 
 
 def _refused_call(words: Sequence[str], allowed: Collection[str] = ()) -> str | None:

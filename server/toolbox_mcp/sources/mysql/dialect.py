@@ -35,6 +35,8 @@ DIALECT = Dialect(
     numbered_placeholder="?",
     escapes=("backticks",),
     literal=_literal,
+    # All keywords: MariaDB does not say which are reserved, and MySQL 8.4 is wrong about CUBE.
+    reserved_words="SELECT word FROM information_schema.keywords",
     default_schema="",
     one_call="name the database in the statement, use WITH, or send all the steps in one call, on a source "
     "with multiStatements; a setting for every call goes in the source's queryParams",

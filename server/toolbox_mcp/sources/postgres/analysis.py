@@ -256,9 +256,8 @@ def _is_no_read(function: str) -> bool:
 
 
 def _calls(functions: Iterable[str]) -> str | None:
-    for name in functions:
-        return f"it calls {name}()"
-    return None
+    name = next(iter(functions), None)
+    return name and f"it calls {name}()"
 
 
 def _escape(command: str, creates: bool, functions: Sequence[str]) -> str | None:

@@ -38,6 +38,7 @@ DIALECT = Dialect(
     literal=_literal,
     folds_case=True,
     length="length(CAST({} AS text))",
+    reserved_words="SELECT word FROM pg_get_keywords() WHERE catcode IN ('R', 'T')",
     default_schema="public",
     one_call="name the schema in the statement, use WITH, set_config(..., true) or pg_advisory_xact_lock in "
     "the query that needs it, or put all the steps in one DO block; a setting for every call goes in the "

@@ -169,6 +169,19 @@ class Database(WatchedSource):
 
         return await self.remembered("objects", read)
 
+    async def reserved_words(self) -> frozenset[str] | None:
+        """In lower case. None if the engine cannot list them."""
+        if not isinstance(query := self.dialect.reserved_words, str):
+            return query
+
+        async def read() -> frozenset[str] | None:
+            with suppress(QueryError):
+                rows = map(msgspec.json.decode, await self._read_whole(query))
+                return frozenset(word.lower() for row in rows for word in row.values())
+            return None
+
+        return await self.remembered("keywords", read)
+
     async def definitions(self, name: str) -> list[tuple[str, str]]:
         rows = map(msgspec.json.decode, await self._read_whole(self.definitions_query, name))
         return [(row["kind"], str(row["definition"] or "")) for row in rows]

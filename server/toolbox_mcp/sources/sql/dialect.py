@@ -61,13 +61,15 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     """Text as a string that reads the same under any settings of the session."""
     folds_case: bool = False
     """A name with capitals needs quotes."""
+    reserved_words: frozenset[str] | str
+    """Those that cannot be a bare name, in lower case. Or a query for them, as each version has others."""
     tables_after_in: bool = False
     """`x IN name` reads a table."""
     length: str = "length({})"
     """How long a value of any type is."""
     default_schema: str
     """Empty where a schema is a database, so that the source names the default."""
-    one_call: str
+    one_call: str = "send it in one call with the statements that need it, separated by semicolons"
     """How to use a setting or a temporary table within one call, for messages."""
     lists: ListSupport
     planner: Planner | None = None
@@ -123,7 +125,11 @@ def analyze_tokens(
     if len(sql) > MOST_TOKENIZED:
         return Analysis.invalid(f"the SQL is longer than the limit of {MOST_TOKENIZED} characters")
     tokens = tokenize(sql, dialect.syntax)
-    analysis = judge(dialect, sql, tokens)
+    if None in tokens.placeholders.values():
+        name = next(tokens.texts[at] for at, number in tokens.placeholders.items() if number is None)
+        analysis = Analysis.invalid(f"{name} is a named placeholder; values bind in order, to ? or $1")
+    else:
+        analysis = judge(dialect, sql, tokens)
     if analysis.several and dialect.numbered_placeholder != "?" and _restarts_unevenly(tokens):
         first, second = map(dialect.numbered_placeholder.format, (1, 2))
         return Analysis.invalid(

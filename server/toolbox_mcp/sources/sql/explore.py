@@ -26,7 +26,6 @@ from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.keywords import reserved_words
 from toolbox_mcp.sources.sql.lexer import tokenize
 from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.schema_search import current_tables, nearest
@@ -55,8 +54,8 @@ def explore_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
     }
 
 
-async def _text_for(database: Database, call: Call) -> SchemaText:
-    return SchemaText(database.dialect, await reserved_words(database, call))
+async def _text_for(database: Database) -> SchemaText:
+    return SchemaText(database.dialect, await database.reserved_words())
 
 
 def _build_search(config: ToolConfig, _context: BuildContext) -> Tool:
@@ -64,7 +63,7 @@ def _build_search(config: ToolConfig, _context: BuildContext) -> Tool:
 
     async def run(database: Database, call: Call) -> Content:
         index = await current_tables(database, call)
-        text = await _text_for(database, call)
+        text = await _text_for(database)
         room = call.limits.max_bytes * 2 // 3  # That limit counts the text as JSON, with its escapes.
         room = room if own.max_bytes else min(room, MOST_TOKENS)
         if not index.tables:
@@ -116,9 +115,9 @@ def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) ->
         elif rows.items:
             values = msgspec.json.decode(rows.items[0], type=dict[str, msgspec.Raw])
             longest = max(values, key=lambda column: len(values[column]))
-            shown.advice = _long_row_advice(await _text_for(database, call), longest)
+            shown.advice = _long_row_advice(await _text_for(database), longest)
         elif measured := await _longest_column(database, source, sql, rows.columns, call):
-            shown.advice = _long_row_advice(await _text_for(database, call), measured)
+            shown.advice = _long_row_advice(await _text_for(database), measured)
         else:
             shown.advice = _UNREAD_ROW_ADVICE
         return shown
@@ -186,7 +185,7 @@ def _shortened(message: str) -> str:
 async def _hint(dialect: Dialect, database: Database, call: Call, message: str) -> str:
     if "you may read only" in message:
         return ""
-    text = await _text_for(database, call)
+    text = await _text_for(database)
     if found := database.unknown_table.search(message):
         hint = await _table_hint(text, database, call, _last_name(found[found.lastindex or 0]))
         return hint or "\nHINT: no table that you may read has a name like it; search the schema"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import chain, compress
+from itertools import accumulate, chain, compress
 
 from msgspec import Struct
 
@@ -67,6 +67,10 @@ class Tokens(Struct, dict=True):
         if patterns.opener and patterns.opener.search(sql):
             return _split_in_steps(sql, patterns.gap_and_token, patterns.opener)[0]
         return re.split(patterns.gap_and_token, sql)[1::3][: len(self.texts) + 1]
+
+    def ends(self) -> list[int]:
+        """Where in the SQL each gap ends, and then the token after it."""
+        return list(accumulate(map(len, [self.gaps[0], *self.pieces(range(len(self.texts)))])))
 
     def pieces(self, span: range) -> list[str]:
         """Each of these tokens, and then the gap after it."""

@@ -6,7 +6,6 @@ lands, and unlike a grammar they accept whatever the database does.
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from toolbox_mcp.sources.sql.analysis import ListUse
@@ -78,9 +77,7 @@ def find_list_uses(
 ) -> tuple[ListUse, ...]:
     words = _with_roles(list(_plain(tokens.words, syntax)))
     expressions, found = _Expressions(words, support), []
-    ends = list(
-        accumulate(len(gap) + len(text) for gap, text in zip(tokens.gaps, tokens.texts, strict=False))
-    )
+    ends = tokens.ends()[1::2]
     for at, number in tokens.placeholders.items():
         if number and number in lists and (use := expressions.use_of(at)):
             cast = words[at + 1] == "::" or (words[at + 1] == "AS" and words[at + 2] in _TEXT_TYPES)

@@ -314,10 +314,8 @@ def _clauses(nodes: _Nodes) -> list[tuple[str, list[_Node]]]:
 
 def _refuse_reshaping(nodes: _Nodes) -> None:
     for node, after in pairwise([*nodes, _NOTHING]):
-        if (node.word in _RESHAPES and after.word not in (">", ">>")) or (node.word, after.word) == (
-            "COLUMNS",
-            "(",
-        ):
+        is_columns = node.word == "COLUMNS" and after.word == "("
+        if is_columns or (node.word in _RESHAPES and after.word not in (">", ">>")):
             raise StatementError(f"{node.word} may take one without naming it; list the columns")
         if not node.is_query:
             _refuse_reshaping(node.inner)

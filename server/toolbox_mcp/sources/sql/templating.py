@@ -7,7 +7,7 @@ where the author asks for SQL does it go in as it is, and the tool then counts a
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from toolbox_mcp.plugin import Parameter
@@ -199,8 +199,7 @@ def _places(parts: Sequence[object], syntax: Syntax) -> tuple[Tokens, list[_Plac
     if len(sql := "".join(texts)) > MOST_TOKENIZED:
         raise RenderError(f"its own text passes the limit of {MOST_TOKENIZED} characters")
     tokens = tokenize(sql, syntax)
-    ends = list(accumulate(map(len, chain.from_iterable(zip(tokens.gaps, tokens.texts, strict=False)))))
-    places = []
+    ends, places = tokens.ends(), []
     for part, end in zip(parts, accumulate(map(len, texts)), strict=True):
         if not isinstance(part, str):
             at, in_token = divmod(bisect_right(ends, end - 1), 2)

@@ -25,9 +25,6 @@ _TRIGGER = re.compile(r"(EXPLAIN (QUERY PLAN )?)?CREATE (TEMP(ORARY)? )?TRIGGER 
 
 
 def judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
-    if None in tokens.placeholders.values():
-        named = next(tokens.texts[at] for at, number in tokens.placeholders.items() if number is None)
-        return Analysis.invalid(f"{named} is a named placeholder; values bind in order, to ?, ?1 or $1")
     statements, verbs, steps = [], [], []
     writes, placeholders = None, 0
     for span in _statements(tokens) if "TRIGGER" in tokens.words else filter(None, tokens.statements):

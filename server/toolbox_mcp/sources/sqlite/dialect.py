@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import apsw
+
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.dialect import Dialect, TransactionSupport, analyze_tokens
 from toolbox_mcp.sources.sql.lexer import Syntax
@@ -24,9 +26,9 @@ DIALECT = Dialect(
     placeholder="?",
     numbered_placeholder="?{}",
     escapes=("single-quotes", "double-quotes", "backticks"),
+    reserved_words=frozenset(map(str.lower, apsw.keywords)),
     tables_after_in=True,
     default_schema="main",
-    one_call="send it in one call with the statements that need it, separated by semicolons",
     lists=ListSupport(
         "column IN (SELECT value FROM json_each(?)); to compare it whole with JSON text, write json(?)",
         json_columns="SELECT t.name FROM sqlite_schema AS t, pragma_table_xinfo(t.name) AS c "
