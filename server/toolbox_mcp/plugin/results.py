@@ -80,6 +80,17 @@ class RowCollector:
         items.append(item)
         return True
 
+    def extend(self, items: Sequence[bytes]) -> bool:
+        """`add` for each, in one step where they all fit."""
+        rows, size = self.rows, sum(map(len, items))
+        if len(rows.items) + len(items) <= self._limits.max_rows and not rows.truncated:
+            self._size += size
+            if self._size <= self._admitted or self._grow():
+                rows.items += items
+                return True
+            self._size, rows.truncated = self._size - size, None
+        return all(map(self.add, items))
+
     async def add_when_free(self, item: bytes) -> bool:
         """After `add` has returned False: if only memory was lacking, wait briefly for it and try again."""
         if self.rows.truncated != NO_ROOM or not await BUDGET.admit_result(self._size):

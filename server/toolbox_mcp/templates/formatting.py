@@ -47,7 +47,10 @@ _ENTITIES = str.maketrans(
 
 def kind_of(value: Any) -> str:
     """The value's type, in the words that parameters use."""
-    return next((kind for types, kind in _KINDS if isinstance(value, types)), "null")
+    for types, kind in _KINDS:
+        if isinstance(value, types):
+            return kind
+    return "null"
 
 
 def to_text(value: Any) -> str:
@@ -89,13 +92,17 @@ def to_json(value: Any) -> JsonText:
 
 
 def _whole_floats_as_integers(value: Any) -> Any:
+    if isinstance(value, str):
+        return str(value)  # The encoder takes no subclass.
+    if isinstance(value, int):
+        return value
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
         return int(Decimal(repr(value)))
     if isinstance(value, list | tuple):
         return [_whole_floats_as_integers(element) for element in value]
     if isinstance(value, Mapping):
         return {str(key): _whole_floats_as_integers(element) for key, element in value.items()}
-    return str(value) if isinstance(value, str) else value
+    return value
 
 
 _DIRECTIVE = re.compile(r"%([-+ 0]*)([0-9]{0,3})(?:\.([0-9]{0,3}))?(.?)", re.DOTALL)
@@ -138,7 +145,7 @@ def _format(value: Any, flags: str, width: int, precision: int | None, verb: str
     sign = ""
     if kind in ("integer", "float"):
         text = _number(value, precision, verb)
-        sign = "-" if text[0] == "-" else "+" if "+" in flags and verb != "v" else " " * (" " in flags)
+        sign = "-" if text[0] == "-" else _sign_of_positive(flags, verb)
         text = text.removeprefix("-")
     else:
         text = _string(value[:precision], verb) if kind == "string" else to_text(value)
@@ -147,10 +154,16 @@ def _format(value: Any, flags: str, width: int, precision: int | None, verb: str
     return sign + text.rjust(width - len(sign), "0") if "0" in flags else (sign + text).rjust(width)
 
 
+def _sign_of_positive(flags: str, verb: str) -> str:
+    if "+" in flags and verb != "v":
+        return "+"
+    return " " if " " in flags else ""
+
+
 def _number(value: Any, precision: int | None, verb: str) -> str:
     if isinstance(value, int):
         digits = format(abs(value), "d" if verb == "v" else verb).zfill(precision or 0)
-        return "-" * (value < 0) + digits
+        return f"-{digits}" if value < 0 else digits
     if precision is None and verb in "vgG":
         return shortest_float(value).upper() if verb == "G" else shortest_float(value)
     return format(float(value), f".{6 if precision is None else precision}{'g' if verb == 'v' else verb}")

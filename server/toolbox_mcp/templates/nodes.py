@@ -1,7 +1,7 @@
 """The tree of a parsed template. Each node knows how to run itself."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -14,7 +14,7 @@ OnAbsent = Literal["print", "only as json", "refuse"]
 """What a render does when it is to print an absent value. `json` prints one as null."""
 
 
-class Output(NamedTuple):
+class Output(msgspec.Struct, frozen=True):
     """A value that an action printed, and how Go spells it."""
 
     value: Any
@@ -95,7 +95,7 @@ class Field(msgspec.Struct, frozen=True):
         for name in self.names:
             if value is None:
                 break
-            if not isinstance(value, Mapping):
+            if not isinstance(value, (dict, Mapping)):  # Asking only for a Mapping is slow.
                 raise RenderError(f"a value of type {kind_of(value)} has no field {name}")
             value = value.get(name)
         return value

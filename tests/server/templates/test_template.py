@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolbox_mcp.plugin import ToolError
-from toolbox_mcp.templates import Output, RenderError, Template, TemplateError, to_text
+from toolbox_mcp.templates import RenderError, Template, TemplateError, to_text
 from toolbox_mcp.templates.functions import FUNCTIONS
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
@@ -87,7 +87,7 @@ def test_fields_are_the_names_read_from_the_top_level():
 def test_parts_keep_values_apart_from_the_authors_text():
     *texts, output = Template('a{{"b"}}{{.x}}').parts({"x": [1]})
     assert texts == ["a", "b"]
-    assert output._replace(action=None) == Output([1], "[1]", "x")
+    assert (output.value, output.text, output.name, output.absent) == ([1], "[1]", "x", None)
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def build_tool(config: HttpToolConfig, context: BuildContext) -> Tool:
     _check_wire_fields(config)
     plan = RequestPlan(
         config,
-        base._replace(netloc=base.netloc.rpartition("@")[2]),
+        base,
         path=compile_field(config.path, [each.name for each in config.path_params], "path"),
         body=_body_template(config),
         query=[*parse_qsl(base.query, keep_blank_values=True), *_revealed(source.query_params).items()],

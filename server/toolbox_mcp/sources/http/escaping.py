@@ -26,6 +26,8 @@ def plain_text(value: Any) -> str:
 
 def without_absent_members(parts: Parts) -> Parts:
     """Leaves `"name": {{json .name}}` out of its JSON object. Raises AbsentValue for any other place."""
+    if not any(part.absent for part in parts if not isinstance(part, str)):
+        return parts
     kept: list[str | Output] = []
     text, drops_comma = "", False
     for part in parts:

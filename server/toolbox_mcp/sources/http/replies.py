@@ -18,12 +18,14 @@ _SEPARATOR = re.compile(r"\s*[,\]]\s*")
 _LINK_TARGET = re.compile(r"<[^<>]*>")
 _LINK_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_ENCODER = msgspec.json.Encoder()
 _SCANNER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 async def read_rows(response: "ClientResponse", limits: Limits) -> Rows:
     rows = rows_from(*await read_text(response, limits.max_bytes), limits)
-    if not rows.truncated and (response.status == 206 or _links_to_next(response.headers.getall("Link", ()))):
+    links = response.headers.getall("Link", ())
+    if not rows.truncated and (response.status == 206 or (links and _links_to_next(links))):
         rows.truncated = "the API, which sent one page and has more"
         rows.advice = "Ask for the next page if the tool has a parameter for that, or narrow the request."
     return rows
@@ -111,10 +113,14 @@ def leading_elements(text: str, bracket: int) -> Iterator[str]:
 
 
 def _whole_rows(item: bytes, limits: Limits) -> Rows:
-    is_array = item.startswith(b"[")
-    rows = collect(map(bytes, _ELEMENTS.decode(item)) if is_array else [item], True, limits)
-    rows.single = not is_array
-    return rows
+    collector = RowCollector(limits)
+    if item.startswith(b"["):
+        elements = _ELEMENTS.decode(item)[: limits.max_rows + 1]
+        collector.extend(_ENCODER.encode_lines(elements).splitlines())
+    else:
+        collector.add(item)
+        collector.rows.single = True
+    return collector.rows
 
 
 def _fitted(text: str, most_bytes: int) -> bytes:

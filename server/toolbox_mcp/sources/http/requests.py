@@ -2,68 +2,87 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode
 
-from toolbox_mcp.plugin import ArgumentError, Parameter
+import msgspec
+from yarl import URL
+
+from toolbox_mcp.plugin import ArgumentError, ConfigError, Parameter
 from toolbox_mcp.sources.http.config import HttpParameter, HttpToolConfig
 from toolbox_mcp.sources.http.escaping import Parts, join_body, join_url, plain_text, without_absent_members
 from toolbox_mcp.templates import AbsentValue, Template, to_json
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_PARENT_SEGMENT = re.compile(r"(?<![^/\\])\.\.(?![^/\\;])")
+_SAME_SEGMENT = re.compile(r"(?<=/)\.(/|$)")
 _PATH_CHARACTERS = "/%!$&'()*+,;=:@[]"
 
 
-class Request(NamedTuple):
+class Request(msgspec.Struct):
     method: str
-    url: str
-    headers: Mapping[str, str]
+    url: URL
+    headers: dict[str, str]
     body: bytes
 
 
-@dataclass(frozen=True, slots=True)
 class RequestPlan:
     """Header names are in title case, so that equal names replace each other."""
 
-    tool: HttpToolConfig
-    base: SplitResult
-    path: Template
-    body: Template | None
-    query: Sequence[tuple[str, str]]
-    headers: Mapping[str, str]
+    def __init__(
+        self,
+        tool: HttpToolConfig,
+        base: SplitResult,
+        path: Template,
+        body: Template | None,
+        query: Sequence[tuple[str, str]],
+        headers: Mapping[str, str],
+    ) -> None:
+        self.tool, self.path, self.body, self.query, self.headers = tool, path, body, query, headers
+        self._origin = _origin_of(base)
+        self._base_path = quote(base.path or "/", _PATH_CHARACTERS)
+        self._writes = tool.writes
+        # With `default: ""`, the author of a read means the collection.
+        self._allow_empty = not tool.writes and any(each.default == "" for each in tool.path_params)
+        self._deep = tuple(f"{each.wire_name}[" for each in tool.query_params if each.style)
 
     def request(self, arguments: Mapping[str, Any]) -> Request:
-        _check_not_empty(self.tool, arguments)
-        headers = {**self.headers, **_headers(self.tool.header_params, arguments)}
+        tool = self.tool
+        if any(map(_is_blank, arguments.values())):
+            _check_not_empty(tool, arguments)
+        headers = {**self.headers, **_headers(tool.header_params, arguments)}
         try:
             url, body = self.url(arguments), self._body(arguments, headers.get("Content-Type"))
         except AbsentValue as absent:
             raise ArgumentError(absence_advice(absent.name)) from None
-        return Request(self.tool.method, url, headers, body.encode())
+        return Request(tool.method, url, headers, body.encode())
 
-    def url(self, arguments: Mapping[str, Any]) -> str:
+    def url(self, arguments: Mapping[str, Any]) -> URL:
         values = _values(self.tool.path_params, arguments)
-        # With `default: ""`, the author of a read means the collection.
-        allow_empty = not self.tool.writes and any(each.default == "" for each in self.tool.path_params)
-        reference = join_url(self.parts(self.path, values), allow_empty=allow_empty)
+        reference = join_url(self.parts(self.path, values), allow_empty=self._allow_empty)
         path, _, query = reference.strip().partition("#")[0].partition("?")
         if "." in values.values() and "." in path.split("/"):
             raise ArgumentError("a value in the path cannot be a lone dot, which would name the parent")
-        pairs = [
-            *parse_qsl(query, keep_blank_values=True, errors="surrogateescape"),
-            *self.query,
-            *self._pairs(self.tool.query_params, arguments),
-        ]
+        if query or self.query or self.tool.query_params:
+            query = self._whole_query(query, arguments)
+        return URL.build(
+            scheme=self._origin.scheme,
+            authority=self._origin.raw_authority,
+            path=_under(self._base_path, quote(path, _PATH_CHARACTERS)),
+            query_string=query,
+            encoded=True,
+        )
+
+    def _whole_query(self, in_path: str, arguments: Mapping[str, Any]) -> str:
+        pairs = parse_qsl(in_path, keep_blank_values=True, errors="surrogateescape")
+        pairs += *self.query, *self._pairs(self.tool.query_params, arguments)
         # By the name alone, so that the elements of a deepObject keep their order.
-        deep = tuple(f"{each.wire_name}[" for each in self.tool.query_params if each.style)
-        pairs.sort(key=lambda pair: next((name for name in deep if pair[0].startswith(name)), pair[0]))
-        path = _under(quote(self.base.path or "/", _PATH_CHARACTERS), quote(path, _PATH_CHARACTERS))
-        return self.base._replace(path=path, query=urlencode(pairs, errors="surrogateescape")).geturl()
+        pairs.sort(key=lambda pair: next(filter(pair[0].startswith, self._deep), pair[0]))
+        return urlencode(pairs, errors="surrogateescape")
 
     def parts(self, template: Template, values: Mapping[str, Any]) -> Parts:
         """In a write, an absent value that printed as empty or null would replace what is stored."""
-        if not self.tool.writes:
+        if not self._writes or template.is_constant:
             return template.parts(values)
         given = {name: value for name, value in values.items() if value is not None}
         if self.tool.method != "POST":
@@ -94,11 +113,20 @@ class RequestPlan:
                 continue
             elements = value if isinstance(value, list) else [value]
             texts = [plain_text(each) for each in elements if each is not None]
-            if not texts and (_is_needed(parameter) or (self.tool.writes and parameter.default != [])):
+            if not texts and (_is_needed(parameter) or (self._writes and parameter.default != [])):
                 raise ArgumentError(
                     f'parameter "{parameter.name}" is an empty list, which a query or form cannot say'
                 )
             yield from ((parameter.wire_name, text) for text in texts)
+
+
+def _origin_of(base: SplitResult) -> URL:
+    """The scheme, host and port of a baseUrl."""
+    text = f"{base.scheme}://{base.netloc.rpartition('@')[2]}"
+    try:
+        return URL(text, encoded=text.isascii())
+    except ValueError:
+        raise ConfigError("the source's baseUrl has no valid host", "source") from None
 
 
 def absence_advice(name: str | None) -> str:
@@ -137,9 +165,9 @@ def _would_widen(tool: HttpToolConfig, parameter: Parameter, blank: Any) -> bool
 
 
 def _is_blank(value: Any) -> bool:
-    if isinstance(value, list):
-        return all(map(_is_blank, value))
-    return value in (None, {}) or (isinstance(value, str) and not value.strip())
+    if isinstance(value, str):
+        return not value.strip()
+    return all(map(_is_blank, value)) if isinstance(value, list) else value is None or value == {}
 
 
 def _values(parameters: Sequence[Parameter], arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -177,11 +205,11 @@ def _headers(parameters: Sequence[HttpParameter], arguments: Mapping[str, Any]) 
 def _under(base: str, path: str) -> str:
     """Resolves the path as a URL reference. Only paths are joined, so the host can never change."""
     # Some servers decode %2F, read \ as /, or drop ;parameters before they resolve a path.
-    if any(segment.partition(";")[0] == ".." for segment in re.split(r"[/\\]", unquote(path))):
+    if _PARENT_SEGMENT.search(unquote(path)):
         raise ArgumentError("the path cannot hold a .. segment")
     if not path.startswith("/"):
         path = f"{base.rpartition('/')[0]}/{path}" if path else base
-    path = re.sub(r"(?<=/)\.(/|$)", "", path)
+    path = _SAME_SEGMENT.sub("", path)
     if path != base and not path.startswith(f"{base.removesuffix('/')}/"):
         raise ArgumentError("the path is not under the path of the source's baseUrl")
     return path

@@ -5,6 +5,7 @@ import math
 import socket
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from http.client import responses
 
@@ -49,9 +50,10 @@ class HttpSource:
             await self._session.close()
 
     async def send(self, request: Request, call: Call) -> Rows:
+        request.headers |= call.trace
         try:
-            async with asyncio.timeout(self._config.timeout):
-                return await self._exchange(request._replace(headers={**request.headers, **call.trace}), call)
+            async with asyncio.timeout(seconds) if (seconds := self._config.timeout) else nullcontext():
+                return await self._exchange(request, call)
         except aiohttp.ClientConnectorCertificateError as error:
             raise SourceError("the API's certificate is not trusted", str(error.certificate_error)) from None
         except aiohttp.ClientConnectorError as error:
@@ -67,7 +69,7 @@ class HttpSource:
         for _ in range(_MOST_REDIRECTS + 1):
             async with self._client().request(
                 request.method,
-                URL(request.url, encoded=request.url.isascii()),
+                request.url,
                 headers=request.headers,
                 data=request.body or None,
                 allow_redirects=False,
@@ -152,7 +154,7 @@ def _unreachable(error: BaseException) -> SourceError:
 
 
 def _redirected(request: Request, status: int, location: str) -> Request:
-    here = URL(request.url, encoded=True)
+    here = request.url
     there = here.join(URL(location)).with_user(None).with_fragment(None)
     if there.scheme not in ("http", "https"):
         raise ToolError("the API redirected to an address that is not http or https")
@@ -161,6 +163,6 @@ def _redirected(request: Request, status: int, location: str) -> Request:
         # Any header may be a credential, and none is meant for another origin.
         headers = {name: headers[name] for name in ("Accept", "Content-Type") if name in headers}
     if status in (307, 308) or request.method == "HEAD":
-        return Request(request.method, str(there), headers, request.body)
+        return Request(request.method, there, headers, request.body)
     headers.pop("Content-Type", None)
-    return Request("GET", str(there), headers, b"")
+    return Request("GET", there, headers, b"")

@@ -68,7 +68,7 @@ def test_an_empty_value_that_would_widen_the_request_is_refused(value, tool):
     ],
 )
 def test_an_empty_value_that_means_what_it_says_is_sent(value, tool, target):
-    assert request(value, **tool).url == f"https://api.test/{target}"
+    assert str(request(value, **tool).url) == f"https://api.test/{target}"
 
 
 @pytest.mark.parametrize("method", ["PUT", "PATCH", "DELETE"])
