@@ -135,6 +135,12 @@ class Connection:
     def close(self) -> None:
         _DATABASE.count(-1)
 
+    def begin(self, request: Request) -> bool:
+        return False
+
+    def end(self) -> None:
+        """A call's session has ended with its statements."""
+
     def rest(self) -> None:
         """DuckDB folds its log into the file by itself."""
 
@@ -177,7 +183,7 @@ class Connection:
                 bound = fitted(cursor, step.sql, _bound(step, request.values))
                 self._written |= step.writes
                 if step.writes_files:
-                    self._channel.mark("sent")
+                    self._channel.begin_commit()
                 if step.returns_rows and (step is steps[-1] or (limits and step.changes_rows)):
                     # A query is only bound here. Anything else runs whole, and its rows are held.
                     relation = cursor.sql(step.sql, params=bound)
@@ -226,7 +232,7 @@ class Connection:
             raise StatementFailed("the database file was replaced or removed during the call", "IOException")
         # An interrupted commit would leave a doubt.
         self._cursor = None
-        self._channel.mark("sent")
+        self._channel.begin_commit()
         try:
             cursor.commit()
         except (duckdb.TransactionException, duckdb.ConstraintException):

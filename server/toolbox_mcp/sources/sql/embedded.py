@@ -6,6 +6,7 @@ the next one, unless they may have stored something.
 
 import asyncio
 import itertools
+import mmap
 import os
 import pickle
 import re
@@ -19,7 +20,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
+from weakref import WeakSet
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import (
@@ -51,8 +53,9 @@ _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
 # glibc would otherwise keep what each thread has freed, which counts against the worker's limit.
 _ALLOCATOR = {"MALLOC_ARENA_MAX": "2", "MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 
-_DEFINES = re.compile(r"\b(create|drop|import)\b|\bpragma\s+[\w.]+\s*=", re.IGNORECASE)
-_WRITE_STEPS = {"sent": Write.sent, "committed": Write.committed, "rolled_back": Write.rolled_back}
+_WRITE_STEPS = {"committed": Write.committed, "rolled_back": Write.rolled_back}
+_MOST_UNREAD = 128 * 1024
+_SOURCE_NUMBERS = itertools.count()
 
 
 def database_path(path: str, sandbox: Sandbox) -> Path:
@@ -108,12 +111,20 @@ class _Worker:
             )
         BUDGET.workers.add(self._process)
         self.numbers = itertools.count()
-        self.writes: set[Write] = set()
+        self.connections: WeakSet[_Connection] = WeakSet()
         self.killed = False
 
     @property
     def running(self) -> bool:
         return not self.killed and self._process.poll() is None
+
+    async def connect(self) -> "_Connection":
+        ours, theirs = socket.socketpair()
+        with theirs, _shared_byte() as doubt:
+            connection = _Connection(self, mmap.mmap(doubt.fileno(), 1))
+            await self.tell(connection.number, theirs.fileno(), doubt.fileno())
+        await asyncio.get_running_loop().create_unix_connection(lambda: connection, sock=ours)
+        return connection
 
     async def tell(self, number: int, *descriptors: int) -> None:
         while True:
@@ -176,48 +187,93 @@ class Engine:
             await worker.close()
 
 
-class _Connection:
-    def __init__(
-        self, worker: _Worker, number: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
+def _shared_byte() -> IO[bytes]:
+    """A file without a name, for `Channel`'s doubt. On Linux it needs no folder that can be written."""
+    if sys.platform == "linux":
+        file: IO[bytes] = open(os.memfd_create("doubt"), "r+b", buffering=0)  # noqa: SIM115
+    else:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.truncate(1)
+    return file
+
+
+class _Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, worker: _Worker, doubt: mmap.mmap) -> None:
         self.worker = worker
-        self._number, self._reader, self._writer = number, reader, writer
-        self._length = 0
-        self.busy = False
-        self._interrupted = False
+        self.number = next(worker.numbers)
+        self._doubt = doubt
+        self._loop = asyncio.get_running_loop()
+        self._unread = bytearray()
+        self._arrival: asyncio.Future[None] | None = None
+        self.busy = self._interrupted = self._ended = False
+        worker.connections.add(self)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._unread += data
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
+        elif len(self._unread) > _MOST_UNREAD:
+            self._transport.pause_reading()
+
+    def connection_lost(self, _error: Exception | None) -> None:
+        self._ended = True
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
     @property
     def usable(self) -> bool:
-        return not (self.busy or self._interrupted or self.worker.killed or self._reader.at_eof())
+        return not (self.busy or self._interrupted or self._ended or self.worker.killed)
+
+    @property
+    def is_committing(self) -> bool:
+        return self.busy and bool(self._doubt[0])
 
     def close(self) -> None:
-        self._writer.close()
+        self._transport.close()
 
     def retire(self) -> None:
         self._interrupted = True
 
     def send(self, *message: Any) -> None:
-        if self._writer.is_closing():
+        if self._transport.is_closing():
             raise _WorkerLost(self.worker)
-        self._writer.write(frame(*message))
+        self._doubt[0] = False
+        self._transport.write(frame(*message))
         self.busy = True
 
     async def receive(self, write: Write) -> Sequence[Any]:
         """The next message that is not about the write. Cancelling it loses none."""
+        unread = self._unread
         while True:
-            try:
-                if not self._length:
-                    [self._length] = NUMBER.unpack(await self._reader.readexactly(NUMBER.size))
-                message: Sequence[Any] = pickle.loads(await self._reader.readexactly(self._length))
-            except (EOFError, OSError):
-                self.busy = False
-                raise _WorkerLost(self.worker) from None
-            self._length = 0
-            if message[0] != "write":
-                self.busy = message[0] == "rows"
+            end = NUMBER.size + (NUMBER.unpack_from(unread)[0] if len(unread) >= NUMBER.size else 0)
+            if len(unread) >= end:
+                message: Sequence[Any] = pickle.loads(unread[NUMBER.size : end])
+                del unread[:end]
+                if message[0] == "write":
+                    for step in message[1:]:
+                        _WRITE_STEPS[step](write)
+                    continue
+                if message[0] != "rows":
+                    self._finish(write, has_succeeded=message[0] == "done")
                 return message
-            for step in message[1:]:
-                _WRITE_STEPS[step](write)
+            if self._ended:
+                self._finish(write, has_succeeded=False)
+                raise _WorkerLost(self.worker)
+            self._transport.resume_reading()
+            self._arrival = self._loop.create_future()
+            await self._arrival
+
+    def _finish(self, write: Write, *, has_succeeded: bool) -> None:
+        self.busy = False
+        if self._doubt[0]:
+            write.sent()
+        if has_succeeded and write.stored:
+            write.committed()
 
     async def stop(self, write: Write) -> None:
         """End the running statement, and learn what became of its write."""
@@ -227,9 +283,10 @@ class _Connection:
         # Killing the worker during a commit would leave its outcome unknown.
         with suppress(TimeoutError):
             async with asyncio.timeout(GRACE):
-                while any(each.pending for each in self.worker.writes if each is not write):  # noqa: ASYNC110
+                others = self.worker.connections
+                while any(each.is_committing for each in others if each is not self):  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
-        if write.pending and await self._ends_in_time(write):
+        if self.is_committing and await self._ends_in_time(write):
             return
         self.worker.kill()
         if not await self._ends_in_time(write):
@@ -238,10 +295,9 @@ class _Connection:
     async def _ends_in_time(self, write: Write) -> bool:
         with suppress(TimeoutError, _WorkerLost):
             async with asyncio.timeout(GRACE):
-                await self.worker.tell(self._number)
+                await self.worker.tell(self.number)
                 while self.busy:
-                    if (await self.receive(write))[0] == "done" and write.stored:
-                        write.committed()
+                    await self.receive(write)
         return not self.busy
 
 
@@ -290,7 +346,7 @@ class EmbeddedDatabase(Database):
     ) -> None:
         super().__init__(DatabaseLabels(config.type, config.name))
         self._engine = engine
-        self._settings = settings
+        self._settings = settings | {"source": next(_SOURCE_NUMBERS)}
         self._scratch = scratch
         self._read_only = config.read_only
         self._pool = Pool(self._connect, config.pool)
@@ -314,8 +370,9 @@ class EmbeddedDatabase(Database):
     ) -> Rows:
         bound = list(map(self._engine.bindable, values))
         steps = plan.analysis.steps
-        request = Request("execute", plan.sql, steps, plan.limits, bound, plan.read_only, plan.caller_written)
-        request.makes_file = _makes_file(plan)
+        request = Request(
+            "execute", plan.sql, steps, plan.limits, bound, plan.read_only, plan.caller_written, plan.writes
+        )
         return await self._request(request, call.limits, call.write)
 
     @asynccontextmanager
@@ -323,12 +380,10 @@ class EmbeddedDatabase(Database):
         self, call: Call, *, is_isolated: bool = False, has_caller: bool = True
     ) -> AsyncIterator[OpenTransaction]:
         connection = await self._pool.acquire()
-        connection.worker.writes.add(call.write)
 
         async def send(request: Request, limits: Limits) -> Rows:
             request.values = list(map(self._engine.bindable, request.values))
-            connection.send(request, limits.max_rows, limits.max_bytes)
-            return await self._result(connection, limits, call.write)
+            return await self._exchange(connection, request, limits, call.write)
 
         steps = _Steps(send)
         try:
@@ -340,11 +395,10 @@ class EmbeddedDatabase(Database):
             else:
                 if steps.is_open:
                     connection.retire()  # The worker then rolls back.
-                connection.worker.writes.discard(call.write)
                 self._pool.release(connection)
 
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
-        request = Request("verify", plan.sql, plan.analysis.steps, plan.limits, makes_file=_makes_file(plan))
+        request = Request("verify", plan.sql, plan.analysis.steps, plan.limits, writes=plan.writes)
         try:
             columns: Sequence[Any] = (await self._request(request, Limits(), Write())).columns
         except QueryError as error:
@@ -365,10 +419,8 @@ class EmbeddedDatabase(Database):
         pool = self._probes if request.action == "probe" else self._pool
         while True:
             connection = await pool.acquire()
-            connection.worker.writes.add(write)
             try:
-                connection.send(request, limits.max_rows, limits.max_bytes)
-                return await self._result(connection, limits, write)
+                return await self._exchange(connection, request, limits, write)
             except _WorkerLost as lost:
                 if write.stored or not lost.expected:
                     raise
@@ -376,10 +428,12 @@ class EmbeddedDatabase(Database):
                 if connection.busy:
                     await self._abandon(pool, connection, write)
                 else:
-                    connection.worker.writes.discard(write)
                     pool.release(connection)
 
-    async def _result(self, connection: _Connection, limits: Limits, write: Write) -> Rows:
+    async def _exchange(
+        self, connection: _Connection, request: Request, limits: Limits, write: Write
+    ) -> Rows:
+        connection.send(request.flattened(), limits.max_rows, limits.max_bytes)
         collector = RowCollector(limits)
         while True:
             kind, *content = await connection.receive(write)
@@ -392,8 +446,6 @@ class EmbeddedDatabase(Database):
                 raise error
             if kind == "unusable":
                 raise self._unusable(content[0])
-            if kind == "done" and write.stored:
-                write.committed()
             for item in () if collector.rows.truncated else content[0]:
                 if item is None:
                     collector.overflow()
@@ -409,7 +461,6 @@ class EmbeddedDatabase(Database):
             try:
                 await connection.stop(write)
             finally:
-                connection.worker.writes.discard(write)
                 pool.release(connection)
             if connection.worker.killed and not (self._closed or self._read_only):
                 # Opening the file undoes the half-written transaction, which a read-only reader cannot do.
@@ -427,32 +478,21 @@ class EmbeddedDatabase(Database):
     async def _connect(self) -> _Connection:
         while True:
             try:
-                worker = self._engine.worker()
-                ours, theirs = socket.socketpair()
+                connection = await self._engine.worker().connect()
             except OSError as error:
                 raise self._unusable(error) from None
-            number = next(worker.numbers)
-            with theirs:
-                reader, writer = await asyncio.open_unix_connection(sock=ours)
-                connection = _Connection(worker, number, reader, writer)
-                try:
-                    await worker.tell(number, theirs.fileno())
-                    theirs.close()
-                    connection.send(self._settings, self._scratch and self._scratch.path)
-                    await connection.receive(Write())
-                except BaseException as error:
-                    connection.close()
-                    if not (isinstance(error, _WorkerLost) and error.expected):
-                        raise
-                else:
-                    return connection
+            try:
+                connection.send(self._settings, self._scratch and self._scratch.path)
+                await connection.receive(Write())
+            except BaseException as error:
+                connection.close()
+                if not (isinstance(error, _WorkerLost) and error.expected):
+                    raise
+            else:
+                return connection
 
     def _unusable(self, cause: object) -> SourceError:
         return SourceError(
             "the database file cannot be opened",
             f"cannot open {self._settings['path']}: {cause}; check the path and the file's permissions",
         )
-
-
-def _makes_file(plan: ExecutionPlan) -> bool:
-    return plan.writes and bool(_DEFINES.search(plan.sql))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ _encode_argument = msgspec.json.Encoder(decimal_format="number").encode
 # What follows a time of day, at the end of a text or of an element of an array or range.
 _ZONE = re.compile(r"""\d:\d\d(?:\.\d+)?\s?([zZ]|[+-]\d[\d:]{0,7}|[A-Za-z][\w/+-]{2,40})\s?(?:$|[",)\]}])""")
 _UTC = re.compile(r"[+-][0:]+|z|(etc/)?(utc|gmt)", re.IGNORECASE)
+# A caller chooses the names, and must not fill the memory with them.
+_LONGEST_KEPT_NAMES = 4096
 
 
 def distinct_names(columns: Iterable[str]) -> list[str]:
@@ -31,9 +34,20 @@ def distinct_names(columns: Iterable[str]) -> list[str]:
 
 def row_encoder(columns: Iterable[str]) -> Callable[[Iterable[Any]], bytes]:
     """The keys are `distinct_names`, so set `Rows.columns` too. Bytes become base64."""
-    keys = distinct_names(columns)
-    template = b"{%b}" % b",".join(_encode(key).replace(b"%", b"%%") + b":%b" for key in keys)
-    return lambda row: template % tuple(map(_encode, row))
+    names = tuple(columns)
+    return (_kept_encoder if len("".join(names)) < _LONGEST_KEPT_NAMES else _new_encoder)(names)
+
+
+def _new_encoder(names: tuple[str, ...]) -> Callable[[Iterable[Any]], bytes]:
+    keys = {f"c{place}": key for place, key in enumerate(distinct_names(names))}
+    try:
+        record = msgspec.defstruct("Row", list(keys), rename=keys, gc=False)
+    except ValueError:  # A Struct is twice as fast, but takes no key that JSON must escape.
+        return lambda row: _encode(dict(zip(keys.values(), row, strict=True)))
+    return lambda row: _encode(record(*row))
+
+
+_kept_encoder = lru_cache(maxsize=128)(_new_encoder)
 
 
 def embedded_json(text: bytes) -> msgspec.Raw:

@@ -5,8 +5,10 @@ connection is a socket with a thread behind it. To stay small, nothing here or i
 """
 
 import importlib
+import mmap
 import os
 import pickle
+import re
 import resource
 import select
 import shutil
@@ -20,13 +22,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 
 NUMBER = struct.Struct("!I")
-"""A frame's length. On the control socket, a connection to interrupt, or to open if a socket comes too."""
+"""A frame's length. On the control socket, a connection to interrupt, or to open if descriptors come too."""
 CLOSING = 0xFFFFFFFF
 """On the control socket: the server is alive, and will remove the scratch folders itself."""
 NOT_MADE = (
@@ -38,6 +40,7 @@ LOCK_TIMEOUT = 5.0
 
 _BATCH_BYTES = 256 * 1024
 _PAUSE_MILLISECONDS = 20
+_DEFINES = re.compile(r"\b(create|drop|import)\b|\bpragma\s+[\w.]+\s*=", re.IGNORECASE)
 
 
 def frame(*message: Any) -> bytes:
@@ -71,10 +74,16 @@ def file_version(path: str) -> tuple[int, ...]:
 
 
 class Channel:
-    """What an engine's connection tells the server while it works."""
+    """What an engine's connection tells the server while it works.
 
-    def __init__(self, peer: socket.socket) -> None:
-        self._peer = peer
+    `doubt` is one byte that both processes see. It is set while a commit may have happened of which no
+    message has told. The server can read it after this process has died, and is not woken when it changes.
+    """
+
+    def __init__(self, peer: socket.socket, doubt: mmap.mmap) -> None:
+        self._peer, self._doubt = peer, doubt
+        self._requests = select.poll()
+        self._requests.register(peer, select.POLLIN)
         self.interrupted = False
         self.max_rows = self.max_bytes = 0
         self.batch: list[bytes | None] = []
@@ -83,16 +92,18 @@ class Channel:
     def send(self, *message: Any) -> None:
         self._peer.sendall(frame(*message))
 
-    def mark(self, *steps: Literal["sent", "committed", "rolled_back"]) -> None:
+    def begin_commit(self) -> None:
+        """Call before anything is stored. Then `mark` the outcome, unless the request succeeds at once."""
+        self._doubt[0] = self.has_written = True
+
+    def mark(self, *steps: Literal["committed", "rolled_back"]) -> None:
         """Steps of the call's `Write`. The server reads them even if this process dies at once."""
         self.send("write", *steps)
-        self.has_written = True
+        self._doubt[0] = False
 
     def falls_silent(self) -> bool:
         """Whether a moment passes with no request."""
-        requests = select.poll()
-        requests.register(self._peer, select.POLLIN)
-        return not requests.poll(_PAUSE_MILLISECONDS)
+        return not self._requests.poll(_PAUSE_MILLISECONDS)
 
     def put_rows(self, items: Iterable[bytes | None]) -> None:
         """Pass on rows up to the first that is past a limit. None stands for one that is too large."""
@@ -120,10 +131,20 @@ class Request(Struct, gc=False):
     values: Sequence[Any] = ()
     read_only: bool = False
     caller_written: bool = False
-    makes_file: bool = False
-    """It is a write that can work on an empty database."""
+    writes: bool = False
+    """Its text shows a write."""
     holds: bool = False
     """Its transaction stays open for the next request. The answer always counts the changed rows."""
+
+    def flattened(self) -> tuple[Any, ...]:
+        """As plain tuples, since pickle imports a class anew each time that it meets one."""
+        action, sql, steps, limits, *rest = structs.astuple(self)
+        return action, sql, list(map(tuple, steps)), limits and tuple(limits), rest
+
+    @classmethod
+    def restored(cls, flattened: tuple[Any, ...]) -> "Request":
+        action, sql, steps, limits, rest = flattened
+        return cls(action, sql, list(map(Step._make, steps)), limits and WriteLimits._make(limits), *rest)
 
 
 Answer = tuple[Sequence[Any], int | None]
@@ -131,6 +152,12 @@ Answer = tuple[Sequence[Any], int | None]
 
 
 class EngineConnection(Protocol):
+    def begin(self, request: Request) -> bool:
+        """Get ready for the request. Returns whether the database's file is known to exist."""
+
+    def end(self) -> None:
+        """The request is over, whatever became of it."""
+
     def probe(self) -> str | None:
         """The schema's fingerprint, or None if it cannot be read at the moment."""
 
@@ -171,25 +198,23 @@ class _Process:
                 memory + int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
             )
             Path("/proc/self/oom_score_adj").write_text("1000")
+        if sys.platform == "linux":
+            # On a shared core, the server then ends its turn before a request wakes a thread here.
+            with suppress(OSError):
+                if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     def run(self, control: socket.socket) -> None:
         """Serve until the server closes `control`, or dies."""
         while True:
             if not select.select([control], [], [], 0.02 if self._interrupt() else None)[0]:
                 continue
-            data, descriptors, _, _ = socket.recv_fds(control, NUMBER.size, 1)
+            data, descriptors, _, _ = socket.recv_fds(control, NUMBER.size, 2)
             if not data:
                 break
             [number] = NUMBER.unpack(data)
             if descriptors:
-                peer = socket.socket(fileno=descriptors[0])
-                self._channels[number] = Channel(peer)
-                self._limit_memory()
-                try:
-                    threading.Thread(target=self._serve, args=(number, peer)).start()
-                except RuntimeError:  # No room for a thread fails this connection alone.
-                    del self._channels[number]
-                    peer.close()
+                self._accept(number, descriptors)
             elif number == CLOSING:
                 self._scratch.clear()
             elif channel := self._channels.get(number):
@@ -201,6 +226,17 @@ class _Process:
             time.sleep(0.005)
         for folder in self._scratch:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def _accept(self, number: int, descriptors: Sequence[int]) -> None:
+        peer = socket.socket(fileno=descriptors[0])
+        try:
+            with open(descriptors[1], "r+b", buffering=0) as doubt:
+                self._channels[number] = Channel(peer, mmap.mmap(doubt.fileno(), 1))
+            self._limit_memory()
+            threading.Thread(target=self._serve, args=(number, peer)).start()
+        except (IndexError, OSError, RuntimeError):  # No room for a file or thread fails this one alone.
+            self._channels.pop(number, None)
+            peer.close()
 
     def _interrupt(self) -> bool:
         """Repeated, because an engine forgets an interrupt that comes just before a statement starts."""
@@ -218,7 +254,11 @@ class _Process:
     def _serve(self, number: int, peer: socket.socket) -> None:
         channel = self._channels[number]
         try:
-            with peer, peer.makefile("rb") as stream, suppress(OSError, EOFError, MemoryError):
+            with (
+                peer,
+                open(peer.fileno(), "rb", closefd=False) as stream,
+                suppress(OSError, EOFError, MemoryError),
+            ):
 
                 def receive() -> Any:
                     stream.read(NUMBER.size)
@@ -256,17 +296,20 @@ def _answer(
     connection: EngineConnection,
     channel: Channel,
     settings: dict[str, Any],
-    request: Request,
+    flattened: tuple[Any, ...],
     max_rows: int,
     max_bytes: int,
 ) -> tuple[Any, ...]:
     channel.max_rows, channel.max_bytes = max_rows, max_bytes
+    request = Request.restored(flattened)
     answer: Answer
     try:
-        if _awaits_file(settings) and not (request.makes_file and request.action == "execute"):
-            if not (request.makes_file or request.action == "probe"):
+        is_missing = not connection.begin(request) and _awaits_file(settings)
+        makes_file = is_missing and request.writes and _DEFINES.search(request.sql)
+        if is_missing and not (makes_file and request.action == "execute"):
+            if not (makes_file or request.action == "probe"):
                 raise StatementFailed(NOT_MADE, "NoFile")
-            answer = [] if request.makes_file else [NOT_MADE], None
+            answer = [] if makes_file else [NOT_MADE], None
         elif request.action == "execute":
             answer = connection.execute(request)
         elif request.action == "verify":
@@ -278,6 +321,8 @@ def _answer(
         return "failed", message[:4096].encode(errors="replace").decode(), code
     except Unusable as error:
         return "unusable", str(error)
+    finally:
+        connection.end()
     return "done", channel.batch, *answer
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import apsw
 
-_READS = {apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_FUNCTION, apsw.SQLITE_RECURSIVE}
+_READS = {apsw.SQLITE_SELECT, apsw.SQLITE_FUNCTION, apsw.SQLITE_RECURSIVE}
 _ROW_WRITES = {apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE}
 _TRANSACTIONS = {apsw.SQLITE_TRANSACTION, apsw.SQLITE_SAVEPOINT}
 
@@ -40,12 +40,19 @@ class Authorizer:
     """Why the latest statement was denied. SQLite's own message says only "not authorized"."""
     is_clean: bool = True
     """False once a statement may have left something on the connection, such as a setting."""
+    queries: int = 0
+    """It rises whenever a query is compiled."""
 
-    def __call__(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
+    def judge(
+        self, action: int, first: str | None, second: str | None, _schema: object, _view: object
+    ) -> int:
+        if action == apsw.SQLITE_READ:  # It is asked for each mention of a column.
+            if first and first.lower() == "sqlite_stmt":
+                return self._deny("sqlite_stmt is not allowed, because it shows the SQL of other callers")
+            return apsw.SQLITE_OK
+        self.queries += action == apsw.SQLITE_SELECT
         if action == apsw.SQLITE_FUNCTION and second in _NATIVE_CODE_FUNCTIONS:
             return self._deny(f"{second}() is not allowed, because it runs native code")
-        if action == apsw.SQLITE_READ and (first or "").lower() == "sqlite_stmt":
-            return self._deny("sqlite_stmt is not allowed, because it shows the SQL of other callers")
         if action in _READS or (action == apsw.SQLITE_PRAGMA and pragma_reads(first, second)):
             return apsw.SQLITE_OK
         if self.read_only:

@@ -1,22 +1,20 @@
-"""One guarded SQLite connection, and its values as JSON. This runs in the worker process."""
+"""Guarded SQLite sessions, and the connections that borrow them. This runs in the worker process."""
 
-import math
 import re
+import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby
-from operator import length_hint
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import apsw
-import msgspec
 
 from toolbox_mcp.sources.sql.analysis import Step
-from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
 from toolbox_mcp.sources.sql.transaction import LEFT_OPEN, Transaction, WriteLimits
 from toolbox_mcp.sources.sql.worker import (
     LOCK_TIMEOUT,
@@ -31,6 +29,7 @@ from toolbox_mcp.sources.sql.worker import (
 )
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
 from toolbox_mcp.sources.sqlite.file import database_file
+from toolbox_mcp.sources.sqlite.values import Keys, encoded_rows
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
 
 T = TypeVar("T")
@@ -41,16 +40,88 @@ _VALUE_BYTES = 32 << 20
 _ON_ROWS = {"SELECT", "WITH", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE"}
 _QUERIES = {"SELECT", "WITH"}
 _NEVER_WRITE = {"SELECT", "VALUES", "EXPLAIN"}
-_INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
-_TEXT_TYPE = re.compile("char|clob|text", re.IGNORECASE)
+_FAILURES = apsw.Error, MemoryError, OverflowError, UnicodeError
+# After this long, a writer leaves the queue and waits for SQLite's lock as it would behind another program.
+_TURN_SECONDS = 0.05
+# Compiled without the hook that counts rows, a DELETE may empty a table unseen. This keeps the two apart.
+_COUNTED = "/* counted */"
 _SOUNDS = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "01230120022455012623010202")
 
 
+_IDLE: WeakValueDictionary[int, deque["_Session"]] = WeakValueDictionary()
+_IDLE_LOCK = threading.Lock()
+
+
 class Connection:
-    """Opens on first use, and closes itself after anything but a read or a change of rows."""
+    """Brings one session to its source, and borrows the one that was used last.
+
+    That one has the schema parsed, and pages in its cache that no other session's write has made stale.
+    """
 
     def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
-        self._channel = channel
+        self._channel, self._settings = channel, settings
+        self._turn = database_file(settings["path"], settings["options"]).turn
+        self._has_turn = False
+        self._session = _Session(channel, settings)
+        self._is_borrowing = False
+        self._returning = threading.Lock()
+        with _IDLE_LOCK:
+            self._idle = _IDLE.setdefault(settings["source"], deque())
+        self._idle.appendleft(self._session)
+
+    def begin(self, request: Request) -> bool:
+        if request.action == "probe":
+            return False
+        self._has_turn = request.writes and self._turn.acquire(timeout=_TURN_SECONDS)
+        return self._borrow().is_current()
+
+    def end(self) -> None:
+        session = self._session
+        if self._is_borrowing and not session.held:
+            with self._returning:  # An interrupt must not reach its next borrower.
+                self._is_borrowing = False
+            (self._idle.append if session.is_open else self._idle.appendleft)(session)
+        if self._has_turn:
+            self._has_turn = False
+            self._turn.release()
+
+    def _borrow(self) -> "_Session":
+        if not self._is_borrowing:
+            self._session = self._idle.pop()
+            self._session.channel = self._channel
+            self._is_borrowing = True
+        return self._session
+
+    def close(self) -> None:
+        self._borrow().close()
+
+    def interrupt(self) -> None:
+        with self._returning:
+            if self._is_borrowing:
+                self._session.interrupt()
+
+    def rest(self) -> None:
+        self._borrow().empty_log()
+        self.end()
+
+    def probe(self) -> str | None:
+        return _Session(self._channel, self._settings).probe()
+
+    def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
+        return self._session.guarded(self._session.verify, request)
+
+    def execute(self, request: Request) -> Answer:
+        return self._session.guarded(self._session.execute, request)
+
+
+class _Session:
+    """Opens on first use, and closes itself after anything but a read or a change of rows."""
+
+    _keys: Keys
+
+    def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
+        self.channel = channel
+        self.held: _Transaction | None = None
         self._settings = settings
         self._authorizer = Authorizer(settings["read_only"], settings["confined"], settings["transient"])
         self._handle: apsw.Connection | None = None
@@ -58,13 +129,26 @@ class Connection:
         self._generation = 0
         self._version: tuple[int, ...] = ()
         self._lock_timeout = self._lock_deadline = 0.0
-        self._committing = self._returns_rows = False
+        self._described: Sequence[tuple[str, str]] = ()
+        self._described_at = 0
+        self._committing = self._takes_quoted_strings = False
+        self._has_journal = True
         self._rollback_reason = ""
         self._earlier_changes = 0
-        self._held: _Transaction | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._handle is not None
+
+    def is_current(self) -> bool:
+        """Closes it otherwise, or it would go on using a file that has been replaced or overwritten."""
+        if self._handle and (self.held or self._file.generation() == self._generation):
+            return True
+        self.close()
+        return False
 
     def close(self) -> None:
-        handle, self._handle, self._held = self._handle, None, None
+        handle, self._handle, self.held = self._handle, None, None
         if handle:
             handle.close(force=True)
 
@@ -73,12 +157,9 @@ class Connection:
             with suppress(apsw.ConnectionClosedError):
                 handle.interrupt()
 
-    def rest(self) -> None:
-        """Empty the write-ahead log, as closing would. A file put in this one's place would inherit it."""
-        if self._held or not (handle := self._handle):
-            return
-        if self._file.generation() != self._generation:
-            self.close()
+    def empty_log(self) -> None:
+        """As closing would. A file put in this one's place would inherit the write-ahead log."""
+        if self.held or not (self.is_current() and (handle := self._handle)):
             return
         lock_timeout, self._lock_timeout = self._lock_timeout, 0
         self._file.begin_write(self)
@@ -88,10 +169,12 @@ class Connection:
         self._lock_timeout = lock_timeout
 
     def probe(self) -> str | None:
+        def read(handle: apsw.Connection, _: Request) -> str:
+            self._lock_timeout = 0
+            return fingerprint(handle)
+
         try:
-            with self._session() as handle:
-                self._lock_timeout = 0
-                return fingerprint(handle)
+            return self.guarded(read, Request("probe"))
         except StatementFailed as failure:
             if not failure.args[1].startswith("SQLITE_BUSY"):
                 raise Unusable(failure.args[0]) from None
@@ -99,93 +182,96 @@ class Connection:
         finally:
             self.close()
 
-    def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
+    def verify(self, handle: apsw.Connection, request: Request) -> Sequence[tuple[str, str, str]]:
         columns: Sequence[tuple[str, str, str]] = ()
-        with self._session() as handle:
-            for step in request.steps:
-                if step.keyword not in _ON_ROWS:
-                    return ()
-                columns = _strictly(handle, step, partial(compile_only, handle, step.sql, step.placeholders))
-                if step.keyword not in _NEVER_WRITE | _QUERIES and handle.readonly("main"):
-                    raise StatementFailed("it writes, but the file is read-only", "SQLITE_READONLY")
+        for step in request.steps:
+            if step.keyword not in _ON_ROWS:
+                return ()
+            columns = self._strictly(handle, step, partial(compile_only, handle, step.sql, step.placeholders))
+            if step.keyword not in _NEVER_WRITE | _QUERIES and handle.readonly("main"):
+                raise StatementFailed("it writes, but the file is read-only", "SQLITE_READONLY")
         return columns
 
-    def execute(self, request: Request) -> Answer:
-        steps, limits = request.steps, request.limits
-        self._authorizer.confined = request.caller_written or self._settings["confined"]
-        last_write = max((at for at, step in enumerate(steps) if step.keyword not in _NEVER_WRITE), default=0)
-        if any(step.keyword == "EXPLAIN" for step in steps):
-            self.close()  # EXPLAIN alone never notices that another connection has changed the schema.
-        with self._session(request.read_only) as handle:
-            columns: Sequence[str] = ()
-            affected = 0
-            transaction = self._held
-            if transaction:
-                transaction.limits = limits or WriteLimits()
-            elif request.holds:
-                transaction = self._held = _Transaction(handle, limits or WriteLimits(), ["UPDATE"])
-            elif limits and not all(step.keyword in _NEVER_WRITE for step in steps):
-                transaction = _Transaction(handle, limits, [step.keyword for step in steps])
-            for at, step in enumerate(steps):
-                sql, keyword, placeholders, _ = step
-                if transaction and keyword in ("COMMIT", "END"):
-                    self._returns_rows = False
-                    break
-                before = handle.total_changes()
-                with (
-                    _naming_bad_text(handle, sql, request.values[:placeholders]),
-                    self._statement(handle, keyword, writes_follow=at < last_write) as cursor,
-                ):
-                    # Compiled outside such a transaction, a DELETE may empty a table unseen by its hook.
-                    start = partial(
-                        cursor.execute, sql, request.values[:placeholders], can_cache=not transaction
-                    )
-                    _strictly(handle, step, start)
-                    if at == len(steps) - 1 and (first := next(cursor, None)) is not None:
-                        columns = [column[0] for column in cursor.get_description()]
-                        keys = _text_keys(handle, cursor)
-                        self._channel.put_rows(
-                            _items(columns, keys, chain([first], cursor), self._channel.max_bytes)
-                        )
-                        if handle.txn_state() != apsw.SQLITE_TXN_WRITE:
-                            break
-                    # A write commits at its last step, whether or not its rows are wanted.
-                    deque(cursor, maxlen=0)
-                is_query = keyword in _QUERIES and handle.total_changes() == before
-                if at == len(steps) - 1 and is_query and self._returns_rows and not columns:
-                    # A statement that has ended without a row no longer tells its columns.
-                    columns = [name for name, *_ in compile_only(handle, sql, placeholders)]
-                # The total also counts what triggers and virtual tables write.
-                if keyword in _ON_ROWS and handle.total_changes() != before:
-                    affected += handle.changes()
-                    if transaction:
-                        transaction.count(handle.total_changes() - before)
-            if transaction and request.holds:
-                if transaction.refusal:
-                    raise StatementFailed(*transaction.refusal)
-                return columns, affected
-            returns_rows, self._held = self._returns_rows, None
-            if transaction:
-                ending = transaction.last_statement()
-                with self._statement(handle, ending, writes_follow=False) as cursor:
-                    cursor.execute(ending)
-            if handle.in_transaction:
-                raise StatementFailed(LEFT_OPEN, "SQLITE_ERROR")
-            return columns, None if returns_rows else affected
+    def execute(self, handle: apsw.Connection, request: Request) -> Answer:
+        steps = request.steps
+        transaction = self._transaction(handle, request) if request.limits or request.holds else self.held
+        columns: Sequence[str] = ()
+        affected = 0
+        for at, step in enumerate(steps, 1):
+            if transaction and step.keyword in ("COMMIT", "END"):
+                self._described = ()
+                break
+            is_last, before = at == len(steps), handle.total_changes()
+            values = request.values[: step.placeholders]
+            columns = self._run(handle, step, values, is_counted=bool(transaction), keeps_rows=is_last)
+            if self._committing and not is_last:
+                self.channel.mark("committed")
+                if any(later.keyword not in _NEVER_WRITE for later in steps[at:]):
+                    self.channel.mark("rolled_back")  # They are not stored yet.
+            # The total also counts what triggers and virtual tables write.
+            changed = handle.total_changes() - before
+            if changed and step.keyword in _ON_ROWS:
+                affected += handle.changes()
+                if transaction:
+                    transaction.count(changed)
+            elif is_last and self._described and not columns and step.keyword in _QUERIES:
+                columns = self._columns_without_rows(handle, step)
+        if transaction and request.holds:
+            if transaction.refusal:
+                raise StatementFailed(*transaction.refusal)
+            return columns, affected
+        returns_rows, self.held = bool(self._described), None
+        if transaction:
+            ending = transaction.last_statement()
+            self._run(handle, Step(ending, ending, 0), (), is_counted=False, keeps_rows=False)
+        if handle.in_transaction:
+            raise StatementFailed(LEFT_OPEN, "SQLITE_ERROR")
+        return columns, None if returns_rows else affected
 
-    @contextmanager
-    def _statement(self, handle: apsw.Connection, keyword: str, writes_follow: bool) -> Iterator[apsw.Cursor]:
-        """Tells the server what the statement stores."""
-        if self._channel.interrupted:
+    def _transaction(self, handle: apsw.Connection, request: Request) -> "_Transaction | None":
+        limits = request.limits or WriteLimits()
+        if self.held:
+            self.held.limits = limits
+            return self.held
+        keywords = ["UPDATE"] if request.holds else [step.keyword for step in request.steps]
+        if _NEVER_WRITE.issuperset(keywords):
+            return None
+        if not self._has_journal:
+            raise StatementFailed(*limits.refusal("the database's journal_mode is OFF"))
+        transaction = _Transaction(handle, limits, keywords)
+        self.held = transaction if request.holds else None
+        return transaction
+
+    def _run(
+        self,
+        handle: apsw.Connection,
+        step: Step,
+        values: Sequence[Any],
+        *,
+        is_counted: bool,
+        keeps_rows: bool,
+    ) -> Sequence[str]:
+        """Returns the columns, if rows were kept. When it fails, it tells the server what it has stored."""
+        channel = self.channel
+        if channel.interrupted:
             raise StatementFailed("the call was cancelled", "SQLITE_INTERRUPT")
+        columns: Sequence[str] = ()
         cursor, before = handle.cursor(), handle.total_changes()
         cursor.exec_trace = self._note_columns
-        self._committing = False
-        if keyword == "VACUUM" and not self._authorizer.read_only:  # It passes no commit hook.
-            self._committing = True
-            self._channel.mark("sent")
+        # VACUUM passes no commit hook.
+        self._committing = step.keyword == "VACUUM" and not self._authorizer.read_only
+        if self._committing:
+            channel.begin_commit()
         try:
-            yield cursor
+            sql = _COUNTED + step.sql if is_counted else step.sql
+            self._strictly(handle, step, partial(cursor.execute, sql, values))
+            if keeps_rows and (first := next(cursor, None)) is not None:
+                description, rows = cursor.description_full, chain([first], cursor)
+                columns = [column[0] for column in description]
+                channel.put_rows(encoded_rows(columns, description, rows, self._keys, channel.max_bytes))
+            # A write commits at its last step, whether or not its rows are wanted.
+            if not columns or handle.txn_state() == apsw.SQLITE_TXN_WRITE:
+                deque(cursor, maxlen=0)
             cursor.close()
         except BaseException as error:
             # Closing a statement that has rows left would commit it.
@@ -194,66 +280,102 @@ class Connection:
             if self._committing and not isinstance(error, apsw.IOError):
                 # OR FAIL and RAISE(FAIL) commit the rows before the one at fault.
                 if isinstance(error, apsw.ConstraintError) and handle.total_changes() != before:
-                    self._channel.mark("committed", "rolled_back")
+                    channel.mark("committed", "rolled_back")
                 elif isinstance(error, apsw.Error):
-                    self._channel.mark("rolled_back")
+                    channel.mark("rolled_back")
+            if isinstance(error, UnicodeDecodeError):
+                column = _column_holding(handle, error.object, step.sql, values)
+                message = f"the column {column} holds text that is not valid UTF-8; select it with hex()"
+                raise StatementFailed(message, "SQLITE_MISMATCH") from None
             raise
         finally:
-            self._file.end_write(self)
-        if self._committing:
-            self._channel.mark("committed")
-            if writes_follow:
-                self._channel.mark("rolled_back")  # They are not stored yet.
+            if self._committing:
+                self._file.end_write(self)
+        return columns
 
-    def _note_columns(self, cursor: apsw.Cursor, *_: Any) -> bool:
-        # Not get_description(): it would remember these names, from before SQLite checks the schema.
-        self._returns_rows = bool(cursor.description)
+    def _strictly(self, handle: apsw.Connection, step: Step, start: Callable[[], T]) -> T:
+        """SQLite would read a name in double quotes that matches no column as a string.
+
+        Views and triggers may rely on that, so it is allowed once the step's own names have resolved.
+        """
+        if self._takes_quoted_strings:
+            self._allow_quoted_strings(handle, False)
+        try:
+            return start()
+        except apsw.SQLError as error:
+            if "should this be a string literal" not in str(error):
+                raise
+            self._allow_quoted_strings(handle, True)
+            try:
+                compile_only(handle, step.unambiguous, step.placeholders)
+            except apsw.SQLError as own:
+                raise error if f'"{str(own).rpartition(": ")[2]}"' in str(error) else own from None
+        return start()
+
+    def _allow_quoted_strings(self, handle: apsw.Connection, allowed: bool) -> None:
+        handle.config(apsw.SQLITE_DBCONFIG_DQS_DML, allowed)
+        handle.config(apsw.SQLITE_DBCONFIG_DQS_DDL, allowed)
+        self._takes_quoted_strings = allowed
+
+    def _note_columns(self, cursor: apsw.Cursor, _sql: object, _values: object) -> bool:
+        # Not description_full: it would remember these names, from before SQLite checks the schema.
+        self._described, self._described_at = cursor.get_description(), self._authorizer.queries
         return True
+
+    def _columns_without_rows(self, handle: apsw.Connection, step: Step) -> list[str]:
+        """A query that has ended no longer tells them, and they may have changed if it was compiled again."""
+        if self._authorizer.queries == self._described_at:
+            return [name for name, _ in self._described]
+        return [name for name, *_ in compile_only(handle, step.sql, step.placeholders)]
 
     def _before_commit(self) -> bool:
         """SQLite calls this once it holds its locks and has checked every constraint. True rolls back."""
-        if file_version(self._settings["path"])[:2] != self._version[:2]:
-            self._rollback_reason = "the database file was replaced or removed during the call"
-        if self._rollback_reason or self._channel.interrupted or not (handle := self._handle):
+        if self._rollback_reason or self.channel.interrupted or not (handle := self._handle):
             return True
-        stored = (name for name in handle.db_names() if handle.db_filename(name))
-        if not self._committing and apsw.SQLITE_TXN_WRITE in map(handle.txn_state, stored):
-            self._channel.mark("sent")
-            self._committing = True
-            self._file.begin_write(self)
+        stored = filter(handle.db_filename, handle.db_names())
+        if self._committing or apsw.SQLITE_TXN_WRITE not in map(handle.txn_state, stored):
+            return False
+        if self._file.begin_write(self)[:2] != self._version[:2]:
+            self._file.end_write(self)
+            self._rollback_reason = "the database file was replaced or removed during the call"
+            return True
+        self._committing = True
+        self.channel.begin_commit()
         return False
 
     def _wait_for_lock(self, attempts: int) -> bool:
         """SQLite's own busy timeout sleeps through an interrupt."""
         if not attempts:
             self._lock_deadline = time.monotonic() + self._lock_timeout
-        if self._channel.interrupted or time.monotonic() >= self._lock_deadline:
+        if self.channel.interrupted or time.monotonic() >= self._lock_deadline:
             return False
         time.sleep(min(0.001 * (attempts + 1), 0.02))
         return True
 
-    @contextmanager
-    def _session(self, read_only: bool = False) -> Iterator[apsw.Connection]:
-        authorizer = self._authorizer
+    def guarded(self, work: Callable[[apsw.Connection, Request], T], request: Request) -> T:
+        """Do the work under the request's guards, and word its failure for the caller."""
+        authorizer, settings = self._authorizer, self._settings
         authorizer.refusal = self._rollback_reason = ""
-        was_read_only, authorizer.read_only = authorizer.read_only, read_only or self._settings["read_only"]
-        longest = min(max(_VALUE_BYTES, self._channel.max_bytes), _HEAP_MIB << 20)
+        authorizer.confined = request.caller_written or settings["confined"]
+        was_read_only, authorizer.read_only = authorizer.read_only, request.read_only or settings["read_only"]
+        longest = min(max(_VALUE_BYTES, self.channel.max_bytes), _HEAP_MIB << 20)
         try:
-            # An open connection would go on using a file that has since been replaced or overwritten.
-            if self._handle is None or not (self._held or self._file.generation() == self._generation):
-                self.close()
+            for step in request.steps:
+                if step.keyword == "EXPLAIN":
+                    self.close()  # It alone never notices that another connection has changed the schema.
+            if self._handle is None:
                 self._handle = self._open()
             elif authorizer.read_only != was_read_only:
                 self._set_guards(self._handle)
             self._handle.limit(apsw.SQLITE_LIMIT_LENGTH, longest)
-            yield self._handle
-        except (apsw.Error, MemoryError, OverflowError, UnicodeError) as error:
+            return work(self._handle, request)
+        except _FAILURES as error:
             self.close()
             number = getattr(error, "extendedresult", apsw.SQLITE_ERROR)
             code = apsw.mapping_extended_result_codes.get(number) or apsw.mapping_result_codes[number & 0xFF]
             raise StatementFailed(f"{self._explain(error, longest)} ({code})", code) from None
         finally:
-            if not self._held:
+            if not self.held:
                 self._reset()
 
     def _reset(self) -> None:
@@ -292,6 +414,7 @@ class Connection:
         except apsw.Error as error:
             raise Unusable(error) from None
         self._version = version or file_version(path)
+        self._keys = Keys(handle)
         self._lock_timeout = LOCK_TIMEOUT
         handle.set_busy_handler(self._wait_for_lock)
         # As in the builds that systems ship: deleted rows leave no trace, and a schema may use soundex().
@@ -305,6 +428,9 @@ class Connection:
             if pragma.startswith("busy_timeout"):
                 self._lock_timeout = int(str(answer[0][0])) / 1000
                 handle.set_busy_handler(self._wait_for_lock)
+            elif pragma.startswith("journal_mode"):
+                self._has_journal = answer != [("off",)]
+        self._takes_quoted_strings = True
         handle.set_commit_hook(self._before_commit)
         self._authorizer.is_clean = True
         self._set_guards(handle)
@@ -314,7 +440,7 @@ class Connection:
         """Setting an authorizer makes SQLite judge each statement again that it has compiled before."""
         handle.authorizer = None
         handle.execute(f"PRAGMA query_only = {self._authorizer.read_only}", can_cache=False)
-        handle.authorizer = self._authorizer
+        handle.authorizer = self._authorizer.judge
 
     def _explain(self, error: Exception, longest: int) -> str:
         if isinstance(error, MemoryError | apsw.NoMemError):
@@ -333,15 +459,13 @@ class _Transaction(Transaction):
 
     def __init__(self, handle: apsw.Connection, limits: WriteLimits, keywords: Sequence[str]) -> None:
         super().__init__(limits)
-        if handle.execute("PRAGMA journal_mode").get == "off":
-            raise StatementFailed(*limits.refusal("the database's journal_mode is OFF"))
         if keywords[0] != "BEGIN":
             # SQLite does not wait for the write lock in a transaction that has read.
             may_only_read = set(keywords) <= {"SELECT", "WITH", "PRAGMA"}
             handle.execute("BEGIN" if may_only_read else "BEGIN IMMEDIATE")
         self._handle = handle
-        self._deleted: Counter[str] = Counter()
-        self._cascaded: Counter[str] = Counter()
+        self._deleted: dict[str, int] = {}
+        self._cascaded = 0
         self._row = ("", 0)
         # SQLite's own count leaves out the rows that REPLACE deletes, and all of a write to a view.
         handle.preupdate_hook(self._note)
@@ -350,11 +474,11 @@ class _Transaction(Transaction):
         if not change.depth:
             self._row = change.table_name, change.rowid_new
             if change.op == "DELETE":
-                self._deleted[change.table_name] += 1
+                self._deleted[change.table_name] = self._deleted.get(change.table_name, 0) + 1
         elif change.op != "INSERT":
             # A trigger that stamps the row just written changes no other. A table without rowids gives 0.
             is_same_row = change.rowid and (change.table_name, change.rowid) == self._row
-            self._cascaded[change.table_name] += not is_same_row
+            self._cascaded += not is_same_row
 
     def count(self, with_triggers: int) -> None:
         """Call after each statement that changed anything, with the rise in `total_changes`."""
@@ -362,10 +486,10 @@ class _Transaction(Transaction):
         if self._deleted:
             # These are a virtual table's bookkeeping.
             for (name,) in self._handle.execute("SELECT name FROM pragma_table_list WHERE type = 'shadow'"):
-                del self._deleted[str(name)]
-        own = max(own, self._deleted.total())
-        self.changed += own + self._cascaded.total() if own else with_triggers
-        self._cascaded.clear()
+                self._deleted.pop(str(name), None)
+        own = max(own, sum(self._deleted.values()))
+        self.changed += own + self._cascaded if own else with_triggers
+        self._cascaded = 0
         self._deleted.clear()
 
     def last_statement(self) -> str:
@@ -378,75 +502,6 @@ class _Transaction(Transaction):
             code = "SQLITE_CONSTRAINT_FOREIGNKEY"  # As the commit would say.
             raise StatementFailed(f"FOREIGN KEY constraint failed ({code})", code)
         return "ROLLBACK"
-
-
-def _strictly(handle: apsw.Connection, step: Step, start: Callable[[], T]) -> T:
-    """SQLite would read a name in double quotes that matches no column as a string.
-
-    Views and triggers in the file may rely on that, so it is allowed once the step's own names have resolved.
-    """
-    _allow_quoted_strings(handle, False)
-    try:
-        return start()
-    except apsw.SQLError as error:
-        if "should this be a string literal" not in str(error):
-            raise
-        _allow_quoted_strings(handle, True)
-        try:
-            compile_only(handle, step.unambiguous, step.placeholders)
-        except apsw.SQLError as own:
-            raise error if f'"{str(own).rpartition(": ")[2]}"' in str(error) else own from None
-    return start()
-
-
-def _allow_quoted_strings(handle: apsw.Connection, allowed: bool) -> None:
-    handle.config(apsw.SQLITE_DBCONFIG_DQS_DML, allowed)
-    handle.config(apsw.SQLITE_DBCONFIG_DQS_DDL, allowed)
-
-
-def _text_keys(handle: apsw.Connection, cursor: apsw.Cursor) -> list[int]:
-    """The places of a primary key's text. `[1]` must stay text there, for the caller to send it back."""
-    keys = []
-    for place, (_, declared, schema, table, column) in enumerate(cursor.description_full):
-        if declared and _TEXT_TYPE.search(declared):
-            with suppress(apsw.SQLError):  # A table-valued function has no such record.
-                if handle.column_metadata(schema, table, column)[3]:
-                    keys.append(place)
-    return keys
-
-
-def _items(
-    columns: Sequence[str], keys: Sequence[int], rows: Iterable[Sequence[Any]], max_bytes: int
-) -> Iterator[bytes | None]:
-    encode = row_encoder(columns)
-    for row in rows:
-        if sum(map(length_hint, row)) > max_bytes:
-            yield None
-            continue
-        values = list(map(_json_value, row))
-        for place in keys:
-            values[place] = row[place]
-        yield encode(values)
-
-
-def _json_value(value: Any) -> Any:
-    if type(value) is not str:
-        return _INFINITIES.get(value, value) if type(value) is float else value
-    # SQLite has no JSON type, so text that holds an object or array stands for one.
-    if value.startswith(("{", "[")):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return embedded_json(value.encode())
-    return value
-
-
-@contextmanager
-def _naming_bad_text(handle: apsw.Connection, sql: str, values: Sequence[Any]) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        column = _column_holding(handle, error.object, sql, values)
-        message = f"the column {column} holds text that is not valid UTF-8; select it with hex()"
-        raise StatementFailed(message, "SQLITE_MISMATCH") from None
 
 
 def _column_holding(handle: apsw.Connection, text: bytes, sql: str, values: Sequence[Any]) -> str:

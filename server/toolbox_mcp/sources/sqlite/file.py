@@ -15,6 +15,8 @@ class DatabaseFile:
         self._version: tuple[int, ...] = ()
         self._generation = 0
         self._writers: set[object] = set()
+        self.turn = threading.Lock()
+        """Our writers queue here. Waiting for SQLite's own lock means sleeping, and trying again."""
 
     def generation(self) -> int:
         """It rises whenever the file has changed by any hand but ours."""
@@ -25,9 +27,11 @@ class DatabaseFile:
             self._version = version
             return self._generation
 
-    def begin_write(self, writer: object) -> None:
+    def begin_write(self, writer: object) -> tuple[int, ...]:
+        """Returns the file's version."""
         self.generation()
         self._writers.add(writer)
+        return self._version
 
     def end_write(self, writer: object) -> None:
         if writer in self._writers:

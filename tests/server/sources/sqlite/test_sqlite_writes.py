@@ -1,6 +1,7 @@
 """A success is committed, and a failure says exactly what it stored."""
 
 import asyncio
+import mmap
 import random
 import shutil
 import socket
@@ -145,26 +146,31 @@ async def test_a_write_that_has_run_before_is_refused_in_a_read_only_call(source
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
-def test_writes_keep_their_connections_and_the_log_is_emptied_at_rest(data, journal, monkeypatch):
+def test_connections_write_through_one_session_and_the_log_is_emptied_at_rest(data, journal, monkeypatch):
     path = data / "own.db"
     with closing(sqlite3.connect(path)) as owner:
         owner.executescript(f"PRAGMA journal_mode = {journal}; {SCHEMA}")
     opened = []
     monkeypatch.setattr(apsw, "connection_hooks", [opened.append])
-    settings = {"path": str(path), "roots": None, "options": "mode=rw", "pragmas": ()}
+    settings = {"path": str(path), "roots": None, "options": "mode=rw", "pragmas": (), "source": -1}
     settings |= dict.fromkeys(("read_only", "confined", "transient"), False)
+
+    def answer(connection, sql, **fields):
+        request = Request("execute", sql, DIALECT.analyze(sql).steps, **fields)
+        connection.begin(request)
+        connection.execute(request)
+        connection.end()
+
     ours, theirs = socket.socketpair()
-    first, second = (Connection(Channel(theirs), settings) for _ in range(2))
+    first, second = (Connection(Channel(theirs, mmap.mmap(-1, 1)), settings) for _ in range(2))
     with ours, theirs, closing(first), closing(second):
         for number, connection in enumerate([first, second, first, second], 1):
             sql = f"INSERT INTO t (id) VALUES ({number})"
-            connection.execute(Request("execute", sql, DIALECT.analyze(sql).steps))
+            answer(connection, sql, writes=True)
             connection.rest()
-            connection.execute(
-                Request("execute", "SELECT 1", DIALECT.analyze("SELECT 1").steps, read_only=True)
-            )
+            answer(connection, "SELECT 1", read_only=True)
         assert [log.stat().st_size for log in data.glob("*-wal")] == [0] * (journal == "wal")
-    assert (len(opened), ids_in(data)) == (2, [1, 2, 3, 4])
+    assert (len(opened), ids_in(data)) == (1, [1, 2, 3, 4])
 
 
 async def test_a_file_in_wal_mode_can_be_replaced_after_a_write(source, data):
