@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -28,6 +28,8 @@ from toolbox_mcp.sources.sql.worker import (
 )
 
 Cursor = duckdb.DuckDBPyConnection
+K = TypeVar("K")
+V = TypeVar("V")
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -43,6 +45,7 @@ _SETTINGS: dict[str, Any] = {
     "max_temp_directory_size": "512MiB",
 }
 _PREPARABLE = {"SELECT", "INSERT", "UPDATE", "DELETE"}
+_MOST_KEPT, _LONGEST_KEPT = 256, 4096
 
 
 class _Database:
@@ -54,6 +57,27 @@ class _Database:
         self._version: tuple[int, ...] = ()
         self._calls = self._connections = 0
         self.broken = False
+        self._admitted: dict[tuple[str, bool], list[ClearedStep]] = {}
+        self._parsed: dict[str, duckdb.Statement] = {}
+
+    def admit(self, cursor: Cursor, request: Request, settings: dict[str, Any]) -> list[ClearedStep]:
+        """A fixed statement is parsed and judged once. Parsing takes about as long as a small query."""
+        sql, read_only = request.sql, request.read_only or settings["read_only"]
+        if steps := self._admitted.get((sql, read_only)):
+            return steps
+        steps = admit(cursor, sql, read_only=read_only, confined=settings["roots"] is not None)
+        # The parser replaces some statements with others, which it may have read from a file.
+        if not request.caller_written and all(it.kind in _PREPARABLE and it.sql in sql for it in steps):
+            _keep(self._admitted, (sql, read_only), steps, sql)
+        return steps
+
+    def parse(self, cursor: Cursor, sql: str, *, is_fixed: bool) -> duckdb.Statement:
+        """A statement of our own making."""
+        if (statement := self._parsed.get(sql)) is None:
+            [statement] = cursor.extract_statements(sql)
+            if is_fixed:
+                _keep(self._parsed, sql, statement, sql)
+        return statement
 
     def count(self, connections: int) -> None:
         """The last connection to leave closes the file, which folds its log into it."""
@@ -97,8 +121,18 @@ class _Database:
 
     def _close(self) -> None:
         instance, self._instance = self._instance, None
+        self._admitted.clear()
+        self._parsed.clear()
         if instance:
             instance.close()
+
+
+def _keep(kept: dict[K, V], key: K, value: V, sql: str) -> None:
+    """What is kept counts against the worker's memory."""
+    if len(sql) <= _LONGEST_KEPT:
+        if len(kept) >= _MOST_KEPT:
+            kept.clear()
+        kept[key] = value
 
 
 def _open(settings: dict[str, Any]) -> Cursor:
@@ -150,12 +184,12 @@ class Connection:
                 cursor.interrupt()
 
     def probe(self) -> str:
-        with self._session("") as (cursor, _):
+        with self._session(Request("probe")) as (cursor, _):
             return fingerprint(cursor)
 
     def verify(self, request: Request) -> Sequence[tuple[str, str, str]]:
         columns: Sequence[tuple[str, str, str]] = ()
-        with self._session(request.sql) as (cursor, steps):
+        with self._session(request) as (cursor, steps):
             if request.limits:
                 check_write_limits(request.limits, steps)
             for step in steps:
@@ -167,12 +201,16 @@ class Connection:
     def execute(self, request: Request) -> Answer:
         """All of it is one transaction, unless the SQL has its own."""
         limits, read_only = request.limits, request.read_only
-        with self._session(request.sql, read_only) as (cursor, steps):
+        with self._session(request) as (cursor, steps):
             if limits:
                 check_write_limits(limits, steps)
             self._written = explicit = False
             transaction, affected = Transaction(limits), 0
-            cursor.execute("BEGIN TRANSACTION READ ONLY" if read_only else "BEGIN")
+            # In a file that was opened read-only, nothing can change between binding a query and running it.
+            is_lone_read = self._settings["read_only"] and [step.kind for step in steps] == ["SELECT"]
+            if not is_lone_read:
+                begin = "BEGIN TRANSACTION READ ONLY" if read_only else "BEGIN"
+                cursor.execute(_DATABASE.parse(cursor, begin, is_fixed=True))
             columns: Sequence[str] | None = None
             for step in steps:
                 if self._channel.interrupted:
@@ -186,11 +224,11 @@ class Connection:
                     self._channel.begin_commit()
                 if step.returns_rows and (step is steps[-1] or (limits and step.changes_rows)):
                     # A query is only bound here. Anything else runs whole, and its rows are held.
-                    relation = cursor.sql(step.sql, params=bound)
+                    relation = cursor.sql(step.parsed, params=bound)
                     if limits and step.changes_rows:
                         transaction.changed += len(relation)
                     if step is steps[-1]:
-                        columns = () if relation is None else self._put_rows(cursor, relation, bound)
+                        columns = () if relation is None else self._put_rows(cursor, relation, bound, request)
                 else:
                     affected += _drain(cursor.execute(step.sql, bound), step)
                 if step.writes_files:
@@ -200,10 +238,8 @@ class Connection:
             transaction.changed += affected
             if transaction.refusal:
                 raise StatementFailed(*transaction.refusal)
-            if transaction.commits:
-                self._commit(cursor)
-            else:
-                cursor.rollback()
+            if transaction.commits and not (is_lone_read or read_only):
+                self._commit(cursor)  # Otherwise closing the session rolls back.
             return (columns, None) if columns is not None else ((), affected)
 
     def _switch_transaction(self, cursor: Cursor, step: ClearedStep, explicit: bool) -> bool:
@@ -243,28 +279,24 @@ class Connection:
         return True
 
     def _put_rows(
-        self, cursor: Cursor, relation: duckdb.DuckDBPyRelation, bound: dict[str, Any]
+        self, cursor: Cursor, relation: duckdb.DuckDBPyRelation, bound: dict[str, Any], request: Request
     ) -> Sequence[str]:
         columns = relation.columns
         selected, read = selection(relation.types)
         # Written out, since the relation's own methods would each bind the query again.
         sql = f"SELECT {selected} FROM ({relation.sql_query()}\n) LIMIT {self._channel.max_rows + 1}"
-        [statement] = cursor.extract_statements(sql)
+        statement = _DATABASE.parse(cursor, sql, is_fixed=not request.caller_written)
         cursor.execute(statement, bound if statement.named_parameters else None)
         self._channel.put_rows(map(row_encoder(columns), map(read, iter(cursor.fetchone, None))))
         return columns
 
     @contextmanager
-    def _session(self, sql: str, read_only: bool = False) -> Iterator[tuple[Cursor, list[ClearedStep]]]:
+    def _session(self, request: Request) -> Iterator[tuple[Cursor, list[ClearedStep]]]:
         settings = self._settings
         try:
             with _DATABASE.cursor(settings, self._channel) as cursor:
                 self._cursor = cursor
-                confined = settings["roots"] is not None
-                yield (
-                    cursor,
-                    admit(cursor, sql, read_only=read_only or settings["read_only"], confined=confined),
-                )
+                yield cursor, _DATABASE.admit(cursor, request, settings)
         except (duckdb.OutOfMemoryException, MemoryError):
             limit = f"{settings['memory'] >> 20} MiB"
             message = (

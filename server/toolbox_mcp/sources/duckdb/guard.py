@@ -38,6 +38,8 @@ class ClearedStep:
     """A statement that may run."""
 
     sql: str
+    parsed: duckdb.Statement | str
+    """What to run in place of `sql`, which saves parsing a query again."""
     kind: str
     keyword: str
     placeholders: tuple[str, ...]
@@ -89,8 +91,10 @@ def _admit(statement: duckdb.Statement, read_only: bool, confined: bool) -> Clea
         raise _refusal(f"{' '.join(words[:2]).upper()} is not allowed, because it would outlast the call")
     if writes_files and confined:
         raise _refusal("COPY TO and EXPORT are not allowed, because they write other files")
+    sql = _unterminated(statement.query)
     return ClearedStep(
-        _unterminated(statement.query),
+        sql,
+        statement if kind == "SELECT" and sql == statement.query.removesuffix(";") else sql,
         kind,
         keyword,
         tuple(statement.named_parameters),
@@ -139,6 +143,8 @@ def _outermost(words: list[str]) -> Iterator[str]:
 
 def _unterminated(sql: str) -> str:
     """A query is run inside another, where DuckDB keeps a semicolon that a comment follows."""
+    if ";" not in sql:
+        return sql
     text = sql.encode()
     for start, kind in reversed(duckdb.tokenize(sql)):
         if kind != duckdb.token_type.comment and text[start : start + 1] != b";":

@@ -79,7 +79,12 @@ async def test_a_long_query_is_interrupted_and_one_that_ignores_that_is_killed(s
 
 
 @pytest.mark.parametrize(
-    "sql", ["SELECT repeat('x', 1000000000)", "SELECT len(list(range)) FROM range(200000000)"]
+    "sql",
+    [
+        "SELECT repeat('x', 1000000000)",
+        "SELECT len(list(range)) FROM range(200000000)",
+        "SELECT median(range) FROM range(10000000)",
+    ],
 )
 async def test_a_query_that_needs_too_much_memory_fails_alone(source, sql):
     with pytest.raises(ToolError, match="128 MiB of memory that the source's memoryLimit"):
