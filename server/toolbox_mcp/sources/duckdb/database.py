@@ -29,7 +29,15 @@ from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.dialect import DIALECT
 from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
+from toolbox_mcp.sources.sql.embedded import (
+    EmbeddedDatabase,
+    Engine,
+    Scratch,
+    data_roots,
+    database_path,
+    refuse_max_cost,
+    refusing_max_cost,
+)
 from toolbox_mcp.sources.sql.errors import ANY_VALUE
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
@@ -76,6 +84,7 @@ class DuckdbConfig(SqlSourceConfig):
 
 
 def _validate(config: DuckdbConfig, context: BuildContext) -> None:
+    refuse_max_cost(config, "DuckDB")
     if config.journal:
         raise ConfigError("only PostgreSQL, MySQL and SQLite can have a journal; remove it", "journal")
     # The operator judges for a pod whose image may differ from its own.
@@ -188,8 +197,11 @@ def _naming_its_folders(kind: ToolType[Any]) -> ToolType[Any]:
 SOURCE = SourceType(
     DuckdbConfig,
     DuckdbDatabase,
-    tools={name: _naming_its_folders(kind) for name, kind in sql_tool_types(DIALECT).items()}
-    | explore_tool_types(DIALECT),
+    tools=refusing_max_cost(
+        {name: _naming_its_folders(kind) for name, kind in sql_tool_types(DIALECT).items()}
+        | explore_tool_types(DIALECT),
+        "DuckDB",
+    ),
     validate=_validate,
     enforces_read_only=True,
 )

@@ -16,23 +16,30 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 from weakref import WeakSet
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import (
+    BuildContext,
     Call,
+    ConfigError,
     Limits,
     RowCollector,
     Rows,
     Sandbox,
+    SourceConfig,
     SourceContext,
     SourceError,
+    Tool,
+    ToolConfig,
     ToolError,
+    ToolType,
     Write,
 )
 from toolbox_mcp.plugin.call import Column, StatementInfo
@@ -50,8 +57,13 @@ from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NOT_MADE, NUMBER, Req
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
-# glibc would otherwise keep what each thread has freed, which counts against the worker's limit.
-_ALLOCATOR = {"MALLOC_ARENA_MAX": "2", "MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
+_ALLOCATOR = {
+    # glibc would otherwise keep what each thread has freed, which counts against the worker's limit.
+    "MALLOC_ARENA_MAX": "2",
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
+    # Compiling a statement frees small blocks by the hundred, and by default a thread reuses 7 of each size.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=64",
+}
 
 _WRITE_STEPS = {"committed": Write.committed, "rolled_back": Write.rolled_back}
 _MOST_UNREAD = 128 * 1024
@@ -66,6 +78,25 @@ def database_path(path: str, sandbox: Sandbox) -> Path:
 def data_roots(sandbox: Sandbox) -> list[str] | None:
     """The sandbox as `worker.real_path` takes it."""
     return list(map(str, sandbox.data_roots)) if sandbox.confined else None
+
+
+def refuse_max_cost(config: SourceConfig | ToolConfig, engine: str) -> None:
+    """One that is set for the whole server is meant for its other sources, and so is not refused."""
+    if config.limits and config.limits.max_cost:
+        raise ConfigError(
+            f"{engine} gives no estimate of a query's cost, so maxCost would stop nothing; "
+            "remove it, and bound a query with limits.timeout",
+            "limits",
+            "maxCost",
+        )
+
+
+def refusing_max_cost(kinds: Mapping[str, ToolType[Any]], engine: str) -> dict[str, ToolType[Any]]:
+    def build(kind: ToolType[Any], config: ToolConfig, context: BuildContext) -> Tool:
+        refuse_max_cost(config, engine)
+        return kind.build(config, context)
+
+    return {name: replace(kind, build=partial(build, kind)) for name, kind in kinds.items()}
 
 
 class Scratch:

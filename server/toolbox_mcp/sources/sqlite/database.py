@@ -15,7 +15,15 @@ from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, Rows, So
 from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import query_tables, run_query
-from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
+from toolbox_mcp.sources.sql.embedded import (
+    EmbeddedDatabase,
+    Engine,
+    Scratch,
+    data_roots,
+    database_path,
+    refuse_max_cost,
+    refusing_max_cost,
+)
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
@@ -101,7 +109,8 @@ class Location:
         )
 
 
-def check_location(config: SqliteConfig, context: BuildContext) -> None:
+def _validate(config: SqliteConfig, context: BuildContext) -> None:
+    refuse_max_cost(config, "SQLite")
     if path := Location.of(config).path:
         context.sandbox.resolve(path, "database")
 
@@ -187,7 +196,9 @@ def _counting(name: str) -> str:
 SOURCE = SourceType(
     SqliteConfig,
     SqliteDatabase,
-    tools=sql_tool_types(DIALECT) | write_tool_types(DIALECT) | explore_tool_types(DIALECT),
-    validate=check_location,
+    tools=refusing_max_cost(
+        sql_tool_types(DIALECT) | write_tool_types(DIALECT) | explore_tool_types(DIALECT), "SQLite"
+    ),
+    validate=_validate,
     enforces_read_only=True,
 )

@@ -11,6 +11,7 @@ from tests.support.catalogs import problems_in
 from tests.support.embedded import run
 from tests.support.sql_tools import sqlite_source, value
 from toolbox_mcp.plugin import SourceError, ToolError
+from toolbox_mcp.sources.sql.database import run_own_query
 from toolbox_mcp.sources.sql.plan import own_read
 from toolbox_mcp.sources.sqlite.dialect import DIALECT
 
@@ -138,6 +139,18 @@ async def test_the_first_call_after_a_migration_sees_it(confined, data, journal)
         owner.executescript("ALTER TABLE t DROP COLUMN m")
         with pytest.raises(ToolError, match="no such column"):
             await source.verify(own_read("SELECT m FROM t", DIALECT.analyze("SELECT m FROM t")))
+
+
+async def test_a_migration_changes_the_keys_and_the_columns_of_an_empty_result(confined, data):
+    source, empty = confined("own.db", readOnly=True), "SELECT * FROM t WHERE 0"
+    plan = own_read(empty, DIALECT.analyze(empty))
+    with closing(sqlite3.connect(data / "own.db")) as owner:
+        owner.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT '[1]' AS n")
+        assert await run(source, "SELECT n FROM t") == [b'{"n":[1]}']
+        assert (await run_own_query(source, plan)).columns == ["n"]
+        owner.executescript("CREATE UNIQUE INDEX by_n ON t (n); ALTER TABLE t ADD COLUMN m")
+        assert (await run_own_query(source, plan)).columns == ["n", "m"]
+        assert await run(source, "SELECT n FROM t") == [b'{"n":"[1]"}']
 
 
 async def test_a_file_with_a_view_in_recent_syntax_opens(confined):

@@ -132,6 +132,36 @@ def test_endless_rows_are_cut_at_the_limit(server):
     assert "10000 rows" in notice
 
 
+def test_text_in_any_kind_of_key_stays_text(serve):
+    server = serve(with_execute_sql(sqlite_source(":memory:")))
+    tables = """
+        CREATE TABLE parent (id PRIMARY KEY, code UNIQUE, doc JSON UNIQUE, note);
+        CREATE TABLE "a `child" (Parent, tags TEXT, FOREIGN KEY (PARENT) REFERENCES parent);
+        CREATE VIEW renamed AS SELECT parent AS owner, tags FROM "a `child";
+        INSERT INTO "a `child" VALUES (NULL, NULL), ('[1]', '[2]');
+        INSERT INTO parent VALUES ('[1]', '{}', '[3]', '[4]') RETURNING *"""
+    parent = {"id": "[1]", "code": "{}", "doc": [3], "note": [4]}
+    assert server.rows("db", sql=tables) == server.rows("db", sql="SELECT * FROM parent") == [parent]
+    children = [{"owner": None, "tags": None}, {"owner": "[1]", "tags": [2]}]
+    assert server.rows("db", sql="SELECT * FROM renamed") == children
+    assert server.rows("db", sql="SELECT value FROM json_each('[[1]]')") == [{"value": [1]}]
+
+
+def test_a_column_may_have_any_name(server):
+    names = """SELECT 1 AS 'a"b', '[2]' AS 'c\\', 3 AS ':"[', 4 AS '', 5 AS '%s', 6 AS '%s'"""
+    assert server.rows("db", sql=names) == [{'a"b': 1, "c\\": [2], ':"[': 3, "": 4, "%s": 5, "%s_2": 6}]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_max_cost_is_refused_where_nothing_is_estimated_unless_it_is_for_the_whole_server(engine):
+    source, tool = with_execute_sql(sqlite_source(":memory:") | {"type": engine})
+    limits = {"limits": {"maxCost": 1000}}
+    for documents in (source | limits,), (source, tool | limits):
+        [problem] = problems_in(*documents)
+        assert "maxCost would stop nothing; remove it" in problem.message
+    assert problems_in({"kind": "settings"} | limits, source, tool) == []
+
+
 def test_a_write_is_whole_when_its_rows_are_cut(server):
     write = f"CREATE TABLE t (i); {NUMBERS} INSERT INTO t SELECT i FROM n LIMIT 500 RETURNING i"
     assert "100 bytes" in cut_rows(server, "small", sql=write)[1]
