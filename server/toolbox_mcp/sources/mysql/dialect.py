@@ -35,6 +35,7 @@ DIALECT = Dialect(
     numbered_placeholder="?",
     escapes=("backticks",),
     literal=_literal,
+    charset_introducers=True,
     # All keywords: MariaDB does not say which are reserved, and MySQL 8.4 is wrong about CUBE.
     reserved_words="SELECT word FROM information_schema.keywords",
     default_schema="",

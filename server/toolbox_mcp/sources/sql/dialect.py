@@ -61,6 +61,8 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     """Text as a string that reads the same under any settings of the session."""
     folds_case: bool = False
     """A name with capitals needs quotes."""
+    charset_introducers: bool = False
+    """A bare name that begins with _ may be read as the character set of a string, as _binary is."""
     reserved_words: frozenset[str] | str
     """Those that cannot be a bare name, in lower case. Or a query for them, as each version has others."""
     tables_after_in: bool = False

@@ -43,8 +43,7 @@ class SchemaText:
     def name(self, name: str) -> str:
         word = name if self._dialect.folds_case else name.lower()
         is_free = self._reserved is not None and word not in self._reserved
-        # MySQL reads _binary or _utf8mb4 as the character set of a string.
-        if is_free and _NAME.fullmatch(word) and not (word[0] == "_" and self._dialect.name == "mysql"):
+        if is_free and _NAME.fullmatch(word) and not (word[0] == "_" and self._dialect.charset_introducers):
             return name
         return self._dialect.quote(_one_line(name))
 
