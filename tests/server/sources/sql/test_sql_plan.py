@@ -8,6 +8,7 @@ from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.errors import StatementError, WriteRefused
 from toolbox_mcp.sources.sql.plan import Mode, make_plan
 from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
+from toolbox_mcp.sources.sqlite.dialect import DIALECT as SQLITE
 
 
 def planned(sql, dialect=POSTGRES, most_rows=None, **fields):
@@ -67,3 +68,17 @@ def test_a_write_of_three_rows_commits_only_within_its_limits(limits, commits, i
     transaction = Transaction(limits)
     transaction.changed = 3
     assert (transaction.commits, bool(transaction.refusal)) == (commits, is_refused)
+
+
+@pytest.mark.parametrize(
+    ("sql", "statements"),
+    [
+        ("SELECT 1", ["SELECT 1"]),
+        ("SELECT 1 ;;", ["SELECT 1 "]),
+        ("SELECT ';'; VACUUM", ["SELECT ';'", "VACUUM"]),
+        ("SELECT /* ; */ 1; SELECT 2", ["SELECT /* ; */ 1", "SELECT 2"]),
+        ("; SELECT $2, $1", ["SELECT ?2, ?1"]),
+    ],
+)
+def test_a_sqlite_script_is_cut_only_between_its_statements(sql, statements):
+    assert [step.sql for step in SQLITE.analyze(sql).steps] == statements

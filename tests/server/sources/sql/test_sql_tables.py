@@ -44,6 +44,8 @@ PARTICULAR = [
     ("sqlite", "SELECT 'x' IN secrets, 1 NOT IN main.b, 2 IN (3), 4 IN json_each(?)", "main.b secrets", ""),
     ("postgres", "WITH gone AS (DELETE FROM A RETURNING *) SELECT * FROM gone", "", "a"),
     ("mysql", "WITH `s.a` AS (SELECT 1) SELECT * FROM `s`.`a`, s.2024_b", "s.2024_b s.a", ""),
+    ("postgres", r'WITH "\" AS (TABLE "a\""") UPDATE "\".b SET x = 1 FROM "\"', 'a\\"', "\\.b"),
+    ("postgres", """SELECT '"RangeVar":{"relname":"x"', '\\' FROM here.s.a""", "s.a", ""),
     ("postgres", "COPY a TO '/x'", "a", ""),
     ("mysql", r"SELECT 'it\'s FROM x' /*!50000 FROM `a` */ # FROM y", "a", ""),
     ("mysql", "SELECT 1 FROM a USE INDEX FOR ORDER BY (i), b STRAIGHT_JOIN c", "a b c", ""),
