@@ -35,7 +35,7 @@ _NEARBY = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "127.0.0.0/8", "::1/
 _NEEDS_A_CLUSTER = ("tls", "ingress", "httpRoute", "service", "telemetry", "sharedState")
 
 
-def _nobodys_issuer() -> Issuer:
+def _stand_in_issuer() -> Issuer:
     """Makes a `kubernetes` AuthService valid. Nobody has the private key, so callers are described."""
     key = {"kty": "OKP", "crv": "Ed25519", "kid": "preview", "x": secrets.token_urlsafe(32)}
     return Issuer("https://preview.invalid", json.dumps({"keys": [key]}))
@@ -48,7 +48,7 @@ class Preview:
     toolbox: str | None
     data_folder: Path
     _seed: str = field(default_factory=secrets.token_hex, repr=False)
-    _issuer: Issuer = field(default_factory=_nobodys_issuer, repr=False)
+    _issuer: Issuer = field(default_factory=_stand_in_issuer, repr=False)
 
     def watched(self) -> list[Path]:
         return [Path(path) for path in dict.fromkeys([*self.paths, *files_under(self.paths)])]

@@ -210,7 +210,7 @@ class LiveSource:
             before = (self.checked, self.failure, self.warnings, dict(self.verifications))
             try:
                 async with self._turn():
-                    await self._look()
+                    await self._probe()
                     await self._verify()
                 failures, pause = 0, self._pause()
             except Exception as error:
@@ -244,7 +244,7 @@ class LiveSource:
             stack.callback(source.rest)
             yield
 
-    async def _look(self) -> None:
+    async def _probe(self) -> None:
         """Check the source, and mark the tools that need a new check."""
         source = self.source
         if not isinstance(source, WatchedSource):

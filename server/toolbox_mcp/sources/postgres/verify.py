@@ -246,8 +246,8 @@ class Verifier:
         analysis = DIALECT.analyze(body, tables=False)
         if not _is_plannable(analysis):
             return None, ()
-        count = len(arguments) or len(types.split(",")) * bool(types)
-        prepare = f"PREPARE toolbox_check{f'({types})' * bool(types)} AS {body}"
+        count = len(arguments) or (len(types.split(",")) if types else 0)
+        prepare = f"PREPARE toolbox_check{f'({types})' if types else ''} AS {body}"
         generic = not await self._ask(connection, _MANY_PARTITIONS)
         while True:
             batch = _explained(connection, prepare, ["NULL"] * count, generic=generic)
@@ -393,7 +393,8 @@ def _explained(
 ) -> bytes:
     """A generic plan is made without looking at the values, so no NULL of ours folds a part of it away."""
     mode = f"SET LOCAL plan_cache_mode = force_{'generic' if generic else 'custom'}_plan"
-    explain = "EXPLAIN (VERBOSE, COSTS OFF) EXECUTE toolbox_check" + f"({', '.join(values)})" * bool(values)
+    arguments = f"({', '.join(values)})" if values else ""
+    explain = f"EXPLAIN (VERBOSE, COSTS OFF) EXECUTE toolbox_check{arguments}"
     return b"".join(
         messages.parse(connection.encode(each)) + messages.bind(()) + messages.EXECUTE
         for each in (mode, prepare, explain)
