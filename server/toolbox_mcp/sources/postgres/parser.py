@@ -36,8 +36,9 @@ _TARGETS = {"relation", "relations", "rel", "view", "sequence"}
 _WITHOUT_TABLES = {"lockingClause", "A_Const", "ColumnRef", "String"}
 _NAME = r'\{(?:"catalogname":"[^"]*+",)?(?:"schemaname":"([^"]*+)",)?"relname":"([^"]*+)"'
 _RANGE = re.compile(f'RangeVar":{_NAME}')
-_SET_OPERATION = re.compile("SETOP_(?!NONE)")
 _CHANGED = re.compile(rf'Stmt":\{{"relation":{_NAME}')
+# A UNION or its like has no list of columns of its own.
+_NO_SET_OPERATION = re.compile(r'[^\[]*\[\{"stmt":\{"(?!SelectStmt":\{"(?!targetList|distinctClause))')
 
 
 class ParserMissing(Exception):
@@ -123,7 +124,7 @@ def read_tables(tree: str, sql: str) -> frozenset[TableName] | None:
     """Of a tree with no command, INTO or FOR UPDATE. None if only a walk can tell what WITH hides."""
     if not (clauses := tree.count('"withClause":')):
         return frozenset(_names(_RANGE, tree))
-    if clauses > 1 or sql.lstrip()[:4].lower() != "with" or _SET_OPERATION.search(tree):
+    if clauses > 1 or sql.lstrip()[:4].lower() != "with" or not _NO_SET_OPERATION.match(tree):
         return None
     # The parts of one leading WITH end the tree, since only the arms of a UNION could follow them.
     query, *parts = tree.split('"ctename":"')
@@ -177,7 +178,7 @@ class _Walk:
             if (copy := node.get("CopyStmt")) and not copy.get("is_from"):
                 self.visit(copy.pop("relation", None))
             for key, child in node.items():
-                if key not in _WITHOUT_TABLES and isinstance(child, dict | list):
+                if key not in _WITHOUT_TABLES and type(child) in (dict, list):
                     self.visit(child, key in _TARGETS or (target and key == "RangeVar"))
             for name in names:
                 self._defined[name] -= 1
