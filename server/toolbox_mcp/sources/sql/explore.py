@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from toolbox_mcp.plugin import (
     BuildContext,
     Call,
     Content,
+    Limits,
     Parameter,
     Rows,
     Tool,
@@ -89,15 +90,18 @@ def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) ->
     source = context.source.model_copy(update={"read_only": True})
     own = config.limits or LimitsConfig()
 
-    async def run(database: Database, call: Call) -> Rows:
-        sql, limits = call.arguments["sql"], call.limits
-        analysis = await analyze_for_call(sql, dialect, call)
-        # The tool's own limits replace these defaults. A source's can only lower them.
-        limits = replace(
+    @lru_cache(maxsize=8)
+    def lowered(limits: Limits) -> Limits:
+        """The tool's own limits replace these defaults. A source's can only lower them."""
+        return replace(
             limits,
             max_rows=limits.max_rows if own.max_rows else min(limits.max_rows, _MOST_ROWS),
             max_bytes=limits.max_bytes if own.max_bytes else min(limits.max_bytes, _MOST_READ_BYTES),
         )
+
+    async def run(database: Database, call: Call) -> Rows:
+        sql, limits = call.arguments["sql"], lowered(call.limits)
+        analysis = await analyze_for_call(sql, dialect, call)
         try:
             plan = plan_for_caller(sql, analysis, source)
             rows = await run_callers_sql(database, plan, (), call.with_limits(limits), explores=True)
@@ -127,13 +131,16 @@ def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) ->
 
 
 def _within_tokens(rows: Rows, *, as_table: bool) -> Rows:
-    names = sum(token_bound(name.encode()) + len('"":') for name in rows.columns)
+    keys = b'"%b":' % '":"'.join(rows.columns).encode()
+    if len(keys) + sum(map(len, rows.items)) + len(rows.items) <= MOST_TOKENS:
+        return rows  # It would fit at a token for each byte.
+    names = token_bound(keys)
     room = MOST_TOKENS - names
     if room < 0:
         raise ToolError("the result has too many columns, or their names are too long; select fewer")
     for count, item in enumerate(rows.items):
         # What is this long cannot fit, even if it is all digits.
-        room -= token_bound(item[: 6 * MOST_TOKENS]) + 1 - names * as_table
+        room -= token_bound(item[: 6 * MOST_TOKENS]) + 1 - (names if as_table else 0)
         if room < 0:
             return msgspec.structs.replace(
                 rows, items=rows.items[:count], truncated="the limit on a result's size"

@@ -18,21 +18,25 @@ def run_authors_sql(
     return (_run_masked if call.privacy.masked else run_query)(database, plan, values, call)
 
 
-async def run_callers_sql(
+def run_callers_sql(
     database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call, *, explores: bool = False
-) -> Rows:
+) -> Awaitable[Rows]:
     refuse_private(database, plan, call, explores=explores)
-    if masked := call.privacy.masked:
-        if place := await _readable(database, call):
-            raise ToolError(
-                f"unable to execute query: columns are masked for you, and your SQL could read {place} "
-                "under another name; use a tool with a fixed statement, or have the column taken from the "
-                "source's login, which `exclude` does for a managed one"
-            )
-        # What is left to mask are fields inside JSON.
-        if any(name in plan.sql.casefold() for name in masked):
-            return await _run_masked(database, plan, values, call)
-    return await run_query(database, plan, values, call)
+    return (_run_unless_readable if call.privacy.masked else run_query)(database, plan, values, call)
+
+
+async def _run_unless_readable(
+    database: Database, plan: ExecutionPlan, values: Sequence[Any], call: Call
+) -> Rows:
+    if place := await _readable(database, call):
+        raise ToolError(
+            f"unable to execute query: columns are masked for you, and your SQL could read {place} "
+            "under another name; use a tool with a fixed statement, or have the column taken from the "
+            "source's login, which `exclude` does for a managed one"
+        )
+    # What is left to mask are fields inside JSON.
+    names_one = any(name in plan.sql.casefold() for name in call.privacy.masked)
+    return await (_run_masked if names_one else run_query)(database, plan, values, call)
 
 
 def refuse_private(
