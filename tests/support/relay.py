@@ -8,6 +8,9 @@ from contextlib import suppress
 class Relay:
     """New connections lead to the port `target`. One that sends `cut_at` is cut before the answer."""
 
+    piece = 65536
+    """The most bytes that are passed on at a time."""
+
     def __init__(self, target):
         self.target = target
         self.cut_at = None
@@ -46,7 +49,7 @@ class Relay:
     def _pass_on(self, sender, receiver):
         with suppress(OSError):
             is_source = sender.getsockname()[1] == self.port
-            while (data := sender.recv(65536)) and sender not in self._doomed:
+            while (data := sender.recv(self.piece)) and sender not in self._doomed:
                 self.flights += is_source
                 if self.cut_at and self.cut_at in data:
                     self._doomed.add(receiver)

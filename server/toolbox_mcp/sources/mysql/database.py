@@ -4,8 +4,9 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from contextvars import Context
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -24,7 +25,6 @@ from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import (
     MysqlSession,
-    Unprepared,
     can_run_at_once,
     presumes_read,
 )
@@ -35,9 +35,8 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     code_and_text,
     connect_error,
     is_connection_lost,
-    query_error,
 )
-from toolbox_mcp.sources.mysql.grants import login_warnings, without_hashes
+from toolbox_mcp.sources.mysql.grants import login_warnings
 from toolbox_mcp.sources.mysql.steps import WHOLE, MysqlSteps
 from toolbox_mcp.sources.mysql.verify import (
     DEFINITIONS,
@@ -45,6 +44,7 @@ from toolbox_mcp.sources.mysql.verify import (
     SchemaWatch,
     check_writable,
     check_write_limits,
+    may_fire_triggers,
 )
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.config import tls_context
@@ -117,37 +117,35 @@ class MysqlDatabase(Database):
         self._reach = Reach()
         self.server = f"{config.host}:{config.port}"
 
-    async def execute(
+    def execute(
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
-    ) -> Rows:
-        bound, seconds = list(map(_bindable, values)), self._config.query_timeout
-        plan, reconnected = self._tighten(plan), False
-        try:
-            async with asyncio.timeout(seconds):
-                while True:
-                    tried = bound.copy()
-                    try:
-                        rows = await self._run(plan, comment + plan.sql, bound, call)
-                        return without_hashes(rows)
-                    except QueryError as error:
-                        if bound != tried and not call.write.stored:
-                            continue
-                        if error.code in _DENIED:
-                            raise await self._explain_denial(error) from None
-                        if plan.read_only or error.code not in _READ_ONLY:
-                            raise
-                        if presumes_read(plan):
-                            if plan.limits and plan.limits.counted:
-                                raise WriteRefused(plan.limits.refusal(_HIDDEN_WRITE)) from None
-                            plan = plan.with_mode(Mode.TRANSACTION)
-                            continue
-                        # After a failover the address leads to the primary, but the connections do not.
-                        self._pool.clear()
-                        if reconnected or call.write.stored:
-                            raise
-                        reconnected = True
-        except TimeoutError:
-            raise ToolError(f"the query timed out after the source's queryTimeout of {seconds:g}s") from None
+    ) -> Coroutine[Any, Any, Rows]:
+        work = self._execute(self._tighten(plan), list(map(_bindable, values)), call, comment)
+        return _within(seconds, work) if (seconds := self._config.query_timeout) else work
+
+    async def _execute(self, plan: ExecutionPlan, values: list[Any], call: Call, comment: str) -> Rows:
+        reconnected = False
+        while True:
+            tried = values.copy()
+            try:
+                return await self._run(plan, comment + plan.sql, values, call)
+            except QueryError as error:
+                if values != tried and not call.write.stored:
+                    continue
+                if error.code in _DENIED:
+                    raise await self._explain_denial(error) from None
+                if plan.read_only or error.code not in _READ_ONLY:
+                    raise
+                if presumes_read(plan):
+                    if plan.limits and plan.limits.counted:
+                        raise WriteRefused(plan.limits.refusal(_HIDDEN_WRITE)) from None
+                    plan = plan.with_mode(Mode.TRANSACTION)
+                    continue
+                # After a failover the address leads to the primary, but the connections do not.
+                self._pool.clear()
+                if reconnected or call.write.stored:
+                    raise
+                reconnected = True
 
     @asynccontextmanager
     async def transaction(
@@ -170,7 +168,7 @@ class MysqlDatabase(Database):
         keyword = plan.analysis.keyword
         if plan.mode is Mode.AUTOCOMMIT and keyword in TRANSACTIONAL and not self._options.multi_statements:
             return plan.with_mode(Mode.TRANSACTION)  # The server will take only one statement.
-        if presumes_read(plan) and not plan.limits and plan.analysis.asks_if_read_only:
+        if plan.analysis.asks_if_read_only and presumes_read(plan) and not plan.limits:
             return plan.with_mode(Mode.TRANSACTION)  # A read-only session would change the answer.
         return plan
 
@@ -194,10 +192,15 @@ class MysqlDatabase(Database):
             raise
         return replace(self._watch.describe(named, prepared), partial=(await self.tables_of(plan)).partial)
 
-    async def _check_write_limits(self, session: MysqlSession, plan: ExecutionPlan) -> None:
-        check = partial(check_write_limits, session.wire, plan)
+    async def _check_write_limits(self, session: MysqlSession, plan: ExecutionPlan) -> bool:
+        """Also returns whether the write may change rows that its own count leaves out."""
+
+        async def check() -> bool:
+            await check_write_limits(session.wire, plan)
+            return plan.caller_written or await may_fire_triggers(session.wire, plan, self._watch.grants)
+
         key = plan.sql, plan.limits, plan.writes
-        await (self.remembered(key, check) if plan.limits and not plan.caller_written else check())
+        return await (self.remembered(key, check) if plan.limits and not plan.caller_written else check())
 
     def shows_sessions(self, plan: ExecutionPlan) -> str | None:
         if not _MAY_SHOW_SESSIONS.search(f"{self.implied_schema} {plan.sql}".lower()):
@@ -266,24 +269,26 @@ class MysqlDatabase(Database):
         await asyncio.gather(*self._stopping, return_exceptions=True)
 
     async def _run(self, plan: ExecutionPlan, sql: str, values: list[Any], call: Call) -> Rows:
-        async with self._session(plan, call.limits) as session:
-            if plan.limits:
-                await self._check_write_limits(session, plan)
-            if can_run_at_once(plan, values):
-                work = session.execute(plan, Unprepared(sql), values, call)
-            else:
+        session = await self._begin(plan, call.limits)
+        try:
+            fires_triggers = not plan.limits or await self._check_write_limits(session, plan)
+            prepared, at_once = None, can_run_at_once(plan, values)
+            if not at_once:
                 prepared = await session.prepare(plan, sql)
                 if len(values) != (prepared.placeholders if prepared else 0):
                     raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")
-                work = session.execute(plan, prepared or sql, values, call)
-            if plan.mode is not Mode.TRANSACTION:
-                return await work
-            task = asyncio.create_task(work)
-            try:
-                return await asyncio.shield(task)
-            except asyncio.CancelledError:
-                await self._await_outcome(session, task)
-                raise
+            if plan.mode is Mode.TRANSACTION:
+                session.wire.on_cancel = partial(self._stop_write, session)
+            return await session.execute(
+                plan, prepared or sql, values, call, at_once=at_once, fires_triggers=fires_triggers
+            )
+        except MySQLError as error:
+            raise session.failure(plan, error) from None
+        finally:
+            self._release(session)
+            if session.stopping:
+                session.stopping.cancel()
+                raise asyncio.CancelledError
 
     async def _explain_denial(self, denial: QueryError) -> QueryError:
         if table := _DENIED_TABLE.search(str(denial)):
@@ -293,16 +298,10 @@ class MysqlDatabase(Database):
                     return with_readable(denial, await session.wire.fetch(lookup.sql))
         return denial
 
-    async def _await_outcome(self, session: MysqlSession, task: asyncio.Task[Rows]) -> None:
-        """Stop a cancelled write but keep its connection, on which the server says what it has stored."""
-        session.abandoned = True
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Nobody wants its error.
-        kill = self._start_stopping(self._kill(session, "QUERY"))
-        try:
-            await asyncio.wait([task], timeout=_OUTCOME_TIMEOUT)
-        finally:
-            kill.cancel()
-            task.cancel()
+    def _stop_write(self, session: MysqlSession) -> None:
+        """A cancelled write keeps its connection for a while, on which the server says what it has stored."""
+        session.stopping = self._start_stopping(self._kill(session, "QUERY"))
+        asyncio.get_running_loop().call_later(_OUTCOME_TIMEOUT, session.wire.abort, context=Context())
 
     async def _connect(self) -> MysqlSession:
         session = MysqlSession(MysqlWire(self._options, self._tls, self._program), self._options)
@@ -322,12 +321,9 @@ class MysqlDatabase(Database):
         session = await self._begin(plan, limits)
         try:
             yield session
-            await session.end(plan)
+            session.end(plan)
         except MySQLError as error:
-            session.running = False
-            if not isinstance(failure := query_error(error), SourceError):
-                await session.end(plan)
-            raise failure from None
+            raise session.failure(plan, error) from None
         finally:
             self._release(session)
 
@@ -372,6 +368,14 @@ class MysqlDatabase(Database):
         _log.warning("Source %s: could not make sure that a query has ended: %s", self._config.name, problem)
 
 
+async def _within(seconds: float, work: Coroutine[Any, Any, Rows]) -> Rows:
+    try:
+        async with asyncio.timeout(seconds):
+            return await work
+    except TimeoutError:
+        raise ToolError(f"the query timed out after the source's queryTimeout of {seconds:g}s") from None
+
+
 def _binding_problem(prepared: Prepared | None, given: int) -> str:
     if prepared is None:
         return "the server cannot bind values to this kind of statement, or to several"
@@ -380,6 +384,8 @@ def _binding_problem(prepared: Prepared | None, given: int) -> str:
 
 def _bindable(value: Any) -> Any:
     """The protocol has 64-bit integers, and the server reads a longer one from its digits."""
+    if type(value) is int:
+        return value if -(2**63) <= value < 2**64 else str(value)
     if type(value) is Decimal and not -30 <= value.adjusted() < 65:
         return float(value)  # No DECIMAL holds it.
-    return str(value) if type(value) is int and not -(2**63) <= value < 2**64 else bindable(value)
+    return bindable(value)

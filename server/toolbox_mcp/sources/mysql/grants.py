@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolbox_mcp.plugin import Rows
-
 # A session's settings decide whether a name comes in backticks, in double quotes or bare.
 _QUOTED = r"""`(?:[^`]|``)*+`|"(?:[^"]|"")*+\""""
 _NAME = rf"(?:{_QUOTED}|[\w$\x80-\uffff]+|\*)"
@@ -20,7 +18,8 @@ _COLUMN = re.compile(rf"{_QUOTED}|[^, ][^,]*")
 _ROLE = rf"{_NAME}(?:@{_NAME})?"
 _ROLES = re.compile(rf"GRANT ({_ROLE}(?:,{_ROLE})*) TO ")
 _WRITES = re.compile(r"\b(ALL PRIVILEGES|INSERT|UPDATE|DELETE|DROP|ALTER|FILE|CREATE(?! TEMPORARY))\b")
-_SHOWS_ACCOUNT = ("Grants for ", "CREATE USER for ")
+ACCOUNT_COLUMNS = ("Grants for ", "CREATE USER for ")
+"""How those of SHOW GRANTS and SHOW CREATE USER begin."""
 # In a row as JSON. How the login is identified reaches to the end, but for a last clause on granting.
 _IDENTIFIED = re.compile(rb' IDENTIFIED (?:BY|VIA|WITH) .*?(?=(?: WITH GRANT OPTION)?"\}\Z)', re.DOTALL)
 
@@ -55,6 +54,17 @@ class Grants:
     def has_global(self, action: str) -> bool:
         return any(each.on == "*.*" and each.action in (action, "ALL PRIVILEGES") for each in self.privileges)
 
+    def has(self, action: str, database: str, table: str) -> bool:
+        """Whether the login surely has this right on the table."""
+        if any(line.startswith("REVOKE ") for line in self.other_lines):
+            return False
+        places = {each.on: tuple(map(_unquoted, re.findall(_NAME, each.on))) for each in self.privileges}
+        held = {places[each.on] for each in self.privileges if each.action in (action, "ALL PRIVILEGES")}
+        # A database's name is a pattern, and of several that match, the server heeds only one.
+        patterns = {place for place in places.values() if place[1] == "*" and re.search("[%_]", place[0])}
+        on_database = (database, "*") in held and patterns <= held
+        return on_database or (database, table) in held or self.has_global(action)
+
 
 def parse_grants(lines: Iterable[str]) -> Grants:
     grants = Grants(list(lines))
@@ -71,11 +81,9 @@ def parse_grants(lines: Iterable[str]) -> Grants:
     return grants
 
 
-def without_hashes(rows: Rows) -> Rows:
-    """SHOW GRANTS and SHOW CREATE USER print the hash of a password, also from within a procedure."""
-    if any(column.startswith(_SHOWS_ACCOUNT) for column in rows.columns):
-        rows.items = [_IDENTIFIED.sub(b"", item) for item in rows.items]
-    return rows
+def without_hash(row: bytes) -> bytes:
+    """`ACCOUNT_COLUMNS` hold the hash of a password, also when they come from within a procedure."""
+    return _IDENTIFIED.sub(b"", row)
 
 
 def _unquoted(name: str) -> str:

@@ -8,7 +8,7 @@ from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin import Call, Rows, Write
 from toolbox_mcp.sources.mysql.dialect import DIALECT
-from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, Unprepared, can_run_at_once
+from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, can_run_at_once
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction, count_changes, rows_changed
 from toolbox_mcp.sources.mysql.driver.wire import Outcome, is_connection_lost, query_error
 from toolbox_mcp.sources.mysql.verify import check_write_limits
@@ -44,8 +44,8 @@ class MysqlSteps(OpenTransaction):
             await check_write_limits(self._wire, plan)
             bound = list(map(self._bindable, values))
             at_once, self._is_first = self._is_first and can_run_at_once(plan, bound), False
-            prepared = Unprepared(sql) if at_once else await session.prepare(plan, sql)
-            rows = await session.execute(plan, prepared or sql, bound, call, is_step=True)
+            prepared = None if at_once else await session.prepare(plan, sql)
+            rows = await session.execute(plan, prepared or sql, bound, call, at_once=at_once, is_step=True)
             if plan.analysis.kind is Kind.ROW_WRITE:
                 self._kinds += plan.analysis.row_counts[:1]
                 self._outcomes += self._wire.outcomes[:1]
@@ -80,7 +80,7 @@ class MysqlSteps(OpenTransaction):
                 if self._wire.warnings:  # A table has lost its transactions since the tool was checked.
                     self._write.committed()
                     self._write.rolled_back()
-            await self._session.end(WHOLE)
+            self._session.end(WHOLE)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -81,6 +81,10 @@ SELECT routine_name, routine_definition FROM information_schema.routines
 WHERE routine_schema IN (DATABASE(), {0}) AND routine_name IN ({0})
 """
 _FUNCTIONS = f"{_ROUTINES} AND routine_type = 'FUNCTION'"
+_NAMED_OBJECTS = """
+SELECT table_schema, table_name, table_type FROM information_schema.tables
+WHERE table_schema IN (DATABASE(), {0}) AND table_name IN ({0})
+"""
 _CHILDREN = f"""
 SELECT DISTINCT table_schema, table_name FROM information_schema.key_column_usage
 WHERE table_schema NOT IN {_SYSTEM_SCHEMAS}
@@ -215,6 +219,22 @@ async def check_write_limits(wire: MysqlWire, plan: ExecutionPlan) -> None:
     """Raises WriteRefused if the server shows that a write cannot be rolled back, or counted."""
     if plan.limits and plan.writes and (reason := await _why_unbounded(wire, plan, plan.limits.counted)):
         raise WriteRefused(plan.limits.refusal(reason))
+
+
+async def may_fire_triggers(wire: MysqlWire, plan: ExecutionPlan, known: Grants) -> bool:
+    """False only if it names plain tables alone, which have no trigger though the login would see one.
+
+    A connection may be older than a change to the grants, so they must still be those that are `known`.
+    """
+    if not (plan.writes and plan.limits and plan.limits.counted):
+        return True
+    names = plan.analysis.mentions.relations or names_in(plan.sql)
+    tables = await _named(wire, _NAMED_OBJECTS, names)
+    if not tables or any(kind != "BASE TABLE" or not known.has("TRIGGER", *table) for *table, kind in tables):
+        return True
+    if await _named(wire, _TRIGGERS, plan.analysis.mentions.targets or names):
+        return True
+    return bool(await _named(wire, _ROUTINES, names)) or (await show_grants(wire)).lines != known.lines
 
 
 async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) -> str | None:

@@ -37,3 +37,18 @@ def test_privileges_columns_routines_and_roles_are_told_apart(mysql, login, sett
 
 def test_a_column_grant_in_a_line_that_is_not_understood_still_counts():
     assert parse_grants(["GRANT SELECT (id) ON some new form"]).by_column
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_sure"),
+    [
+        (["GRANT TRIGGER ON *.* TO u"], True),
+        (["GRANT ALL PRIVILEGES ON `my_db`.* TO u"], True),
+        (["GRANT SELECT, TRIGGER ON `my_db`.`t` TO u"], True),
+        (["GRANT TRIGGER ON `my_db`.`other` TO u", "GRANT SELECT ON `my_db`.* TO u"], False),
+        (["GRANT TRIGGER ON `my_db`.* TO u", r"GRANT SELECT ON `my\_db`.* TO u"], False),
+        (["GRANT TRIGGER ON *.* TO u", "REVOKE TRIGGER ON `my_db`.* FROM u"], False),
+    ],
+)
+def test_a_right_on_a_table_is_sure_only_if_no_other_line_can_override_it(lines, is_sure):
+    assert parse_grants(lines).has("TRIGGER", "my_db", "t") is is_sure

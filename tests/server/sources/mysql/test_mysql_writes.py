@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.definitions import parameter
 from tests.support.guarded import audit_records
 from tests.support.relay import Relay
 from tests.support.sql_tools import cut_rows, value, with_execute_sql
@@ -13,6 +14,8 @@ SCHEMA = """
 CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain (id INT PRIMARY KEY) ENGINE = MyISAM;
 CREATE TABLE gate (id INT PRIMARY KEY); INSERT INTO gate VALUES (1);
 CREATE TABLE n (i INT PRIMARY KEY); INSERT INTO n VALUES (1), (2), (3), (4), (5), (6), (7), (8), (9);
+CREATE TABLE both_kinds (id INT);
+CREATE TRIGGER copy AFTER INSERT ON both_kinds FOR EACH ROW INSERT INTO plain VALUES (NEW.id);
 CREATE FUNCTION keep(i INT) RETURNS INT BEGIN INSERT INTO t VALUES (i); RETURN i; END;
 CREATE PROCEDURE refuses() BEGIN SELECT 1; SIGNAL SQLSTATE '45000'; END;
 CREATE PROCEDURE commits_then_fails() BEGIN INSERT INTO t VALUES (1); SIGNAL SQLSTATE '45000'; END;
@@ -188,6 +191,48 @@ def test_a_commit_whose_answer_is_lost_is_unknown_and_not_repeated(server, relay
     finally:
         relay.cut_at = None
     assert stored() == [1]
+
+
+@pytest.mark.parametrize(("table", "said", "rows"), [("t", None, []), ("both_kinds", "partial", [1])])
+def test_a_commit_that_is_refused_says_what_is_left(serve, mysql, database, stored, table, said, rows):
+    class Demoting(Relay):
+        def changed(self, data):
+            if b"Records: 1" in data:
+                mysql.sql("SET GLOBAL read_only = 1")
+            return data
+
+    login = f"{database}_{table}"
+    mysql.sql(f"CREATE USER {login}; GRANT ALL ON {database}.* TO {login}")
+    with Demoting(mysql.port) as relay:
+        source = mysql.source(database, user=login, password="", port=relay.port, tls={"mode": "disable"})
+        server = serve(with_execute_sql(source), "--logging-format=json")
+        try:
+            assert (outcome(server, "db", f"INSERT INTO {table} SELECT 1"), stored()) == (said, rows)
+        finally:
+            mysql.sql("SET GLOBAL read_only = 0")
+
+
+@pytest.mark.parametrize(
+    ("rights", "statement"),
+    [
+        ("ALL", "INSERT INTO orders VALUES (?)"),
+        ("SELECT, INSERT", "INSERT INTO orders VALUES (?)"),
+        ("SELECT, INSERT, TRIGGER", "INSERT INTO notes SELECT ? FROM restocking"),
+    ],
+)
+def test_a_fixed_write_counts_hidden_changes_whatever_its_login_can_see(serve, mysql, rights, statement):
+    restock = "UPDATE items SET stock = stock + 1"
+    database = mysql.create_database(f"""
+        CREATE TABLE items (stock INT); INSERT INTO items VALUES (0), (0), (0);
+        CREATE TABLE orders (id INT); CREATE TABLE notes (id INT);
+        CREATE TRIGGER restock AFTER INSERT ON orders FOR EACH ROW {restock};
+        CREATE FUNCTION restock() RETURNS INT BEGIN {restock}; RETURN 1; END;
+        CREATE VIEW restocking AS SELECT restock()""")
+    mysql.sql(f"CREATE USER {database}; GRANT {rights} ON {database}.* TO {database}")
+    tool = {"kind": "tool", "name": "add", "type": "mysql-sql", "source": "db", "description": "Adds."}
+    tool |= {"statement": statement, "parameters": [parameter("id", "integer")]}
+    source = mysql.source(database, user=database, password="", limits={"maxAffectedRows": 2})
+    assert "would have changed 4 rows" in serve([source, tool]).error("add", id=1)
 
 
 def test_a_connection_that_is_lost_before_the_write_is_a_plain_error(server, relay, stored):

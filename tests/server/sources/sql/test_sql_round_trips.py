@@ -71,10 +71,6 @@ def test_a_read_takes_one_round_trip_and_a_write_one_more(server, relays, engine
         server.rows(f"{engine}_{tool}", **arguments)
         return relays[engine].flights - before
 
-    if engine == "mysql":
-        trips += 1  # The reset, whose answer the next call reads.
-        if tool == "bounded":
-            trips += 1  # Counting what triggers have changed.
     # The median leaves out the first call's lookups, and a health check that falls in between.
     assert median(flights() for _ in range(15)) == trips
 
@@ -88,6 +84,25 @@ def test_a_call_gets_nothing_of_the_limits_or_errors_of_the_one_before(server, e
         assert "missing" in server.error(f"{engine}_sql", sql="DELETE FROM missing")
         server.rows(f"{engine}_write", id=5)
     assert server.rows(f"{engine}_sql", sql="SELECT stock FROM items WHERE id = 5") == [{"stock": 2}]
+
+
+def test_mysql_stays_in_step_when_its_answers_come_in_pieces(serve, mysql):
+    class Trickle(Relay):
+        piece = 7
+
+    wide = ", ".join(f"{number} AS c{number}" for number in range(255))
+    many = "FROM items a, items b, items c, items d"
+    with Trickle(mysql.port) as relay:
+        source = mysql.source(mysql.create_database(ITEMS), "mysql", port=relay.port, tls={"mode": "disable"})
+        server = serve([source | {"pool": {"maxConnections": 1}}, *tools("mysql", "?")])
+        number = checked(server).rows("mysql_sql", sql="SELECT CONNECTION_ID()")
+        assert len(server.rows("mysql_sql", sql=f"SELECT {wide}")[0]) == 255
+        assert "Division by 0" in str(server.call("mysql_sql", sql=f"SELECT sum(a.id / d.stock) {many}"))
+        failing = f"SELECT a.id / d.stock, IF(a.id + b.id + c.id + d.id = 20, ~0 + a.id, 0) {many}"
+        assert "out of range" in server.error("mysql_sql", sql=failing)
+        assert "missing" in server.error("mysql_sql", sql="SELECT missing")
+        server.rows("mysql_bounded", id=5)
+        assert server.rows("mysql_sql", sql="SELECT CONNECTION_ID()") == number
 
 
 def test_behind_a_proxy_mysql_gets_one_command_at_a_time(serve, mysql):

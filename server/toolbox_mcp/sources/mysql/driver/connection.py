@@ -8,21 +8,20 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 from asyncmy.constants import ER, FIELD_TYPE
 from asyncmy.errors import MySQLError
 
-from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, ToolError
+from toolbox_mcp.plugin import Call, Limits, RowCollector, Rows, SourceError, ToolError
 from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES
 from toolbox_mcp.sources.mysql.config import MysqlOptions
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone, read_time_zone, with_numeric_offset
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction
-from toolbox_mcp.sources.mysql.driver.values import Reader, UnreadableValue, reader, shortest_float
+from toolbox_mcp.sources.mysql.driver.values import Layout, UnreadableValue, layout_of
 from toolbox_mcp.sources.mysql.driver.warnings import INCORRECT_VALUE, ServerWarning, quotes, shown
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
@@ -35,10 +34,10 @@ from toolbox_mcp.sources.mysql.grants import Grants, parse_grants
 from toolbox_mcp.sources.sql.backstops import Backstops
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
-from toolbox_mcp.sources.sql.row_format import row_encoder
 
 _RESELECT_SECONDS = 5.0
 _PATIENCE = 0.5
+_ALL_ROWS = 2**64 - 1
 _UNHEARD = "the query was stopped before the server could say whether it misread an argument; narrow it"
 _TESTS_FOR_BLANK = re.compile(r"\?\s*(=|<>|!=)\s*''(?!')")
 # No keyword is a statement of our own.
@@ -58,12 +57,6 @@ _NOT_A_SETTING = re.compile(
 )
 
 
-class Unprepared(NamedTuple):
-    """A statement that is prepared and run in one round trip."""
-
-    text: str
-
-
 class MysqlSession:
     _zone: TimeZone
 
@@ -73,15 +66,15 @@ class MysqlSession:
         """Which server this is, behind whatever balances the address."""
         self.running = False
         """The server may still be working on a statement."""
-        self.abandoned = False
-        """Nobody waits for the statement any more, so it must not be committed."""
+        self.stopping: asyncio.Task[None] | None = None
+        """Set once nobody waits for the statement. It is not committed, and the session is not used again."""
         self._options = options
         self._settings = options.session
         self._own_timeouts: Sequence[float] = ()
         self._setup = lru_cache(8)(self._set_statement)
-        self._for_probes = self._for_reads = ""
+        self._for_probes = self._for_reads = b""
         """The second is in force between calls."""
-        self._clean = False
+        self._clean = self._is_read_only = False
         self._selected_at = time.monotonic()
 
     @property
@@ -116,14 +109,14 @@ class MysqlSession:
             name = "UTC" if key == ("SYSTEM", "UTC") else zone
             zones[key] = await read_time_zone(name, self.wire.fetch)
         self._zone = zones[key]
-        self._for_probes = self._for_reads = self._setup(Limits(), read_only=True)
+        self._for_probes = self._for_reads = self._setup(Limits().timeout, _ALL_ROWS, Mode.READ, True)
         self.wire.start_reset(self._for_reads)
         self._clean = True
 
     async def _initial_settings(self) -> list[str]:
         """What `init_connect` has set. A reset undoes that, and to run it again would repeat its writes."""
         before = await self.wire.fetch("SHOW SESSION VARIABLES")
-        self.wire.start_reset("SET NAMES utf8mb4")
+        self.wire.start_reset(b"SET NAMES utf8mb4")
         after = dict(await self.wire.fetch("SHOW SESSION VARIABLES"))
         return [
             f"@@SESSION.{name} = {_literal(value)}"
@@ -157,28 +150,29 @@ class MysqlSession:
             await self._select_database()
         read_only = plan.read_only or presumes_read(plan)
         # Not for EXPLAIN, whose plan the limit would change.
-        cuts_rows = not plan.writes and plan.analysis.keyword in QUERIES
-        setup = self._setup(limits, plan.mode, read_only=read_only, cuts_rows=cuts_rows)
+        cuts_rows = plan.analysis.keyword in QUERIES and not plan.writes
+        setup = self._setup(
+            limits.timeout, limits.max_rows + 1 if cuts_rows else _ALL_ROWS, plan.mode, read_only
+        )
         if setup != self._for_reads:
             self.wire.post(setup)
         if read_only:
             self._for_reads = setup
+        self._is_read_only = read_only
 
-    def _set_statement(
-        self, limits: Limits, mode: Mode = Mode.READ, *, read_only: bool, cuts_rows: bool = False
-    ) -> str:
+    def _set_statement(self, timeout: float, most_rows: int, mode: Mode, read_only: bool) -> bytes:
         guard = f"@@SESSION.{'tx' if self.wire.mariadb else 'transaction'}_read_only"
         settings = [
             f"{guard} = DEFAULT",
             self._settings,
             f"autocommit = {mode is not Mode.TRANSACTION:d}",
             # The server's own limit would cut rows unseen.
-            f"sql_select_limit = {limits.max_rows + 1 if cuts_rows else 2**64 - 1}",
-            self._backstops(limits.timeout, writes=mode > Mode.READ),
+            f"sql_select_limit = {most_rows}",
+            self._backstops(timeout, writes=mode > Mode.READ),
         ]
         if read_only:
             settings.append(f"{guard} = 1")
-        return f"SET {', '.join(settings)}"
+        return f"SET {', '.join(settings)}".encode()
 
     def _backstops(self, timeout: float, *, writes: bool) -> str:
         """The settings by which the server ends a call's work itself. A stricter one of its own is kept."""
@@ -233,42 +227,39 @@ class MysqlSession:
     async def execute(
         self,
         plan: ExecutionPlan,
-        sql: Prepared | Unprepared | str,
+        sql: Prepared | str,
         values: list[Any],
         call: Call,
         *,
+        at_once: bool = False,
         is_step: bool = False,
+        fires_triggers: bool = True,
     ) -> Rows:
         """Run the statement, and mark on the call what it has stored. A step is left uncommitted.
 
-        If it fails for a value that has another spelling, that is put into `values` for a second try.
+        SQL runs as text, unless it is prepared `at_once`. If it fails for a value that has another spelling,
+        that is put into `values` for a second try.
         """
-        wire, binary = self.wire, not isinstance(sql, str)
-        # SQL that changes the session may have changed its zone.
-        zone = None if plan.analysis.changes_session else self._zone
-        read = partial(reader, binary=binary, mariadb=wire.mariadb, zone=zone, sql=plan.sql)
-        transaction = MysqlTransaction(wire, plan, call.write) if plan.writes and not is_step else None
-        if isinstance(sql, Prepared) and "" in values:
+        wire, binary = self.wire, at_once or not isinstance(sql, str)
+        reset = self._for_reads if self._is_read_only else b""
+        if isinstance(sql, str):
+            sending = wire.send_at_once(sql, values, reset) if at_once else wire.send(sql, reset)
+        else:
             _refuse_blank_floats(sql, values, plan)
+            sending = wire.send_prepared(sql, _for_placeholders(sql, values), reset)
+        transaction = MysqlTransaction(wire, plan, call.write) if plan.writes and not is_step else None
         self.running = True
         try:
-            if isinstance(sql, Unprepared):
-                await wire.send_at_once(sql.text, values)
-            elif isinstance(sql, Prepared):
-                await wire.send_prepared(sql, _for_placeholders(sql, values))
-            else:
-                await wire.send(sql)
+            await sending
             # Only the end of a result tells whether the server misread a text.
-            has_text = any(isinstance(value, str) for value in values)
+            has_text = str in map(type, values)
             patience = None if transaction or is_step else _PATIENCE * has_text
-            rows, unreadable, finished = await _read_results(
-                wire, call.limits, read, binary=binary, patience=patience
-            )
+            rows, unreadable, finished = await self._read_results(plan, call.limits, binary, patience)
             if has_text and not finished:
                 rows.warnings = [_UNHEARD]
             refusal = ToolError(unreadable) if unreadable else None
             if finished and wire.warnings:
-                warnings = list(map(ServerWarning._make, await wire.fetch("SHOW WARNINGS LIMIT 1024")))
+                warnings = list(map(ServerWarning._make, await wire.show_warnings()))
                 rows.warnings = shown(warnings, caller_written=plan.caller_written)
                 refusal = refusal or _misreading(plan, values, warnings)
                 for warning in warnings:
@@ -279,13 +270,49 @@ class MysqlSession:
                 await transaction.fail(error)
                 self.running = False
             raise
-        failure = await transaction.end(wanted=not (refusal or self.abandoned)) if transaction else None
+        if transaction:
+            wanted = not (refusal or self.stopping)
+            refusal = await transaction.end(wanted, fires_triggers, self._for_reads) or refusal
         self.running = not finished
-        if failure := failure or refusal:
-            if not is_step:
-                await self.end(plan)
-            raise failure
+        if not is_step:
+            self.end(plan)
+        if refusal:
+            raise refusal
         return rows
+
+    async def _read_results(
+        self, plan: ExecutionPlan, limits: Limits, binary: bool, patience: float | None
+    ) -> tuple[Rows, str, bool]:
+        """The rows of every result; why a value cannot be read, if so; and whether the server has finished.
+
+        A read that is cut is abandoned after `patience` seconds. Anything else is read to its end, which
+        alone tells what it has stored.
+        """
+        wire, collector = self.wire, RowCollector(limits)
+        rows, affected, unreadable = collector.rows, 0, ""
+        headings: set[tuple[str, ...]] = set()
+        # SQL that changes the session may have changed its zone.
+        zone = None if plan.analysis.changes_session else self._zone
+        while True:
+            if definitions := await wire.columns():
+                layout, ended = layout_of(definitions, binary, wire.mariadb, zone, plan.sql), False
+                if not (unreadable or rows.truncated):
+                    if layout.names not in headings:
+                        headings.add(layout.names)
+                        rows.columns = (*rows.columns, *layout.names)
+                    try:
+                        ended = await _collect(wire, layout, limits.max_bytes, collector)
+                    except UnicodeDecodeError:
+                        unreadable = "a text value in the result is not valid UTF-8; select it with HEX()"
+                    except UnreadableValue as error:
+                        unreadable = str(error)
+                if not (ended or await _skip_rest(wire, layout.undecoded(), patience)):
+                    return rows, unreadable, False
+            else:
+                affected += wire.affected
+            if not wire.more_results:
+                rows.affected = None if headings else affected
+                return rows, unreadable, True
 
     def _drop_own_offsets(self, values: list[Any], code: int, message: str) -> None:
         """MariaDB reads no offset. The session's own, which each TIMESTAMP comes with, can be left out."""
@@ -294,11 +321,20 @@ class MysqlSession:
                 self._zone.without_offset(each) if quotes(message, each) else each for each in values
             ]
 
-    async def end(self, plan: ExecutionPlan) -> None:
+    def end(self, plan: ExecutionPlan) -> None:
         """Make the connection fit for the next caller, if it can be."""
-        if self.wire.alive and not (self.running or plan.analysis.changes_session):
+        self.wire.on_cancel = None
+        if not (self.running or self.stopping or plan.analysis.changes_session):
             self.wire.start_reset(self._for_reads)
             self._clean = True
+
+    def failure(self, plan: ExecutionPlan, error: MySQLError) -> ToolError:
+        """Ends a call that this error has broken off, and returns what its caller is told."""
+        # It runs on only if we hung up, having waited long enough for a cancelled write.
+        self.running = self.running and bool(self.stopping) and not self.wire.alive
+        if not isinstance(failure := query_error(error), SourceError):
+            self.end(plan)
+        return failure
 
 
 async def show_grants(wire: MysqlWire) -> Grants:
@@ -334,8 +370,9 @@ def can_run_at_once(plan: ExecutionPlan, values: Sequence[Any]) -> bool:
     # Under MariaDB's MSSQL mode a bracket quotes a name, and so could hide a placeholder.
     if not len(values) == text.count("?") == statement.placeholders or (values and "[" in text):
         return False
-    if "" in values or any(with_numeric_offset(value) is not value for value in values):
-        return False
+    for value in values:
+        if isinstance(value, str) and (not value or with_numeric_offset(value) is not value):
+            return False
     if plan.writes:
         return plan.mode is Mode.TRANSACTION and statement.keyword in ROW_WRITES
     query = _PLAIN_QUERY.match(text)
@@ -391,80 +428,28 @@ def _refused(reason: str) -> ToolError:
     )
 
 
-async def _read_results(
-    wire: MysqlWire, limits: Limits, read: Callable[[Any], Reader], *, binary: bool, patience: float | None
-) -> tuple[Rows, str, bool]:
-    """The rows of every result; why a value cannot be read, if so; and whether the server has finished.
-
-    A read that is cut is abandoned after `patience` seconds. Anything else is read to its end, which alone
-    tells what it has stored.
-    """
-    collector = RowCollector(limits)
-    rows, affected, unreadable = collector.rows, 0, ""
-    headings: set[tuple[str, ...]] = set()
-    while True:
-        if columns := await wire.columns():
-            readers = list(map(read, columns))
-            ended = False
-            if not (unreadable or rows.truncated):
-                if (heading := tuple(column.name for column in columns)) not in headings:
-                    headings.add(heading)
-                    rows.columns = (*rows.columns, *heading)
-                batches = wire.batches(readers, binary=binary, longest=limits.max_bytes)
-                try:
-                    ended = await _collect(batches, _encoder(columns, binary), collector)
-                except UnicodeDecodeError:
-                    unreadable = "a text value in the result is not valid UTF-8; select it with HEX()"
-                except UnreadableValue as error:
-                    unreadable = str(error)
-            if not (ended or await _skip_rest(wire, readers, binary, patience)):
-                return rows, unreadable, False
-        else:
-            affected += wire.affected
-        if not wire.more_results:
-            rows.affected = None if headings else affected
-            return rows, unreadable, True
-
-
-async def _skip_rest(
-    wire: MysqlWire, readers: Sequence[Reader], binary: bool, patience: float | None
-) -> bool:
+async def _skip_rest(wire: MysqlWire, layout: Layout, patience: float | None) -> bool:
     """Whether the result ended in time."""
     if patience == 0:
         return False
     try:
         async with asyncio.timeout(patience):
-            async for _ in wire.batches([each.undecoded() for each in readers], binary=binary, longest=0):
+            while await wire.batch(layout, 0):
                 pass
     except TimeoutError:
         return False
     return True
 
 
-async def _collect(
-    batches: AsyncGenerator[Sequence[tuple[Any, ...] | None], None],
-    encode: Callable[[Sequence[Any]], bytes],
-    collector: RowCollector,
-) -> bool:
+async def _collect(wire: MysqlWire, layout: Layout, longest: int, collector: RowCollector) -> bool:
     """Whether the result was read to its end."""
-    rows = collector.rows
-    async with aclosing(batches):
-        async for batch in batches:
-            for row in batch:
-                if rows.truncated:
-                    return False  # sql_select_limit ends most reads after one surplus row. This is a second.
-                if row is None:
-                    collector.overflow()
-                elif not collector.add(item := encode(row)):
-                    await collector.add_when_free(item)
+    rows, encode = collector.rows, layout.encode
+    while batch := await wire.batch(layout, longest):
+        for row in batch:
+            if rows.truncated:
+                return False  # sql_select_limit ends most reads after one surplus row. This is a second.
+            if row is None:
+                collector.overflow()
+            elif not collector.add(item := encode(row)):
+                await collector.add_when_free(item)
     return True
-
-
-def _encoder(columns: Sequence[Any], binary: bool) -> Callable[[Sequence[Any]], bytes]:
-    encode = row_encoder(column.name for column in columns)
-    narrow = [binary and column.type_code == FIELD_TYPE.FLOAT for column in columns]
-    if not any(narrow):
-        return encode
-    return lambda row: encode(
-        shortest_float(value) if is_narrow else value for value, is_narrow in zip(row, narrow, strict=True)
-    )

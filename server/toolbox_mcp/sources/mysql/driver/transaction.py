@@ -45,7 +45,7 @@ class MysqlTransaction(Transaction):
         self._write = write
         write.sent()
 
-    async def end(self, *, wanted: bool) -> ToolError | None:
+    async def end(self, wanted: bool, fires_triggers: bool = True, reset: bytes = b"") -> ToolError | None:
         """Call when the whole result has been read. Returns the error for the caller, if there is one."""
         if self._autocommit and self._wire.get_transaction_status():
             await self._settle_autocommit(0)
@@ -56,18 +56,24 @@ class MysqlTransaction(Transaction):
             self._write.committed()
             return None
         if self.limits.counted:
-            self.changed = await count_changes(
-                self._wire, self._statement.row_counts, list(self._wire.outcomes)
-            )
-        await (self._commit() if wanted and self.commits else self._roll_back())
+            kinds, outcomes = self._statement.row_counts, list(self._wire.outcomes)
+            if fires_triggers:
+                self.changed = await count_changes(self._wire, kinds, outcomes)
+            else:
+                self.changed = rows_changed(kinds, outcomes)
+        if wanted and self.commits:
+            await self._commit(reset)
+            return None
+        await self._roll_back()
         return WriteRefused(self.refusal) if self.refusal else None
 
     async def fail(self, error: MySQLError) -> None:
         await (self._settle_autocommit(code_and_text(error)[0]) if self._autocommit else self._roll_back())
 
-    async def _commit(self) -> None:
+    async def _commit(self, reset: bytes) -> None:
         try:
-            await self._wire.fetch("COMMIT AND NO CHAIN NO RELEASE")  # Whatever completion_type says.
+            await self._wire.send("COMMIT AND NO CHAIN NO RELEASE", reset)  # Whatever completion_type says.
+            await self._wire.columns()
         except MySQLError as error:
             if code_and_text(error)[0] in _COMMIT_REFUSED:
                 await self._roll_back()
@@ -76,7 +82,7 @@ class MysqlTransaction(Transaction):
 
     async def _roll_back(self) -> None:
         # After a deadlock the server has rolled back already, and has warned then.
-        warned = [code for _, code, _ in await self._wire.fetch("SHOW WARNINGS")]
+        warned = [code for _, code, _ in await self._wire.show_warnings()]
         await self._wire.send("ROLLBACK AND NO CHAIN NO RELEASE")
         await self._wire.columns()
         if self._wire.warnings or ER.WARNING_NOT_COMPLETE_ROLLBACK in warned:

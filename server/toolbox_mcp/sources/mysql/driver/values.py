@@ -6,13 +6,16 @@ The driver turns a zero date into NULL and a negative TIME into days, so tempora
 import re
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 from asyncmy.constants import FIELD_TYPE as TYPE
+from asyncmy.protocol import FieldDescriptorPacket
 
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
-from toolbox_mcp.sources.sql.row_format import embedded_json
+from toolbox_mcp.sources.mysql.grants import ACCOUNT_COLUMNS, without_hash
+from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
 
 _BINARY_CHARSET = 63
 _UNSIGNED, _BINARY = 32, 128
@@ -20,6 +23,7 @@ _AS_BYTES, _AS_TEXT = 0, 1
 _INTEGERS = {TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR}
 _ESCAPED_IN_SIX = bytes(set(range(32)) - set(b"\b\t\n\f\r"))
 _FLOAT = struct.Struct("<f")
+_LONGEST_KEPT = 16 * 1024
 _WINDOW = re.compile(r"\bover\b", re.IGNORECASE)
 # MySQL sends MIN, MAX and a subquery as bits. Of CASE and any other function, that is not known.
 _MAY_GIVE_DIGITS = re.compile(
@@ -36,13 +40,25 @@ class Reader(NamedTuple):
     encoding: str | None
     convert: Callable[[Any], Any] | None
 
-    def undecoded(self) -> "Reader":
-        return self._replace(form=_AS_BYTES, encoding=None, convert=None)
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How the rows of a result are read, and written as JSON."""
+
+    names: tuple[str, ...]
+    binary: bool
+    specs: tuple[tuple[Any, ...], ...]
+    """Each `Reader`, as the parser of this protocol takes it."""
+    encode: Callable[[Sequence[Any]], bytes]
+
+    def undecoded(self) -> "Layout":
+        return replace(self, specs=tuple((*each[:-3], _AS_BYTES, None, None) for each in self.specs))
 
 
-def least_json_size(readers: Sequence[Reader], undecoded: Sequence[Any]) -> int:
+def least_json_size(layout: Layout, undecoded: Sequence[Any]) -> int:
     """What a row's text will take at least. A control character grows to six bytes."""
-    texts = (value for each, value in zip(readers, undecoded, strict=True) if each.form == _AS_TEXT and value)
+    pairs = zip(layout.specs, undecoded, strict=True)
+    texts = (value for (*_, form, _, _), value in pairs if form == _AS_TEXT and value)
     return sum(6 * len(text) - 5 * len(text.translate(None, _ESCAPED_IN_SIX)) for text in texts)
 
 
@@ -104,7 +120,7 @@ def _bit_form(column: Any, mariadb: bool, sql: str) -> Literal["bits", "digits",
     return "either" if not column.org_name and _MAY_GIVE_DIGITS.search(sql) else "bits"
 
 
-def shortest_float(value: float | None) -> float | None:
+def _shortest_float(value: float | None) -> float | None:
     """The shortest decimal that gives the same 32-bit float, so that 0.1 is not 0.10000000149011612."""
     if value is None:
         return None
@@ -135,16 +151,52 @@ _TEXT_PROTOCOL = {
 }
 
 
-def reader(column: Any, *, binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Reader:
-    if column.type_code == TYPE.BIT:
+def parse_definitions(packets: bytes) -> list[Any]:
+    columns, end = [], 0
+    while end < len(packets):
+        start, end = end + 4, end + 4 + int.from_bytes(packets[end : end + 3], "little")
+        columns.append(FieldDescriptorPacket(packets[start:end], "utf8"))
+    return columns
+
+
+def layout_of(definitions: bytes, binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Layout:
+    kept = len(definitions) <= _LONGEST_KEPT and _kept_layout(definitions, binary, mariadb, zone)
+    return kept or _layout(parse_definitions(definitions), binary, mariadb, zone, sql)
+
+
+@lru_cache(maxsize=256)
+def _kept_layout(definitions: bytes, binary: bool, mariadb: bool, zone: TimeZone | None) -> Layout | None:
+    """The same columns come again and again. Only how a BIT is read depends on the SQL too."""
+    columns = parse_definitions(definitions)
+    if any(column.type_code == TYPE.BIT for column in columns):
+        return None
+    return _layout(columns, binary, mariadb, zone, "")
+
+
+def _layout(columns: Sequence[Any], binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Layout:
+    names = tuple(column.name for column in columns)
+    readers = (_reader(column, binary, mariadb, zone, sql) for column in columns)
+    specs = tuple(tuple(each) if binary else each[2:] for each in readers)
+    return Layout(names, binary, specs, _encoder(columns, binary))
+
+
+def _encoder(columns: Sequence[Any], binary: bool) -> Callable[[Sequence[Any]], bytes]:
+    encode = row_encoder(column.name for column in columns)
+    if any(column.name.startswith(ACCOUNT_COLUMNS) for column in columns):
+        return lambda row: without_hash(encode(row))
+    narrow = [binary and column.type_code == TYPE.FLOAT for column in columns]
+    if not any(narrow):
+        return encode
+    return lambda row: encode(
+        _shortest_float(value) if is_narrow else value for value, is_narrow in zip(row, narrow, strict=True)
+    )
+
+
+def _reader(column: Any, binary: bool, mariadb: bool, zone: TimeZone | None, sql: str) -> Reader:
+    kind = column.type_code
+    if kind == TYPE.BIT:
         form = _bit_form(column, mariadb, sql)
         return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, partial(_bits, column, form))
-    return _reader(column, binary, zone)
-
-
-@lru_cache(maxsize=512)
-def _reader(column: Any, binary: bool, zone: TimeZone | None) -> Reader:
-    kind = column.type_code
     if binary and (kind in _INTEGERS or kind in (TYPE.FLOAT, TYPE.DOUBLE)):
         return Reader(kind, bool(column.flags & _UNSIGNED), _AS_BYTES, None, None)
     convert = (_BINARY_PROTOCOL if binary else _TEXT_PROTOCOL).get(kind)

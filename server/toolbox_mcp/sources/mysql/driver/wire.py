@@ -8,10 +8,10 @@ import asyncio
 import re
 import ssl
 import struct
-from collections.abc import AsyncGenerator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import asyncmy
 from asyncmy import protocol
@@ -21,11 +21,10 @@ from asyncmy.errors import MySQLError
 from toolbox_mcp.outbox import outbox_of
 from toolbox_mcp.plugin import SourceError, ToolError
 from toolbox_mcp.sources.mysql.config import MysqlOptions
-from toolbox_mcp.sources.mysql.driver.values import Reader, least_json_size
+from toolbox_mcp.sources.mysql.driver.values import Layout, least_json_size, parse_definitions
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.errors import PLAIN_PASSWORD, QueryError
 
-_COM_RESET_CONNECTION = 0x1F
 _FULL_PACKET = 0xFFFFFF
 _NO_CURSOR_ONE_RUN = b"\x00\x01\x00\x00\x00"
 _LONGEST_CONTROL_PACKET = 4096
@@ -35,12 +34,17 @@ _LONGEST_READ = 128 * 1024
 _LONGEST_QUEUED = 256 * 1024
 _LAST_PREPARED = 0xFFFFFFFF
 _HEADER = struct.Struct("<IB")
+_PREPARED = struct.Struct("<xIHH")
+_END, _ERROR = 0xFE, 0xFF
+_RESET = _HEADER.pack(1, 0x1F)
+_SHOW_WARNINGS = b"SHOW WARNINGS LIMIT 1024"
+
+_Answer = Literal["ok", "prepared", "warnings"]
 
 # The driver's type stubs leave out all that is private.
 _Connection: Any = asyncmy.Connection
 _Packet: Any = protocol.MysqlPacket
-# The same few columns come again and again, and what is derived from one can be kept by its identity.
-_definition: Any = lru_cache(maxsize=512)(protocol.FieldDescriptorPacket)
+_skip: Any = protocol.skip_packets_from_buffer
 _Stream: Any = vars(asyncmy.connection)["_MySQLProtocol"]
 
 _SIGNAL = 1644
@@ -77,14 +81,26 @@ class Outcome:
 
 
 class _PacedStream(_Stream):  # type: ignore[misc]
-    """uvloop reads up to 32 times before anyone parses, and the driver would double its buffer each time."""
+    is_ready: Callable[[], bool] | None = None
 
     def get_buffer(self, sizehint: int) -> Any:
-        return super().get_buffer(sizehint)[:_LONGEST_READ]
+        """uvloop reads up to 32 times before anyone parses, and the driver would keep doubling its buffer."""
+        return _Stream.get_buffer(self, sizehint)[:_LONGEST_READ]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        """Each command's answer comes by itself, and most are not worth waking a task for."""
+        self.length += nbytes
+        waiter = self._read_waiter
+        if waiter and not waiter.done() and (self.is_ready is None or self.is_ready()):
+            waiter.set_result(None)
 
 
 class MysqlWire(_Connection):  # type: ignore[misc]
-    """A connection. After a statement is sent, read `columns` and `batches` while `more_results`."""
+    """A connection. After a statement is sent, read `columns` and each `batch` while `more_results`.
+
+    Where a method takes `reset`, that is a SET statement, and the command is the last of its call. The server
+    is then asked in the same flight for its warnings, and for what `start_reset` does.
+    """
 
     def __init__(self, options: MysqlOptions, tls: ssl.SSLContext | None, program: str) -> None:
         is_socket = options.host.startswith("/")
@@ -107,21 +123,22 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         self._tls_optional = options.tls.effective_mode == "prefer"
         if not options.multi_statements:
             self._client_flag &= ~CLIENT.MULTI_STATEMENTS
-        self.pipelines = False
-        """A command may be sent before the last one is answered."""
+        self.mariadb = self.pipelines = False
+        """With the second, a command may be sent before the last one is answered."""
+        self.on_cancel: Callable[[], None] | None = None
+        """If set, the first cancellation of a wait calls this, and the wait goes on."""
         self._unsent: list[bytes] = []
-        self._posted = self._unanswered = self._last_id = 0
-        self._next_seq_id = self.affected = self.warnings = 0
+        self._unwanted: deque[_Answer] = deque()
+        """What arrives before the next answer that anyone reads."""
+        self._behind: tuple[_Answer, ...] = ()
+        """What arrives after it."""
+        self._last_id = self._next_seq_id = self.affected = self.warnings = 0
         self.outcomes: list[Outcome] = []
         """Of the statements that were last sent."""
 
     @property
     def alive(self) -> bool:
         return not self._stream_broken
-
-    @property
-    def mariadb(self) -> bool:
-        return "MariaDB" in self.server_version
 
     @property
     def more_results(self) -> bool:
@@ -133,6 +150,13 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         except (EOFError, RuntimeError) as error:
             # uvloop raises the second when the driver sets up a socket that the peer has already closed.
             raise asyncmy.OperationalError(CR.CR_SERVER_LOST, "it closed the connection") from error
+        self.mariadb = "MariaDB" in self.server_version
+        self._outbox = outbox_of(self._loop)
+
+    def abort(self) -> None:
+        """Unlike `close`, this does not wait for the server to take what was sent."""
+        if self._transport:
+            self._transport.abort()
 
     async def _request_authentication(self) -> Any:
         if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
@@ -152,106 +176,156 @@ class MysqlWire(_Connection):  # type: ignore[misc]
 
     async def fetch(self, sql: str) -> Sequence[tuple[Any, ...]]:
         """Run a statement of our own, whose result is small."""
-        if self._posted:
-            await self.settle()
+        await self.settle()
         await self.query(sql)
         return self._result.rows or ()
 
-    def post(self, settings: str) -> None:
-        """Have a SET statement go out ahead of the next command. If it fails, the connection is closed."""
-        self._enqueue(COMMAND.COM_QUERY, settings.encode())
-        self._posted += 1
+    async def show_warnings(self) -> Sequence[tuple[Any, ...]]:
+        """Those of the last statement, once its result has been read."""
+        if not self._behind:
+            return await self.fetch(_SHOW_WARNINGS.decode())
+        self._behind, self._next_seq_id = self._behind[1:], 1
+        await self._read_query_result()
+        return self._result.rows or ()
 
-    def start_reset(self, settings: str) -> None:
+    def post(self, settings: bytes) -> None:
+        """Have a SET statement go out ahead of the next command. If it fails, the connection is closed."""
+        self._unsent.append(_command(COMMAND.COM_QUERY, settings))
+        self._unwanted.append("ok")
+
+    def start_reset(self, settings: bytes) -> None:
         """Have the server clear the session, and then run a SET statement. Nobody waits for the answers."""
-        self._enqueue(_COM_RESET_CONNECTION, b"")
-        self._posted += 1
+        if self._behind:
+            self._unwanted += self._behind
+            self._behind = ()
+            return
+        self._unsent.append(_RESET)
+        self._unwanted.append("ok")
         self.post(settings)
         self._flush()
 
     async def settle(self) -> None:
-        """Read the answers to what was posted."""
-        try:
-            while self._posted:
-                self._posted -= 1
-                self._begin_answer()
-                await self._read_ok_packet()
-        except MySQLError:
-            self.close()
-            raise
+        """Wait for the answers to all that was sent or posted."""
+        if self._behind:
+            self.start_reset(b"")
+        await self._catch_up(self._drop_unwanted)
 
     async def prepare_statement(self, sql: str) -> Prepared:
         """The statement lasts until the next reset."""
-        if len(sql) > _LONGEST_QUEUED:
-            await self.settle()
-            await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
-        else:
-            self._enqueue(COMMAND.COM_STMT_PREPARE, sql.encode())
-            await self.settle()
-            self._begin_answer()
-        return await self._read_prepared()
+        await self._send(COMMAND.COM_STMT_PREPARE, sql.encode())
+        number, columns, placeholders = _PREPARED.unpack_from((await self.read_packet()).get_all_data())
+        self._last_id = number
+        types = [each.type_code for each in parse_definitions(await self._definitions(placeholders))]
+        return Prepared(
+            number, columns, placeholders, parse_definitions(await self._definitions(columns)), types
+        )
 
-    async def send_prepared(self, prepared: Prepared, values: Sequence[Any]) -> None:
-        self.outcomes.clear()
-        await self._execute_command(COMMAND.COM_STMT_EXECUTE, _execution(prepared.id, values))
+    async def send_prepared(self, prepared: Prepared, values: Sequence[Any], reset: bytes = b"") -> None:
+        await self._send(COMMAND.COM_STMT_EXECUTE, _execution(prepared.id, values), reset)
 
-    async def send_at_once(self, sql: str, values: Sequence[Any]) -> None:
+    async def send(self, sql: str, reset: bytes = b"") -> None:
+        await self._send(COMMAND.COM_QUERY, sql.encode(), reset)
+
+    async def send_at_once(self, sql: str, values: Sequence[Any], reset: bytes = b"") -> None:
         """Prepare and run in one round trip. It must be the session's only prepared statement."""
         # MariaDB has a number for the last statement. MySQL counts up, and refuses a wrong guess.
         guess = _LAST_PREPARED if self.mariadb else self._last_id + 1
         execution = _execution(guess, values)
-        if not self.pipelines or max(len(sql), len(execution)) > _LONGEST_QUEUED:
-            await self.send_prepared(await self.prepare_statement(sql), values)
-            return
-        self.outcomes.clear()
-        self._enqueue(COMMAND.COM_STMT_PREPARE, sql.encode())
-        self._enqueue(COMMAND.COM_STMT_EXECUTE, execution)
-        await self.settle()
-        self._begin_answer()
-        try:
-            prepared = await self._read_prepared()
-        except MySQLError as error:
-            if not is_connection_lost(error):
-                await self._skip_refusal()
-            raise
-        if guess in (_LAST_PREPARED, prepared.id):
-            self._begin_answer()
-        else:
+        if self.pipelines and len(sql) + len(execution) <= _LONGEST_QUEUED:
+            self._unsent.append(_command(COMMAND.COM_STMT_PREPARE, sql.encode()))
+            self._unwanted.append("prepared")
+            await self._send(COMMAND.COM_STMT_EXECUTE, execution, reset)
+            if self.mariadb or guess == self._last_id:
+                return
             await self._skip_refusal()
-            await self.send_prepared(prepared, values)
+        await self.send_prepared(await self.prepare_statement(sql), values, reset)
 
-    async def send(self, sql: str) -> None:
+    async def _send(self, command: int, payload: bytes, reset: bytes = b"") -> None:
+        """What is read next is its answer."""
         self.outcomes.clear()
-        await self.settle()
-        await self._execute_command(COMMAND.COM_QUERY, sql)
-
-    def _enqueue(self, command: int, payload: bytes) -> None:
-        self._unsent.append(_HEADER.pack(len(payload) + 1, command) + payload)
-
-    def _flush(self) -> None:
-        if not self.alive:
-            raise asyncmy.OperationalError(CR.CR_SERVER_GONE_ERROR, "the server has closed the connection")
-        count = len(self._unsent) if self.pipelines else 1 - self._unanswered
-        outbox_of(asyncio.get_running_loop()).add(self._transport, b"".join(self._unsent[:count]))
-        del self._unsent[:count]
-        self._unanswered += count
-
-    def _begin_answer(self) -> None:
-        """What is read next answers the oldest command."""
-        if self._unsent:
-            self._flush()
-        self._unanswered -= 1
+        is_queued = self.pipelines and len(payload) <= _LONGEST_QUEUED
+        if self._behind or not is_queued:
+            await self.settle()
+        if not is_queued:
+            await self._execute_command(command, payload)
+            return
+        self._unsent.append(_command(command, payload))
+        if reset:
+            self._unsent += _WARNINGS_AND_RESET, _command(COMMAND.COM_QUERY, reset)
+            self._behind = "warnings", "ok", "ok"
+        await self._catch_up(self._answer_has_begun)
         self._next_seq_id = 1
 
-    async def _read_prepared(self) -> Prepared:
-        number, columns, placeholders = struct.unpack_from("<xIHH", (await self.read_packet()).get_all_data())
-        self._last_id = number
-        types = [each.type_code for each in await self._definitions(placeholders)]
-        return Prepared(number, columns, placeholders, await self._definitions(columns), types)
+    def _flush(self) -> None:
+        if self.pipelines:
+            data, self._unsent = b"".join(self._unsent), []
+        elif len(self._unsent) == len(self._unwanted):  # Nothing is on its way.
+            data = self._unsent.pop(0)
+        else:
+            return
+        if self._transport:
+            self._outbox.add(self._transport, data)
+
+    async def _catch_up(self, is_ready: Callable[[], bool]) -> None:
+        """Send what is queued, and wait until `is_ready`. Raises the error of a command that was refused."""
+        while True:
+            if self._unsent:
+                self._flush()
+            while not is_ready():
+                await self._wait(is_ready)
+            if not self._unwanted:
+                return
+            await self._read_refusal()
+
+    def _answer_has_begun(self) -> bool:
+        return self._drop_unwanted() and (self._proto.pos < self._proto.length)
+
+    def _drop_unwanted(self) -> bool:
+        """As far as they have arrived. True when none is left, or the next is not what was expected."""
+        stream, unwanted = self._proto, self._unwanted
+        buffer, length = stream.buffer, stream.length
+        while unwanted:
+            if (start := stream.pos) == length:
+                return False
+            count = 1 if unwanted[0] == "ok" else self._packets_in(unwanted[0])
+            end, number, skipped = _skip(buffer, start, length, 1, count)
+            if skipped < count:
+                return bool(length - end > 4 and (buffer[end + 4] == _ERROR or buffer[end + 3] != number))
+            stream.pos = end
+            unwanted.popleft()
+            if self._unsent:
+                self._flush()
+        return True
+
+    def _packets_in(self, answer: _Answer) -> int:
+        """Of the answer that comes next. While it is incomplete, more than have arrived."""
+        stream, marker = self._proto, not self._deprecate_eof
+        if answer == "warnings":
+            rows: list[tuple[()]] = []
+            end, number, _ = _skip(stream.buffer, stream.pos, stream.length, 1, 4 + marker)
+            protocol.parse_rows_from_buffer(stream.buffer, end, stream.length, (), number, rows, True)
+            return 5 + marker + len(rows)
+        if stream.length - stream.pos < 4 + _PREPARED.size or stream.buffer[stream.pos + 4] == _ERROR:
+            return 1
+        self._last_id, columns, placeholders = _PREPARED.unpack_from(stream.buffer, stream.pos + 4)
+        return int(1 + columns + placeholders + marker * (bool(columns) + bool(placeholders)))
+
+    async def _read_refusal(self) -> None:
+        answer, self._next_seq_id = self._unwanted.popleft(), 1
+        try:
+            while True:
+                await self.read_packet()
+        except MySQLError as error:
+            if answer == "ok" or is_connection_lost(error):
+                self.close()
+                raise
+            if answer == "prepared":
+                await self._skip_refusal()
+                raise
 
     async def _skip_refusal(self) -> None:
         """The answer to running a statement that does not exist."""
-        self._begin_answer()
+        self._next_seq_id = 1
         try:
             await self.read_packet()
         except MySQLError as error:
@@ -260,63 +334,97 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         self.close()
         raise asyncmy.OperationalError(CR.CR_COMMANDS_OUT_OF_SYNC, "the server's answers are out of step")
 
-    async def columns(self) -> list[Any]:
-        """Begin the next result. One with no columns has ended, and set `affected` and `warnings`."""
-        packet = await self.read_packet()
-        if packet.is_load_local_packet():
+    async def _fill_buffer(self, need: int) -> None:
+        """The driver's own reads wait here."""
+        while self._proto.length - self._proto.pos < need:
+            await self._wait(None)
+
+    async def _wait(self, is_ready: Callable[[], bool] | None) -> None:
+        stream = self._proto
+        if stream.eof:
             self.close()
-            raise asyncmy.OperationalError(CR.CR_UNKNOWN_ERROR, "the server asked for a local file")
+            cause = f" ({stream.exc})" if stream.exc else ""
+            raise asyncmy.OperationalError(CR.CR_SERVER_LOST, f"the server has closed the connection{cause}")
+        stream.is_ready, stream._read_waiter = is_ready, self._loop.create_future()
+        try:
+            await stream._read_waiter
+        except asyncio.CancelledError:
+            on_cancel, self.on_cancel = self.on_cancel, None
+            if not on_cancel:
+                self._close_on_cancel()
+                raise
+            on_cancel()
+        finally:
+            stream.is_ready = stream._read_waiter = None
+
+    async def columns(self) -> bytes:
+        """Begin the next result. One with no definitions has ended, and set `affected` and `warnings`."""
+        packet = await self.read_packet()
         if packet.is_ok_packet():
             done = protocol.OKPacketWrapper(packet)
             self.affected, self.server_status = done.affected_rows, done.server_status
             self.warnings = done.warning_count
             self.outcomes.append(Outcome(done.affected_rows, done.message[1:]))  # Its length comes first.
-            return []
+            return b""
+        if packet.is_load_local_packet():
+            self.close()
+            raise asyncmy.OperationalError(CR.CR_UNKNOWN_ERROR, "the server asked for a local file")
         if (count := packet.read_length_encoded_integer()) > _MOST_COLUMNS:
             raise ToolError(f"the result has {count} columns, and at most {_MOST_COLUMNS} can be read")
         self.outcomes.append(Outcome(0))
         return await self._definitions(count)
 
-    async def batches(
-        self, readers: Sequence[Reader], *, binary: bool, longest: int
-    ) -> AsyncGenerator[Sequence[tuple[Any, ...] | None], None]:
-        """Rows as they arrive. One over `longest` bytes is neither kept nor decoded, and comes as None."""
-        stream, outcome = self._proto, self.outcomes[-1]
-        specs = _specs(readers, binary)
-        parse = protocol.parse_binary_rows_from_buffer if binary else protocol.parse_rows_from_buffer
-        while True:
-            rows: list[tuple[Any, ...]] = []
-            stream.pos, self._next_seq_id = parse(
-                stream.buffer, stream.pos, stream.length, specs, self._next_seq_id, rows, self._deprecate_eof
-            )
-            if rows:
-                outcome.rows += len(rows)
-                yield rows
-            # What stopped the parser is the end, an error, or a row that has not fully arrived.
-            data = await self._payload(max(longest, _LONGEST_CONTROL_PACKET))
-            if data is None:
-                outcome.rows += 1
-                yield [None]
-                continue
-            _Packet(data, "utf8").check_error()
-            if data[0] == 0xFE and len(data) < _FULL_PACKET:
-                # In either form of the closing packet, the status follows three bytes.
-                self.server_status = int.from_bytes(data[3:5], "little")
-                self.warnings = int.from_bytes(data[5:7] if self._deprecate_eof else data[1:3], "little")
-                return
-            outcome.rows += 1
-            if 0 < longest < 6 * len(data):
-                undecoded = _row(data, _specs([each.undecoded() for each in readers], binary), binary)
-                if least_json_size(readers, undecoded) > longest:
-                    yield [None]
-                    continue
-            yield [_row(data, specs, binary)]
+    async def batch(self, layout: Layout, longest: int) -> Sequence[tuple[Any, ...] | None]:
+        """The rows that have arrived, or none at the end.
 
-    async def _definitions(self, count: int) -> list[Any]:
-        definitions = [await self.read_packet(_definition) for _ in range(count)]
-        if count and not self._deprecate_eof:
+        One over `longest` bytes is neither kept nor decoded, and comes as None.
+        """
+        stream = self._proto
+        rows: list[tuple[Any, ...]] = []
+        parse = protocol.parse_binary_rows_from_buffer if layout.binary else protocol.parse_rows_from_buffer
+        start, number = parse(
+            stream.buffer,
+            stream.pos,
+            stream.length,
+            layout.specs,
+            self._next_seq_id,
+            rows,
+            self._deprecate_eof,
+        )
+        if rows:
+            stream.pos, self._next_seq_id = start, number
+            self.outcomes[-1].rows += len(rows)
+            return rows
+        # What stopped the parser is the end, an error, or a row that has not fully arrived.
+        stream.pos, self._next_seq_id, is_whole = _skip(stream.buffer, start, stream.length, number, 1)
+        if is_whole:
+            data = stream.buffer[start + 4 : stream.pos]
+        elif data := await self._payload(max(longest, _LONGEST_CONTROL_PACKET)):
+            _Packet(data, "utf8").check_error()
+        if data and data[0] == _END and len(data) < _FULL_PACKET:
+            # In either form of the closing packet, the status follows three bytes.
+            self.server_status = data[3] | data[4] << 8
+            self.warnings = data[5] | data[6] << 8 if self._deprecate_eof else data[1] | data[2] << 8
+            return ()
+        self.outcomes[-1].rows += 1
+        return [_row(data, layout, longest) if data else None]
+
+    async def _definitions(self, count: int) -> bytes:
+        """Their packets, headers and all."""
+        stream, packets, has_marker = self._proto, bytearray(), count and not self._deprecate_eof
+        while count:
+            start = stream.pos
+            stream.pos, self._next_seq_id, whole = _skip(
+                stream.buffer, start, stream.length, self._next_seq_id, count
+            )
+            packets += stream.buffer[start : stream.pos]
+            if count := count - whole:
+                data = (await self.read_packet()).get_all_data()
+                packets += len(data).to_bytes(4, "little") + data
+                count -= 1
+        if has_marker:
             await self.read_packet()
-        return definitions
+        return bytes(packets)
 
     async def _payload(self, longest: int) -> bytes | None:
         stream, parts, total, size = self._proto, [], 0, _FULL_PACKET
@@ -336,18 +444,23 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         return b"".join(parts) if total <= longest else None
 
 
+def _command(command: int, payload: bytes) -> bytes:
+    return _HEADER.pack(len(payload) + 1, command) + payload
+
+
+_WARNINGS_AND_RESET = _command(COMMAND.COM_QUERY, _SHOW_WARNINGS) + _RESET
+
+
 def _execution(statement: int, values: Sequence[Any]) -> bytes:
     bound: bytes = protocol.pack_binary_params(tuple(values), "utf8") if values else b""
     return struct.pack("<I", statement) + _NO_CURSOR_ONE_RUN + bound
 
 
-def _specs(readers: Sequence[Reader], binary: bool) -> tuple[Any, ...]:
-    return tuple(tuple(each) if binary else each[2:] for each in readers)
-
-
-def _row(data: bytes, specs: tuple[Any, ...], binary: bool) -> Any:
+def _row(data: bytes, layout: Layout, longest: int) -> Any:
+    if 0 < longest < 6 * len(data) and least_json_size(layout, _row(data, layout.undecoded(), 0)) > longest:
+        return None
     packet = _Packet(data, "utf8")
-    return packet.read_binary_row(specs) if binary else packet.read_row(specs)
+    return packet.read_binary_row(layout.specs) if layout.binary else packet.read_row(layout.specs)
 
 
 def code_and_text(error: Exception) -> tuple[int, str]:
