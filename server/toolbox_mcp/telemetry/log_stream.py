@@ -16,6 +16,36 @@ from toolbox_mcp.telemetry.instruments import DROPPED
 MAX_QUEUED_BYTES = 4 << 20
 
 
+class Sink:
+    """Writes without waiting. O_NONBLOCK would also change the stream for every program that shares it."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        self.write: Callable[[bytes | memoryview], int] = (
+            partial(os.write, descriptor) if is_file else self._write_without_waiting
+        )
+        """Returns how much the stream took, which may be nothing. Raises OSError."""
+
+    def _write_without_waiting(self, data: bytes | memoryview) -> int:
+        try:
+            return os.pwritev(self._descriptor, (data,), -1, os.RWF_NOWAIT)
+        except BlockingIOError:
+            return 0
+        except (AttributeError, NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (errno.EOPNOTSUPP, errno.ENOSYS):
+                raise
+        self.write = self._write_if_ready
+        return self.write(data)
+
+    def _write_if_ready(self, data: bytes | memoryview) -> int:
+        """For terminals, and for pipes on systems other than a recent Linux. It takes two system calls."""
+        with contextlib.suppress(BlockingIOError):
+            if select.select((), (self._descriptor,), (), 0)[1]:
+                return os.write(self._descriptor, data[: select.PIPE_BUF])
+        return 0
+
+
 class LogStream:
     """A line is written at once if it can be. Otherwise it waits in a bounded queue, which a thread writes.
 
@@ -25,10 +55,7 @@ class LogStream:
     def __init__(self, descriptor: int, loss_notice: Callable[[int], bytes]) -> None:
         self._descriptor = descriptor
         self._loss_notice = loss_notice
-        is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
-        self._write_now: Callable[[bytes], int] = (
-            partial(os.write, descriptor) if is_file else self._write_without_waiting
-        )
+        self._sink = Sink(descriptor)
         self._queue: deque[bytes] = deque()
         self._queue_has_kept = False
         self._queued_bytes = self._lost = 0
@@ -52,9 +79,7 @@ class LogStream:
                 earlier, self._unwritten = self._unwritten, b""
                 line = earlier + line
                 try:
-                    written = self._write_now(line)
-                except BlockingIOError:
-                    written = 0
+                    written = self._sink.write(line)
                 except OSError:
                     self._failed, self._unwritten = True, line if keep else earlier
                     if not keep:
@@ -83,21 +108,6 @@ class LogStream:
         self._failed = True
         self._lost += records
         DROPPED.add("stderr", amount=records)
-
-    def _write_without_waiting(self, line: bytes) -> int:
-        # O_NONBLOCK would also change the stream for every other program that shares it.
-        try:
-            return os.pwritev(self._descriptor, (line,), -1, os.RWF_NOWAIT)
-        except (AttributeError, NotImplementedError, OSError) as error:
-            if isinstance(error, OSError) and error.errno not in (errno.EOPNOTSUPP, errno.ENOSYS):
-                raise
-        self._write_now = self._write_if_ready
-        return self._write_now(line)
-
-    def _write_if_ready(self, line: bytes) -> int:
-        """For terminals, and for pipes on systems other than a recent Linux. It takes two system calls."""
-        _, ready, _ = select.select((), (self._descriptor,), (), 0)
-        return os.write(self._descriptor, line[: select.PIPE_BUF]) if ready else 0
 
     def _write_queue(self) -> None:
         while True:

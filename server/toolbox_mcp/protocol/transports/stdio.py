@@ -5,10 +5,8 @@ import contextlib
 import os
 import select
 import sys
-import threading
-from collections.abc import AsyncIterator
-from concurrent.futures import Future
-from queue import SimpleQueue
+from collections import deque
+from collections.abc import Callable
 
 from toolbox_mcp import telemetry
 from toolbox_mcp.access import ANONYMOUS
@@ -17,150 +15,172 @@ from toolbox_mcp.protocol.context import MAX_CONCURRENT_REQUESTS, RequestContext
 from toolbox_mcp.protocol.dispatch import Dispatcher
 from toolbox_mcp.protocol.jsonrpc import too_large
 from toolbox_mcp.protocol.sessions import McpSession
+from toolbox_mcp.telemetry.log_stream import Sink
 
 MAX_UNANSWERED = 1024
 """With so many replies unread, input is left unread too."""
 _CHUNK = 64 * 1024
-
-
-class _StdioContext(RequestContext):
-    """A write that could block is left to a thread, which no exit waits for: the client may never read."""
-
-    transport = "stdio"
-
-    def __init__(self) -> None:
-        self.session = McpSession()
-        self._unsent: SimpleQueue[tuple[bytes, Future[None]]] = SimpleQueue()
-        self._queued = self._written = 0
-        threading.Thread(target=self._write_queue, name="stdout", daemon=True).start()
-
-    @property
-    def can_push(self) -> bool:
-        return True
-
-    async def push(self, message: bytes) -> None:
-        # A pipe that is ready takes this much without blocking.
-        if len(message) < select.PIPE_BUF and self._queued == self._written and _has_room():
-            _write_line(message)
-            return
-        sent: Future[None] = Future()
-        self._queued += 1
-        self._unsent.put((message, sent))
-        await asyncio.wrap_future(sent)
-
-    def _write_queue(self) -> None:
-        while True:
-            self._write(*self._unsent.get())
-            self._written += 1
-
-    def _write(self, message: bytes, sent: Future[None]) -> None:
-        if sent.set_running_or_notify_cancel():
-            _write_line(message)
-            sent.set_result(None)
-
-
-def _has_room() -> bool:
-    try:
-        return bool(select.select((), (1,), (), 0)[1])
-    except OSError:
-        return False
-
-
-def _write_line(message: bytes) -> None:
-    rest = memoryview(message.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n")
-    with contextlib.suppress(OSError):
-        while rest:
-            try:
-                rest = rest[os.write(1, rest) :]
-            except BlockingIOError:  # Whoever made the pipe may have made it non-blocking.
-                select.select((), (1,), ())
+_STDIN, _STDOUT = 0, 1
 
 
 async def serve_stdio(dispatcher: Dispatcher, stopping: asyncio.Event) -> None:
     """Serve until the input ends or `stopping` is set, and then until every request has its reply."""
-    limit = dispatcher.options.max_request_bytes
-    context = _StdioContext()
-    tasks: set[asyncio.Task[None]] = set()
+    limit, loop = dispatcher.options.max_request_bytes, asyncio.get_running_loop()
+    context = _StdioContext(loop)
+    unanswered = 0
 
-    async def answer(line: bytes, busy: bool) -> None:
-        if reply := await dispatcher.receive(line, context, busy):
+    async def answer(line: bytes | None, busy: bool) -> None:
+        nonlocal unanswered
+        if (
+            reply := too_large(limit).reply()
+            if line is None
+            else await dispatcher.receive(line, context, busy)
+        ):
             size, line = len(reply.body), b""
             if size > SMALL_RESULT or BUDGET.leases:
                 BUDGET.keep_only(size)
             await context.push(reply.body)
+        unanswered -= 1
+        lines.resume()
 
-    async def take_requests() -> None:
-        async for line in _input_lines(limit):
-            if line is None:
-                await context.push(too_large(limit).reply().body)
-            elif line.strip():
-                task = group.create_task(answer(line, len(tasks) >= MAX_CONCURRENT_REQUESTS))
-                tasks.add(task)
-                task.add_done_callback(tasks.discard)
-            if len(tasks) >= MAX_UNANSWERED:
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    def take(line: bytes | None) -> bool:
+        nonlocal unanswered
+        if line is None or line.strip():
+            group.create_task(answer(line, unanswered >= MAX_CONCURRENT_REQUESTS))
+            unanswered += 1
+        return unanswered < MAX_UNANSWERED
 
     # A plugin's stray print would corrupt the stream.
     with contextlib.redirect_stdout(sys.stderr), telemetry.SessionTimer("stdio"):
         async with asyncio.TaskGroup() as group:
             group.create_task(dispatcher.relay_notifications(context, ANONYMOUS))
-            ends = [group.create_task(take_requests()), group.create_task(stopping.wait())]
-            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            with contextlib.closing(lines := _Input(loop, limit, take)):
+                ends = [group.create_task(lines.ended.wait()), group.create_task(stopping.wait())]
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             for end in ends:
                 end.cancel()
             dispatcher.notifier.end()
             dispatcher.server_requests.abandon()
 
 
-async def _input_lines(limit: int) -> AsyncIterator[bytes | None]:
-    """None stands for a line that is too long."""
-    stream, begun = _Input(), bytearray()
-    while chunk := await stream.read():
-        *ends, rest = chunk.split(b"\n")
-        for number, end in enumerate(ends):
-            if number:
-                await asyncio.sleep(0)  # Or a burst of quick requests would count as running all at once.
-            yield bytes(begun) + end if len(begun) + len(end) <= limit else None
-            begun.clear()
-        if len(begun) <= limit:
-            begun += rest
-    yield bytes(begun) if len(begun) <= limit else None
-
-
 class _Input:
-    """A plain file is always ready, so the loop, which cannot watch one, is never asked to."""
+    """Gives each line to `take`, or None for one that is too long. When that returns False, it pauses."""
 
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._ready = asyncio.Event()
-        self._is_watched = False
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, limit: int, take: Callable[[bytes | None], bool]
+    ) -> None:
+        self._loop, self._limit, self._take = loop, limit, take
+        self._lines: deque[bytes | None] = deque()
+        self._begun = bytearray()
+        self._is_watched = self._is_paused = self._is_exhausted = False
+        self.ended = asyncio.Event()
+        loop.call_soon(self._go_on)
 
-    async def read(self) -> bytes:
-        if _has_input():
-            await asyncio.sleep(0)  # Calls go on while input keeps coming.
+    def resume(self) -> None:
+        if self._is_paused:
+            self._is_paused = False
+            self._loop.call_soon(self._go_on)
+
+    def close(self) -> None:
+        self.ended.set()
+        self._stop_watching()
+
+    def _read(self) -> None:
+        try:
+            chunk = os.read(_STDIN, _CHUNK)
+        except BlockingIOError:  # Another program that shares the stream was quicker.
+            self._go_on()
+            return
+        except OSError:
+            chunk = b""
+        self._is_exhausted = not chunk
+        *ends, rest = (chunk or b"\n").split(b"\n")
+        for end in ends:
+            fits = len(self._begun) + len(end) <= self._limit
+            self._lines.append(b"".join((self._begun, end)) if fits else None)
+            self._begun.clear()
+        if len(self._begun) <= self._limit:
+            self._begun += rest
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """One line in each turn of the loop, or a burst of quick requests would count as running at once."""
+        if self.ended.is_set():
+            return
+        if self._lines and not self._take(self._lines.popleft()):
+            self._stop_watching()
+            self._is_paused = True
+        elif self._lines:
+            self._stop_watching()
+            self._loop.call_soon(self._go_on)
+        elif self._is_exhausted:
+            self.close()
+        elif not self._is_watched:
+            self._await_input()
+
+    def _await_input(self) -> None:
+        # A plain file is always ready, so the loop, which cannot watch one, is never asked to.
+        if select.select((_STDIN,), (), (), 0)[0]:
+            self._loop.call_soon(self._read)
         else:
-            await self._wait()
-        return os.read(0, _CHUNK)
+            self._is_watched = True
+            _watch(self._loop.add_reader, _STDIN, self._read)
 
-    async def _wait(self) -> None:
-        while True:
-            self._ready.clear()
-            if not self._is_watched:
-                self._is_watched, was_blocking = True, os.get_blocking(0)
-                self._loop.add_reader(0, self._notice)
-                # The loop has made the stream non-blocking, also for every other program that shares it.
-                os.set_blocking(0, was_blocking)
-            await self._ready.wait()
-            if _has_input():
-                return
-
-    def _notice(self) -> None:
-        if self._ready.is_set():
-            # Nobody is reading, and the loop would call this at every turn.
+    def _stop_watching(self) -> None:
+        if self._is_watched:
             self._is_watched = False
-            self._loop.remove_reader(0)
-        self._ready.set()
+            self._loop.remove_reader(_STDIN)
 
 
-def _has_input() -> bool:
-    return bool(select.select((0,), (), (), 0)[0])
+class _StdioContext(RequestContext):
+    """Writes never block, since the client may never read."""
+
+    transport = "stdio"
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.session = McpSession()
+        self._loop = loop
+        self._sink = Sink(_STDOUT)
+        self._unsent: deque[tuple[memoryview, asyncio.Future[None]]] = deque()
+
+    @property
+    def can_push(self) -> bool:
+        return True
+
+    async def push(self, message: bytes) -> None:
+        """The line is written whole, even if this is cancelled."""
+        rest = memoryview(message.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n")
+        if not self._unsent:
+            if not (rest := self._write(rest)):
+                return
+            _watch(self._loop.add_writer, _STDOUT, self._write_unsent)
+        self._unsent.append((rest, sent := self._loop.create_future()))
+        await sent
+
+    def _write_unsent(self) -> None:
+        while self._unsent:
+            rest, sent = self._unsent.popleft()
+            if rest := self._write(rest):
+                self._unsent.appendleft((rest, sent))
+                return
+            if not sent.cancelled():
+                sent.set_result(None)
+        self._loop.remove_writer(_STDOUT)
+
+    def _write(self, rest: memoryview) -> memoryview:
+        """What the stream cannot take now. Nothing is kept for a client that has closed it."""
+        try:
+            while rest and (written := self._sink.write(rest)):
+                rest = rest[written:]
+        except OSError:
+            return rest[:0]
+        return rest
+
+
+def _watch(
+    add: Callable[[int, Callable[[], None]], None], descriptor: int, ready: Callable[[], None]
+) -> None:
+    was_blocking = os.get_blocking(descriptor)
+    add(descriptor, ready)
+    # The loop has made the stream non-blocking, also for every other program that shares it.
+    os.set_blocking(descriptor, was_blocking)

@@ -1,11 +1,15 @@
 """The stdio transport, driven through pipes."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
-from tests.support.server import run_command
+from tests.support.server import BIN, run_command
+from tests.support.waiting import eventually
 from tests.support.wire import HANDSHAKE, STATELESS, texts, validate
+from toolbox_mcp.protocol.transports.stdio import MAX_UNANSWERED
 
 HELLO = {"protocolVersion": HANDSHAKE, "capabilities": {"elicitation": {}}}
 META = {
@@ -65,3 +69,19 @@ def test_each_request_is_answered_in_its_own_era(replies):
 def test_the_end_of_the_input_ends_questions_and_subscriptions(replies):
     assert replies["unanswered"]["result"]["isError"]
     assert replies["listen"]["result"]["resultType"] == "complete"
+
+
+def test_input_that_was_left_unread_is_served_once_the_client_reads(tmp_path):
+    (tmp_path / "tools.yaml").touch()
+    # A long one's reply is more than a pipe holds, and its end is the first thing in a read.
+    ids = ["a" * 2**17, *range(MAX_UNANSWERED - 2), "b" * 2**17, "c" * 2**17, "last"]
+    pings = [line("ping", each) + "\n" for each in ids]
+    (tmp_path / "input").write_text("".join(pings))
+    command = [BIN / "toolbox-mcp", "--stdio"]
+    with (
+        (tmp_path / "input").open() as requests,
+        subprocess.Popen(command, cwd=tmp_path, stdin=requests, stdout=subprocess.PIPE) as process,
+    ):
+        # The server shares our place in the file.
+        eventually(lambda: os.lseek(requests.fileno(), 0, os.SEEK_CUR) >= len("".join(pings[:-2])))
+        assert [json.loads(reply)["id"] for reply in process.stdout] == ids
