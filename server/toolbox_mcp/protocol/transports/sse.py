@@ -16,6 +16,7 @@ from toolbox_mcp.protocol.dispatch import Dispatcher
 from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Response, RpcError
 from toolbox_mcp.protocol.sessions import McpSession
 from toolbox_mcp.protocol.transports.http import ACCEPTED, HttpContext
+from toolbox_mcp.runtime.deadlines import Deadlines
 
 # Toolbox repeats each reply in the POST's body. Clients post one message at a time, so a longer wait
 # would hold up their answers and cancellations.
@@ -54,6 +55,8 @@ class Sse:
         self._public_url = public_url
         self._dispatcher = dispatcher
         self._streams: dict[str, _Stream] = {}
+        self._loop = asyncio.get_running_loop()
+        self._waits = Deadlines()
 
     async def open(self, context: HttpContext) -> None:
         caller = await self._dispatcher.admit(context)
@@ -88,11 +91,21 @@ class Sse:
             return await self._dispatcher.receive(text, context, busy=True) or ACCEPTED
         if len(text) > SMALL_REQUEST:
             BUDGET.keep_only(0)  # The task that answers asks for its own room.
-        task = asyncio.create_task(self._answer(text, context, stream.context))
+        ended = self._loop.create_future()
+
+        def end(task: asyncio.Task[Response | None]) -> None:
+            stream.tasks.discard(task)
+            if not ended.cancelled():
+                ended.set_result(None)
+
+        task = self._loop.create_task(self._answer(text, context, stream.context))
         stream.tasks.add(task)
-        task.add_done_callback(stream.tasks.discard)
-        await asyncio.wait([task], timeout=_REPLY_WAIT_SECONDS)
-        reply = task.result() if task.done() and not task.cancelled() else None
+        task.add_done_callback(end)
+        try:
+            await self._waits.within(_REPLY_WAIT_SECONDS, ended)
+        except TimeoutError:
+            return ACCEPTED
+        reply = None if task.cancelled() else task.result()
         if reply is None:
             return ACCEPTED
         # Clients give up the whole connection at an error status, which only a call for a token is worth.
@@ -103,13 +116,13 @@ class Sse:
         reply = await self._dispatcher.receive(text, context)
         if reply is None:
             return None
-        size = len(text) + len(reply.body)
+        size, events = len(text) + len(reply.body), stream.open_stream()
         if size > SMALL_RESULT:
             BUDGET.keep_only(size + len(reply.body))
-        elif stream.open_stream().is_backed_up and not await BUDGET.admit_reply(size):
+        elif events.is_backed_up and not await BUDGET.admit_reply(size):
             self._dispatcher.in_flight.cancel_all(stream)  # Its client does not read, and memory is short.
             return None
-        await context.push(reply.body)
+        await events.event(reply.body)
         return reply
 
 
