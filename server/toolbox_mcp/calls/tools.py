@@ -15,6 +15,7 @@ from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ArgumentError, Result, Rows, ToolError
 from toolbox_mcp.secrets import redacted, texts_in
 from toolbox_mcp.sources.sql.config import DescribedToolConfig
+from toolbox_mcp.telemetry.logs import is_behind
 
 
 async def call_tool(
@@ -24,13 +25,14 @@ async def call_tool(
     entry = invocation.group.tools.get(name)
     if entry is None:
         raise invocation.not_found("tool", name, 'invalid tool name: tool with name "{}" does not exist')
-    invocation.record.source = entry.source
+    snapshot, record = invocation.snapshot, invocation.record
+    record.source = entry.source
     with invocation.audited(entry.target):
         is_open = invocation.is_open()
         if not is_open:
             await invocation.admit()
         if entry.tool.provisional:
-            entry = await invocation.snapshot.final_tool(entry)
+            entry = await snapshot.final_tool(entry)
         signature = entry.signature
         if unknown := signature.undeclared(arguments):
             invocation.ignore_unknown(unknown, arguments, _unbound(invocation, signature))
@@ -43,10 +45,10 @@ async def call_tool(
             arguments, secure_arguments, invocation.url_arguments, invocation.caller.claims_by_service
         )
         if is_open:
-            invocation.record.rule = OPEN.rule
+            record.rule = OPEN.rule
         else:
             bound = await invocation.authorize(bound, signature.trusted_names)
-            if (screen := invocation.snapshot.screen) and not entry.target.read_only:
+            if (screen := snapshot.screen) and not entry.target.read_only:
                 _forbid_writes(invocation, entry, screen.refusal_to_store(bound))
         secrets: tuple[str, ...] = ()
         if secure_arguments:
@@ -58,8 +60,8 @@ async def call_tool(
         else:
             if entry.confirmation is not None:
                 await invocation.confirm(entry, bound)
-            if not entry.target.read_only:
-                audit = invocation.snapshot.catalog.settings.audit
+            if not entry.target.read_only and is_behind():
+                audit = snapshot.catalog.settings.audit
                 _forbid_writes(invocation, entry, await refusal_without_log(audit))
             result = await invocation.run(
                 runner(entry.tool), entry.source, signature.escape(bound), entry.limits, secrets
@@ -67,16 +69,16 @@ async def call_tool(
         if invocation.write.pending and entry.tool.marks_writes:
             raise ToolError("the source did not confirm the write")
         if isinstance(result, Rows):
-            invocation.record.rows = result.affected or len(result.items)
+            record.rows = result.affected or len(result.items)
             if result.warnings:
                 result.warnings = [redacted(warning, secrets) for warning in result.warnings]
             if entry.row_types:
                 await entry.row_types.check(result)
         else:
-            invocation.record.outcome = "error" if result.is_error else "ok"
+            record.outcome = "error" if result.is_error else "ok"
             if size_of(result) > entry.limits.max_bytes:
                 raise ToolError(f"the result is larger than the limit of {entry.limits.max_bytes} bytes")
-        if screen := invocation.snapshot.screen:
+        if screen := snapshot.screen:
             return await screen.result(entry.target, invocation.caller, result)
         return result
 

@@ -4,6 +4,8 @@ import asyncio
 from types import TracebackType
 from typing import Any
 
+from msgspec import Struct
+
 from toolbox_mcp.calls.outcomes import with_notice
 from toolbox_mcp.protocol.context import RequestContext
 from toolbox_mcp.protocol.jsonrpc import RequestId
@@ -14,29 +16,25 @@ _WATCH_AFTER_SECONDS = 0.05
 SHUTTING_DOWN = "cancelled, because the server is shutting down"
 
 
-class CancelScope:
+class CancelScope(Struct, eq=False):
     """A block of the current task. If it is stopped, the code after it runs, and finds `stopped` set."""
 
-    __slots__ = ("_in_flight", "_task", "caller_id", "context", "message", "request_id", "stopped", "watcher")
-
-    def __init__(
-        self,
-        in_flight: "InFlight",
-        context: RequestContext,
-        request_id: RequestId | None = None,
-        caller_id: str = "",
-    ) -> None:
-        self._in_flight = in_flight
-        self.context = context
-        self.request_id = request_id
-        self.caller_id = caller_id
-        self.stopped = False
-        self.message = "cancelled"
-        """What the client is told if the block was stopped."""
-        self.watcher: asyncio.Task[None] | None = None
+    _in_flight: "InFlight"
+    context: RequestContext
+    request_id: RequestId | None = None
+    caller_id: str = ""
+    stopped: bool = False
+    message: str = "cancelled"
+    """What the client is told if the block was stopped."""
+    watcher: asyncio.Task[None] | None = None
+    _task: Any = None
 
     def __enter__(self) -> "CancelScope":
-        self._task = self._in_flight.add(self)
+        in_flight = self._in_flight
+        self._task = asyncio.current_task(in_flight.loop)
+        in_flight.scopes.add(self)
+        if in_flight.timer is None:
+            in_flight.timer = in_flight.loop.call_later(_WATCH_AFTER_SECONDS, in_flight.watch)
         return self
 
     def __exit__(
@@ -63,17 +61,8 @@ class InFlight:
     def __init__(self) -> None:
         self.scopes: set[CancelScope] = set()
         self.is_shut = False
-        self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.TimerHandle | None = None
-
-    def add(self, scope: CancelScope) -> asyncio.Task[Any]:
-        """Returns the current task."""
-        self.scopes.add(scope)
-        if self._timer is None:
-            self._timer = self._loop.call_later(_WATCH_AFTER_SECONDS, self._watch)
-        task = asyncio.current_task(self._loop)
-        assert task is not None
-        return task
+        self.loop = asyncio.get_running_loop()
+        self.timer: asyncio.TimerHandle | None = None
 
     def cancel(self, context: RequestContext, caller_id: str, request_id: RequestId | None) -> None:
         """Stop the sender's own request. Two that look alike are two clients', so neither stops."""
@@ -99,8 +88,8 @@ class InFlight:
             if scope.request_id is not None:
                 scope.stop(SHUTTING_DOWN)
 
-    def _watch(self) -> None:
-        self._timer = None
+    def watch(self) -> None:
+        self.timer = None
         for scope in self.scopes:
             if scope.watcher is None:
                 scope.watcher = asyncio.create_task(scope.stop_if_abandoned())

@@ -63,10 +63,12 @@ async def call_tool(request: McpRequest) -> RpcResult:
     entry = request.group.tools.get(params.name)
     if entry:
         request.span.target = entry.name
-    _resume(request, request.params.name)
+    if version.stateless:
+        _resume(request, request.params.name)
     confirmation = None
     if entry:
-        _check_tool_call(request, entry, params)
+        if version.stateless or entry.signature.secure_names:
+            _check_tool_call(request, entry, params)
         if entry.confirmation is not None:
             confirmation = Confirmation(request, entry)
             await confirmation.redeem()

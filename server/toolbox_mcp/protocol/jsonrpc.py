@@ -120,6 +120,7 @@ _MESSAGE = msgspec.json.Decoder(RpcMessage | list[Raw])
 
 _STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _NOT_BRACKETS = bytes(set(range(256)) - _STEPS.keys())
+_NOT_SEPARATORS = bytes(set(range(256)) - set(b",:"))
 _TURN = asyncio.Lock()
 _REQUEST_COPIES = 6
 _VALUE_BYTES = 80
@@ -131,7 +132,8 @@ async def make_room(text: bytes) -> None:
     if len(text) > SMALL_REQUEST:
         cost = _REQUEST_COPIES * len(text)
         await _take_turn(text, cost)
-        await _take_turn(text, cost + _VALUE_BYTES * min(MAX_VALUES, text.count(b",") + text.count(b":")))
+        values = len(text.translate(None, _NOT_SEPARATORS))
+        await _take_turn(text, cost + _VALUE_BYTES * min(MAX_VALUES, values))
 
 
 async def _take_turn(text: bytes, cost: int) -> None:

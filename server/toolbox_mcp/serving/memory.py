@@ -29,6 +29,8 @@ FULL_COLLECTION_SECONDS = 30.0
 _GARBAGE_CHECK_SECONDS = 1.0
 _WORTH_RETURNING = 16 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# With Python's own, a few calls in flight are enough to start one collection after another.
+_YOUNG_THRESHOLDS = 5000, 2
 _NEVER = 2**31 - 1
 
 
@@ -78,9 +80,9 @@ def _own_memory(pid: int) -> int:
 
 
 async def collect_sparingly() -> None:
-    """Run until cancelled. Young objects are collected as usual. Python would do the rest at each reload."""
-    usual = young, middle, old = gc.get_threshold()
-    gc.set_threshold(young, middle, _NEVER)
+    """Run until cancelled. Only young objects are left to Python, which would do the rest at each reload."""
+    usual = _, _, old = gc.get_threshold()
+    gc.set_threshold(*_YOUNG_THRESHOLDS, _NEVER)
     # Left alone, glibc soon takes even blocks of megabytes from its heap, where the gaps between them add up.
     _call_glibc("mallopt", _M_MMAP_THRESHOLD, 1 << 20)
     _call_glibc("mallopt", _M_TRIM_THRESHOLD, 8 << 20)

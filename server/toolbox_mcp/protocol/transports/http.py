@@ -30,6 +30,9 @@ class HttpContext(RequestContext):
     """One HTTP request."""
 
     routed = True
+    stream: EventStream | None = None
+    issued_id: str | None = None
+    sse_id: str | None = None
 
     def __init__(
         self,
@@ -45,9 +48,6 @@ class HttpContext(RequestContext):
         self.headers = headers
         if route:
             self.route, self.group = route.path, route.group
-        self.stream: EventStream | None = None
-        self.issued_id: str | None = None
-        self.sse_id: str | None = None
         if scope["query_string"]:
             self.url_arguments = arguments = _read_query(scope["query_string"])
             self.sse_id = arguments.pop("sessionId", None)

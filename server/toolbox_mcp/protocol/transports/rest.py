@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp import __version__, calls
-from toolbox_mcp.access import AccessDenied, Caller
+from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import MissingToken
 from toolbox_mcp.plugin import Content, Parameter, ToolError
@@ -41,7 +41,8 @@ async def serve_api(runtime: Runtime, dispatcher: Dispatcher, context: HttpConte
         if context.scope["method"] == "GET":
             await runtime.settle()
         with runtime.snapshot as snapshot:
-            return await _route(snapshot, await identify(snapshot, context), dispatcher, context)
+            caller = await identify(snapshot, context) if snapshot.guard.reads_headers else ANONYMOUS
+            return await _route(snapshot, caller, dispatcher, context)
     except RpcError as error:
         return problem(400 if error.status == 200 else error.status, error.message, error.headers)
     except AccessDenied as refusal:
@@ -54,16 +55,6 @@ async def _route(
     snapshot: Snapshot, caller: Caller, dispatcher: Dispatcher, context: HttpContext
 ) -> Response | None:
     match context.scope["method"], *context.scope["path"].removesuffix("/").split("/")[2:]:
-        case "GET", "toolset":
-            return _manifest(await _offered(snapshot, caller, snapshot.catalog.groups[""].tools.values()))
-        case "GET", "toolset", name:
-            if name not in snapshot.catalog.groups:
-                return problem(404, f'toolset "{shorten(name)}" does not exist')
-            return _manifest(await _offered(snapshot, caller, snapshot.catalog.groups[name].tools.values()))
-        case "GET", "tool", name:
-            entry = snapshot.catalog.groups[""].tools.get(name)
-            offered = await _offered(snapshot, caller, [entry] if entry else [])
-            return _manifest(offered) if offered else _no_such_tool(name)
         case "POST", "tool", name, "invoke":
             if (entry := snapshot.catalog.tools.get(name)) and entry.signature.secure_names:
                 return _no_such_tool(name)
@@ -78,6 +69,16 @@ async def _route(
             with CancelScope(dispatcher.in_flight, context, name) as scope:
                 return await _invoke(invocation, name, arguments)
             return _result({"error": scope.message})
+        case "GET", "toolset":
+            return _manifest(await _offered(snapshot, caller, snapshot.catalog.groups[""].tools.values()))
+        case "GET", "toolset", name:
+            if name not in snapshot.catalog.groups:
+                return problem(404, f'toolset "{shorten(name)}" does not exist')
+            return _manifest(await _offered(snapshot, caller, snapshot.catalog.groups[name].tools.values()))
+        case "GET", "tool", name:
+            entry = snapshot.catalog.groups[""].tools.get(name)
+            offered = await _offered(snapshot, caller, [entry] if entry else [])
+            return _manifest(offered) if offered else _no_such_tool(name)
     return problem(404, "no such route")
 
 

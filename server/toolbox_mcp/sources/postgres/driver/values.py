@@ -167,6 +167,8 @@ def as_argument(value: Any) -> bytes | None:
 
 
 def as_array(values: Sequence[Any], delimiter: bytes = b",") -> bytes:
+    if set(map(type, values)) == {int}:
+        return b"{%b}" % _encode(values)[1:-1].replace(b",", delimiter)
     return b"{%b}" % delimiter.join([_as_element(value, delimiter) for value in values])
 
 
