@@ -71,7 +71,7 @@ def names_in(sql: str) -> set[str]:
 
 
 def mentions_in(tokens: Tokens) -> Mentions:
-    """Of a write."""
+    """Of a write. Only a limit on its rows needs them, so they are no part of its analysis."""
     targets = set[str]()
     for span in filter(None, tokens.statements):
         words = tokens.words[span.start : span.stop]
@@ -108,11 +108,7 @@ def _judge(dialect: Dialect, sql: str, tokens: Tokens) -> Analysis:
         discarded=discarded,
         atomic=keyword in _DDL and not several and _is_atomic_ddl(statements[0]),
     )
-    if not analysis.writes:
-        return analysis
-    routines, _, targets = mentions_in(tokens)
-    analysis = replace(analysis, functions=tuple(routines), mentions=Mentions((), names_in(sql), targets))
-    return _with_writes(analysis, tokens.words, statements)
+    return _with_writes(analysis, tokens.words, statements) if analysis.writes else analysis
 
 
 def _session_effect(words: Sequence[str]) -> str | None:

@@ -11,12 +11,12 @@ from asyncmy.constants import FIELD_TYPE as TYPE
 from asyncmy.errors import MySQLError
 
 from toolbox_mcp.plugin.call import Column, JsonType, StatementInfo
-from toolbox_mcp.sources.mysql.analysis import names_in
+from toolbox_mcp.sources.mysql.analysis import mentions_in, names_in
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import show_grants
 from toolbox_mcp.sources.mysql.driver.wire import MysqlWire, Prepared, is_connection_lost
 from toolbox_mcp.sources.mysql.grants import Grants
-from toolbox_mcp.sources.sql.analysis import Kind, Tables
+from toolbox_mcp.sources.sql.analysis import Kind, Mentions, Tables
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused
 from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
@@ -228,21 +228,26 @@ async def may_fire_triggers(wire: MysqlWire, plan: ExecutionPlan, known: Grants)
     """
     if not (plan.writes and plan.limits and plan.limits.counted):
         return True
-    names = plan.analysis.mentions.relations or names_in(plan.sql)
+    names = names_in(plan.sql)
     tables = await _named(wire, _NAMED_OBJECTS, names)
     if not tables or any(kind != "BASE TABLE" or not known.has("TRIGGER", *table) for *table, kind in tables):
         return True
-    if await _named(wire, _TRIGGERS, plan.analysis.mentions.targets or names):
+    if await _named(wire, _TRIGGERS, _mentions(plan).targets or names):
         return True
     return bool(await _named(wire, _ROUTINES, names)) or (await show_grants(wire)).lines != known.lines
 
 
+def _mentions(plan: ExecutionPlan) -> Mentions:
+    """Empty unless the text shows a write."""
+    return mentions_in(tokenize(plan.sql, DIALECT.syntax)) if plan.analysis.row_counts else Mentions()
+
+
 async def _why_unbounded(wire: MysqlWire, plan: ExecutionPlan, counted: bool) -> str | None:
-    statement = plan.analysis
-    if counted and (function := await _stored_function(wire, plan)):
+    mentions = _mentions(plan)
+    if counted and (function := await _stored_function(wire, plan.sql, mentions.routines)):
         return f"it calls the stored function {function}(), which may write"
     seen: set[str] = set()
-    names = {*statement.mentions.targets, *statement.functions} or names_in(plan.sql)
+    names = {*mentions.targets, *mentions.routines} or names_in(plan.sql)
     scripts = [plan.sql]
     while names - seen:
         seen |= names
@@ -296,10 +301,10 @@ def _assigned(words: Sequence[str]) -> set[str]:
     return names
 
 
-async def _stored_function(wire: MysqlWire, plan: ExecutionPlan) -> str | None:
+async def _stored_function(wire: MysqlWire, sql: str, routines: Collection[str]) -> str | None:
     """One that the statement calls, by itself or through views."""
-    called, seen = set(plan.analysis.functions), set[str]()
-    names = set(plan.analysis.mentions.relations) or names_in(plan.sql)
+    called, seen = set(routines), set[str]()
+    names = names_in(sql)
     while names - seen:
         seen |= names
         names = {name for _, text in await _named(wire, _VIEWS, names) for name in names_in(text or "")}
