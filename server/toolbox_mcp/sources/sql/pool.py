@@ -93,7 +93,7 @@ class Pool(Generic[ConnectionT]):
     async def acquire(self, *, ping: bool = True) -> ConnectionT:
         """Raises BusyError, or whatever connecting raises."""
         turn = TURN.get()
-        if self._has_place_for(turn):
+        if turn not in self._waiters and self._has_place_for(turn):
             self._places.append(turn)
         else:
             await self._wait_for_place(turn)
@@ -264,6 +264,8 @@ class Pool(Generic[ConnectionT]):
             if not waiter.done():
                 self._places.append(turn)
                 waiter.set_result(True)
+                if turn == leaving:
+                    return  # The same places are taken as before, when the others had none.
 
     def _expire_waiters(self) -> None:
         # Deadlines come in order, so one timer serves all waiters.
