@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from toolbox_mcp.access.config import Subject, TargetSelector
@@ -10,6 +11,8 @@ from toolbox_mcp.plugin.model import as_text
 
 Trait = tuple[str, ...]
 """One fact about a target, by which the rules that may cover it are looked up."""
+
+_AUTHENTICATED = attrgetter("authenticated")
 
 
 class Missing(NamedTuple):
@@ -99,13 +102,11 @@ class Caller:
 
     def claims_matching(self, subjects: Sequence[Subject] | None) -> list[Mapping[str, Any]]:
         """The claims of each token that is among `subjects`; an anonymous caller has one empty set."""
+        if subjects is None:
+            return [identity.claims for identity in self.identities] if self.identities else [{}]
         if not self.identities:
-            return [{}] if subjects is None or any(s.authenticated is False for s in subjects) else []
-        return [
-            identity.claims
-            for identity in self.identities
-            if subjects is None or any(map(identity.matches, subjects))
-        ]
+            return [{}] if False in map(_AUTHENTICATED, subjects) else []
+        return [identity.claims for identity in self.identities if any(map(identity.matches, subjects))]
 
     def missing_for(self, subjects: Sequence[Subject]) -> Missing | None:
         """Showing less must never free a caller from a restriction on these subjects."""

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from pydantic import ValidationError
 
 from toolbox_mcp.access.conditions import CelCondition, compile_condition
@@ -25,7 +26,7 @@ from toolbox_mcp.access.identity import Caller, Missing, Target, Trait, wanted_t
 from toolbox_mcp.plugin.values import rounded
 
 
-class Decision(NamedTuple):
+class Decision(msgspec.Struct, frozen=True):
     allowed: bool
     rule: str
     missing: str = ""
@@ -65,17 +66,24 @@ class Rule:
         """None when the condition fails. With no arguments yet, one that needs them leans to allowing."""
         if not claim_sets or self.condition is None:
             return bool(claim_sets)
+        condition = self.condition
         values: dict[str, Any] = {}
-        if "arguments" in self.condition.variables:
+        if "arguments" in condition.variables:
             if arguments is None:
                 return self.allows
             values["arguments"] = {
                 name: rounded(value) for name, value in arguments.items() if value is not None
             }
-        if "target" in self.condition.variables:
+        if "target" in condition.variables:
             values["target"] = _describe(target)
-        answers = {self.condition.evaluate({**values, "claims": claims}) for claims in claim_sets}
-        return True if True in answers else None if None in answers else False
+        holds: bool | None = False
+        for claims in claim_sets:
+            answer = condition.evaluate({**values, "claims": claims})
+            if answer:
+                return True
+            if answer is None:
+                holds = None
+        return holds
 
 
 def _describe(target: Target) -> dict[str, Any]:

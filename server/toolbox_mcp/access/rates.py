@@ -1,11 +1,11 @@
 """Rate limits. A count is one number, the time at which its allowance is whole again (GCRA)."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from toolbox_mcp.access.config import RateLimitConfig
+from toolbox_mcp.access.config import RateLimitConfig, Subject
 from toolbox_mcp.access.errors import AccessDenied
 from toolbox_mcp.access.identity import Caller, Target
 
@@ -23,29 +23,38 @@ class RateLimit:
         self.name = name
         self.definition = config.model_dump_json()
         self._cost = config.period / config.requests
+        # Half a microsecond is let pass, which is more than the arithmetic loses.
+        self._most_owed = config.period - self._cost + 5e-7
         self._whole_at: dict[Hashable, float] = {}
         self._swept_at = -math.inf
 
-    def subject(self, caller: Caller, target: Target) -> Hashable:
-        per = self.config.per
+    def subject(self, caller: Caller, target: Target) -> Hashable | None:
+        """Whose count a call goes to. None if the limit does not cover it."""
+        config = self.config
+        if not target.is_among(config.targets):
+            return None
+        if config.subjects is not None and not _counts(config.subjects, caller):
+            return None
+        per = config.per
         return caller.id if "caller" in per else "", (target.kind, target.name) if "tool" in per else ()
 
-    def key(self, key: Hashable, now: float) -> Hashable:
-        if key in self._whole_at or len(self._whole_at) < MAX_COUNTS:
-            return key
+    def wait(self, subject: Hashable, now: float) -> float:
+        """Seconds until one more call fits; zero or less when it does."""
+        owed = self._whole_at.get(self._key(subject, now), now) - now
+        return owed - self._most_owed
+
+    def spend(self, subject: Hashable, now: float) -> None:
+        key = self._key(subject, now)
+        self._whole_at[key] = max(self._whole_at.get(key, now), now) + self._cost
+
+    def _key(self, subject: Hashable, now: float) -> Hashable:
+        if subject in self._whole_at or len(self._whole_at) < MAX_COUNTS:
+            return subject
         if now - self._swept_at >= _SWEEP_INTERVAL:
             self._whole_at = {known: at for known, at in self._whole_at.items() if at > now}
             self._swept_at = now
         # Evicting a live count would reset it, so newcomers share one until there is room.
-        return key if len(self._whole_at) < MAX_COUNTS else _OVERFLOW
-
-    def wait(self, key: Hashable, now: float) -> float:
-        """Seconds until one more call fits; zero or less when it does."""
-        owed = max(self._whole_at.get(key, now) - now, 0)
-        return round(owed + self._cost - self.config.period, 6)
-
-    def spend(self, key: Hashable, now: float) -> None:
-        self._whole_at[key] = max(self._whole_at.get(key, now), now) + self._cost
+        return subject if len(self._whole_at) < MAX_COUNTS else _OVERFLOW
 
 
 def carry_over(configs: Sequence[RateLimitConfig], previous: Sequence[RateLimit]) -> list[RateLimit]:
@@ -68,43 +77,36 @@ async def spend(
     A replica counts what it admits even with a store. So a flood does not reach the store, and an outage
     hands out no fresh allowance.
     """
-    counts = [
-        (limit, limit.subject(caller, target))
-        for limit in limits
-        if target.is_among(limit.config.targets) and _counts(limit.config, caller)
-    ]
-    _check_here(counts)
+    counts = [(limit, subject) for limit in limits if (subject := limit.subject(caller, target))]
+    _check_here(counts, now := monotonic())
     if store and counts:
         waits = await store.count(
             [((limit.definition, who), limit.config.requests, limit.config.period) for limit, who in counts]
         )
+        now = monotonic()
         if waits is None:
-            _check_here(counts)  # Other calls were admitted while this one waited.
-        else:
-            _check(zip(waits, (limit.name for limit, _ in counts), strict=True))
-    now = monotonic()
+            _check_here(counts, now)  # Other calls were admitted while this one waited.
+        elif max(waits) > 0:
+            raise _too_many(*max(zip(waits, (limit.name for limit, _ in counts), strict=True)))
     for limit, subject in counts:
-        limit.spend(limit.key(subject, now), now)
+        limit.spend(subject, now)
 
 
-def _check_here(counts: Sequence[tuple[RateLimit, Hashable]]) -> None:
-    now = monotonic()
-    _check((limit.wait(limit.key(subject, now), now), limit.name) for limit, subject in counts)
+def _check_here(counts: Sequence[tuple[RateLimit, Hashable]], now: float) -> None:
+    for limit, subject in counts:
+        if limit.wait(subject, now) > 0:
+            raise _too_many(*max((limit.wait(subject, now), limit.name) for limit, subject in counts))
 
 
-def _check(waits: Iterable[tuple[float, str]]) -> None:
-    wait, name = max(waits, default=(0, ""))
-    if wait > 0:
-        seconds = math.ceil(wait)
-        raise AccessDenied(
-            429, f"too many calls; try again in {seconds} s", name, {"Retry-After": str(seconds)}
-        )
+def _too_many(wait: float, rule: str) -> AccessDenied:
+    seconds = math.ceil(wait)
+    return AccessDenied(429, f"too many calls; try again in {seconds} s", rule, {"Retry-After": str(seconds)})
 
 
-def _counts(limit: RateLimitConfig, caller: Caller) -> bool:
+def _counts(subjects: Sequence[Subject], caller: Caller) -> bool:
     """A caller cannot escape a limit on a group by leaving out its token or claim."""
-    if caller.claims_matching(limit.subjects):
+    if caller.claims_matching(subjects):
         return True
-    missing = caller.missing_for(limit.subjects or ())
-    is_about_claims = any(each.groups or each.claims for each in limit.subjects or ())
+    missing = caller.missing_for(subjects)
+    is_about_claims = any(each.groups or each.claims for each in subjects)
     return is_about_claims and missing is not None and not missing.has_other_token
