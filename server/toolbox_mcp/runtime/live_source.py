@@ -101,7 +101,7 @@ class LiveSource:
         self.fingerprint: str | None = None
         """Of the schema and grants that the tools are checked against. None if the source has none."""
         journal = entry.config.journal if isinstance(entry.config, SqlSourceConfig) else None
-        self.upkeep = journal and Upkeep(journal)
+        self.upkeep = Upkeep(journal) if journal else None
         """Of its journal."""
         self.snapshots = 0
         """How many snapshots can still send calls here."""
