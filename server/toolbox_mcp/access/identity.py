@@ -1,9 +1,10 @@
 """What rules match on: the verified identities of a caller, and the target of its call."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+import msgspec
 
 from toolbox_mcp.access.config import Subject, TargetSelector
 from toolbox_mcp.plugin.call import find_claim
@@ -25,8 +26,7 @@ class Missing(NamedTuple):
     """The caller is verified, but not by the service that the subject names."""
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
+class Identity(msgspec.Struct, frozen=True):
     """What one verified token says."""
 
     service: str
@@ -130,15 +130,14 @@ class Caller:
 ANONYMOUS = Caller()
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(msgspec.Struct, frozen=True):
     """A tool, prompt or resource, as rules see it. `kind` is tool, prompt, resource or resourceTemplate."""
 
     kind: str
     name: str
     toolsets: Collection[str] = ()
     source: str | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = msgspec.field(default_factory=dict)
     read_only: bool = False
     auth_required: Sequence[str] = ()
     auth_mode: str = "all"

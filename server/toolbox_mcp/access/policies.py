@@ -5,11 +5,11 @@ An invalid policy gets rules that stand in for it. Where its reach cannot be tol
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from toolbox_mcp.access.conditions import CelCondition, compile_condition
@@ -40,8 +40,7 @@ Match = bool | Missing | None
 """None when the rule's condition fails, and Missing when a deny rule cannot rule the caller out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(msgspec.Struct, frozen=True):
     name: str
     allows: bool
     subjects: Sequence[Subject] | None = None

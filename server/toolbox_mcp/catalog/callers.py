@@ -6,9 +6,11 @@ and nothing else, so a rule that could still refuse another of them becomes a ca
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
+
+from msgspec.structs import replace
 
 from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller, Target
 from toolbox_mcp.access.conditions import CelCondition, compile_condition

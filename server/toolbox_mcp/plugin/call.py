@@ -37,8 +37,7 @@ class Limits:
     max_cost: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class InputRequest:
+class InputRequest(Struct, frozen=True):
     """A question for the client, as an MCP method and its parameters."""
 
     method: Literal["elicitation/create", "sampling/createMessage", "roots/list"]

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import msgspec
 
 from toolbox_mcp.plugin.prompts import PromptType
 from toolbox_mcp.plugin.resources import ResourceType
@@ -13,14 +14,13 @@ from toolbox_mcp.plugin.tools import ToolType
 ENTRY_POINT_GROUP = "toolbox_mcp.plugins"
 
 
-@dataclass(frozen=True, slots=True)
-class Plugin:
+class Plugin(msgspec.Struct, frozen=True):
     """Types by name, published under the entry point group `toolbox_mcp.plugins`."""
 
-    sources: Mapping[str, SourceType[Any]] = field(default_factory=dict)
-    tools: Mapping[str, ToolType[Any]] = field(default_factory=dict)
-    prompts: Mapping[str, PromptType[Any]] = field(default_factory=dict)
-    resources: Mapping[str, ResourceType[Any]] = field(default_factory=dict)
+    sources: Mapping[str, SourceType[Any]] = msgspec.field(default_factory=dict)
+    tools: Mapping[str, ToolType[Any]] = msgspec.field(default_factory=dict)
+    prompts: Mapping[str, PromptType[Any]] = msgspec.field(default_factory=dict)
+    resources: Mapping[str, ResourceType[Any]] = msgspec.field(default_factory=dict)
 
 
 class InstalledPlugins(NamedTuple):

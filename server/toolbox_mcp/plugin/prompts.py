@@ -1,9 +1,9 @@
 """Prompt types."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from pydantic import Field
 
 from toolbox_mcp.plugin.call import Call
@@ -22,8 +22,7 @@ class PromptConfig(Model):
     labels: Mapping[str, Text] = Field({}, description="Labels for access policies to select by.")
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(msgspec.Struct, frozen=True):
     """`render` returns MCP prompt messages, each with a `role` and a `content` block."""
 
     render: Callable[[Call], Awaitable[Sequence[Mapping[str, Any]]]]
@@ -33,7 +32,6 @@ class Prompt:
 PromptConfigT = TypeVar("PromptConfigT", bound=PromptConfig)
 
 
-@dataclass(frozen=True, slots=True)
-class PromptType(Generic[PromptConfigT]):
+class PromptType(msgspec.Struct, Generic[PromptConfigT], frozen=True):
     config: type[PromptConfigT]
     build: Callable[[PromptConfigT, BuildContext], Prompt]

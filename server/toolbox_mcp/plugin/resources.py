@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+import msgspec
 from pydantic import Field
 
 from toolbox_mcp.plugin.call import Call
@@ -51,8 +51,7 @@ class ResourceConfig(Model):
     csp: AppOrigins | None = Field(None, description="The origins that the App may use.")
 
 
-@dataclass(frozen=True, slots=True)
-class Resource:
+class Resource(msgspec.Struct, frozen=True):
     """`read` gets the open source, or None, and a call whose arguments are the template's variables.
 
     It returns text or bytes, and raises FileNotFoundError when the address leads nowhere.
@@ -66,8 +65,7 @@ class Resource:
 ResourceConfigT = TypeVar("ResourceConfigT", bound=ResourceConfig)
 
 
-@dataclass(frozen=True, slots=True)
-class ResourceType(Generic[ResourceConfigT]):
+class ResourceType(msgspec.Struct, Generic[ResourceConfigT], frozen=True):
     config: type[ResourceConfigT]
     build: Callable[[ResourceConfigT, BuildContext], Resource]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeVar
 
+import msgspec
 from pydantic import Field, model_validator
 
 from toolbox_mcp.plugin.call import Call, LimitsConfig, StatementInfo
@@ -131,8 +132,7 @@ class Tool:
     invalid under that limit, and is tested only with --allow-writes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sandbox:
+class Sandbox(msgspec.Struct, frozen=True):
     """`confined` is true for catalogs rendered from Kubernetes objects, whose authors do not own the pod."""
 
     folder: Path
@@ -154,8 +154,7 @@ class Sandbox:
         return real
 
 
-@dataclass(slots=True)
-class BuildContext:
+class BuildContext(msgspec.Struct):
     """What a type may consult while it turns a definition into something to serve."""
 
     sandbox: Sandbox

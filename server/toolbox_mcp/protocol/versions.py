@@ -1,6 +1,7 @@
 """The MCP versions, and every way in which they differ."""
 
-from dataclasses import dataclass, replace
+import msgspec
+from msgspec.structs import replace
 
 from toolbox_mcp.protocol.jsonrpc import (
     INVALID_PARAMS,
@@ -16,8 +17,7 @@ WEB_UI_EXTENSION = "toolbox-operator.dev/ui"
 """Declared by our own page, and never advertised."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Version:
+class Version(msgspec.Struct, frozen=True, eq=False):
     name: str
     stateless: bool = False
     """No handshake: each request names its version and capabilities, and questions travel in results."""

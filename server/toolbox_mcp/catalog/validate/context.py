@@ -3,10 +3,10 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from toolbox_mcp.access import Target
 from toolbox_mcp.access.config import AccessPolicyConfig

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from toolbox_mcp.sources.postgres.config import PostgresOptions
 from toolbox_mcp.sources.postgres.dialect import DIALECT
@@ -78,8 +79,7 @@ class ServerFacts(NamedTuple):
         return kinds.get(target, True)
 
 
-@dataclass(frozen=True, slots=True)
-class SessionSetup:
+class SessionSetup(msgspec.Struct, frozen=True):
     pooled: bool
     """Each transaction may run on another backend, so nothing can be kept on one."""
     needs_transaction: bool
