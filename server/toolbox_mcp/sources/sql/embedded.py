@@ -151,9 +151,13 @@ class _Worker:
 
     async def connect(self) -> "_Connection":
         ours, theirs = socket.socketpair()
-        with theirs, _shared_byte() as doubt:
-            connection = _Connection(self, mmap.mmap(doubt.fileno(), 1))
-            await self.tell(connection.number, theirs.fileno(), doubt.fileno())
+        try:
+            with theirs, _shared_byte() as doubt:
+                connection = _Connection(self, mmap.mmap(doubt.fileno(), 1))
+                await self.tell(connection.number, theirs.fileno(), doubt.fileno())
+        except BaseException:
+            ours.close()
+            raise
         await asyncio.get_running_loop().create_unix_connection(lambda: connection, sock=ours)
         return connection
 
@@ -301,6 +305,7 @@ class _Connection(asyncio.Protocol):
 
     def _finish(self, write: Write, *, has_succeeded: bool) -> None:
         self.busy = False
+        self._transport.resume_reading()  # An idle connection must see the worker end.
         if self._doubt[0]:
             write.sent()
         if has_succeeded and write.stored:
@@ -466,26 +471,29 @@ class EmbeddedDatabase(Database):
     ) -> Rows:
         connection.send(request.flattened(), limits.max_rows, limits.max_bytes)
         collector = RowCollector(limits)
+        rows = collector.rows
         while True:
-            kind, *content = await connection.receive(write)
-            if kind == "failed":
-                message, code = content
-                drifted = bool(self._engine.drift.match(f"{code} {message}"))
-                error = QueryError(f"unable to execute query: {message}", code, suggests_drift=drifted)
-                if start := self._engine.about_data.match(message):
-                    error.hide_values(self._engine.value, message[start.end() :])
-                raise error
-            if kind == "unusable":
-                raise self._unusable(content[0])
-            for item in () if collector.rows.truncated else content[0]:
-                if item is None:
+            message = await connection.receive(write)
+            if message[0] == "failed":
+                raise self._query_error(*message[1:])
+            if message[0] == "unusable":
+                raise self._unusable(message[1])
+            items, had = message[1], len(rows.items)
+            while not (rows.truncated or collector.extend(items[len(rows.items) - had :])):
+                await collector.add_when_free(items[len(rows.items) - had])
+            if message[0] == "done":
+                _, _, is_too_large, rows.columns, rows.affected = message
+                if is_too_large and not rows.truncated:
                     collector.overflow()
-                elif not (collector.add(item) or await collector.add_when_free(item)):
-                    break
-            if kind == "done":
-                collector.rows.columns, collector.rows.affected = content[1:]
-                collector.rows.repeat_mark = self._engine.repeat_mark
-                return collector.rows
+                rows.repeat_mark = self._engine.repeat_mark
+                return rows
+
+    def _query_error(self, message: str, code: str) -> QueryError:
+        drifted = bool(self._engine.drift.match(f"{code} {message}"))
+        error = QueryError(f"unable to execute query: {message}", code, suggests_drift=drifted)
+        if start := self._engine.about_data.match(message):
+            error.hide_values(self._engine.value, message[start.end() :])
+        return error
 
     async def _abandon(self, pool: Pool[_Connection], connection: _Connection, write: Write) -> None:
         async def stop() -> None:

@@ -13,7 +13,7 @@ _encode_argument = msgspec.json.Encoder(decimal_format="number").encode
 _ZONE = re.compile(r"""\d:\d\d(?:\.\d+)?\s?([zZ]|[+-]\d[\d:]{0,7}|[A-Za-z][\w/+-]{2,40})\s?(?:$|[",)\]}])""")
 _UTC = re.compile(r"[+-][0:]+|z|(etc/)?(utc|gmt)", re.IGNORECASE)
 # A caller chooses the names, and must not fill the memory with them.
-_LONGEST_KEPT_NAMES = 4096
+_MOST_KEPT_NAMES, _LONGEST_KEPT_NAMES = 100, 4096
 
 
 def distinct_names(columns: Iterable[str]) -> list[str]:
@@ -35,7 +35,8 @@ def distinct_names(columns: Iterable[str]) -> list[str]:
 def row_encoder(columns: Iterable[str]) -> Callable[[Iterable[Any]], bytes]:
     """The keys are `distinct_names`, so set `Rows.columns` too. Bytes become base64."""
     names = tuple(columns)
-    return (_kept_encoder if len("".join(names)) < _LONGEST_KEPT_NAMES else _new_encoder)(names)
+    is_small = len(names) <= _MOST_KEPT_NAMES and len("".join(names)) <= _LONGEST_KEPT_NAMES
+    return (_kept_encoder if is_small else _new_encoder)(names)
 
 
 def _new_encoder(names: tuple[str, ...]) -> Callable[[Iterable[Any]], bytes]:

@@ -86,8 +86,8 @@ class Channel:
         self._requests.register(peer, select.POLLIN)
         self.interrupted = False
         self.max_rows = self.max_bytes = 0
-        self.batch: list[bytes | None] = []
-        self.has_written = False
+        self.batch: list[bytes] = []
+        self.is_too_large = self.has_written = False
 
     def send(self, *message: Any) -> None:
         self._peer.sendall(frame(*message))
@@ -113,7 +113,7 @@ class Channel:
                 self.batch.append(b"")
                 return
             if item is None or (room := room - len(item)) < 0:
-                self.batch.append(None)
+                self.is_too_large = True
                 return
             self.batch.append(item)
             if sent_at - room > _BATCH_BYTES:
@@ -300,7 +300,7 @@ def _answer(
     max_rows: int,
     max_bytes: int,
 ) -> tuple[Any, ...]:
-    channel.max_rows, channel.max_bytes = max_rows, max_bytes
+    channel.max_rows, channel.max_bytes, channel.is_too_large = max_rows, max_bytes, False
     request = Request.restored(flattened)
     answer: Answer
     try:
@@ -323,7 +323,7 @@ def _answer(
         return "unusable", str(error)
     finally:
         connection.end()
-    return "done", channel.batch, *answer
+    return "done", channel.batch, channel.is_too_large, *answer
 
 
 def main() -> None:

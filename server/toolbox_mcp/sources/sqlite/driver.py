@@ -205,9 +205,10 @@ class _Session:
             values = request.values[: step.placeholders]
             columns = self._run(handle, step, values, is_counted=bool(transaction), keeps_rows=is_last)
             if self._committing and not is_last:
-                self.channel.mark("committed")
-                if any(later.keyword not in _NEVER_WRITE for later in steps[at:]):
-                    self.channel.mark("rolled_back")  # They are not stored yet.
+                if all(later.keyword in _NEVER_WRITE for later in steps[at:]):
+                    self.channel.mark("committed")
+                else:
+                    self.channel.mark("committed", "rolled_back")  # The later writes are not stored yet.
             # The total also counts what triggers and virtual tables write.
             changed = handle.total_changes() - before
             if changed and step.keyword in _ON_ROWS:

@@ -27,30 +27,34 @@ class Keys:
 
     def __init__(self, handle: apsw.Connection) -> None:
         self._handle = handle
-        self._known: dict[tuple[str, str], tuple[object, set[str]]] = {}
+        self._known: dict[tuple[str, ...], tuple[object, bool]] = {}
 
     def places(self, description: Description) -> list[int]:
-        tables = {(schema, table) for _, _, schema, table, _ in description if table}
-        keys = {each: self._of_table(*each) for each in tables}
-        origins = enumerate(each[2:] for each in description)
-        return [at for at, (schema, table, column) in origins if table and column in keys[schema, table]]
+        schemas = {schema for _, _, schema, table, _ in description if table}
+        versions = {schema: self._pragma(schema, "schema_version") for schema in schemas}
+        places = []
+        for place, (_, declared, schema, table, column) in enumerate(description):
+            if not table:
+                continue
+            origin = schema, table, column
+            version, is_key = self._known.get(origin, (None, False))
+            if version != versions[schema]:
+                is_key = self._is_key(declared or "", *origin)
+                self._known[origin] = versions[schema], is_key
+            if is_key:
+                places.append(place)
+        return places
 
-    def _of_table(self, schema: str, table: str) -> set[str]:
-        version = self._pragma(schema, "schema_version")
-        known = self._known.get((schema, table))
-        if not (known and known[0] == version):
-            known = self._known[schema, table] = version, self._read(schema, table)
-        return known[1]
-
-    def _read(self, schema: str, table: str) -> set[str]:
-        columns = self._pragma(schema, "table_xinfo", table)
-        keys = {name for _, name, _, _, _, in_primary_key, _ in columns if in_primary_key}
-        keys.update(name for _, _, _, name, *_ in self._pragma(schema, "foreign_key_list", table))
-        documents = {name for _, name, declared, *_ in columns if "json" in declared.lower()}
-        for _, index, is_unique, *_ in self._pragma(schema, "index_list", table):
-            if is_unique and len(parts := self._pragma(schema, "index_info", index)) == 1:
-                keys |= {parts[0][2]} - documents
-        return keys
+    def _is_key(self, declared: str, schema: str, table: str, column: str) -> bool:
+        with suppress(apsw.SQLError):  # A table-valued function has no such record.
+            if self._handle.column_metadata(schema, table, column)[3]:
+                return True
+        if any(name == column for _, _, _, name, *_ in self._pragma(schema, "foreign_key_list", table)):
+            return True
+        unique = [name for _, name, is_unique, *_ in self._pragma(schema, "index_list", table) if is_unique]
+        return "json" not in declared.lower() and any(
+            [name for _, _, name in self._pragma(schema, "index_info", index)] == [column] for index in unique
+        )
 
     def _pragma(self, schema: str, name: str, subject: str | None = None) -> list[Any]:
         argument = "" if subject is None else f"({quoted(subject, '`')})"

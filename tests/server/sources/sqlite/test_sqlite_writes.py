@@ -102,6 +102,21 @@ async def test_a_worker_that_dies_before_the_commit_has_stored_nothing(source, d
     assert await run(source, "SELECT count(*) AS n FROM t WHERE id") == [b'{"n":0}']
 
 
+async def test_a_worker_that_dies_during_the_commit_leaves_the_outcome_unknown(confined, data):
+    source, write = confined("own.db"), Write()
+    await run(source, "CREATE TABLE t AS SELECT 1 AS n")
+    [worker] = workers("sqlite")
+    with closing(sqlite3.connect(data / "own.db")) as reader:
+        reader.executescript("BEGIN; SELECT * FROM t")  # VACUUM announces its commit, and then waits.
+        failing = asyncio.create_task(run(source, "VACUUM", write=write))
+        connections = source._engine.worker().connections
+        await asyncio.to_thread(eventually, lambda: any(each.is_committing for each in connections))
+        worker.kill()
+        with pytest.raises(ToolError, match="process ended"):
+            await failing
+    assert write.stored == "unknown"
+
+
 async def test_a_write_to_a_file_that_was_removed_meanwhile_fails(confined, data):
     source = confined("file:wal.db?_pragma=journal_mode(WAL)")
     await run(source, "CREATE TABLE t (n)")
