@@ -84,7 +84,7 @@ _SESSIONS = re.compile(
     r"|data_locks|prepared_statements_instances|user_variables_by_thread|ps_thread_\w+|ps_trace_\w+)\b"
 )
 # This spares most statements a second reading.
-_MAY_SHOW_SESSIONS = re.compile("processlist|_schema|sys|innodb|_log|events|connection|show")
+_MAY_SHOW_SESSIONS = ("processlist", "_schema", "sys", "innodb", "_log", "events", "connection", "show")
 # Other databases have tables of these names too.
 _SESSIONS_IN_SYSTEM = re.compile(r"\b(threads|(x\$)?(session|statements?_\w+|\w+_lock_waits)|diagnostics)\b")
 _ACCOUNTS = re.compile(r"\b(user|global_priv|password_history|servers|slave_master_info)\b")
@@ -203,7 +203,8 @@ class MysqlDatabase(Database):
         return await (self.remembered(key, check) if plan.limits and not plan.caller_written else check())
 
     def shows_sessions(self, plan: ExecutionPlan) -> str | None:
-        if not _MAY_SHOW_SESSIONS.search(f"{self.implied_schema} {plan.sql}".lower()):
+        text = f"{self.implied_schema} {plan.sql}".lower()
+        if not any(map(text.__contains__, _MAY_SHOW_SESSIONS)):
             return None
         words = self._words(plan)
         found = _SESSIONS.search(words)

@@ -48,7 +48,8 @@ _UNCHECKED = re.compile("natural|using|checksum|handler|execute|prepare", re.IGN
 _DIAGNOSTICS = re.compile(r"@@(\w+\.)?(warning|error)_count", re.IGNORECASE)
 # A query with none of these returns columns, however its quotes are read. A keyword may follow a digit.
 _PLAIN_QUERY = re.compile(r"\s*(select|with)\s", re.ASCII)
-_WRITE_WORD = re.compile(r"(insert|replace|update|delete)(?![a-z0-9_])")
+_WRITES = ("insert", "replace", "update", "delete")
+_WRITE_WORD = re.compile(rf"({'|'.join(_WRITES)})(?![a-z0-9_])")
 _MOMENTS = {FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP}
 # Variables that change by themselves, or that each call sets.
 _NOT_A_SETTING = re.compile(
@@ -295,18 +296,18 @@ class MysqlSession:
         zone = None if plan.analysis.changes_session else self._zone
         while True:
             if definitions := await wire.columns():
-                layout, ended = layout_of(definitions, binary, wire.mariadb, zone, plan.sql), False
+                layout = layout_of(definitions, binary, wire.mariadb, zone, plan.sql)
                 if not (unreadable or rows.truncated):
                     if layout.names not in headings:
                         headings.add(layout.names)
                         rows.columns = (*rows.columns, *layout.names)
                     try:
-                        ended = await _collect(wire, layout, limits.max_bytes, collector)
+                        await _collect(wire, layout, limits.max_bytes, collector)
                     except UnicodeDecodeError:
                         unreadable = "a text value in the result is not valid UTF-8; select it with HEX()"
                     except UnreadableValue as error:
                         unreadable = str(error)
-                if not (ended or await _skip_rest(wire, layout.undecoded(), patience)):
+                if wire.more_rows and not await _skip_rest(wire, layout.undecoded(), patience):
                     return rows, unreadable, False
             else:
                 affected += wire.affected
@@ -375,8 +376,10 @@ def can_run_at_once(plan: ExecutionPlan, values: Sequence[Any]) -> bool:
             return False
     if plan.writes:
         return plan.mode is Mode.TRANSACTION and statement.keyword in ROW_WRITES
-    query = _PLAIN_QUERY.match(text)
-    return bool(query and "into" not in text and (query[1] == "select" or not _WRITE_WORD.search(text)))
+    if not (query := _PLAIN_QUERY.match(text)) or "into" in text:
+        return False
+    # The pattern alone would read a long query several times as slowly.
+    return query[1] == "select" or not (any(word in text for word in _WRITES) and _WRITE_WORD.search(text))
 
 
 def _reads_diagnostics(plan: ExecutionPlan) -> bool:
@@ -434,22 +437,20 @@ async def _skip_rest(wire: MysqlWire, layout: Layout, patience: float | None) ->
         return False
     try:
         async with asyncio.timeout(patience):
-            while await wire.batch(layout, 0):
-                pass
+            while wire.more_rows:
+                await wire.batch(layout, 0)
     except TimeoutError:
         return False
     return True
 
 
-async def _collect(wire: MysqlWire, layout: Layout, longest: int, collector: RowCollector) -> bool:
-    """Whether the result was read to its end."""
+async def _collect(wire: MysqlWire, layout: Layout, longest: int, collector: RowCollector) -> None:
     rows, encode = collector.rows, layout.encode
-    while batch := await wire.batch(layout, longest):
-        for row in batch:
+    while wire.more_rows:
+        for row in await wire.batch(layout, longest):
             if rows.truncated:
-                return False  # sql_select_limit ends most reads after one surplus row. This is a second.
+                return  # sql_select_limit ends most reads after one surplus row. This is a second.
             if row is None:
                 collector.overflow()
             elif not collector.add(item := encode(row)):
                 await collector.add_when_free(item)
-    return True

@@ -6,12 +6,13 @@ The driver turns a zero date into NULL and a negative TIME into days, so tempora
 import re
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 from asyncmy.constants import FIELD_TYPE as TYPE
 from asyncmy.protocol import FieldDescriptorPacket
+from msgspec import Struct
+from msgspec.structs import replace
 
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
 from toolbox_mcp.sources.mysql.grants import ACCOUNT_COLUMNS, without_hash
@@ -41,8 +42,7 @@ class Reader(NamedTuple):
     convert: Callable[[Any], Any] | None
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """How the rows of a result are read, and written as JSON."""
 
     names: tuple[str, ...]

@@ -10,10 +10,10 @@ import ssl
 import struct
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import asyncmy
+import msgspec
 from asyncmy import protocol
 from asyncmy.constants import CLIENT, COMMAND, CR, SERVER_STATUS
 from asyncmy.errors import MySQLError
@@ -35,6 +35,7 @@ _LONGEST_QUEUED = 256 * 1024
 _LAST_PREPARED = 0xFFFFFFFF
 _HEADER = struct.Struct("<IB")
 _PREPARED = struct.Struct("<xIHH")
+_TWO_SHORTS = struct.Struct("<HH")
 _END, _ERROR = 0xFE, 0xFF
 _RESET = _HEADER.pack(1, 0x1F)
 _SHOW_WARNINGS = b"SHOW WARNINGS LIMIT 1024"
@@ -72,8 +73,7 @@ class Prepared(NamedTuple):
     """MariaDB infers none."""
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(msgspec.Struct, gc=False):
     """Of one statement: the rows that it affected, with the server's summary, or those that it returned."""
 
     rows: int
@@ -96,7 +96,7 @@ class _PacedStream(_Stream):  # type: ignore[misc]
 
 
 class MysqlWire(_Connection):  # type: ignore[misc]
-    """A connection. After a statement is sent, read `columns` and each `batch` while `more_results`.
+    """A connection. After a statement is sent, read `columns` and the rows while `more_results`.
 
     Where a method takes `reset`, that is a SET statement, and the command is the last of its call. The server
     is then asked in the same flight for its warnings, and for what `start_reset` does.
@@ -133,6 +133,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         self._behind: tuple[_Answer, ...] = ()
         """What arrives after it."""
         self._last_id = self._next_seq_id = self.affected = self.warnings = 0
+        self.more_rows = False
         self.outcomes: list[Outcome] = []
         """Of the statements that were last sent."""
 
@@ -195,7 +196,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
 
     def start_reset(self, settings: bytes) -> None:
         """Have the server clear the session, and then run a SET statement. Nobody waits for the answers."""
-        if self._behind:
+        if self._behind:  # It is on its way.
             self._unwanted += self._behind
             self._behind = ()
             return
@@ -206,8 +207,8 @@ class MysqlWire(_Connection):  # type: ignore[misc]
 
     async def settle(self) -> None:
         """Wait for the answers to all that was sent or posted."""
-        if self._behind:
-            self.start_reset(b"")
+        self._unwanted += self._behind
+        self._behind = ()
         await self._catch_up(self._drop_unwanted)
 
     async def prepare_statement(self, sql: str) -> Prepared:
@@ -363,7 +364,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         if packet.is_ok_packet():
             done = protocol.OKPacketWrapper(packet)
             self.affected, self.server_status = done.affected_rows, done.server_status
-            self.warnings = done.warning_count
+            self.warnings, self.more_rows = done.warning_count, False
             self.outcomes.append(Outcome(done.affected_rows, done.message[1:]))  # Its length comes first.
             return b""
         if packet.is_load_local_packet():
@@ -372,42 +373,44 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         if (count := packet.read_length_encoded_integer()) > _MOST_COLUMNS:
             raise ToolError(f"the result has {count} columns, and at most {_MOST_COLUMNS} can be read")
         self.outcomes.append(Outcome(0))
+        self.more_rows = True
         return await self._definitions(count)
 
     async def batch(self, layout: Layout, longest: int) -> Sequence[tuple[Any, ...] | None]:
-        """The rows that have arrived, or none at the end.
+        """The rows that have arrived. Call it while `more_rows`.
 
         One over `longest` bytes is neither kept nor decoded, and comes as None.
         """
+        rows: list[tuple[Any, ...] | None] = []
         stream = self._proto
-        rows: list[tuple[Any, ...]] = []
+        buffer, length = stream.buffer, stream.length
         parse = protocol.parse_binary_rows_from_buffer if layout.binary else protocol.parse_rows_from_buffer
         start, number = parse(
-            stream.buffer,
-            stream.pos,
-            stream.length,
-            layout.specs,
-            self._next_seq_id,
-            rows,
-            self._deprecate_eof,
+            buffer, stream.pos, length, layout.specs, self._next_seq_id, rows, self._deprecate_eof
         )
-        if rows:
-            stream.pos, self._next_seq_id = start, number
-            self.outcomes[-1].rows += len(rows)
-            return rows
-        # What stopped the parser is the end, an error, or a row that has not fully arrived.
-        stream.pos, self._next_seq_id, is_whole = _skip(stream.buffer, start, stream.length, number, 1)
+        # What stopped the parser is the end, an error, or a packet that has not fully arrived.
+        stream.pos, self._next_seq_id, is_whole = _skip(buffer, start, length, number, 1)
         if is_whole:
-            data = stream.buffer[start + 4 : stream.pos]
-        elif data := await self._payload(max(longest, _LONGEST_CONTROL_PACKET)):
-            _Packet(data, "utf8").check_error()
-        if data and data[0] == _END and len(data) < _FULL_PACKET:
-            # In either form of the closing packet, the status follows three bytes.
-            self.server_status = data[3] | data[4] << 8
-            self.warnings = data[5] | data[6] << 8 if self._deprecate_eof else data[1] | data[2] << 8
-            return ()
-        self.outcomes[-1].rows += 1
-        return [_row(data, layout, longest) if data else None]
+            self._end_rows(buffer[start + 4 : stream.pos])
+        elif not rows:
+            if (data := await self._payload(max(longest, _LONGEST_CONTROL_PACKET))) is None:
+                rows.append(None)
+            elif data[0] == _END and len(data) < _FULL_PACKET:
+                self._end_rows(data)
+            else:
+                _Packet(data, "utf8").check_error()
+                self.outcomes[-1].rows += 1  # Even if it cannot be decoded.
+                return [_row(data, layout, longest)]
+        self.outcomes[-1].rows += len(rows)
+        return rows
+
+    def _end_rows(self, packet: bytes) -> None:
+        """The closing packet has two forms."""
+        if self._deprecate_eof:
+            self.server_status, self.warnings = _TWO_SHORTS.unpack_from(packet, 3)
+        else:
+            self.warnings, self.server_status = _TWO_SHORTS.unpack_from(packet, 1)
+        self.more_rows = False
 
     async def _definitions(self, count: int) -> bytes:
         """Their packets, headers and all."""
