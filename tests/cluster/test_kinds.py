@@ -92,6 +92,17 @@ def test_a_prebuilt_toolset_serves_its_tools_under_a_prefix(shared):
     assert rows(url, "pg_execute_sql", sql="SELECT beds FROM rooms") == [{"beds": 7}]
 
 
+def test_a_prebuilt_toolset_is_ready_without_the_tool_whose_extension_is_missing(shared):
+    shared.apply(custom("Toolset", "watch", prebuilt={"source": "db", "toolset": "monitor"}))
+    shared.wait_ready("toolset/watch")
+    status = shared.get("toolset/watch")["status"]
+
+    listed = [each["name"] for each in rpc(status["url"], "tools/list", {})["tools"]]
+    assert len(listed) == status["tools"] == 5 and "list_query_stats" not in listed
+    [warning] = status["warnings"]
+    assert "list_query_stats is left out" in warning and "pg_stat_statements" in warning
+
+
 def test_a_misspelt_column_shows_in_the_status_of_the_tool_and_its_toolset(shared):
     shared.apply(tool("beds", "SELECT bedz FROM rooms"), toolset("rooms", "beds"))
 
