@@ -9,7 +9,9 @@ import click
 from click.core import ParameterSource
 
 from toolbox_mcp import __version__, telemetry
+from toolbox_mcp.catalog.config import Settings
 from toolbox_mcp.catalog.load.files import ConfigFiles
+from toolbox_mcp.catalog.problems import InvalidDefinition, parse
 from toolbox_mcp.cli.group import Decorator, flags
 from toolbox_mcp.runtime import RuntimeOptions
 from toolbox_mcp.sources.registry import PREBUILT_NAMES
@@ -102,9 +104,6 @@ def config_files(given: dict[str, Any], *, use_default: bool = True) -> ConfigFi
 
 
 def runtime_options(given: dict[str, Any], *, checks_sources: bool = True) -> RuntimeOptions:
-    from toolbox_mcp.catalog.config import Settings
-    from toolbox_mcp.catalog.problems import InvalidDefinition, parse
-
     written = {
         "--telemetry-otlp": {
             "telemetry": given["telemetry_otlp"] and {"otlp": {"endpoint": given["telemetry_otlp"]}}

@@ -115,7 +115,10 @@ class Rewriter:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Mapping):
-            return dict(self._members(value.items()))
+            return {
+                self._redact(name): MASKED if name.casefold() in self._columns else self.value(member)
+                for name, member in value.items()
+            }
         if isinstance(value, list | tuple):
             return [self.value(element) for element in value]
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
@@ -195,10 +198,6 @@ class Rewriter:
             raise ValueError("a row is not JSON")
         changed = self._document(row)
         return item if changed is row else changed.encode(errors="backslashreplace")
-
-    def _members(self, members: Iterable[tuple[str, Any]]) -> Iterable[tuple[str, Any]]:
-        for name, value in members:
-            yield self._redact(name), MASKED if name.casefold() in self._columns else self.value(value)
 
     def _redact(self, text: str) -> str:
         if text in self._clean:

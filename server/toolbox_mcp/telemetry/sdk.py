@@ -284,49 +284,38 @@ class _LiveProcessor(SpanProcessor):
                 batches.on_end(span)
 
 
-class _SpanExporter(SpanExporter):
-    def __init__(self, delivery: Delivery) -> None:
-        self._delivery = delivery
+class _Exporter:
+    """What the SDK's three kinds of exporter share."""
 
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        sent = self._delivery.send(spans, len(spans))
-        return SpanExportResult.SUCCESS if sent else SpanExportResult.FAILURE
-
-    def shutdown(self) -> None:
-        self._delivery.close()
-
-
-class _LogExporter(LogRecordExporter):
-    def __init__(self, delivery: Delivery) -> None:
-        self._delivery = delivery
-
-    def export(self, batch: Sequence[ReadableLogRecord]) -> LogRecordExportResult:
-        sent = self._delivery.send(batch, len(batch))
-        return LogRecordExportResult.SUCCESS if sent else LogRecordExportResult.FAILURE
-
-    def force_flush(self, timeout_millis: int = 0) -> bool:
-        return True
-
-    def shutdown(self, timeout_millis: float = 0, **_: Any) -> None:
-        self._delivery.close()
-
-
-class _MetricExporter(points.MetricExporter):
     def __init__(self, delivery: Delivery) -> None:
         super().__init__()
         self._delivery = delivery
-
-    def export(
-        self, metrics_data: points.MetricsData, timeout_millis: float = 0, **_: Any
-    ) -> points.MetricExportResult:
-        sent = self._delivery.send(metrics_data, 1)
-        return points.MetricExportResult.SUCCESS if sent else points.MetricExportResult.FAILURE
 
     def force_flush(self, timeout_millis: float = 0) -> bool:
         return True
 
     def shutdown(self, timeout_millis: float = 0, **_: Any) -> None:
         self._delivery.close()
+
+
+class _SpanExporter(_Exporter, SpanExporter):
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        sent = self._delivery.send(spans, len(spans))
+        return SpanExportResult.SUCCESS if sent else SpanExportResult.FAILURE
+
+
+class _LogExporter(_Exporter, LogRecordExporter):
+    def export(self, batch: Sequence[ReadableLogRecord]) -> LogRecordExportResult:
+        sent = self._delivery.send(batch, len(batch))
+        return LogRecordExportResult.SUCCESS if sent else LogRecordExportResult.FAILURE
+
+
+class _MetricExporter(_Exporter, points.MetricExporter):
+    def export(
+        self, metrics_data: points.MetricsData, timeout_millis: float = 0, **_: Any
+    ) -> points.MetricExportResult:
+        sent = self._delivery.send(metrics_data, 1)
+        return points.MetricExportResult.SUCCESS if sent else points.MetricExportResult.FAILURE
 
 
 class _Totals(points.MetricProducer):
