@@ -184,6 +184,26 @@ def test_a_deadline_that_races_with_the_commit_never_misreports(server, stored):
     assert 119 not in committed
 
 
+def test_a_write_is_stored_after_one_that_both_timed_out_and_was_refused(serve, mysql, database, stored):
+    def kills():
+        return mysql.sql("SHOW GLOBAL STATUS LIKE 'Com_kill'")
+
+    class Late(Relay):
+        def changed(self, data):
+            if b"Records: 2" in data:
+                eventually(lambda: kills() != before)
+            return data
+
+    before = kills()
+    fields = {"limits": {"timeout": "1s", "maxAffectedRows": 1}, "pool": {"maxConnections": 1}}
+    with Late(mysql.port) as relay:
+        source = mysql.source(database, port=relay.port, tls={"mode": "disable"}, **fields)
+        server = serve(with_execute_sql(source))
+        assert "timed out" in server.error("db", sql="INSERT INTO t VALUES (1), (2)")
+        server.rows("db", sql="INSERT INTO t VALUES (3)")
+    assert stored() == [3]
+
+
 def test_a_commit_whose_answer_is_lost_is_unknown_and_not_repeated(server, relay, stored):
     relay.cut_at = b"COMMIT AND"
     try:
