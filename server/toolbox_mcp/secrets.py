@@ -12,7 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NewType
 from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
@@ -21,6 +21,8 @@ from pydantic import BaseModel, SecretStr
 MARK = "[redacted]"
 
 _Path = tuple[str | int, ...]
+
+Spellings = NewType("Spellings", set[str])
 
 _SECRET_NAME = re.compile(
     r"(pass(word|wd|phrase|code)?|pwd|secret|token|key|credentials?|sig(nature)?|auth(orization)?|cookie"
@@ -215,7 +217,7 @@ def sets_password(path: PurePath, text: str) -> bool:
 
 def redacted(text: str, secrets: Iterable[str]) -> str:
     """The text without the secrets, however it quotes them, and even if it was cut short inside one."""
-    spellings = _spellings(secrets)
+    spellings = spellings_of(secrets)
     return _without_cut_secret(_replace(text, spellings), spellings)
 
 
@@ -224,9 +226,8 @@ def redacted_prose(text: str) -> str:
     return _replace(_IN_PROSE.sub(rf"\1\2{MARK}", text), credentials_in_code(text))
 
 
-def redacted_json(items: Sequence[bytes], secrets: Iterable[str], *, is_cut: bool) -> list[bytes]:
+def redacted_json(items: Sequence[bytes], spellings: Spellings, *, is_cut: bool) -> list[bytes]:
     """Compact JSON values, which stay valid. With `is_cut`, the last may be text that was cut short."""
-    spellings = _spellings(secrets)
     if not spellings:
         return list(items)
     # An API may escape any character, so a backslash can hide a secret.
@@ -247,7 +248,7 @@ def redacted_json(items: Sequence[bytes], secrets: Iterable[str], *, is_cut: boo
     return kept
 
 
-def _spellings(secrets: Iterable[str]) -> set[str]:
+def spellings_of(secrets: Iterable[str]) -> Spellings:
     """Each as it is, and as a backend might quote it from SQL, JSON, HTML or a URL."""
     spellings = set()
     for secret in secrets:
@@ -257,7 +258,7 @@ def _spellings(secrets: Iterable[str]) -> set[str]:
         spellings |= {secret, *secret.splitlines(), secret.replace("'", "''"), secret.replace('"', '""')}
         spellings |= {in_json, in_json.replace("/", r"\/"), html.escape(secret), unquote(secret), *in_url}
         spellings |= {re.sub("%..", lambda code: code[0].lower(), each) for each in in_url}
-    return {each for each in spellings if each.strip()}
+    return Spellings({each for each in spellings if each.strip()})
 
 
 def _replace(text: str, spellings: Collection[str]) -> str:

@@ -11,6 +11,7 @@ from toolbox_mcp.secrets import (
     redacted,
     redacted_json,
     redacted_prose,
+    spellings_of,
     texts_in,
     unmistakable_credentials,
 )
@@ -51,7 +52,9 @@ SOURCE = {
 
 
 def in_result(item, is_cut=False):
-    [cleaned] = redacted_json([item.encode()], credentials_in(SOURCE, surely=True), is_cut=is_cut)
+    [cleaned] = redacted_json(
+        [item.encode()], spellings_of(credentials_in(SOURCE, surely=True)), is_cut=is_cut
+    )
     return json.loads(cleaned)
 
 

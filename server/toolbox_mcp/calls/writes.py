@@ -16,7 +16,7 @@ from toolbox_mcp.plugin import Call, Rows, ToolError
 from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.plugin.values import rounded
 from toolbox_mcp.screening import Screen
-from toolbox_mcp.secrets import redacted_json
+from toolbox_mcp.secrets import redacted_json, spellings_of
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.journal import MOST_STORED_BYTES, Details, Entry, Journal, StoredRows, Taken
@@ -173,7 +173,7 @@ class _GuardedWrite:
         effect, screen = attempt.effect, self._invocation.snapshot.screen or Screen()
         shown = []
         for rows in attempt.shown:
-            rows.items = redacted_json(rows.items, self._secrets, is_cut=False)
+            rows.items = redacted_json(rows.items, spellings_of(self._secrets), is_cut=False)
             shown.append(await screen.result(self._entry.target, self._invocation.caller, rows))
         return Preview(effect_text(shown, attempt.changed), effect)
 

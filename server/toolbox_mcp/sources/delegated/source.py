@@ -11,7 +11,14 @@ import aiohttp
 import msgspec
 
 from toolbox_mcp.plugin import ArgumentError, Call, Rows, SourceContext, SourceError, ToolError
-from toolbox_mcp.secrets import credentials_in, leaves, redacted, redacted_json, unmistakable_credentials
+from toolbox_mcp.secrets import (
+    credentials_in,
+    leaves,
+    redacted,
+    redacted_json,
+    spellings_of,
+    unmistakable_credentials,
+)
 from toolbox_mcp.sources.delegated import wire
 from toolbox_mcp.sources.delegated.child import Child, StartFailure
 from toolbox_mcp.sources.delegated.config import DelegatedSourceConfig
@@ -146,7 +153,7 @@ def _unavailable(detail: str) -> SourceError:
 class ChildMessages:
     def __init__(self, *definitions: Mapping[str, Any]) -> None:
         self._secrets = set(credentials_in(definitions))
-        self._in_results = unmistakable_credentials(definitions)
+        self._in_results = spellings_of(unmistakable_credentials(definitions))
         self._places = set(_places_in(definitions))
 
     def for_status(self, message: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, parse_qsl, unquote
 
 from toolbox_mcp.plugin import ArgumentError, BuildContext, Call, ConfigError, Rows, Secret, Tool, ToolError
-from toolbox_mcp.secrets import credentials_in, credentials_in_code, redacted, redacted_json
+from toolbox_mcp.secrets import credentials_in, credentials_in_code, redacted, redacted_json, spellings_of
 from toolbox_mcp.sources.http.addresses import AddressRules
 from toolbox_mcp.sources.http.config import HttpSourceConfig, HttpToolConfig, base_url
 from toolbox_mcp.sources.http.requests import CONTROL_CHARACTER, RequestPlan, absence_advice
@@ -68,7 +68,8 @@ def build_tool(config: HttpToolConfig, context: BuildContext) -> Tool:
     _try_absent_values(plan, context)
     in_code = credentials_in_code(f"{config.path} {config.request_body}")
     sent = {"baseUrl": source.base_url, "queryParams": source.query_params, "headers": plan.headers}
-    in_errors, in_results = ({*credentials_in(sent, surely=each), *in_code} for each in (False, True))
+    in_errors = {*credentials_in(sent), *in_code}
+    in_results = spellings_of({*credentials_in(sent, surely=True), *in_code})
 
     async def run(api: "HttpSource", call: Call) -> Rows:
         try:

@@ -18,7 +18,7 @@ import msgspec
 from toolbox_mcp.plugin import Call, Limits, Rows, SourceError, ToolError, Write
 from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.errors import Inconclusive
-from toolbox_mcp.secrets import redacted_json
+from toolbox_mcp.secrets import redacted_json, spellings_of
 from toolbox_mcp.sources.sql.config import JournalConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.dialect import Dialect
@@ -88,7 +88,7 @@ class StoredRows(msgspec.Struct, omit_defaults=True, rename="camel"):
                 truncated = f"the journal's limit of {MOST_STORED_BYTES} bytes"
                 break
             kept.append(item)
-        items = list(map(msgspec.Raw, redacted_json(kept, secure, is_cut=False)))
+        items = list(map(msgspec.Raw, redacted_json(kept, spellings_of(secure), is_cut=False)))
         return cls(sql, items, rows.columns, rows.affected, truncated, rows.repeat_mark, rows.changed_nothing)
 
     def as_rows(self) -> Rows:
