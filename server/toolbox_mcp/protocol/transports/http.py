@@ -1,6 +1,7 @@
 """The streamable HTTP transport. A reply is plain JSON unless the call has something to send before it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from toolbox_mcp import telemetry
@@ -49,7 +50,7 @@ class HttpContext(RequestContext):
         if route:
             self.route, self.group = route.path, route.group
         if scope["query_string"]:
-            self.url_arguments = arguments = _read_query(scope["query_string"])
+            self.url_arguments = arguments = _read_query(scope["query_string"]).copy()
             self.sse_id = arguments.pop("sessionId", None)
 
     @property
@@ -97,7 +98,9 @@ class HttpContext(RequestContext):
         return self.arrived_json(limit) or await asgi.read_body(self.receive, self.headers, limit)
 
 
+@lru_cache(maxsize=64)
 def _read_query(query: bytes) -> dict[str, str]:
+    """A client sends the same one with each of its requests."""
     try:
         pairs = parse_qsl(query.decode(), True, errors="strict", max_num_fields=_MAX_URL_ARGUMENTS)
     except ValueError:
