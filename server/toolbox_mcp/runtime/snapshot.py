@@ -9,6 +9,7 @@ from toolbox_mcp.catalog.model import Catalog, ToolEntry
 from toolbox_mcp.catalog.row_types import RowTypes
 from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.plugin.call import Privacy
+from toolbox_mcp.reasons import NOT_MADE
 from toolbox_mcp.runtime.deadlines import Deadlines
 from toolbox_mcp.runtime.last_good import Edit
 from toolbox_mcp.runtime.live_source import LiveSource, Verification
@@ -91,7 +92,10 @@ def without_unsupported(catalog: Catalog, verifications: Mapping[str, Verificati
     unsupported = frozenset(
         name
         for name, entry in optional_tools(catalog).items()
-        if (found := verifications.get(name)) and found.tool is entry.tool and found.is_rejected
+        if (found := verifications.get(name))
+        and found.tool is entry.tool
+        and found.is_rejected
+        and NOT_MADE not in found.fault
     )
     if not unsupported:
         return catalog

@@ -44,6 +44,7 @@ from toolbox_mcp.plugin import (
 )
 from toolbox_mcp.plugin.call import Column, StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
+from toolbox_mcp.reasons import NOT_MADE
 from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
@@ -53,7 +54,7 @@ from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.transaction import WriteLimits
-from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NOT_MADE, NUMBER, Request, frame
+from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NUMBER, Request, frame
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
