@@ -1,5 +1,7 @@
 """A success is committed, a failure says what it stored, and no statement outlives its caller."""
 
+import asyncio
+import json
 import random
 
 import pytest
@@ -96,3 +98,12 @@ async def test_a_call_leaves_nothing_for_the_next(source):
     await run(source, "CREATE TEMP TABLE aside AS SELECT 1; SET VARIABLE v = 1")
     left = "SELECT getvariable('v') AS v, count(*) AS n FROM duckdb_tables() WHERE temporary"
     assert await run(source, left) == [b'{"v":null,"n":0}']
+
+
+async def test_calls_that_share_a_parsed_statement_keep_their_own_values_and_see_a_new_schema(open_source):
+    source, sql = open_source(), "SELECT *, $1 AS v FROM t; "
+    values = [*range(50), *map(str, range(50))]
+    for name in "old", "new":
+        await run(source, f"CREATE OR REPLACE TABLE t AS SELECT 1 AS {name}")
+        found = await asyncio.gather(*(run(source, sql, value) for value in values))
+        assert [json.loads(row) for [row] in found] == [{name: 1, "v": value} for value in values]
