@@ -8,6 +8,7 @@ import pytest
 from tests.support.engines import ENGINES, sources_with_items, sql_tool
 from tests.support.programs import CACHE, ROOT
 from tests.support.server import Server, config_text, run_command
+from tests.support.stores import valkey_server, valkey_source, valkey_tool
 
 RANGE = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
 FIRST, BEYOND = map(int, re.fullmatch(r">=3\.(\d+),<3\.(\d+)", RANGE).groups())
@@ -33,6 +34,14 @@ def test_a_call_is_served_on_every_engine(config, tmp_path, version):
         tmp_path, config, command=command(version, "toolbox_mcp"), env={"PYTHONPATH": CODE}
     ) as server:
         assert [server.rows(each) for each in ENGINES] == [[{"code": 2}]] * len(ENGINES)
+
+
+def test_a_delegated_call_is_served_by_a_python_without_memfd_create(tmp_path):
+    code = "import os; vars(os).pop('memfd_create', None); from toolbox_mcp.cli import main; main()"
+    with valkey_server() as address:
+        config = [valkey_source(address), valkey_tool("echo", "ECHO", "$word")]
+        with Server(tmp_path, config, command=("python", "-c", code)) as server:
+            assert server.rows("echo", word="hello") == ["hello"]
 
 
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])

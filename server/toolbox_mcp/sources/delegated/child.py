@@ -8,8 +8,10 @@ import secrets
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -52,7 +54,7 @@ class Child:
     ) -> "Child":
         """Returns a child that is serving. Raises StartFailure."""
         port, host = _free_port(), secrets.token_hex(16)
-        with os.fdopen(os.memfd_create("tools.yaml"), "wb") as file:
+        with _file_in_memory() as file:
             file.write(config)
             file.flush()
             process = await asyncio.create_subprocess_exec(
@@ -141,6 +143,12 @@ class Child:
         elif entry.message.startswith("Initialized"):
             # Toolbox connects its source, then sets up embedding models, and then tools.
             self._loading_tools = " embeddingModels:" in entry.message
+
+
+def _file_in_memory() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("tools.yaml"), "wb")
+    return tempfile.TemporaryFile(dir="/dev/shm")  # conda-forge's Python has no memfd_create.
 
 
 def _free_port() -> int:
