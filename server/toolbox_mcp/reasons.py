@@ -15,8 +15,3 @@ ROWS_EXPOSED: Final = "RowsExposed"
 SOURCE_NOT_READY: Final = "SourceNotReady"
 REJECTED_BY_SOURCE: Final = "RejectedBySource"
 SHARED_STATE_DOWN: Final = "SharedStateDown"
-
-NOT_MADE: Final = (
-    "the database file does not exist; check the source's path, or make the file with a CREATE statement"
-)
-"""Part of a message. The very next call may make the file, so no tool is left out of a list for this."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from toolbox_mcp.facade.catalog import DefinitionStatus, estimated_tokens, reasons
+from toolbox_mcp.facade.catalog import DefinitionStatus, estimated_tokens
 from toolbox_operator.api.kinds import SOURCE, TOOLBOX, TOOLSET
 from toolbox_operator.api.names import TOOLBOX_LABEL
 from toolbox_operator.api.objects import Object
@@ -59,9 +59,8 @@ class _Deployed:
         rejected = {
             each.id: f"the prebuilt tool {each.name} is left out, since it cannot run here: {report.message}"
             for each in members
-            if each.owner.kind == TOOLSET.name
             for report in self.reports(each.id)
-            if report.reason == reasons.REJECTED_BY_SOURCE
+            if report.omitted
         }
         return rejected if len(rejected) < len(toolset.members) else {}
 

@@ -87,6 +87,8 @@ class DefinitionStatus(msgspec.Struct):
     touches: StatementStatus | msgspec.UnsetType = msgspec.UNSET
     kept: str | msgspec.UnsetType = msgspec.UNSET
     """The digest of the last good version, while that is served in this one's place and works."""
+    omitted: bool | msgspec.UnsetType = msgspec.UNSET
+    """A prebuilt tool that its database rejects, and that is therefore in no list."""
 
 
 class ServerStatus(msgspec.Struct, rename="camel", kw_only=True):

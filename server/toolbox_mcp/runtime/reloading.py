@@ -5,7 +5,7 @@ import contextlib
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,7 +19,6 @@ from toolbox_mcp.runtime.last_good import LastGood
 from toolbox_mcp.runtime.live_source import LiveSource, Verification
 from toolbox_mcp.runtime.snapshot import (
     Snapshot,
-    optional_tools,
     row_types_of,
     with_final_tools,
     without_unsupported,
@@ -73,7 +72,6 @@ class Runtime:
         self._settle_until = 0.0
         self._provisional: dict[str, LiveSource] = {}
         """The tools whose source decides their parameters, their result types, or whether they are listed."""
-        self._optional: Collection[str] = ()
         self._subscribers: list[Subscriber] = []
         self._swapping = asyncio.Lock()
         self._background: set[asyncio.Task[None]] = set()
@@ -179,13 +177,13 @@ class Runtime:
         tools: dict[str | None, dict[str, Tool]] = defaultdict(dict)
         for name, entry in snapshot.catalog.tools.items():
             tools[entry.source][name] = entry.tool
-        self._provisional, self._optional = {}, optional_tools(snapshot.catalog).keys()
+        self._provisional = {}
         for key, live in snapshot.sources.items():
             edits = (each for each in snapshot.edits.values() if each.entry and each.entry.source == key)
             live.assign(tools[key] | {e.key: e.entry.tool for e in edits if e.entry and e.is_held})
             for name, tool in tools[key].items():
                 is_typed = tool.verify and snapshot.catalog.tools[name].config.structured_content
-                if tool.provisional or is_typed or name in self._optional:
+                if tool.provisional or is_typed or name in snapshot.optional:
                     self._provisional[name] = live
 
     def _verifications(self) -> dict[str, Verification]:
@@ -209,7 +207,7 @@ class Runtime:
         entry = catalog.tools[name]
         if verification is None or verification.final:
             return bool(verification and entry.tool.provisional)
-        if name in self._optional and verification.is_rejected != (name in catalog.unsupported):
+        if name in self.snapshot.optional and verification.is_rejected != (name in catalog.unsupported):
             return True
         return entry.row_types != row_types_of(entry, verification, catalog)
 

@@ -1,6 +1,6 @@
 """One catalog with what serves it. A request uses one snapshot from start to end."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,11 +9,13 @@ from toolbox_mcp.catalog.model import Catalog, ToolEntry
 from toolbox_mcp.catalog.row_types import RowTypes
 from toolbox_mcp.plugin import ToolError
 from toolbox_mcp.plugin.call import Privacy
-from toolbox_mcp.reasons import NOT_MADE
 from toolbox_mcp.runtime.deadlines import Deadlines
 from toolbox_mcp.runtime.last_good import Edit
 from toolbox_mcp.runtime.live_source import LiveSource, Verification
 from toolbox_mcp.screening import Screen
+from toolbox_mcp.sources.registry import native_names
+
+_SERVER_TYPES = native_names(lambda each: each.prebuilt and not each.file_field)
 
 
 @dataclass(slots=True, eq=False)
@@ -35,10 +37,13 @@ class Snapshot:
     """Screening or the audit log has a step to take before each call."""
     privacy: Privacy = field(init=False)
     """That of a caller for whom no column is masked."""
+    optional: Collection[str] = field(init=False)
+    """The tools that are left out while their source rejects them."""
     _holders: int = 0
     _when_idle: Callable[["Snapshot"], None] | None = None
 
     def __post_init__(self) -> None:
+        self.optional = _optional_tools(self.catalog).keys()
         audit = self.catalog.settings.audit
         self.reads_arguments = self.screen is not None or audit.arguments or audit.required
         self.privacy = Privacy(among_others=bool(self.catalog.access.auth_services))
@@ -77,25 +82,24 @@ def row_types_of(entry: ToolEntry, verification: Verification, catalog: Catalog)
     return RowTypes(info.columns, screened)
 
 
-def optional_tools(catalog: Catalog) -> dict[str, ToolEntry]:
+def _optional_tools(catalog: Catalog) -> dict[str, ToolEntry]:
     """Prebuilt tools, which nobody chose one by one. Some need an extension or a right that is not there."""
+    # A file has neither, and one that is missing now may be made by the next call.
+    servers = {key for key, each in catalog.sources.items() if each.config.type in _SERVER_TYPES}
     # Of two with one name, the first is served.
     documents = {each.name: each for each in reversed(catalog.documents) if each.kind == "tool"}
     return {
         name: entry
         for name, entry in catalog.tools.items()
-        if entry.tool.verify and not entry.tool.provisional and documents[name].is_prebuilt
+        if entry.tool.verify and entry.source in servers and documents[name].is_prebuilt
     }
 
 
 def without_unsupported(catalog: Catalog, verifications: Mapping[str, Verification]) -> Catalog:
     unsupported = frozenset(
         name
-        for name, entry in optional_tools(catalog).items()
-        if (found := verifications.get(name))
-        and found.tool is entry.tool
-        and found.is_rejected
-        and NOT_MADE not in found.fault
+        for name, entry in _optional_tools(catalog).items()
+        if (found := verifications.get(name)) and found.tool is entry.tool and found.is_rejected
     )
     if not unsupported:
         return catalog

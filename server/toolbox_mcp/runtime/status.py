@@ -52,6 +52,8 @@ def _status(document: Document, problems: Sequence[Problem], snapshot: Snapshot)
         _add_source_health(status, snapshot.sources[document.name])
     elif document.kind == "tool" and (key := snapshot.catalog.tools[document.name].source):
         _add_tool_health(status, document.name, snapshot.sources[key])
+        if status.reason == reasons.REJECTED_BY_SOURCE and document.name in snapshot.optional:
+            status.omitted = True
     if (store := snapshot.guard.store) and store.outage and status.state != "failed":
         _add_outage(status, document, store.outage, snapshot)
     if edit:
@@ -128,11 +130,10 @@ def publish_health(runtime: Runtime) -> None:
     """Have the gauges read the current snapshot whenever they are collected."""
 
     def objects() -> dict[tuple[str, ...], float]:
-        unsupported = runtime.snapshot.catalog.unsupported
         states = (
             (document.kind, status.state)
             for document, status in statuses(runtime.snapshot)
-            if not (document.kind == "tool" and document.name in unsupported)
+            if not status.omitted
         )
         return dict(Counter(states))
 

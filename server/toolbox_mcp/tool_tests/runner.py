@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, Literal
 
-from toolbox_mcp import calls, reasons
+from toolbox_mcp import calls
 from toolbox_mcp.access import AccessDenied, Caller
 from toolbox_mcp.access.confirmations import Previewer
 from toolbox_mcp.access.described import described_caller
@@ -19,7 +19,6 @@ from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.tools import ToolTest
 from toolbox_mcp.runtime import Snapshot
-from toolbox_mcp.runtime.snapshot import optional_tools
 from toolbox_mcp.runtime.status import statuses
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.transaction import IRREVERSIBLE
@@ -67,12 +66,11 @@ async def check_catalog(snapshot: Snapshot, *, allow_writes: bool = False) -> li
     await asyncio.gather(*(live.verification_of(name) for name, live in on_sources.items()))
     results = [invalid(each) for each in catalog.problems if each.severity == "error"]
     reported = {(result.object, result.file) for result in results}
-    optional = optional_tools(catalog)
     for document, status in list(statuses(snapshot)):
         check = _result(document, "works on its source", "statement")
         if document.kind != "tool" or (check.object, check.file) in reported:
             continue
-        if document.name in optional and status.reason == reasons.REJECTED_BY_SOURCE:
+        if status.omitted:
             results.append(replace(check, outcome="skipped", message=f"it is left out: {status.message}"))
             continue
         results.append(check if status.state == "ready" else _failed(check, status.message))

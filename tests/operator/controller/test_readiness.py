@@ -225,7 +225,12 @@ def test_a_toolset_is_not_ready_when_the_database_rejects_all_of_its_prebuilt_to
     name = source["metadata"]["name"]
     namespace = render_all(toolbox(), source, custom("Toolset", "dba", prebuilt={"source": name}))
     (rendered,) = namespace.toolboxes
-    rejected = {"state": "failed", "reason": "RejectedBySource", "message": "permission denied"}
+    rejected = {
+        "state": "failed",
+        "reason": "RejectedBySource",
+        "message": "permission denied",
+        "omitted": True,
+    }
 
     every = {id.split("/")[1]: rejected for id in rendered.entries["Toolset/dba"].members}
     assert unready(assessed(namespace, pod_of(rendered, **every))) == {"Toolset/dba": "MembersNotReady"}

@@ -44,7 +44,6 @@ from toolbox_mcp.plugin import (
 )
 from toolbox_mcp.plugin.call import Column, StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
-from toolbox_mcp.reasons import NOT_MADE
 from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import Database
@@ -54,7 +53,7 @@ from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.transaction import WriteLimits
-from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NUMBER, Request, frame
+from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NOT_MADE, NUMBER, Request, frame
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _MAIN = "from toolbox_mcp.sources.sql.worker import main; main()"
@@ -225,7 +224,7 @@ class Engine:
 
 def _shared_byte() -> IO[bytes]:
     """A file without a name, for `Channel`'s doubt. On Linux it needs no folder that can be written."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Even on Linux, conda-forge's Python has none.
         file: IO[bytes] = open(os.memfd_create("doubt"), "r+b", buffering=0)  # noqa: SIM115
     else:
         file = tempfile.TemporaryFile()  # noqa: SIM115

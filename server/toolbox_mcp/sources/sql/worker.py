@@ -24,7 +24,6 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct, structs
 
-from toolbox_mcp.reasons import NOT_MADE
 from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 
@@ -32,6 +31,9 @@ NUMBER = struct.Struct("!I")
 """A frame's length. On the control socket, a connection to interrupt, or to open if descriptors come too."""
 CLOSING = 0xFFFFFFFF
 """On the control socket: the server is alive, and will remove the scratch folders itself."""
+NOT_MADE = (
+    "the database file does not exist; check the source's path, or make the file with a CREATE statement"
+)
 GRACE = 1.0
 """How many seconds an interrupted statement has to stop."""
 LOCK_TIMEOUT = 5.0
