@@ -130,10 +130,12 @@ def test_every_definition_is_ready_with_its_digest(server):
     }
 
 
-def test_every_tool_is_listed_and_every_database_answers(server):
-    assert server.tools().keys() == {
-        each["body"]["name"] for each in server.documents if each["kind"] == "tool"
-    }
+def test_every_tool_that_can_run_is_listed_and_every_database_answers(server):
+    def ready_tools():
+        objects, tools = server.status()["objects"], [it for it in server.documents if it["kind"] == "tool"]
+        return {each["body"]["name"] for each in tools if objects[each["id"]]["state"] == "ready"}
+
+    eventually(lambda: server.tools().keys() == ready_tools())
     assert rows(call(server, "find_hotel", id=1)) == [{"id": 1, "name": "Adler"}]
     assert rows(call(server, "count")) == [{"n": 2}]
     for engine in ("pg", "my", "lite"):
