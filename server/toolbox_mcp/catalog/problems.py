@@ -141,7 +141,9 @@ def _explain(error: ValidationError, model: type[BaseModel]) -> list[Finding]:
 def _finding(details: ErrorDetails, model: type[BaseModel]) -> Finding:
     path = details["loc"]
     if details["type"] == "extra_forbidden":
-        hint = suggestion(str(path[-1]), _keys_at(model, path[:-1]))
+        key, known = str(path[-1]), _keys_at(model, path[:-1])
+        homes = [each for each in known if key in _keys_at(model, (*path[:-1], each))]
+        hint = suggestion(key, known) or (f"; does it belong under {' or '.join(homes)}?" if homes else "")
         return Finding(f'unknown field "{dotted(path)}"{hint}', path)
     if details["type"] in ("too_short", "string_too_short") and details["ctx"]["min_length"] == 1:
         return Finding(f"{dotted(path)} must not be empty", path)

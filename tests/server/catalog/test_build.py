@@ -22,6 +22,7 @@ def with_parameter(type="string", **fields):
         (sqlite_tool("bad", description=None), "description is required"),
         (sqlite_tool("bad name"), "name must match pattern"),
         (sqlite_tool("bad", limits={"timeout": 30}), "limits.timeout must be a duration with a unit"),
+        (sqlite_tool("bad", maxRows=1), 'unknown field "maxRows"; does it belong under limits?'),
         (sqlite_tool("bad", limits={"maxRow": 1}), 'unknown field "limits.maxRow"; did you mean "maxRows"?'),
         (sqlite_tool("bad", auth_required=["x"]), 'did you mean "authRequired"'),
         (sqlite_tool("bad", ui={"resource": "chart"}), "is no resource with ui: true"),

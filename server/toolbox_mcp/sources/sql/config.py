@@ -3,6 +3,7 @@
 import ssl
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -26,9 +27,10 @@ TlsMode = Literal["disable", "prefer", "require", "verify-ca", "verify-full"]
 def _parse_interval(value: object) -> object:
     if value == "never":
         return value
-    if (seconds := parse_duration(value)) < 1:
-        raise ValueError("must be at least 1s, or never")
-    return seconds
+    with suppress(ValueError):
+        if (seconds := parse_duration(value)) >= 1:
+            return seconds
+    raise ValueError("must be never, or a duration of at least 1s, such as 30s or 5m")
 
 
 Interval = Annotated[

@@ -112,6 +112,8 @@ def _fixed_tool(dialect: Dialect, sql: str, config: SqlToolConfig, context: Buil
         raise ConfigError(error.reason, "statement") from None
     if doubt := analysis.syntax_error:
         context.warn(f"{doubt}; the database will judge whether it is valid there", "statement")
+    if config.limits and config.limits.max_cost:
+        context.warn("maxCost has no effect on a fixed statement; set a timeout", "limits", "maxCost")
     names = bound_names(plan, dialect, config, context)
 
     verified: WeakSet[Database] = WeakSet()
