@@ -46,7 +46,7 @@ spec:
   credentials: {secretRef: {name: shop-reader}}
   queryParams: {target_session_attrs: standby}
   pool: {maxConnections: 5, idleTimeout: 1m}
-  limits: {timeout: 30s, maxCost: 100000000}
+  limits: {timeout: 30s, maxCost: 10000000}
   checkInterval: 1m
 ---
 apiVersion: toolbox-operator.dev/v1alpha1

@@ -143,7 +143,7 @@ class Postgres(Daemon):
 
     def replica(self):
         """A standby that is not started yet."""
-        replica = Postgres()
+        replica = Postgres(self.host)
         shutil.rmtree(replica.folder / "data")
         address = ["-h", self.folder, "-p", str(self.port), "-U", self.user]
         backup = [program("pg_basebackup", VERSION), *address, "-D", "data", "-R", "--no-sync", "-c", "fast"]

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from tests.support import guides
 from tests.support.accounts import Person
 from tests.support.definitions import parameter, sql_tool
 from tests.support.neighbour import ORDERS, neighbour, patiently
@@ -136,6 +137,27 @@ def test_a_server_that_freezes_between_steps_or_while_it_asks_leaves_no_lock(ser
     assert not site.sql("SELECT id FROM orders WHERE total < 0")
 
 
+def test_the_guides_event_ends_the_write_of_a_killed_server(serve, open_site):
+    site = open_site("mysql")
+    [event] = (each for each in guides.blocks(guides.page("database"), "sql") if "CREATE EVENT" in each)
+    event = event.replace("DELIMITER //", "").replace("//", "").replace("DELIMITER ;", "")
+    ours = {"'writer'": f"'{site.server.user}' AND db = '{site.database}'", "40": "1", "5 SECOND": "1 SECOND"}
+    for theirs, value in ours.items():
+        assert theirs in event
+        event = event.replace(theirs, value)
+    server = serve([site.source, site.tool("runaway", f"INSERT INTO numbers {CROSS_JOIN}")])
+    with ThreadPoolExecutor(1) as caller:
+        caller.submit(server.call, "runaway")
+        eventually(lambda: site.running("runaway"))
+        server.process.kill()
+    site.sql(f"SET GLOBAL event_scheduler = ON; {event.strip()}")
+    try:
+        eventually(lambda: not site.running("runaway"), timeout=15, interval=0.2)
+    finally:
+        site.sql("DROP EVENT end_lost_writes; SET GLOBAL event_scheduler = DEFAULT")
+    assert site.sql("SELECT count(*) FROM numbers") == [(1000,)]
+
+
 def test_each_call_has_the_backstop_of_its_own_timeout_or_a_stricter_one_of_the_source(serve, site):
     if site.type == "postgres":
         setting, stricter = "setting::int FROM pg_settings WHERE name = 'statement_timeout'", "1min"
@@ -158,8 +180,8 @@ def test_each_call_has_the_backstop_of_its_own_timeout_or_a_stricter_one_of_the_
 
 
 def runaway(chance):
-    """A query that joins `numbers` to itself so often that it would run for hours."""
-    names = "abcdef"[: chance.randint(4, 6)]
+    """A query that joins `numbers` to itself so often that it would run for a minute, or for years."""
+    names = "abcdef"[: chance.randint(3, 6)]
     tables = chance.choice([", ", " CROSS JOIN "]).join(f"numbers {name}" for name in names)
     total = " + ".join(f"{name}.n" for name in names)
     query = chance.choice(
@@ -183,7 +205,8 @@ def runaway(chance):
 
 def test_max_cost_refuses_a_callers_runaway_before_it_runs_and_says_why(serve, site):
     site.sql("ANALYZE numbers" if site.type == "postgres" else "ANALYZE TABLE numbers")
-    site.source["limits"] = {"maxCost": 100_000_000, "timeout": "5s"}
+    recommended = 10_000_000 if site.type == "postgres" else 100_000_000
+    site.source["limits"] = {"maxCost": recommended, "timeout": "5s"}
     mark = "$1" if site.type == "postgres" else "?"
     joined = f"{CROSS_JOIN} WHERE c.n <> {mark} AND a.n < {{{{.most}}}}"
     most = parameter("most", "integer")
@@ -194,7 +217,7 @@ def test_max_cost_refuses_a_callers_runaway_before_it_runs_and_says_why(serve, s
         site.tool("fixed", "SELECT count(*) AS n FROM numbers a, numbers b", limits={"maxCost": 1}),
     ]
     server, chance = serve([site.source, *tools]), random.Random(25)
-    refusal = r"not run: its estimated cost is [\d,]+, and maxCost is 100,000,000. The costliest part is \w"
+    refusal = rf"its estimated cost is [\d,]+, and maxCost is {recommended:,}. The costliest part is \w"
     for sql in (runaway(chance) for _ in range(40)):
         assert re.search(refusal, server.error("sql", sql=sql)), sql
     assert re.search(refusal, server.error("query", sql=CROSS_JOIN))
@@ -205,6 +228,7 @@ def test_max_cost_refuses_a_callers_runaway_before_it_runs_and_says_why(serve, s
     assert complaint in server.error("sql", sql=f"ANALYZE {CROSS_JOIN}")
 
     assert server.rows("fixed") == [{"n": 1_000_000}]
+    assert "maxCost has no effect" in server.status()["objects"]["tool/fixed"]["warnings"][0]
     assert "absent" in server.error("sql", sql="SELECT * FROM absent")
     assert "syntax" in server.error("sql", sql="SELECT n, FROM numbers")
     for sql in (
