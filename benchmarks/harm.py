@@ -63,17 +63,13 @@ def states(server):
 
 def watch(postgres, server, seconds):
     """Prints what an idle server holds and uses."""
-    held = """
-    SELECT count(DISTINCT pid), count(locktype)
-    FROM pg_stat_activity LEFT JOIN pg_locks USING (pid) WHERE usename = 'reader'
-    """
+    held = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'reader'"
     process, began = psutil.Process(server.process.pid), time.monotonic()
     before = sum(process.cpu_times()[:2])
     printed = postgres.sql(f"{held}; SELECT FROM pg_sleep(0.02);" * (seconds * 50))
     share = (sum(process.cpu_times()[:2]) - before) / (time.monotonic() - began)
-    connections, locks = zip(*(map(int, line.split("|")) for line in printed.split()), strict=True)
+    connections = list(map(int, printed.split()))
     click.echo(f"Connections: {mean(connections):.2f} on average, {max(connections)} at most")
-    click.echo(f"Locks: {max(locks)} at most")
     click.echo(f"The server's CPU: {share:.1%} of a core")
     assert states(server) == {"ready"}
 

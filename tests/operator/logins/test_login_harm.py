@@ -29,8 +29,8 @@ def readable_partitions(site, column="id"):
     return int(site.sql(f"SELECT count(*) FROM pg_class WHERE relispartition AND {may_read}"))
 
 
-def second_application(site):
-    return neighbour(site.server, site.request.database, table="events_0")
+def second_application(site, pooler=None):
+    return neighbour(site.server, site.request.database, pooler, "events_0")
 
 
 async def test_partitions_are_granted_and_lose_a_column_in_few_trips_beside_a_small_lock_table(new_site):
@@ -38,7 +38,7 @@ async def test_partitions_are_granted_and_lose_a_column_in_few_trips_beside_a_sm
         site = new_site(server)
         site.as_owner(partitioned(PARTITIONS))
         trips = PARTITIONS // BATCH_SIZE + 1
-        with second_application(site):
+        with server.pgbouncer() as pooler, second_application(site, pooler):
             await site.reconcile()
             assert readable_partitions(site, "ssn") == PARTITIONS
             assert server.log().count("statement: DO ") == trips

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
 import pytest
 
 from tests.support import guides
@@ -112,7 +113,7 @@ def test_the_database_ends_the_transactions_and_queries_of_a_lost_server(serve, 
 
 def test_a_server_that_freezes_between_steps_or_while_it_asks_leaves_no_lock(serve, site):
     hold = {"statement": "UPDATE orders SET total = -1000 WHERE id = 1"}
-    slow = {"statement": f"SELECT 1 AS midway FROM numbers WHERE n = 0 AND {site.sleep(1.5)}"}
+    slow = {"statement": f"SELECT 1 AS midway FROM numbers WHERE n = 0 AND {site.sleep(2)}"}
     confirm = {"message": "Go on?", "show": {"statement": "SELECT id FROM orders FOR UPDATE"}}
     site.source["limits"] = {"timeout": "3s"}
     guarded = site.tool("") | {"type": f"{site.type}-sql"}
@@ -259,21 +260,9 @@ def test_the_slow_calls_of_one_tool_leave_a_connection_for_another_tool(serve, s
             server.process.kill()
 
 
-@pytest.mark.parametrize("engine", ["postgres", "mysql"])
-def test_idle_sources_hold_no_connection_and_follow_drift_as_often_as_they_are_told(serve, open_site, engine):
-    site = open_site(engine)
+def test_idle_sources_hold_no_connection_and_follow_drift_as_often_as_they_are_told(serve, site):
     site.sql("CREATE TABLE notes (id int)")
-    login = f"idle_{site.database}"
-    if engine == "postgres":
-        site.sql(f"CREATE ROLE {login} LOGIN PASSWORD 'idle-secret'; GRANT SELECT ON notes TO {login}")
-        held = f"SELECT pid FROM pg_stat_activity WHERE usename = '{login}'"
-    else:
-        site.sql(
-            f"CREATE USER {login} IDENTIFIED BY 'idle-secret'; GRANT SELECT ON {site.database}.* TO {login}"
-        )
-        held = f"SELECT id FROM information_schema.processlist WHERE user = '{login}'"
-    login_fields = {"user": login, "password": "idle-secret", "tls": {"mode": "disable"}}
-    site.source |= login_fields | {"pool": {"idleTimeout": "2s"}}
+    site.source["pool"] = {"idleTimeout": "1s"}
     sources = [site.source | {"name": each, "checkInterval": each} for each in ("1s", "never")]
     tool = site.tool("", "SELECT id FROM notes")
     server = serve([*sources, *(tool | {"name": each["name"], "source": each["name"]} for each in sources)])
@@ -281,9 +270,14 @@ def test_idle_sources_hold_no_connection_and_follow_drift_as_often_as_they_are_t
     def states():
         return [server.status()["objects"][f"tool/{each}"]["state"] for each in ("1s", "never")]
 
-    eventually(lambda: states() == ["ready", "ready"] and not site.sql(held))
+    def held():
+        connections = psutil.Process(server.process.pid).net_connections()
+        return [each for each in connections if site.source["port"] in each.raddr]
+
+    eventually(lambda: states() == ["ready", "ready"] and not held())
     assert server.rows("1s") == server.rows("never") == []
-    eventually(lambda: not site.sql(held))
+    eventually(lambda: server.rows("never") == [] and held())
+    eventually(lambda: not held())
     site.sql("DROP TABLE notes")
     eventually(lambda: states() == ["failed", "ready"], timeout=8)
     assert "notes" in server.error("never")
