@@ -34,6 +34,7 @@ DIALECT = Dialect(
     },
     placeholder="$1",
     numbered_placeholder="${}",
+    infers_types=True,
     escapes=("double-quotes", "single-quotes"),
     literal=_literal,
     folds_case=True,

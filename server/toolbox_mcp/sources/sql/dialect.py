@@ -55,6 +55,8 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     """How a bound value is written, for messages: `$1` or `?`."""
     numbered_placeholder: str
     """With `{}` for the number. Where there is none, each use binds a value of its own."""
+    infers_types: bool = False
+    """A placeholder takes its type from the SQL around it, and not from its value."""
     escapes: Collection[str]
     """The values of a parameter's `escape` that make a string harmless."""
     literal: Callable[[str], str] = quoted

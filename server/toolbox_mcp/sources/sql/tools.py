@@ -166,8 +166,8 @@ async def verify_plan(
 def _divided_floats(sql: str, dialect: Dialect, parameters: Sequence[Parameter]) -> set[int]:
     """The placeholders of floats that a division may reach: all that are not merely cast or compared."""
     floats = {number for number, each in enumerate(parameters, 1) if each.type == "float"}
-    if not (floats and "/" in sql and dialect.name == "postgres"):
-        return set()  # The other engines take a placeholder's type from its value.
+    if not (floats and "/" in sql and dialect.infers_types):
+        return set()
     tokens = tokenize(sql, dialect.syntax)
     words, found = [*tokens.words, ""], set()
     for at, number in tokens.placeholders.items() if "/" in words else ():
@@ -243,7 +243,9 @@ def bound_names(
     names = [parameter.name for parameter in config.parameters]
     used = plan.analysis.placeholders
     if used is not None and used > len(names):
-        uses = f"${used}" if dialect.placeholder == "$1" else f"{used} placeholder{'s' * (used > 1)}"
+        uses = "1 placeholder" if used == 1 else f"{used} placeholders"
+        if dialect.placeholder == "$1":
+            uses = f"${used}"
         declared = {0: "no parameter is", 1: "only 1 parameter is"}.get(
             len(names), f"only {len(names)} parameters are"
         )
