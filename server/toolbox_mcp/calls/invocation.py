@@ -17,7 +17,7 @@ from toolbox_mcp.calls import audit, outcomes
 from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group, ToolEntry
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
-from toolbox_mcp.plugin.call import AuditDetails, Privacy
+from toolbox_mcp.plugin.call import AuditDetails, Privacy, StatementInfo
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
@@ -115,7 +115,7 @@ class Invocation(Struct):
         if not config.enabled:
             return
         if details := self._details:
-            if info := details.statement_info:
+            if info := details.statement_info or (details.tables and StatementInfo.of(*details.tables)):
                 record.reads, record.writes = info.reads, info.writes
                 record.tables_incomplete = info.partial or None
             record.claims = details.claims

@@ -132,6 +132,8 @@ class AuditDetails(Struct):
     caller: str = ""
     audited: bool = False
     statement_info: StatementInfo | None = None
+    tables: tuple[Iterable[object], Iterable[object], bool] | None = None
+    """What `StatementInfo.of` takes, for a call that ends before it has a `statement_info`."""
     statement: str | None = None
     """SQL that the caller wrote, or chose a part of."""
     claims: Mapping[str, Any] | None = None

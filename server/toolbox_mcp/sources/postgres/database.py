@@ -12,6 +12,8 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from toolbox_mcp.plugin import Call, Rows, SourceContext, SourceError, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
@@ -201,7 +203,7 @@ class PostgresDatabase(Database):
         if mode is not Mode.READ:
             check = partial(check_write_limits, connection.fetch, analysis.mentions, limits)
             if await (check() if plan.caller_written else self.remembered((plan.sql, limits), check)):
-                plan = replace(plan, limits=limits._replace(cascades=True))
+                plan = msgspec.structs.replace(plan, limits=limits._replace(cascades=True))
         if limits.counted and not plan.writes:
             # The database then refuses a write that is hidden where the parser does not see it.
             return plan.with_mode(Mode.READ_ONLY)

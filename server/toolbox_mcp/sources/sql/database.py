@@ -228,7 +228,7 @@ def run_query(database: Database, plan: ExecutionPlan, values: Sequence[Any], ca
     if call.write.refusal:
         if plan.writes:
             raise call.write.refusal
-        plan = replace(plan, mode=Mode.READ_ONLY, limits=None)
+        plan = msgspec.structs.replace(plan, mode=Mode.READ_ONLY, limits=None)
     if call.write.trial:
         plan = plan.as_dry_run()
     return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, values, call)

@@ -9,7 +9,6 @@ import secrets
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, Self, TypeVar
 
@@ -216,7 +215,9 @@ class Journal:
     async def _verify(self) -> None:
         await self._database.verify(self._plan(_READ + "id = ?"))
         for text in _RECORD, _APPLY, _DECIDE, _DELETE + "id = ?":
-            await self._database.verify(replace(self._plan(text), limits=WriteLimits(dry_run=True)))
+            await self._database.verify(
+                msgspec.structs.replace(self._plan(text), limits=WriteLimits(dry_run=True))
+            )
 
     async def find(self, column: Literal["id", "call_key"], value: str) -> Entry | None:
         for entry in await self._read(Entry, f"{_READ}{column} = ?", value):

@@ -1,8 +1,10 @@
 """How a statement will run. This is decided without a database, and at load if the statement is fixed."""
 
-from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from toolbox_mcp.sources.sql.analysis import Analysis
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
@@ -23,8 +25,7 @@ class Mode(IntEnum):
     """It commits as it goes, as some DDL and procedures do."""
 
 
-@dataclass(frozen=True, slots=True)
-class ExecutionPlan:
+class ExecutionPlan(Struct, frozen=True):
     """An engine may change the mode, or refuse the plan, for reasons that only the database knows."""
 
     sql: str

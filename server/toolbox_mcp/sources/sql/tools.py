@@ -25,7 +25,7 @@ from toolbox_mcp.plugin import (
     ToolType,
 )
 from toolbox_mcp.plugin.call import StatementInfo
-from toolbox_mcp.sources.sql.analysis import Analysis, Kind, ListUse
+from toolbox_mcp.sources.sql.analysis import Analysis, Kind, ListUse, Tables
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
 from toolbox_mcp.sources.sql.database import Database, run_own_query
 from toolbox_mcp.sources.sql.dialect import Dialect
@@ -56,7 +56,7 @@ threading.stack_size(16 << 20)
 # One thread, since each further one would take turns from the event loop. It starts when first used.
 _PARSER = ThreadPoolExecutor(1, "sql-parser")
 _SLOW_ABOVE = 4096
-_NOT_READ_YET = StatementInfo(partial=True)
+_NOT_READ_YET = Tables()
 
 
 def sql_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
@@ -220,7 +220,7 @@ async def _compares_lists(database: Database, plan: ExecutionPlan, dialect: Dial
         return any(table.name.upper() in holders for table in tables.reads | tables.writes)
     try:
         as_text = f"{plan.sql[: use.end]}::text{plan.sql[use.end :]}"
-        await database.verify(replace(plan, sql=as_text, limits=None))
+        await database.verify(msgspec.structs.replace(plan, sql=as_text, limits=None))
     except QueryError:
         return True  # A text would not do there.
     return False
@@ -357,7 +357,9 @@ def _templated_tool(
     @lru_cache(maxsize=MOST_VARIANTS, typed=True)
     def plan_listed(*values: Any) -> ExecutionPlan:
         sql = render(values)
-        return replace(plan_rendered(sql, dialect.analyze(sql, lists=lists)), caller_written=False)
+        return msgspec.structs.replace(
+            plan_rendered(sql, dialect.analyze(sql, lists=lists)), caller_written=False
+        )
 
     async def verify(database: Database) -> StatementInfo:
         async def check(values: Mapping[str, Any]) -> StatementInfo:
@@ -458,12 +460,14 @@ async def analyze_for_call(
     audit = call.audit
     noted = audit.audited and not secret
     if audit.audited:
-        audit.statement, audit.statement_info = sql if noted else None, _NOT_READ_YET
-    analyze = partial(dialect.analyze, sql, lists=lists, tables=noted)
-    # Long SQL queues for a thread, and leaves the queue when its call is cancelled.
-    analysis = analyze() if len(sql) <= _SLOW_ABOVE else await asyncio.wrap_future(_PARSER.submit(analyze))
+        audit.statement = sql if noted else None
+        audit.statement_info, audit.tables = None, _NOT_READ_YET
+    if len(sql) <= _SLOW_ABOVE:
+        analysis = dialect.analyze(sql, lists=lists, tables=noted)
+    else:  # It queues for a thread, and leaves the queue when its call is cancelled.
+        analysis = await asyncio.wrap_future(_PARSER.submit(dialect.analyze, sql, lists=lists, tables=noted))
     if noted:
-        audit.statement_info = StatementInfo.of(*analysis.tables)
+        audit.tables = analysis.tables
     return analysis
 
 

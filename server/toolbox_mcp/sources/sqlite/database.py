@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -157,7 +157,7 @@ class SqliteDatabase(EmbeddedDatabase):
             if not (found and plan.caller_written and plan.analysis.quotes_strings):
                 raise
         steps = tuple(step._replace(unambiguous=step.sql) for step in plan.analysis.steps)
-        lenient = replace(plan, analysis=msgspec.structs.replace(plan.analysis, steps=steps))
+        lenient = msgspec.structs.replace(plan, analysis=msgspec.structs.replace(plan.analysis, steps=steps))
         rows = await super().execute(lenient, values, call, comment)
         rows.warnings = [f"{found[1]} matches no column, so it was read as a string; use single quotes"]
         return rows
