@@ -11,8 +11,7 @@ from typing import Any
 import click
 
 from toolbox_mcp.facade.cli import flags
-from toolbox_mcp.facade.preview import serve_locally
-from toolbox_mcp.facade.tool_tests import report_options, run_and_report
+from toolbox_mcp.facade.preview import report_options, run_and_report, serve_locally
 from toolbox_operator.cli.offline import manifest_options
 from toolbox_operator.workbench.preview import Preview
 

@@ -76,24 +76,18 @@ def _canonical(value: Any) -> Any:
     return value
 
 
-class _GuardedWrite:
-    """One call. `secrets` are its secure values."""
+class _GuardedWrite(msgspec.Struct, dict=True):
+    """One call. `_secrets` are its secure values."""
 
-    def __init__(
-        self,
-        invocation: Invocation,
-        entry: ToolEntry,
-        config: WriteToolConfig,
-        guards: WriteGuards,
-        bound: Mapping[str, Any],
-        secrets: Sequence[str],
-    ) -> None:
-        self._invocation = invocation
-        self._entry = entry
-        self._config = config
-        self._guards = guards
-        self._bound = bound
-        self._secrets = secrets
+    _invocation: Invocation
+    _entry: ToolEntry
+    _config: WriteToolConfig
+    _guards: WriteGuards
+    _bound: Mapping[str, Any]
+    _secrets: Sequence[str]
+
+    def __post_init__(self) -> None:
+        invocation, entry, bound = self._invocation, self._entry, self._bound
         self._shown = {key: bound[key] for key in bound if key not in entry.signature.trusted_names}
         self._source = source_of(invocation, entry)
         claims = invocation.caller.claims_for(entry.target)

@@ -1,4 +1,4 @@
-"""Serving a rendered catalog on this machine, with the web UI."""
+"""Serving a rendered catalog on this machine, with the web UI, and testing its tools."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +7,7 @@ from toolbox_mcp import telemetry
 from toolbox_mcp.catalog.model import CatalogInput
 from toolbox_mcp.catalog.problems import UnreadableCatalog
 from toolbox_mcp.catalog.rendered import input_of
+from toolbox_mcp.cli.test import report_options, run_and_report
 from toolbox_mcp.runtime import RuntimeOptions
 from toolbox_mcp.serving.process import ServerOptions, serve
 from toolbox_mcp.serving.reloading import Origin

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.json import Decoder
@@ -272,10 +273,10 @@ METHODS = {
     "subscriptions/listen": Method(Decoder(Listen), subscriptions.listen, stateless=True),
     "groups/list": Method(_LISTING, listings.list_groups, stateless=True),
     "groups/get": Method(Decoder(Named), listings.get_group, stateless=True, lists_tools=True),
-    "tools/list": Method(_LISTING, listings.lister("tools"), lists_tools=True),
-    "prompts/list": Method(_LISTING, listings.lister("prompts")),
-    "resources/list": Method(_LISTING, listings.lister("resources")),
-    "resources/templates/list": Method(_LISTING, listings.lister("resourceTemplates")),
+    "tools/list": Method(_LISTING, partial(listings.list_section, "tools"), lists_tools=True),
+    "prompts/list": Method(_LISTING, partial(listings.list_section, "prompts")),
+    "resources/list": Method(_LISTING, partial(listings.list_section, "resources")),
+    "resources/templates/list": Method(_LISTING, partial(listings.list_section, "resourceTemplates")),
     "tools/call": Method(_INVOCATION, call_tool),
     "prompts/get": Method(_INVOCATION, get_prompt),
     "resources/read": Method(_ADDRESSED, read_resource),

@@ -4,7 +4,7 @@ A list is encoded once for each snapshot, and always fits one page.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -114,15 +114,12 @@ _SECTIONS = {
 }
 
 
-def lister(section: str) -> Callable[[McpRequest], Awaitable[RpcResult]]:
-    async def list_section(request: McpRequest) -> RpcResult:
-        if request.params.cursor:
-            raise RpcError(INVALID_PARAMS, "invalid cursor; every list fits one page")
-        listed = await _listed(request, request.group, section)
-        hints = cache_hints(request, request.group)
-        return RpcResult([members_of(hints), b",", listed] if hints else [listed])
-
-    return list_section
+async def list_section(section: str, request: McpRequest) -> RpcResult:
+    if request.params.cursor:
+        raise RpcError(INVALID_PARAMS, "invalid cursor; every list fits one page")
+    listed = await _listed(request, request.group, section)
+    hints = cache_hints(request, request.group)
+    return RpcResult([members_of(hints), b",", listed] if hints else [listed])
 
 
 async def list_groups(request: McpRequest) -> RpcResult:

@@ -5,7 +5,6 @@ holds only what the client declared about itself, and grants nothing.
 """
 
 import secrets
-from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,8 +18,6 @@ from toolbox_mcp.protocol.versions import (
     VERSIONS,
     Version,
 )
-
-MAX_SESSIONS = 10_000
 
 _CAPABILITY_LETTERS = {
     "e": ("elicitation",),
@@ -43,23 +40,6 @@ class McpSession(msgspec.Struct, eq=False):
     ended: bool = False
 
 
-class SessionStore:
-    """The sessions used most lately. A forgotten one loses only its log level and subscriptions."""
-
-    def __init__(self) -> None:
-        self._recent: OrderedDict[str, McpSession] = OrderedDict()
-
-    def find(self, session_id: str) -> McpSession:
-        session_id = session_id[:128]
-        if session := self._recent.get(session_id):
-            self._recent.move_to_end(session_id)
-            return session
-        session = self._recent[session_id] = _read_id(session_id)
-        if len(self._recent) > MAX_SESSIONS:
-            self._recent.popitem(last=False)
-        return session
-
-
 def new_session_id(session: McpSession) -> str:
     letters = [
         letter for letter, path in _CAPABILITY_LETTERS.items() if declares(session.capabilities, *path)
@@ -67,7 +47,7 @@ def new_session_id(session: McpSession) -> str:
     return f"{secrets.token_hex(16)}.{session.version.name}.{''.join(letters)}"
 
 
-def _read_id(session_id: str) -> McpSession:
+def read_session_id(session_id: str) -> McpSession:
     _, version_name, letters = [*session_id.split("."), "", ""][:3]
     version = VERSIONS.get(version_name)
     if version is None or version.stateless:

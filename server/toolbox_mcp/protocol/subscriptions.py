@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from itertools import compress
 from typing import Any
 
+from msgspec import Struct, field
+
 from toolbox_mcp.access import Caller
 from toolbox_mcp.catalog.model import Catalog, Group, ResourceEntry
 from toolbox_mcp.protocol.context import McpRequest, RequestContext
@@ -19,25 +21,17 @@ MAX_SUBSCRIPTIONS = 100
 _KEEP_ALIVE_SECONDS = 15
 
 
-class Subscriber:
+class Subscriber(Struct, eq=False):
     """Equal notifications merge while they wait, so a client that never reads costs little memory."""
 
-    def __init__(
-        self,
-        context: RequestContext,
-        caller: Caller,
-        lists: Collection[str],
-        uris: Collection[str],
-        tag: JsonObject | None,
-    ) -> None:
-        self.context = context
-        self.caller = caller
-        self.lists = lists
-        self.uris = uris
-        self.tag = tag
-        """The `_meta` that marks the messages of a subscriptions/listen request."""
-        self.waiting: dict[bytes, None] = {}
-        self.woken = asyncio.Event()
+    context: RequestContext
+    caller: Caller
+    lists: Collection[str]
+    uris: Collection[str]
+    tag: JsonObject | None
+    """The `_meta` that marks the messages of a subscriptions/listen request."""
+    waiting: dict[bytes, None] = field(default_factory=dict)
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     @classmethod
     def for_session(cls, context: RequestContext, caller: Caller) -> "Subscriber":
@@ -54,7 +48,7 @@ class Notifier:
     def __init__(self, runtime: Runtime) -> None:
         self._subscribers: set[Subscriber] = set()
         self._ended = False
-        runtime.subscribe(self._announce)
+        runtime.subscribers.append(self._announce)
 
     async def relay(self, subscriber: Subscriber) -> None:
         """Send the subscriber's notifications until the server ends."""

@@ -38,8 +38,6 @@ _usual_turn_seconds = 0.0
 
 T = TypeVar("T")
 
-Subscriber = Callable[[Snapshot, Snapshot], None]
-
 
 @dataclass(frozen=True, slots=True)
 class RuntimeOptions:
@@ -72,7 +70,8 @@ class Runtime:
         self._settle_until = 0.0
         self._provisional: dict[str, LiveSource] = {}
         """The tools whose source decides their parameters, their result types, or whether they are listed."""
-        self._subscribers: list[Subscriber] = []
+        self.subscribers: list[Callable[[Snapshot, Snapshot], None]] = []
+        """Each is called with the old and the new snapshot at each swap."""
         self._swapping = asyncio.Lock()
         self._background: set[asyncio.Task[None]] = set()
 
@@ -82,11 +81,6 @@ class Runtime:
         told = {(each.object, each.severity) for each in self._input.problems}
         built = (each for each in self.snapshot.catalog.problems if (each.id, each.severity) not in told)
         return [*self._input.problems, *built]
-
-    def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
-        """Call `subscriber` with the old and new snapshot at each swap, until the result is called."""
-        self._subscribers.append(subscriber)
-        return lambda: self._subscribers.remove(subscriber)
 
     async def load(self, catalog_input: CatalogInput) -> None:
         async with self._swapping:
@@ -152,7 +146,7 @@ class Runtime:
         self._assign_tools(new)
         self.changes += 1
         _log_new_problems(old, new)
-        for subscriber in list(self._subscribers):
+        for subscriber in self.subscribers:
             subscriber(old, new)
         old.retire(self._release)
         if new.edits:

@@ -11,9 +11,9 @@ from toolbox_mcp.telemetry.spans import (
     OperatorPass,
     QuerySpan,
     RequestSpan,
-    SessionTimer,
     Span,
     TransportSpan,
     exports_traces,
+    timed_session,
     trace_carrier,
 )

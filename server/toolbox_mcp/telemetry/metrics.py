@@ -24,11 +24,12 @@ Value = TypeVar("Value", float, list[float])
 
 
 class Instrument(Generic[Value]):
-    def __init__(self, name: str, description: str, *label_names: str, unit: str = "") -> None:
+    unit = ""
+
+    def __init__(self, name: str, description: str, *label_names: str) -> None:
         self.name = name
         self.description = description
         self.label_names = label_names
-        self.unit = unit
         self._series: dict[Labels, Value] = {}
         REGISTRY.append(self)
 
@@ -76,11 +77,9 @@ class Gauge(Instrument[float]):
 class Histogram(Instrument[list[float]]):
     """Durations in seconds. A series is a count for each bucket, one for the rest, and then the sum."""
 
+    unit = "s"
     # The MCP conventions' bounds, and three below them because most calls take under 10 ms.
     bounds = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
-
-    def __init__(self, name: str, description: str, *label_names: str) -> None:
-        super().__init__(name, description, *label_names, unit="s")
 
     def observe(self, seconds: float, labels: Labels) -> None:
         series = self._series.get(labels)

@@ -4,7 +4,8 @@ A span of ours only notes plain values, and `sdk.Recorder` makes an OpenTelemetr
 imported where it is used, so that a process that sees no trace never loads it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from time import perf_counter
 from types import TracebackType
@@ -319,20 +320,16 @@ class QuerySpan(Span):
         }
 
 
-class SessionTimer:
+@contextmanager
+def timed_session(transport: TransportName, toolset: str = "") -> Iterator[None]:
     """An SSE or stdio session. It is no span, so that each of its requests has a trace of its own."""
-
-    def __init__(self, transport: TransportName, toolset: str = "") -> None:
-        self._labels = (_NETWORK[transport], toolset)
-
-    def __enter__(self) -> Self:
-        self._began = perf_counter()
-        instruments.ACTIVE_SESSIONS.add(*self._labels)
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        instruments.ACTIVE_SESSIONS.add(*self._labels, amount=-1)
-        instruments.SESSION_DURATION.observe(perf_counter() - self._began, self._labels)
+    labels, began = (_NETWORK[transport], toolset), perf_counter()
+    instruments.ACTIVE_SESSIONS.add(*labels)
+    try:
+        yield
+    finally:
+        instruments.ACTIVE_SESSIONS.add(*labels, amount=-1)
+        instruments.SESSION_DURATION.observe(perf_counter() - began, labels)
 
 
 class OperatorPass(Span):

@@ -9,11 +9,12 @@ from toolbox_mcp.budget import BUDGET, SMALL_RESULT
 from toolbox_mcp.protocol.context import RequestContext
 from toolbox_mcp.protocol.dispatch import Dispatcher
 from toolbox_mcp.protocol.jsonrpc import INVALID_REQUEST, Response, RpcError
-from toolbox_mcp.protocol.sessions import McpSession, SessionStore, new_session_id
+from toolbox_mcp.protocol.sessions import McpSession, new_session_id, read_session_id
 from toolbox_mcp.protocol.transports import asgi
 from toolbox_mcp.protocol.transports.asgi import EventStream, Receive, Scope, Send
 
 ACCEPTED = Response(b"", 202)
+MAX_SESSIONS = 10_000
 
 _JSON_TYPES = {"application/json", "application/json-rpc", "application/jsonrequest"}
 _MAX_URL_ARGUMENTS = 100
@@ -113,7 +114,8 @@ def _read_query(query: bytes) -> dict[str, str]:
 class StreamableHttp:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._sessions = SessionStore()
+        self.find_session = lru_cache(MAX_SESSIONS)(read_session_id)
+        """Keeps the sessions used most lately. A forgotten one loses only its log level and subscriptions."""
 
     async def post(self, context: HttpContext) -> Response | None:
         limit = self._dispatcher.options.max_request_bytes
@@ -144,7 +146,7 @@ class StreamableHttp:
         # A session has one such stream, so that it hears each notification once.
         self._dispatcher.in_flight.cancel(context, caller.id, None)
         await context.keep_alive()
-        with telemetry.SessionTimer("http", context.group):
+        with telemetry.timed_session("http", context.group):
             await self._dispatcher.relay_notifications(context, caller)
         await context.open_stream().end()
 
@@ -158,6 +160,6 @@ class StreamableHttp:
 
     def _join_session(self, context: HttpContext) -> None:
         if session_id := context.headers.get("mcp-session-id"):
-            context.session = self._sessions.find(session_id)
+            context.session = self.find_session(session_id[:128])
             if context.session.ended:
                 raise RpcError(INVALID_REQUEST, "the session has ended; initialize a new one", status=404)

@@ -34,6 +34,7 @@ class _PostContext(RequestContext):
     """A posted message, whose answers go to the stream."""
 
     transport = "sse"
+    can_push = True
 
     def __init__(self, post: HttpContext, stream: HttpContext) -> None:
         self._stream = stream
@@ -41,10 +42,6 @@ class _PostContext(RequestContext):
         self.group, self.route = stream.group, stream.route
         self.session = stream.session
         self.url_arguments = {**post.url_arguments, **stream.url_arguments}
-
-    @property
-    def can_push(self) -> bool:
-        return True
 
     async def push(self, message: bytes) -> None:
         await self._stream.push(message)
@@ -64,7 +61,7 @@ class Sse:
         stream_id = secrets.token_hex(16)
         stream = self._streams[stream_id] = _Stream(context, caller.id)
         try:
-            with telemetry.SessionTimer("sse", context.group):
+            with telemetry.timed_session("sse", context.group):
                 endpoint = _endpoint(context, stream_id, self._public_url())
                 await context.open_stream().event(endpoint, b"endpoint")
                 if await self._dispatcher.relay_notifications(context, caller):

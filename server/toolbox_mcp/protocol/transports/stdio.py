@@ -51,7 +51,7 @@ async def serve_stdio(dispatcher: Dispatcher, stopping: asyncio.Event) -> None:
         return unanswered < MAX_UNANSWERED
 
     # A plugin's stray print would corrupt the stream.
-    with contextlib.redirect_stdout(sys.stderr), telemetry.SessionTimer("stdio"):
+    with contextlib.redirect_stdout(sys.stderr), telemetry.timed_session("stdio"):
         async with asyncio.TaskGroup() as group:
             group.create_task(dispatcher.relay_notifications(context, ANONYMOUS))
             with contextlib.closing(lines := _Input(loop, limit, take)):
@@ -136,16 +136,13 @@ class _StdioContext(RequestContext):
     """Writes never block, since the client may never read."""
 
     transport = "stdio"
+    can_push = True
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.session = McpSession()
         self._loop = loop
         self._sink = Sink(_STDOUT)
         self._unsent: deque[tuple[memoryview, asyncio.Future[None]]] = deque()
-
-    @property
-    def can_push(self) -> bool:
-        return True
 
     async def push(self, message: bytes) -> None:
         """The line is written whole, even if this is cancelled."""
