@@ -17,12 +17,12 @@ from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.plugin.values import rounded
 from toolbox_mcp.screening import Screen
 from toolbox_mcp.secrets import redacted_json, spellings_of
+from toolbox_mcp.sources.sql.config import ApprovalConfig, WriteToolConfig
 from toolbox_mcp.sources.sql.database import Database
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.journal import MOST_STORED_BYTES, Details, Entry, Journal, StoredRows, Taken
 from toolbox_mcp.sources.sql.privacy import masked_in
 from toolbox_mcp.sources.sql.steps import Attempt
-from toolbox_mcp.sources.sql.write_config import ApprovalConfig, WriteToolConfig
 
 T = TypeVar("T")
 

@@ -8,12 +8,11 @@ from typing import Literal, NamedTuple
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.sources.sql.analysis import TableName
-from toolbox_mcp.sources.sql.config import SqlToolConfig
+from toolbox_mcp.sources.sql.config import SqlToolConfig, WriteToolConfig
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.origins import names_in
 from toolbox_mcp.sources.sql.templating import SqlTemplate
 from toolbox_mcp.sources.sql.variants import MOST_VARIANTS, known_values
-from toolbox_mcp.sources.sql.write_config import WriteToolConfig
 from toolbox_mcp.templates import Template, TemplateError
 
 Action = Literal["read", "write"]

@@ -16,8 +16,7 @@ from toolbox_mcp.plugin import Model
 from toolbox_mcp.screening.config import ModelArmorConfig, ScreeningRule
 from toolbox_mcp.sources.http.config import HttpToolConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
-from toolbox_mcp.sources.sql.config import JournalConfig, TlsConfig
-from toolbox_mcp.sources.sql.write_config import WriteToolConfig
+from toolbox_mcp.sources.sql.config import JournalConfig, TlsConfig, WriteToolConfig
 from toolbox_mcp.sources.wait import WaitConfig
 from toolbox_mcp.telemetry.config import OtlpConfig, TelemetryConfig
 

@@ -28,11 +28,12 @@ from toolbox_mcp.embeddings import OpenAIModel
 from toolbox_mcp.plugin import BuildContext, ConfigError, Limits, SourceConfig, Tool, ToolConfig
 from toolbox_mcp.plugin.call import LimitsConfig
 from toolbox_mcp.sources.registry import NATIVE_SOURCES
-from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.write_config import (
+from toolbox_mcp.sources.sql.config import (
     Approver,
     DecideProposalConfig,
     ListProposalsConfig,
+    SqlSourceConfig,
+    SqlToolConfig,
     WriteToolConfig,
 )
 from toolbox_mcp.templates import Template, TemplateError

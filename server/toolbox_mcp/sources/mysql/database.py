@@ -48,10 +48,9 @@ from toolbox_mcp.sources.mysql.verify import (
 )
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.config import tls_context
-from toolbox_mcp.sources.sql.database import UNWATCHED, Database
+from toolbox_mcp.sources.sql.database import UNWATCHED, Database, OpenTransaction
 from toolbox_mcp.sources.sql.errors import QueryError, WriteRefused, with_readable
 from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.reach import Reach

@@ -1,16 +1,45 @@
-"""How the SQL of MySQL and MariaDB is written."""
+"""How the SQL of MySQL and MariaDB is written, and how their planners' estimates are read."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from toolbox_mcp.sources.mysql.analysis import QUERIES, REPORTS, ROW_WRITES, analyze
-from toolbox_mcp.sources.mysql.cost import EXPLAIN, read_estimate
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.dialect import Dialect, Planner, TransactionSupport
+from toolbox_mcp.sources.sql.dialect import Dialect, Estimate, Planner, TransactionSupport
 from toolbox_mcp.sources.sql.lexer import Syntax
 from toolbox_mcp.sources.sql.lists import ListSupport
+
+# Each server takes the other's form for a comment.
+_EXPLAIN = "EXPLAIN /*M! EXTENDED */ /*!80000 FORMAT=TRADITIONAL */ "
 
 
 def _literal(text: str) -> str:
     """In hexadecimal, text means the same under every sql_mode."""
     return f"_utf8mb4 x'{text.encode().hex()}'"
+
+
+def _read_estimate(rows: Sequence[Mapping[str, Any]]) -> Estimate:
+    """In rows examined: MariaDB before 11 shows no cost of its own, and MySQL's leaves out subqueries.
+
+    The rows with one id are the tables of a join, each read once for each row of those before it.
+    """
+    steps: list[tuple[float, str]] = [(0, "")]
+    outer_rows = 1.0
+    for _, group in groupby(rows, itemgetter("id")):
+        tables = list(group)
+        is_dependent = tables[0]["select_type"].startswith(("DEPENDENT", "UNCACHEABLE"))
+        times = outer_rows if is_dependent else 1.0
+        for table in tables:
+            count = float(table["rows"] or 1)
+            how = "without an index" if table["type"] in ("ALL", "index") else "by an index"
+            part = f"reading about {count:,.0f} rows of {table['table']} {how}, {times:,.0f} times"
+            steps.append((times * count, part))
+            times *= max(1, count * float(table["filtered"] or 100) / 100)
+        if not is_dependent:
+            outer_rows = times
+    return Estimate(sum(cost for cost, _ in steps), max(steps)[1])
 
 
 DIALECT = Dialect(
@@ -59,6 +88,6 @@ DIALECT = Dialect(
         long_text="mediumtext",
         table_options=" ENGINE = InnoDB DEFAULT CHARSET = utf8mb4",
     ),
-    planner=Planner(EXPLAIN, read_estimate, runs_subqueries=True),
+    planner=Planner(_EXPLAIN, _read_estimate, runs_subqueries=True),
     analyzer=analyze,
 )

@@ -13,7 +13,7 @@ from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction, count
 from toolbox_mcp.sources.mysql.driver.wire import Outcome, is_connection_lost, query_error
 from toolbox_mcp.sources.mysql.verify import check_write_limits
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
+from toolbox_mcp.sources.sql.database import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 
 WHOLE = ExecutionPlan("", Analysis(), Mode.TRANSACTION)

@@ -50,9 +50,8 @@ from toolbox_mcp.sources.postgres.verify import (
 )
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.database import UNWATCHED, Database
+from toolbox_mcp.sources.sql.database import UNWATCHED, Database, OpenTransaction
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.reach import Reach

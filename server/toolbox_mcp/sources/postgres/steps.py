@@ -12,7 +12,7 @@ from toolbox_mcp.sources.postgres.driver.messages import Fields, warning_text
 from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, collect_rows, rows_affected
 from toolbox_mcp.sources.postgres.system_catalog import Fetch, SystemCatalog
 from toolbox_mcp.sources.sql.analysis import Kind
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
+from toolbox_mcp.sources.sql.database import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 
 

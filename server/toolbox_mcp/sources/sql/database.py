@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from time import monotonic, perf_counter
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -20,7 +20,6 @@ from toolbox_mcp.sources.sql.analysis import Kind, Tables
 from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate, one_row_subqueries
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
@@ -81,6 +80,52 @@ class _SchemaNames:
         found = [each for each in known if each.visible and each.kind != "routine"]
         found.sort(key=lambda each: each.name != name)
         return found[0].schema_name if found else ""
+
+
+class OpenTransaction(ABC):
+    """Several plans on one connection, committed together or not at all. An engine's `steps.py` provides it.
+
+    Leaving its `async with` block before `commit` rolls it back. After an error, run nothing more.
+    """
+
+    changed = 0
+    """The rows that its statements have changed so far."""
+    with_cascades = 0
+    """With those that foreign keys and triggers have changed, if the plans have a limit on rows.
+
+    It stays 0 on an engine that keeps the limit itself.
+    """
+
+    @abstractmethod
+    async def execute(
+        self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
+    ) -> Rows:
+        """As `Database.execute`, but nothing is committed."""
+
+    async def execute_own(self, plan: ExecutionPlan, values: Sequence[str | int | None], call: Call) -> int:
+        """A write of ours, in one round trip. Returns how many rows it changed."""
+        return (await self.execute(plan, values, call)).affected or 0
+
+    async def run_deferred(self) -> None:  # noqa: B027
+        """Run now the checks and triggers that would wait for the commit."""
+
+    @abstractmethod
+    async def commit(self) -> None:
+        """Marks the call's `Write`."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Rolls back what was not committed, if the connection is free for that."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error is None:
+            await self.close()
+        elif isinstance(error, Exception):
+            with suppress(ToolError):  # The connection is then closed, which rolls back too.
+                await self.close()
 
 
 class Database(WatchedSource):

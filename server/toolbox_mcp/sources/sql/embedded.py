@@ -46,9 +46,8 @@ from toolbox_mcp.plugin.call import Column, StatementInfo
 from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.sources.sql.analysis import Step
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
-from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.database import Database, OpenTransaction
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.row_format import bindable

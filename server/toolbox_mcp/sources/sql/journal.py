@@ -19,10 +19,9 @@ from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.secrets import redacted_json, spellings_of
 from toolbox_mcp.sources.sql.config import JournalConfig
-from toolbox_mcp.sources.sql.database import Database
+from toolbox_mcp.sources.sql.database import Database, OpenTransaction
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 

@@ -1,7 +1,7 @@
 """How a statement will run. This is decided without a database, and at load if the statement is fixed."""
 
 from enum import IntEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +10,12 @@ from toolbox_mcp.sources.sql.analysis import Analysis
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.errors import StatementError, WriteRefused
 from toolbox_mcp.sources.sql.transaction import WriteLimits
+
+# Our own cancel comes first, since it gives the better error.
+_GRACE = 2.0
+_LONGEST_IDLE = 10.0
+# The engines count these in milliseconds, as 32-bit integers.
+_LONGEST = 2_000_000.0
 
 
 class Mode(IntEnum):
@@ -55,6 +61,19 @@ class ExecutionPlan(Struct, frozen=True):
             return self
         limits = (self.limits or WriteLimits())._replace(dry_run=True)
         return _writable(self.sql, self.analysis, limits, self.caller_written)
+
+
+class Backstops(NamedTuple):
+    """After how many seconds a database ends a call's work itself. A frozen or dead server cancels none."""
+
+    statement: float
+    idle: float
+    """Between the statements of a transaction, where we wait for nothing but the network."""
+
+    @classmethod
+    def after(cls, timeout: float) -> Self:
+        seconds = min(timeout + _GRACE, _LONGEST)
+        return cls(seconds, min(seconds, _LONGEST_IDLE))
 
 
 def make_plan(

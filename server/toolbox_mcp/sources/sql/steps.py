@@ -20,21 +20,20 @@ from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows,
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql import tools
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind
-from toolbox_mcp.sources.sql.database import Database, run_step
-from toolbox_mcp.sources.sql.dialect import Dialect
-from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
-from toolbox_mcp.sources.sql.journal import Journal
-from toolbox_mcp.sources.sql.open_transaction import OpenTransaction
-from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan
-from toolbox_mcp.sources.sql.privacy import masked_in
-from toolbox_mcp.sources.sql.reach import names_in_text
-from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
-from toolbox_mcp.sources.sql.write_config import (
+from toolbox_mcp.sources.sql.config import (
     DecideProposalConfig,
     ListProposalsConfig,
     StepConfig,
     WriteToolConfig,
 )
+from toolbox_mcp.sources.sql.database import Database, OpenTransaction, run_step
+from toolbox_mcp.sources.sql.dialect import Dialect
+from toolbox_mcp.sources.sql.errors import QueryError, StatementError, WriteRefused
+from toolbox_mcp.sources.sql.journal import Journal
+from toolbox_mcp.sources.sql.plan import ExecutionPlan, make_plan
+from toolbox_mcp.sources.sql.privacy import masked_in
+from toolbox_mcp.sources.sql.reach import names_in_text
+from toolbox_mcp.sources.sql.transaction import Transaction, WriteLimits
 from toolbox_mcp.templates import Template, TemplateError
 
 UNEXPECTED = "Unexpected"

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,7 +28,6 @@ from toolbox_mcp.sources.sql.worker import (
     real_path,
 )
 from toolbox_mcp.sources.sqlite.authorizer import Authorizer
-from toolbox_mcp.sources.sqlite.file import database_file
 from toolbox_mcp.sources.sqlite.values import Keys, encoded_rows
 from toolbox_mcp.sources.sqlite.verify import compile_only, fingerprint
 
@@ -52,6 +51,48 @@ _IDLE: WeakValueDictionary[int, deque["_Session"]] = WeakValueDictionary()
 _IDLE_LOCK = threading.Lock()
 
 
+class _DatabaseFile:
+    """Tells a worker's own writes to a database file from someone replacing or overwriting it.
+
+    Connections share it, so that one's write does not make the others open the file again.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._version: tuple[int, ...] = ()
+        self._generation = 0
+        self._writers: set[object] = set()
+        self.turn = threading.Lock()
+        """Our writers queue here. Waiting for SQLite's own lock means sleeping, and trying again."""
+
+    def generation(self) -> int:
+        """It rises whenever the file has changed by any hand but ours."""
+        with self._lock:
+            version = file_version(self._path)
+            compared = 2 if self._writers else None
+            self._generation += version[:compared] != self._version[:compared]
+            self._version = version
+            return self._generation
+
+    def begin_write(self, writer: object) -> tuple[int, ...]:
+        """Returns the file's version."""
+        self.generation()
+        self._writers.add(writer)
+        return self._version
+
+    def end_write(self, writer: object) -> None:
+        if writer in self._writers:
+            self.generation()
+            self._writers.remove(writer)
+
+
+@lru_cache(maxsize=1024)
+def _database_file(path: str, _options: str) -> _DatabaseFile:
+    """One that is opened as immutable would not see what another source writes, so options count too."""
+    return _DatabaseFile(path)
+
+
 class Connection:
     """Brings one session to its source, and borrows the one that was used last.
 
@@ -60,7 +101,7 @@ class Connection:
 
     def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
         self._channel, self._settings = channel, settings
-        self._turn = database_file(settings["path"], settings["options"]).turn
+        self._turn = _database_file(settings["path"], settings["options"]).turn
         self._has_turn = False
         self._session = _Session(channel, settings)
         self._is_borrowing = False
@@ -125,7 +166,7 @@ class _Session:
         self._settings = settings
         self._authorizer = Authorizer(settings["read_only"], settings["confined"], settings["transient"])
         self._handle: apsw.Connection | None = None
-        self._file = database_file(settings["path"], settings["options"])
+        self._file = _database_file(settings["path"], settings["options"])
         self._generation = 0
         self._version: tuple[int, ...] = ()
         self._lock_timeout = self._lock_deadline = 0.0

@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from asyncmy.constants import ER, FIELD_TYPE
 from asyncmy.errors import MySQLError
@@ -22,7 +22,6 @@ from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone, read_time_zone, with_numeric_offset
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction
 from toolbox_mcp.sources.mysql.driver.values import Layout, UnreadableValue, layout_of
-from toolbox_mcp.sources.mysql.driver.warnings import INCORRECT_VALUE, ServerWarning, quotes, shown
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
     Prepared,
@@ -31,9 +30,8 @@ from toolbox_mcp.sources.mysql.driver.wire import (
     query_error,
 )
 from toolbox_mcp.sources.mysql.grants import Grants, parse_grants
-from toolbox_mcp.sources.sql.backstops import Backstops
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
+from toolbox_mcp.sources.sql.plan import Backstops, ExecutionPlan, Mode
 
 _RESELECT_SECONDS = 5.0
 _PATIENCE = 0.5
@@ -56,6 +54,29 @@ _NOT_A_SETTING = re.compile(
     r"timestamp|rand_seed\d|statement_id|pseudo_thread_id|(warning|error)_count|(last_)?insert_id|identity"
     r"|last_gtid|in_transaction|autocommit|character_set_\w+|collation_\w+"
 )
+_INCORRECT_VALUE = 1292
+_MOST_SHOWN = 10
+_DATA_TRUNCATED = 1265
+# A value that is no number, date, time or address, though one was needed.
+_MISREAD = {_INCORRECT_VALUE, 1366, 1367, 1525}
+_DEPRECATED = {1287, 1681}
+# These quote only names, or are a routine's own words. Any other may quote a stored value.
+_WITHOUT_VALUES = {1048, 1263, 1264, _DATA_TRUNCATED, 1364, 1406, 1642, *_DEPRECATED}
+_QUOTED = re.compile(r"""['"].*""", re.DOTALL)
+# The server cuts a long value, and escapes some characters.
+_PLAIN_START = re.compile(r"[ -~]{0,32}")
+_OTHER_START = re.compile(r" '([^ -~]|[?\\])")
+
+
+class _ServerWarning(NamedTuple):
+    """A row of SHOW WARNINGS."""
+
+    level: str
+    code: int
+    text: str
+
+    def misreads(self, value: Any) -> bool:
+        return self.level != "Note" and self.code in _MISREAD and _quotes(self.text, value)
 
 
 class MysqlSession:
@@ -260,8 +281,8 @@ class MysqlSession:
                 rows.warnings = [_UNHEARD]
             refusal = ToolError(unreadable) if unreadable else None
             if finished and wire.warnings:
-                warnings = list(map(ServerWarning._make, await wire.show_warnings()))
-                rows.warnings = shown(warnings, caller_written=plan.caller_written)
+                warnings = list(map(_ServerWarning._make, await wire.show_warnings()))
+                rows.warnings = _shown(warnings, caller_written=plan.caller_written)
                 refusal = refusal or _misreading(plan, values, warnings)
                 for warning in warnings:
                     self._drop_own_offsets(values, warning.code, warning.text)
@@ -317,9 +338,9 @@ class MysqlSession:
 
     def _drop_own_offsets(self, values: list[Any], code: int, message: str) -> None:
         """MariaDB reads no offset. The session's own, which each TIMESTAMP comes with, can be left out."""
-        if code == INCORRECT_VALUE:
+        if code == _INCORRECT_VALUE:
             values[:] = [
-                self._zone.without_offset(each) if quotes(message, each) else each for each in values
+                self._zone.without_offset(each) if _quotes(message, each) else each for each in values
             ]
 
     def end(self, plan: ExecutionPlan) -> None:
@@ -401,7 +422,7 @@ def _refuse_blank_floats(prepared: Prepared, values: Sequence[Any], plan: Execut
 
 
 def _misreading(
-    plan: ExecutionPlan, values: Sequence[Any], warnings: Sequence[ServerWarning]
+    plan: ExecutionPlan, values: Sequence[Any], warnings: Sequence[_ServerWarning]
 ) -> ToolError | None:
     """The server takes '2f1c' for 2, and drops what it cannot read of a time, with only a warning."""
     for number, value in enumerate(values, 1):
@@ -409,16 +430,35 @@ def _misreading(
             continue  # An optional filter, as in ? = '' OR day = ?. The server converts the unused value too.
         if misread := [each for each in warnings if each.misreads(value)]:
             problem = (
-                f"the server could not read all of the value for placeholder {number}: {shown(misread)[0]}"
+                f"the server could not read all of the value for placeholder {number}: {_shown(misread)[0]}"
             )
             advice = "send a value of the column's type, and a time without an offset"
             return QueryError(f"unable to execute query: {problem}; {advice}", str(misread[0].code))
     # MySQL refuses such a DELETE by itself, and MariaDB only an UPDATE.
-    misread = [each for each in warnings if each.code == INCORRECT_VALUE and each.level != "Note"]
+    misread = [each for each in warnings if each.code == _INCORRECT_VALUE and each.level != "Note"]
     if misread and plan.analysis.keyword == "DELETE":
-        problem = f"{shown(misread)[0]}; compare a column only with values of its type"
-        return QueryError(f"unable to execute query: {problem}", str(INCORRECT_VALUE))
+        problem = f"{_shown(misread)[0]}; compare a column only with values of its type"
+        return QueryError(f"unable to execute query: {problem}", str(_INCORRECT_VALUE))
     return None
+
+
+def _quotes(message: str, value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    if f"'{value}'" in message:
+        return True
+    start = _PLAIN_START.findall(value)[0]
+    return start != value and bool(f"'{start}" in message if start else _OTHER_START.search(message))
+
+
+def _shown(warnings: Sequence[_ServerWarning], *, caller_written: bool = False) -> list[str]:
+    """A note is left out, unless it says that a value was cut. Only its author can mend deprecated SQL."""
+    texts = (
+        f"{text if code in _WITHOUT_VALUES else _QUOTED.sub('(hidden)', text)} ({code})"
+        for level, code, text in warnings
+        if (level != "Note" or code == _DATA_TRUNCATED) and (caller_written or code not in _DEPRECATED)
+    )
+    return list(dict.fromkeys(texts))[:_MOST_SHOWN]
 
 
 def _literal(value: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from toolbox_mcp.sources.postgres.config import PostgresOptions
 from toolbox_mcp.sources.postgres.dialect import DIALECT
 from toolbox_mcp.sources.postgres.driver.messages import EXECUTE, FLUSH, UTF8, statement
-from toolbox_mcp.sources.sql.backstops import Backstops
+from toolbox_mcp.sources.sql.plan import Backstops
 from toolbox_mcp.sources.sql.row_format import is_utc
 
 _UNLOCK = "pg_catalog.pg_advisory_unlock_all()"
