@@ -96,11 +96,11 @@ class Mariadb(NetworkEngine):
     statement = f"""
         INSERT INTO writes SELECT ?, IF(part = {PARTS}, ?, 1), ?, SLEEP(? / {PARTS})
         FROM (SELECT 1 AS part UNION ALL SELECT 2 UNION ALL SELECT 3) parts"""
-    returning = "id"
     wide_value = "repeat('x', 50000)"
 
     def __init__(self, server):
         self._server = server
+        self.returning = "id" if server.mariadb else None  # MySQL has no RETURNING.
         self._name = server.create_database(self.schema)
         super().__init__(server.source(self._name, queryParams={"innodb_lock_wait_timeout": "0"}))
 

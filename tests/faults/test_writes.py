@@ -75,14 +75,16 @@ def lost(write):
 
 # How to tell that a fault really happened to a write.
 SIGNS = {
-    "rows cut": lambda write: write.rows_stored and "limit of 1 rows" in text(write),
-    "bytes cut": lambda write: write.rows_stored and "limit of 1000 bytes" in text(write),
     "pool full": lambda write: refused(write, "full pool", "the source is busy"),
     "deadline passed": lambda write: write.fault == "deadline" and "timed out" in text(write),
     "cancelled": lambda write: write.fault == "cancel" and stopped(write),
     "hung up": lambda write: write.fault == "hang-up" and stopped(write),
     "constraint failed": lambda write: refused(write, "constraint", "foreign key"),
     "lock not had": lambda write: refused(write, "lock", "lock timeout|lock wait timeout|locked"),
+}
+RETURNING_SIGNS = {
+    "rows cut": lambda write: write.rows_stored and "limit of 1 rows" in text(write),
+    "bytes cut": lambda write: write.rows_stored and "limit of 1000 bytes" in text(write),
 }
 NETWORK_SIGNS = {
     "killed": lambda write: write.fault == "kill" and lost(write),
@@ -135,7 +137,7 @@ async def test_every_answer_and_audit_record_is_true_about_what_was_stored(engin
     await run(writes, engine, tmp_path)
 
     outcomes = Counter((answered(write) or "hung up", write.rows_stored > 0) for write in writes)
-    signs = SIGNS | (NETWORK_SIGNS if engine.proxy else {})
+    signs = SIGNS | (RETURNING_SIGNS if engine.returning else {}) | (NETWORK_SIGNS if engine.proxy else {})
     seen = {name: sum(1 for write in writes if sign(write)) for name, sign in signs.items()}
     counts = {
         f"{name}, {'stored' if stored else 'not stored'}": n for (name, stored), n in sorted(outcomes.items())

@@ -56,7 +56,8 @@ def config(engine):
         documents.append(source)
         for result, limits in RESULT_LIMITS.items():
             columns = engine.wide_value if result == "cut-bytes" else engine.returning
-            statement = engine.statement + ("" if result == "count" else f" RETURNING {columns}")
+            returns = engine.returning and result != "count"
+            statement = engine.statement + (f" RETURNING {columns}" if returns else "")
             fields = {"on": name, "type": f"{source['type']}-sql", "limits": limits}
             documents.append(sql_tool(f"{name}.{result}", statement, *parameters, **fields))
     return documents
