@@ -201,10 +201,14 @@ async def test_a_bad_filter_is_named_and_its_table_withheld(site, rule, complain
 
 
 @pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
-async def test_no_call_gets_through_while_or_after_a_filter_is_taken_away(site, serving, server, isolation):
+@pytest.mark.parametrize(("name", "arguments"), [("own", {"sql": RENTALS}), ("fixed", {})])
+async def test_no_call_gets_through_while_or_after_a_filter_is_taken_away(
+    site, serving, server, isolation, name, arguments
+):
+    """A fixed tool keeps its check prepared from one call to the next."""
     own = await ManagedSource(site, rows=OWN).reconcile()
     settings = {"default_transaction_isolation": isolation}
-    mary = serving(*own.definitions(queryParams=settings))
+    mary = serving(*own.definitions(queryParams=settings), tool("fixed", RENTALS, on="own"))
     owner, group = await connect_as_owner(site), own.data["group"]
     for change in (
         "ALTER TABLE rental DISABLE ROW LEVEL SECURITY",
@@ -212,24 +216,26 @@ async def test_no_call_gets_through_while_or_after_a_filter_is_taken_away(site, 
         f"ALTER POLICY {group} ON rental USING (true)",
         "DROP POLICY toolbox_operator_everyone ON rental",
     ):
+        assert mary.rows(name, **arguments) == [{"id": 1}]
         async with owner.transaction():
             await owner.execute(change)
-            waiting = asyncio.create_task(asyncio.to_thread(mary.error, "own", sql=RENTALS))
+            waiting = asyncio.create_task(asyncio.to_thread(mary.error, name, **arguments))
             await asyncio.to_thread(eventually, lambda: site.sql(WAITING))
         assert "calls are refused until the row filters are in force again" in await waiting
-        assert "calls are refused" in mary.error("own", sql=RENTALS)
+        assert "calls are refused" in mary.error(name, **arguments)
         eventually(lambda: server.status()["objects"]["source/own"].get("reason") == "RowsExposed")
         await own.reconcile()
-        assert mary.rows("own", sql=RENTALS) == [{"id": 1}]
+    assert mary.rows(name, **arguments) == [{"id": 1}]
     await owner.close()
 
 
 async def test_a_view_that_is_replaced_cannot_get_round_the_filters(site, serving):
     own = await ManagedSource(site, rows=OWN).reconcile()
-    mary = serving(*own.definitions())
+    mary = serving(*own.definitions(), tool("fixed", "TABLE film_list", on="own"))
     site.as_owner("CREATE OR REPLACE VIEW film_list AS SELECT name AS title FROM category")
-    assert mary.rows("own", sql="TABLE film_list") == [{"title": "Drama"}]
+    assert mary.rows("own", sql="TABLE film_list") == mary.rows("fixed") == [{"title": "Drama"}]
     site.as_owner("CREATE OR REPLACE VIEW film_list AS SELECT email AS title FROM customer")
+    assert "a view has been changed" in mary.error("fixed")
     assert "a view has been changed" in mary.error("own", sql="TABLE film_list")
     await own.reconcile()
     assert "permission denied" in mary.error("own", sql="TABLE film_list")
