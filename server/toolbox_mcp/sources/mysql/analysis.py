@@ -49,8 +49,10 @@ _SPACE_IN_WORD = re.compile(r"""(?!['"`])\S*+\s""")
 _EMPTY_EXPONENT = re.compile(r"\.[0-9]*[eE](?![-+]?[0-9])")
 _DROPPED_NUMBER = re.compile(f"(?=[0-9.]).*{_EMPTY_EXPONENT.pattern}")
 _NAME = re.compile(r"[\w$\x80-\uffff]++")
-_QUOTED_NAME = re.compile(r"`((?:[^`]|``)++)`")
-_CALLED = re.compile(rf"(?<![\w$\x80-\uffff])({_NAME.pattern})\s*+\(")
+# These are tried at every mark: sql_mode decides which marks quote, and one in a comment has no partner.
+_QUOTED = r"""`(?:[^`]|``){1,64}+`|"(?:[^"]|""){1,64}+"|\[(?:[^]]|]]){1,64}+]"""
+_QUOTED_NAME = re.compile(f"(?=({_QUOTED}))")
+_CALLED = re.compile(rf"(?=((?<![\w$\x80-\uffff]){_NAME.pattern}|{_QUOTED})\s*+\()")
 _TOO_LONG = f"it is longer than the {MAX_LENGTH} characters that can be checked"
 
 
@@ -67,7 +69,7 @@ def analyze(dialect: Dialect, sql: str, lists: Collection[int], tables: bool) ->
 
 def names_in(sql: str) -> set[str]:
     """Whatever may be a name, in strings and comments too."""
-    return {*_NAME.findall(sql), *(name.replace("``", "`") for name in _QUOTED_NAME.findall(sql))}
+    return {*_NAME.findall(sql), *map(unquoted, _QUOTED_NAME.findall(sql))}
 
 
 def mentions_in(tokens: Tokens) -> Mentions:
@@ -78,7 +80,7 @@ def mentions_in(tokens: Tokens) -> Mentions:
         if words[0] in _REVERSIBLE:
             head = tokens.pieces(span[: _end_of_targets(words)] if words[0] in ROW_WRITES else span)
             targets |= {*map(unquoted, head[::2]), *names_in("".join(head))}
-    routines = {*_before_brackets(tokens.texts), *_CALLED.findall(tokens.sql)}
+    routines = {*_before_brackets(tokens.texts), *map(unquoted, _CALLED.findall(tokens.sql))}
     return Mentions(routines, targets=targets)
 
 

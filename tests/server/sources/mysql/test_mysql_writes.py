@@ -255,6 +255,23 @@ def test_a_fixed_write_counts_hidden_changes_whatever_its_login_can_see(serve, m
     assert "would have changed 4 rows" in serve([source, tool]).error("add", id=1)
 
 
+def test_a_limit_sees_through_a_name_however_it_is_quoted(serve, mysql):
+    database = mysql.create_database("""
+        CREATE TABLE items (id INT); CREATE TABLE notes (id INT); CREATE TABLE orders (id INT);
+        CREATE FUNCTION `re-fill`() RETURNS INT BEGIN INSERT INTO items VALUES (1), (2), (3); RETURN 1; END;
+        CREATE VIEW `re filling` AS SELECT `re-fill`() AS id;
+        CREATE TABLE `plain log` (id INT) ENGINE = MyISAM; SET sql_mode = ANSI_QUOTES;
+        CREATE TRIGGER note AFTER INSERT ON orders FOR EACH ROW INSERT INTO "plain log" VALUES (1)""")
+    mode = "'MSSQL'" if mysql.mariadb else "'ANSI_QUOTES'"
+    source = mysql.source(database, limits={"maxAffectedRows": 2}, queryParams={"sql_mode": mode})
+    server = serve(with_execute_sql(source))
+    queries = ['1 FROM "re filling"', "1 /* it`s */ FROM `re filling`"]
+    for query in queries + (["1 FROM [re filling]", "[re-fill]()"] if mysql.mariadb else []):
+        assert "stored function re-fill()" in server.error("db", sql=f"INSERT INTO notes SELECT {query}")
+    assert "plain log has no transactions" in server.error("db", sql="INSERT INTO orders VALUES (1)")
+    server.rows("db", sql='INSERT INTO "notes" VALUES (1)')
+
+
 def test_a_connection_that_is_lost_before_the_write_is_a_plain_error(server, relay, stored):
     relay.cut_at = b"/* prepared */"
     try:
