@@ -29,20 +29,11 @@ from toolbox_mcp.plugin.model import ByteSize
 from toolbox_mcp.secrets import is_private_file
 from toolbox_mcp.sources.duckdb.dialect import DIALECT
 from toolbox_mcp.sources.sql.config import SqlSourceConfig, SqlToolConfig
-from toolbox_mcp.sources.sql.embedded import (
-    EmbeddedDatabase,
-    Engine,
-    Scratch,
-    data_roots,
-    database_path,
-    refuse_max_cost,
-    refusing_max_cost,
-)
+from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
 from toolbox_mcp.sources.sql.errors import ANY_VALUE
-from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
-from toolbox_mcp.sources.sql.tools import sql_tool_types
+from toolbox_mcp.sources.sql.tool_types import refuse_max_cost, sql_tool_types
 from toolbox_mcp.sources.sql.worker import Request
 
 _MISSING = (
@@ -84,7 +75,7 @@ class DuckdbConfig(SqlSourceConfig):
 
 
 def _validate(config: DuckdbConfig, context: BuildContext) -> None:
-    refuse_max_cost(config, "DuckDB")
+    refuse_max_cost(config, DIALECT)
     if config.journal:
         raise ConfigError("only PostgreSQL, MySQL and SQLite can have a journal; remove it", "journal")
     # The operator judges for a pod whose image may differ from its own.
@@ -178,30 +169,23 @@ def _bindable(value: Any) -> Any:
     return list(map(_bindable, value)) if isinstance(value, list | tuple) else bindable(value)
 
 
-def _naming_its_folders(kind: ToolType[Any]) -> ToolType[Any]:
-    """So that `validate` gives the edit, and not only the first call."""
-
-    def build(config: Any, context: BuildContext) -> Tool:
-        tool = kind.build(config, context)
-        if isinstance(config, SqlToolConfig) and not context.source.allowed_directories:
-            # By the name alone, since main.csv may be a table.
-            names = sorted(each.name for each in DIALECT.analyze(config.statement).tables.reads)
-            for file in filter(_FILE.search, names):
-                advice = "list its folder under the source's allowedDirectories"
-                raise ConfigError(f"the statement reads {file}; {advice}", "statement")
-        return tool
-
-    return replace(kind, build=build)
+def _build_sql(config: SqlToolConfig, context: BuildContext) -> Tool:
+    """Looks for files outside the folders, so that `validate` gives the edit, and not only the first call."""
+    tool = _TOOLS["duckdb-sql"].build(config, context)
+    if not context.source.allowed_directories:
+        # By the name alone, since main.csv may be a table.
+        names = sorted(each.name for each in DIALECT.analyze(config.statement).tables.reads)
+        for file in filter(_FILE.search, names):
+            advice = "list its folder under the source's allowedDirectories"
+            raise ConfigError(f"the statement reads {file}; {advice}", "statement")
+    return tool
 
 
+_TOOLS = sql_tool_types(DIALECT)
 SOURCE = SourceType(
     DuckdbConfig,
     DuckdbDatabase,
-    tools=refusing_max_cost(
-        {name: _naming_its_folders(kind) for name, kind in sql_tool_types(DIALECT).items()}
-        | explore_tool_types(DIALECT),
-        "DuckDB",
-    ),
+    tools=_TOOLS | {"duckdb-sql": ToolType(SqlToolConfig, _build_sql)},
     validate=_validate,
     enforces_read_only=True,
 )

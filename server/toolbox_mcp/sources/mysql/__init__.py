@@ -21,13 +21,12 @@ from toolbox_mcp.sources.mysql.config import MysqlConfig, check_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import Database
-from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode
 from toolbox_mcp.sources.sql.privacy import run_callers_sql
 from toolbox_mcp.sources.sql.reports import report_tool_types
 from toolbox_mcp.sources.sql.row_format import embedded_json
-from toolbox_mcp.sources.sql.steps import write_tool_types
-from toolbox_mcp.sources.sql.tools import analyze_for_call, refuse_forgeable, sql_tool_types
+from toolbox_mcp.sources.sql.tool_types import sql_tool_types
+from toolbox_mcp.sources.sql.tools import analyze_for_call, refuse_forgeable
 
 REPORTS = Path(__file__).parent / "reports"
 
@@ -77,9 +76,7 @@ SOURCE = SourceType(
     _open,
     tools={
         **sql_tool_types(DIALECT),
-        **write_tool_types(DIALECT),
         **report_tool_types(DIALECT, REPORTS),
-        **explore_tool_types(DIALECT),
         "mysql-get-query-plan": ToolType(ToolConfig, _build_plan_tool),
     },
     validate=check_options,

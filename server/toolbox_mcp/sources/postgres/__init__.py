@@ -5,10 +5,8 @@ from pathlib import Path
 from toolbox_mcp.plugin import Source, SourceContext, SourceType
 from toolbox_mcp.sources.postgres.config import PostgresConfig, check_options
 from toolbox_mcp.sources.postgres.dialect import DIALECT
-from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.reports import report_tool_types
-from toolbox_mcp.sources.sql.steps import write_tool_types
-from toolbox_mcp.sources.sql.tools import sql_tool_types
+from toolbox_mcp.sources.sql.tool_types import sql_tool_types
 
 REPORTS = Path(__file__).parent / "reports"
 
@@ -22,12 +20,7 @@ def _open(config: PostgresConfig, context: SourceContext) -> Source:
 SOURCE = SourceType(
     PostgresConfig,
     _open,
-    tools={
-        **sql_tool_types(DIALECT),
-        **write_tool_types(DIALECT),
-        **report_tool_types(DIALECT, REPORTS),
-        **explore_tool_types(DIALECT),
-    },
+    tools=sql_tool_types(DIALECT) | report_tool_types(DIALECT, REPORTS),
     validate=check_options,
     enforces_read_only=True,
 )

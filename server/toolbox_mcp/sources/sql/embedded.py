@@ -16,30 +16,23 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 from weakref import WeakSet
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import (
-    BuildContext,
     Call,
-    ConfigError,
     Limits,
     RowCollector,
     Rows,
     Sandbox,
-    SourceConfig,
     SourceContext,
     SourceError,
-    Tool,
-    ToolConfig,
     ToolError,
-    ToolType,
     Write,
 )
 from toolbox_mcp.plugin.call import Column, StatementInfo
@@ -77,25 +70,6 @@ def database_path(path: str, sandbox: Sandbox) -> Path:
 def data_roots(sandbox: Sandbox) -> list[str] | None:
     """The sandbox as `worker.real_path` takes it."""
     return list(map(str, sandbox.data_roots)) if sandbox.confined else None
-
-
-def refuse_max_cost(config: SourceConfig | ToolConfig, engine: str) -> None:
-    """One that is set for the whole server is meant for its other sources, and so is not refused."""
-    if config.limits and config.limits.max_cost:
-        raise ConfigError(
-            f"{engine} gives no estimate of a query's cost, so maxCost would stop nothing; "
-            "remove it, and bound a query with limits.timeout",
-            "limits",
-            "maxCost",
-        )
-
-
-def refusing_max_cost(kinds: Mapping[str, ToolType[Any]], engine: str) -> dict[str, ToolType[Any]]:
-    def build(kind: ToolType[Any], config: ToolConfig, context: BuildContext) -> Tool:
-        refuse_max_cost(config, engine)
-        return kind.build(config, context)
-
-    return {name: replace(kind, build=partial(build, kind)) for name, kind in kinds.items()}
 
 
 class Scratch:

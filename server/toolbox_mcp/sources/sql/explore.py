@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
 
 import msgspec
 
@@ -20,7 +19,6 @@ from toolbox_mcp.plugin import (
     Tool,
     ToolConfig,
     ToolError,
-    ToolType,
 )
 from toolbox_mcp.plugin.call import AuditDetails, LimitsConfig
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
@@ -48,18 +46,11 @@ _UNREAD_ROW_ADVICE = (
 )
 
 
-def explore_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
-    return {
-        f"{dialect.name}-search-schema": ToolType(ToolConfig, _build_search),
-        f"{dialect.name}-query": ToolType(ToolConfig, partial(_build_query, dialect)),
-    }
-
-
 async def _text_for(database: Database) -> SchemaText:
     return SchemaText(database.dialect, await database.reserved_words())
 
 
-def _build_search(config: ToolConfig, _context: BuildContext) -> Tool:
+def build_search(config: ToolConfig, _context: BuildContext) -> Tool:
     own = config.limits or LimitsConfig()
 
     async def run(database: Database, call: Call) -> Content:
@@ -85,7 +76,7 @@ def _build_search(config: ToolConfig, _context: BuildContext) -> Tool:
     return Tool(run, parameters, read_only=True, description=description)
 
 
-def _build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) -> Tool:
+def build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) -> Tool:
     refuse_forgeable(context.source)
     source = context.source.model_copy(update={"read_only": True})
     own = config.limits or LimitsConfig()

@@ -10,13 +10,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
 from typing import Any
 from weakref import WeakSet
 
 import msgspec
 
-from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError, ToolType
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql import tools
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind
@@ -75,16 +74,7 @@ class _Step(msgspec.Struct, frozen=True):
     """One for each value that it binds. That of an earlier step's column has a dot in its name."""
 
 
-def write_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
-    """For an engine that can hold a transaction. They replace its plain `-sql` type."""
-    return {
-        f"{dialect.name}-sql": ToolType(WriteToolConfig, partial(_build, dialect)),
-        "list-proposals": ToolType(ListProposalsConfig, _build_list),
-        "decide-proposal": ToolType(DecideProposalConfig, _build_decide),
-    }
-
-
-def _build(dialect: Dialect, config: WriteToolConfig, context: BuildContext) -> Tool:
+def build_write(dialect: Dialect, config: WriteToolConfig, context: BuildContext) -> Tool:
     if config.steps and config.statement:
         raise ConfigError("set statement or steps, not both", "steps")
     if not (config.steps or config.statement):
@@ -381,12 +371,12 @@ def _columns_of(step: _Step, rows: Rows, steps: Sequence[_Step]) -> dict[str, An
     return values
 
 
-def _build_list(_config: ListProposalsConfig, context: BuildContext) -> Tool:
+def build_list(_config: ListProposalsConfig, context: BuildContext) -> Tool:
     description = "List the proposed writes that wait for your decision, with the rows before and after."
     return replace(_about_proposals(context), read_only=True, description=description)
 
 
-def _build_decide(_config: DecideProposalConfig, context: BuildContext) -> Tool:
+def build_decide(_config: DecideProposalConfig, context: BuildContext) -> Tool:
     parameters = (
         Parameter(name="id", type="string", description="The proposal's id."),
         Parameter(name="approve", type="boolean", description="True approves it, and false declines it."),

@@ -22,7 +22,6 @@ from toolbox_mcp.plugin import (
     Tool,
     ToolConfig,
     ToolError,
-    ToolType,
 )
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, ListUse, Tables
@@ -57,13 +56,6 @@ threading.stack_size(16 << 20)
 _PARSER = ThreadPoolExecutor(1, "sql-parser")
 _SLOW_ABOVE = 4096
 _NOT_READ_YET = Tables()
-
-
-def sql_tool_types(dialect: Dialect) -> dict[str, ToolType[Any]]:
-    return {
-        f"{dialect.name}-sql": ToolType(SqlToolConfig, partial(build_sql, dialect)),
-        f"{dialect.name}-execute-sql": ToolType(DescribedToolConfig, partial(_build_execute_sql, dialect)),
-    }
 
 
 def build_sql(dialect: Dialect, config: SqlToolConfig, context: BuildContext) -> Tool:
@@ -439,7 +431,7 @@ def refuse_forgeable(source: SqlSourceConfig) -> None:
         )
 
 
-def _build_execute_sql(dialect: Dialect, config: DescribedToolConfig, context: BuildContext) -> Tool:
+def build_free_sql(dialect: Dialect, config: DescribedToolConfig, context: BuildContext) -> Tool:
     source = _source_for(config, context)
     refuse_forgeable(source)
 

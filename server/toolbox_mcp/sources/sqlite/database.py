@@ -15,22 +15,12 @@ from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Limits, Rows, So
 from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import query_tables, run_query
-from toolbox_mcp.sources.sql.embedded import (
-    EmbeddedDatabase,
-    Engine,
-    Scratch,
-    data_roots,
-    database_path,
-    refuse_max_cost,
-    refusing_max_cost,
-)
+from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
 from toolbox_mcp.sources.sql.errors import QueryError
-from toolbox_mcp.sources.sql.explore import explore_tool_types
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
-from toolbox_mcp.sources.sql.steps import write_tool_types
-from toolbox_mcp.sources.sql.tools import sql_tool_types
+from toolbox_mcp.sources.sql.tool_types import refuse_max_cost, sql_tool_types
 from toolbox_mcp.sources.sqlite.dialect import DIALECT
 
 _OPTIONS = {
@@ -110,7 +100,7 @@ class Location:
 
 
 def _validate(config: SqliteConfig, context: BuildContext) -> None:
-    refuse_max_cost(config, "SQLite")
+    refuse_max_cost(config, DIALECT)
     if path := Location.of(config).path:
         context.sandbox.resolve(path, "database")
 
@@ -196,9 +186,7 @@ def _counting(name: str) -> str:
 SOURCE = SourceType(
     SqliteConfig,
     SqliteDatabase,
-    tools=refusing_max_cost(
-        sql_tool_types(DIALECT) | write_tool_types(DIALECT) | explore_tool_types(DIALECT), "SQLite"
-    ),
+    tools=sql_tool_types(DIALECT),
     validate=_validate,
     enforces_read_only=True,
 )
