@@ -13,8 +13,6 @@ from pydantic import Field
 from toolbox_mcp.plugin import (
     BuildContext,
     ConfigError,
-    Limits,
-    Rows,
     Sandbox,
     SourceContext,
     SourceError,
@@ -22,7 +20,6 @@ from toolbox_mcp.plugin import (
     Text,
     Tool,
     ToolType,
-    Write,
 )
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.plugin.model import ByteSize
@@ -34,20 +31,11 @@ from toolbox_mcp.sources.sql.errors import ANY_VALUE
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.tool_types import refuse_max_cost, sql_tool_types
-from toolbox_mcp.sources.sql.worker import Request
 
 _MISSING = (
     "DuckDB is not installed; install toolbox-operator[duckdb], or use an image built with VARIANT=duckdb"
 )
 _FILE = re.compile(r"/|\.(parquet|[ct]sv|(nd)?jsonl?|gz|zst)$", re.IGNORECASE)
-_DRIVER = "toolbox_mcp.sources.duckdb.driver"
-_ABOUT_DATA = re.compile("(Conversion|Out of Range|Invalid Input|Invalid|Constraint|Not implemented) Error: ")
-# What follows "constraint failed" is the schema's, and a key is shown as "column: value".
-_VALUE = re.compile(
-    r'constraint failed.*|violation: duplicate key |(?<=key )"\w+:'
-    rf'|(?P<value>(?<=: ).*(?=" (?:violates|does not exist|is still referenced))|{ANY_VALUE})',
-    re.DOTALL,
-)
 _OBJECTS = """
 SELECT schema_name, name, kind, schema_name = current_schema() AS visible FROM (
     SELECT schema_name, table_name AS name, 'table' AS kind FROM duckdb_tables()
@@ -59,7 +47,6 @@ _DEFINITIONS = """
 SELECT 'view' AS kind, sql AS definition FROM duckdb_views() WHERE view_name = $1
 UNION ALL SELECT 'routine', macro_definition FROM duckdb_functions() WHERE function_name = $1 AND NOT internal
 """
-_DRIFT = re.compile("(Catalog|Binder)Exception ")
 _MOST_FILES_EXAMINED = 10_000
 
 
@@ -118,8 +105,20 @@ class DuckdbDatabase(EmbeddedDatabase):
     unknown_column = re.compile(
         'Referenced column "(.+?)" (?:was )?not found|does not have a column named "(.+?)"'
     )
+    repeat_mark = "_"
+    drift = re.compile("(Catalog|Binder)Exception ")
+    busy = "OutOfMemory"
+    about_data = re.compile("(Conversion|Out of Range|Invalid( Input)?|Constraint|Not implemented) Error: ")
+    # What follows "constraint failed" is the schema's, and a key is shown as "column: value".
+    stored_value = re.compile(
+        r'constraint failed.*|violation: duplicate key |(?<=key )"\w+:'
+        rf'|(?P<value>(?<=: ).*(?=" (?:violates|does not exist|is still referenced))|{ANY_VALUE})',
+        re.DOTALL,
+    )
 
     def __init__(self, config: DuckdbConfig, context: SourceContext) -> None:
+        if not find_spec("duckdb"):
+            raise SourceError(_MISSING)
         sandbox, scratch = context.sandbox, Scratch.acquire(config, context)
         # A database in the worker's memory would be lost when a statement there has to be killed.
         transient = config.database == ":memory:"
@@ -140,24 +139,9 @@ class DuckdbDatabase(EmbeddedDatabase):
         }
         # DuckDB's own limit leaves out single values, results and its threads' stacks.
         memory = config.memory_limit * 3 // 2 + ((64 + 8 * config.threads) << 20)
-        engine = Engine(
-            _DRIVER,
-            memory,
-            repeat_mark="_",
-            drift=_DRIFT,
-            busy="OutOfMemory",
-            about_data=_ABOUT_DATA,
-            value=_VALUE,
-            bindable=_bindable,
-        )
+        engine = Engine("toolbox_mcp.sources.duckdb.driver", memory, _bindable)
         super().__init__(config, engine, settings, scratch)
         self.opens_files = bool(folders)
-        self._installed = bool(find_spec("duckdb"))
-
-    async def _request(self, request: Request, limits: Limits, write: Write) -> Rows:
-        if not self._installed:
-            raise SourceError(_MISSING)
-        return await super()._request(request, limits, write)
 
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         found = await super().verify(plan)

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Collection, Coroutine, Mapping, Seque
 from contextlib import asynccontextmanager, closing, suppress
 from contextvars import Context
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,7 @@ from toolbox_mcp.sources.mysql.driver.connection import (
     presumes_read,
 )
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
+from toolbox_mcp.sources.mysql.driver.values import as_argument
 from toolbox_mcp.sources.mysql.driver.wire import (
     MysqlWire,
     Prepared,
@@ -54,7 +54,6 @@ from toolbox_mcp.sources.sql.lexer import tokenize, unquoted
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
 from toolbox_mcp.sources.sql.pool import BusyError, Pool
 from toolbox_mcp.sources.sql.reach import Reach
-from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.telemetry import DatabaseLabels
 
 _log = logging.getLogger(__name__)
@@ -109,17 +108,16 @@ class MysqlDatabase(Database):
         self.implied_schema = self._options.database
         self._tls = tls_context(self._options.tls)
         self._program = context.user_agent
-        self._pool = Pool(self._connect, config.pool, MysqlSession.ping)
+        self._pool: Pool[MysqlSession] = Pool(self._connect, config.pool, MysqlSession.ping)
         self._zones: dict[tuple[Any, ...], TimeZone] = {}
         self._watch = SchemaWatch(self._options.database)
         self._is_watched = True
         self._reach = Reach()
-        self.server = f"{config.host}:{config.port}"
 
     def execute(
         self, plan: ExecutionPlan, values: Sequence[Any], call: Call, comment: str = ""
     ) -> Coroutine[Any, Any, Rows]:
-        work = self._execute(self._tighten(plan), list(map(_bindable, values)), call, comment)
+        work = self._execute(self._tighten(plan), list(map(as_argument, values)), call, comment)
         return _within(seconds, work) if (seconds := self._config.query_timeout) else work
 
     async def _execute(self, plan: ExecutionPlan, values: list[Any], call: Call, comment: str) -> Rows:
@@ -152,7 +150,7 @@ class MysqlDatabase(Database):
     ) -> AsyncIterator[OpenTransaction]:
         session = await self._begin(WHOLE, call.limits)
         try:
-            async with MysqlSteps(session, call.write, _bindable) as steps:
+            async with MysqlSteps(session, call.write) as steps:
                 if is_isolated:
                     await steps.isolate()
                 yield steps
@@ -261,13 +259,6 @@ class MysqlDatabase(Database):
                 return await self._reach.changes(tools, partial(self._watch.definitions, session.wire))
         return None
 
-    def rest(self) -> None:
-        self._pool.close_uncalled()
-
-    async def close(self) -> None:
-        self._pool.close()
-        await asyncio.gather(*self._stopping, return_exceptions=True)
-
     async def _run(self, plan: ExecutionPlan, sql: str, values: list[Any], call: Call) -> Rows:
         session = await self._begin(plan, call.limits)
         try:
@@ -275,7 +266,7 @@ class MysqlDatabase(Database):
             prepared, at_once = None, can_run_at_once(plan, values)
             if not at_once:
                 prepared = await session.prepare(plan, sql)
-                if len(values) != (prepared.placeholders if prepared else 0):
+                if len(values) != (len(prepared.placeholders) if prepared else 0):
                     raise ToolError(f"unable to execute query: {_binding_problem(prepared, len(values))}")
             if plan.mode is Mode.TRANSACTION:
                 session.wire.on_cancel = partial(self._stop_write, session)
@@ -379,13 +370,4 @@ async def _within(seconds: float, work: Coroutine[Any, Any, Rows]) -> Rows:
 def _binding_problem(prepared: Prepared | None, given: int) -> str:
     if prepared is None:
         return "the server cannot bind values to this kind of statement, or to several"
-    return f"the statement has {prepared.placeholders} placeholders, but {given} values are bound"
-
-
-def _bindable(value: Any) -> Any:
-    """The protocol has 64-bit integers, and the server reads a longer one from its digits."""
-    if type(value) is int:
-        return value if -(2**63) <= value < 2**64 else str(value)
-    if type(value) is Decimal and not -30 <= value.adjusted() < 65:
-        return float(value)  # No DECIMAL holds it.
-    return bindable(value)
+    return f"the statement has {len(prepared.placeholders)} placeholders, but {given} values are bound"

@@ -1,6 +1,6 @@
 """Several plans in one MySQL transaction."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from toolbox_mcp.plugin import Call, Rows, Write
 from toolbox_mcp.sources.mysql.dialect import DIALECT
 from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, can_run_at_once
 from toolbox_mcp.sources.mysql.driver.transaction import MysqlTransaction, count_changes, rows_changed
+from toolbox_mcp.sources.mysql.driver.values import as_argument
 from toolbox_mcp.sources.mysql.driver.wire import Outcome, is_connection_lost, query_error
 from toolbox_mcp.sources.mysql.verify import check_write_limits
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind
@@ -21,11 +22,10 @@ WHOLE = ExecutionPlan("", Analysis(), Mode.TRANSACTION)
 
 
 class MysqlSteps(OpenTransaction):
-    def __init__(self, session: MysqlSession, write: Write, bindable: Callable[[Any], Any]) -> None:
+    def __init__(self, session: MysqlSession, write: Write) -> None:
         self._session = session
         self._wire = session.wire
         self._write = write
-        self._bindable = bindable
         self._is_open = self._is_first = True
         self._is_lost = False
         self._kinds: list[str] = []
@@ -42,7 +42,7 @@ class MysqlSteps(OpenTransaction):
         session, sql = self._session, comment + plan.sql
         with self._errors():
             await check_write_limits(self._wire, plan)
-            bound = list(map(self._bindable, values))
+            bound = list(map(as_argument, values))
             at_once, self._is_first = self._is_first and can_run_at_once(plan, bound), False
             prepared = None if at_once else await session.prepare(plan, sql)
             rows = await session.execute(plan, prepared or sql, bound, call, at_once=at_once, is_step=True)

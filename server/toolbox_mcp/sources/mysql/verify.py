@@ -142,7 +142,7 @@ class SchemaWatch:
         tables = {name.rpartition(".")[2] for name in (*named.reads, *named.writes)}
         columns = (
             _column(each, settled=not prepared.placeholders or each.org_table in tables)
-            for each in prepared.definitions
+            for each in prepared.columns
         )
         return replace(named, columns=tuple(columns))
 

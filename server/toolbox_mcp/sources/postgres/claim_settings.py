@@ -8,7 +8,6 @@ from toolbox_mcp.plugin import Call, ToolError
 from toolbox_mcp.plugin.call import find_claim
 from toolbox_mcp.sources.postgres.config import PostgresConfig
 from toolbox_mcp.sources.postgres.dialect import DIALECT
-from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.connection import STATEMENT_LIFETIME, PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, as_str, query_error, statement
 from toolbox_mcp.sources.postgres.driver.values import as_array, as_text
@@ -166,9 +165,7 @@ class ClaimSettings:
 
 async def _dry_fetch(connection: PostgresConnection, sql: str, values: Fields) -> list[Fields]:
     """In a transaction of ours, since behind a pooler only that has the source's search path."""
-    batch = statement(_NO_JIT) + statement(sql, [connection.encode(as_str(each)) for each in values])
-    reply = await connection.dry_run(batch, 1, ())
+    reply = await connection.dry_run(statement(_NO_JIT) + statement(sql, connection.encoded(values)), 1, ())
     if reply.error:
         raise query_error(reply.error)
-    rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
-    return [messages.as_utf8(row, connection.encoding) for row in rows]
+    return connection.rows_of(reply)

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from toolbox_mcp.sources.postgres.driver.messages import NOT_IN_FORCE, Fields, q
 from toolbox_mcp.sources.postgres.driver.session import TERMINATE
 from toolbox_mcp.sources.postgres.driver.values import (
     as_argument,
-    as_array,
+    as_arguments,
     collect_rows,
     rows_affected,
     short_result,
@@ -80,6 +79,7 @@ class PostgresDatabase(Database):
     tables_query = own_read(Path(__file__).with_name("tables.sql").read_text("utf-8"))
     unknown_table = re.compile('ERROR: relation "(.+?)" does not exist')
     unknown_column = re.compile("ERROR: column (.+?) does not exist")
+    guesses = re.compile(r"\nHINT: Perhaps you meant to reference the column .*")
 
     def __init__(self, config: PostgresConfig, context: SourceContext) -> None:
         labels = DatabaseLabels("postgresql", config.name, config.database, config.host, str(config.port))
@@ -89,13 +89,12 @@ class PostgresDatabase(Database):
         self._identity = _identity_of(config)
         self.filters_rows = self._identity is not None
         self._options = read_options(config, context.sandbox, context.user_agent)
-        self._pool = Pool(self._connect, config.pool, PostgresConnection.ping)
+        self._pool: Pool[PostgresConnection] = Pool(self._connect, config.pool, PostgresConnection.ping)
         self._asks_for_read_only = "default_transaction_read_only" in map(str.lower, config.query_params)
         self._catalog = SystemCatalog()
         self._placeholders: dict[str, tuple[list[bytes | None], float]] = {}
         self._warnings: Sequence[str] = ()
         self._reach = Reach()
-        self.server = f"{config.host}:{config.port}"
         self._verifier = Verifier(len(self._claim_settings))
 
     async def execute(
@@ -219,19 +218,13 @@ class PostgresDatabase(Database):
         values: Sequence[Any],
         claims: Sequence[bytes],
     ) -> Fields:
-        """A list is an array or JSON, depending on its placeholder's type."""
         delimiters, expires = self._placeholders.get(plan.sql, ([], 0.0))
         if time.monotonic() > expires:
             types = await connection.describe(plan.sql, claims)
             delimiters = await self._catalog.array_delimiters(types, connection.fetch)
             if not plan.caller_written:
                 self._placeholders[plan.sql] = delimiters, time.monotonic() + STATEMENT_LIFETIME
-        return [
-            as_array(value, delimiter)
-            if delimiter and isinstance(value, list | tuple)
-            else as_argument(value)
-            for value, delimiter in zip(values, chain(delimiters, repeat(None)), strict=False)
-        ]
+        return as_arguments(values, delimiters)
 
     async def verify(self, plan: ExecutionPlan) -> StatementInfo:
         async with self._borrow() as connection:
@@ -252,9 +245,6 @@ class PostgresDatabase(Database):
 
     def shows_passwords(self, plan: ExecutionPlan) -> str | None:
         return _named(_PASSWORDS, plan)
-
-    def without_guesses(self, message: str) -> str:
-        return re.sub(r"\nHINT: Perhaps you meant to reference the column .*", "", message)
 
     async def check(self) -> Sequence[str]:
         try:
@@ -293,13 +283,6 @@ class PostgresDatabase(Database):
             async with self._borrow() as connection:
                 return await self._reach.changes(tools, partial(verifier.definitions, connection))
         return None
-
-    def rest(self) -> None:
-        self._pool.close_uncalled()
-
-    async def close(self) -> None:
-        self._pool.close()
-        await asyncio.gather(*self._stopping)
 
     async def _connect(self) -> PostgresConnection:
         async with self._deadline():

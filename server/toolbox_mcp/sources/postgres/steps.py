@@ -2,14 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 from toolbox_mcp.plugin import Call, Limits, Rows, Write
 from toolbox_mcp.sources.postgres.driver import messages
 from toolbox_mcp.sources.postgres.driver.connection import PostgresConnection
 from toolbox_mcp.sources.postgres.driver.messages import Fields, warning_text
-from toolbox_mcp.sources.postgres.driver.values import as_argument, as_array, collect_rows, rows_affected
+from toolbox_mcp.sources.postgres.driver.values import as_arguments, collect_rows, rows_affected
 from toolbox_mcp.sources.postgres.system_catalog import Fetch, SystemCatalog
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import OpenTransaction
@@ -55,18 +54,12 @@ class PostgresSteps(OpenTransaction):
         return rows
 
     async def _bind(self, plan: ExecutionPlan, values: Sequence[Any], limits: Limits) -> Fields:
-        """A list is an array or JSON, depending on its placeholder's type."""
         delimiters: Sequence[bytes | None] = ()
         if any(isinstance(value, list | tuple) for value in values):
             described = await self._connection.run_step(self._head(), plan.sql, None, limits)
             types = messages.read_parameter_types(described.parameters)
             delimiters = await self._catalog.array_delimiters(types, self._connection.fetch)
-        return [
-            as_array(value, delimiter)
-            if delimiter and isinstance(value, list | tuple)
-            else as_argument(value)
-            for value, delimiter in zip(values, chain(delimiters, repeat(None)), strict=False)
-        ]
+        return as_arguments(values, delimiters)
 
     async def _fetch(self, sql: str, values: Fields) -> list[Fields]:
         if head := self._head():

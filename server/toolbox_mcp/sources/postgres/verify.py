@@ -362,25 +362,21 @@ class Verifier:
         return [found.get(each, ("unknown", 0, False)) for each in wanted]
 
     async def _read(self, connection: PostgresConnection, sql: str, *values: bytes | None) -> list[Fields]:
-        batch = statement(sql, [connection.encode(as_str(each)) for each in values])
-        reply = await self._dry_run(connection, batch, 0)
+        reply = await self._dry_run(connection, statement(sql, connection.encoded(values)), 0)
         if reply.error or reply.room < 0:
             raise Inconclusive("the system catalogs cannot be read")
-        rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
-        return [messages.as_utf8(row, connection.encoding) for row in rows]
+        return connection.rows_of(reply)
 
     async def _ask(self, connection: PostgresConnection, sql: str, *lists: Sequence[object]) -> list[Fields]:
         values: Fields = [as_array(each) for each in lists]
         if (key := (sql, *values)) not in self._answers:
             if len(self._answers) > _MOST_ANSWERS:
                 self._answers.clear()
-            batch = statement(sql, [connection.encode(as_str(each)) for each in values])
             # In a transaction of ours, since behind a pooler only that has the source's search path.
-            reply = await self._dry_run(connection, batch, 0)
+            reply = await self._dry_run(connection, statement(sql, connection.encoded(values)), 0)
             if reply.error and reply.error.get("C") != "42501":
                 raise Inconclusive(f"it could not be checked: {reply.error.get('M')}")
-            rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
-            self._answers[key] = [messages.as_utf8(row, connection.encoding) for row in rows]
+            self._answers[key] = connection.rows_of(reply)
         return self._answers[key]
 
 

@@ -21,6 +21,7 @@ from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate, one_row
 from toolbox_mcp.sources.sql.dialect import Dialect
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, Mode, own_read
+from toolbox_mcp.sources.sql.pool import Pool
 from toolbox_mcp.sources.sql.schema import Table, parse_tables
 from toolbox_mcp.telemetry.instruments import QUERY_DURATION
 
@@ -147,10 +148,14 @@ class Database(WatchedSource):
     unknown_table: re.Pattern[str]
     unknown_column: re.Pattern[str]
     """Each finds the name, as its last group, in the engine's error for one that it does not know."""
+    guesses: re.Pattern[str] | None = None
+    """Finds the engine's own suggestions in an error, which may name what the login cannot read."""
+    _pool: Pool[Any]
 
     def __init__(self, labels: telemetry.DatabaseLabels, sql_commenter: bool = False) -> None:
         self.labels = labels
         self.sql_commenter = sql_commenter
+        self.server = f"{labels.host}:{labels.port}" if labels.host else None
         self._stopping: set[asyncio.Task[None]] = set()
         self._names: _SchemaNames | None = None
         self._remembered: dict[Hashable, Any] = {}
@@ -257,9 +262,12 @@ class Database(WatchedSource):
         """What the statement names that holds passwords or their hashes."""
         return None
 
-    def without_guesses(self, message: str) -> str:
-        """An error without the engine's own suggestions, which may name what the login cannot read."""
-        return message
+    def rest(self) -> None:
+        self._pool.close_uncalled()
+
+    async def close(self) -> None:
+        self._pool.close()
+        await asyncio.gather(*self._stopping, return_exceptions=True)
 
     def _start_stopping(self, stop: Coroutine[None, None, None]) -> asyncio.Task[None]:
         """Ends a query that nobody waits for, in a task that outlives the call."""

@@ -43,7 +43,6 @@ from toolbox_mcp.sources.sql.database import Database, OpenTransaction
 from toolbox_mcp.sources.sql.errors import QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan
 from toolbox_mcp.sources.sql.pool import Pool
-from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.transaction import WriteLimits
 from toolbox_mcp.sources.sql.worker import CLOSING, GRACE, NOT_MADE, NUMBER, Request, frame
 from toolbox_mcp.telemetry import DatabaseLabels
@@ -167,17 +166,7 @@ class Engine:
 
     module: str
     memory: int
-    repeat_mark: str
-    """As in `Rows`: the engine numbers the repeated columns of a subquery or view."""
-    drift: re.Pattern[str]
-    """Matches the code and message of an error about a missing object."""
-    busy: str
-    """How the code begins when a check has met a lock, or other calls have all the memory."""
-    about_data: re.Pattern[str]
-    """Matches how an error begins whose remainder may quote a stored value."""
-    value: re.Pattern[str]
-    """Finds those values, for `QueryError.hide_values`."""
-    bindable: Callable[[Any], Any] = bindable
+    bindable: Callable[[Any], Any]
     sources: int = 0
     _worker: _Worker | None = None
 
@@ -350,6 +339,17 @@ class _Steps(OpenTransaction):
 class EmbeddedDatabase(Database):
     """`settings` go to each of the engine's connections."""
 
+    repeat_mark: str
+    """As in `Rows`: the engine numbers the repeated columns of a subquery or view."""
+    drift: re.Pattern[str]
+    """Matches the code and message of an error about a missing object."""
+    busy: str
+    """How the code begins when a check has met a lock, or other calls have all the memory."""
+    about_data: re.Pattern[str]
+    """Matches how an error begins whose remainder may quote a stored value."""
+    stored_value: re.Pattern[str]
+    """Finds those values, for `QueryError.hide_values`."""
+
     def __init__(
         self, config: SqlSourceConfig, engine: Engine, settings: dict[str, Any], scratch: Scratch | None
     ) -> None:
@@ -358,7 +358,7 @@ class EmbeddedDatabase(Database):
         self._settings = settings | {"source": next(_SOURCE_NUMBERS)}
         self._scratch = scratch
         self._read_only = config.read_only
-        self._pool = Pool(self._connect, config.pool)
+        self._pool: Pool[_Connection] = Pool(self._connect, config.pool)
         # The health check has a pool of its own, so that it never queues behind calls.
         self._probes = Pool(self._connect, config.pool)
         self._closed = False
@@ -411,7 +411,7 @@ class EmbeddedDatabase(Database):
         try:
             columns: Sequence[Any] = (await self._request(request, Limits(), Write())).columns
         except QueryError as error:
-            if error.code.startswith(self._engine.busy):
+            if error.code.startswith(self.busy):
                 raise Inconclusive(f"it could not be checked: {error}") from None
             raise
         return replace(await self.tables_of(plan), columns=tuple(map(Column._make, columns)))
@@ -458,14 +458,14 @@ class EmbeddedDatabase(Database):
                 _, _, is_too_large, rows.columns, rows.affected = message
                 if is_too_large and not rows.truncated:
                     collector.overflow()
-                rows.repeat_mark = self._engine.repeat_mark
+                rows.repeat_mark = self.repeat_mark
                 return rows
 
     def _query_error(self, message: str, code: str) -> QueryError:
-        drifted = bool(self._engine.drift.match(f"{code} {message}"))
+        drifted = bool(self.drift.match(f"{code} {message}"))
         error = QueryError(f"unable to execute query: {message}", code, suggests_drift=drifted)
-        if start := self._engine.about_data.match(message):
-            error.hide_values(self._engine.value, message[start.end() :])
+        if start := self.about_data.match(message):
+            error.hide_values(self.stored_value, message[start.end() :])
         return error
 
     async def _abandon(self, pool: Pool[_Connection], connection: _Connection, write: Write) -> None:

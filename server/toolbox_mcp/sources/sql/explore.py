@@ -99,7 +99,7 @@ def build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) -> 
         except ToolError as error:
             message = _shortened(str(error)).replace("the source is read-only", "this tool is read-only", 1)
             if isinstance(error, QueryError):
-                message = database.without_guesses(message)
+                message = database.guesses.sub("", message) if database.guesses else message
                 with suppress(ToolError):
                     message += await _hint(dialect, database, call, message)
             error.args = (message,)

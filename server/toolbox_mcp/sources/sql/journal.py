@@ -235,7 +235,7 @@ class Journal:
 
     async def propose(self, key: str, tool: str, caller: str, seconds: float, details: Details) -> str:
         """Returns the proposal's id. Raises Taken."""
-        if await self._count(f"{_WAITS} AND caller = ?", caller) >= MOST_WAITING:
+        if await self.count_waiting(" AND caller = ?", caller) >= MOST_WAITING:
             raise ToolError(f"{MOST_WAITING} proposals of yours wait already, so no other is taken")
         entry_id = _new_id()
         await self._write(_PROPOSE, entry_id, key, tool, caller, _milliseconds(seconds), _json(details))
@@ -286,11 +286,8 @@ class Journal:
             is_full = is_full or len(ids) == _BATCH
         return is_full
 
-    async def count_waiting(self) -> int:
-        return await self._count(_WAITS)
-
-    async def _count(self, condition: str, *values: str) -> int:
-        query = f"SELECT count(*) AS n FROM {{table}} WHERE {condition}"
+    async def count_waiting(self, condition: str = "", *values: str) -> int:
+        query = f"SELECT count(*) AS n FROM {{table}} WHERE {_WAITS}{condition}"
         return (await self._read(dict[str, int], query, *values))[0]["n"]
 
     def _plan(self, text: str) -> ExecutionPlan:

@@ -181,7 +181,7 @@ class Driver(NamedTuple):
 
     connect: Callable[[Channel, dict[str, Any]], EngineConnection]
     stack_bytes: int
-    prepare_process: Callable[[], None] = lambda: None
+    prepare_process: Callable[[], object] = lambda: None
 
 
 class _Process:

@@ -45,16 +45,7 @@ def _bindable(value: Any) -> Any:
 
 
 # One process serves every source. It has SQLite's own heap, and room to turn rows into JSON.
-_ENGINE = Engine(
-    "toolbox_mcp.sources.sqlite.driver",
-    224 << 20,
-    repeat_mark=":",
-    bindable=_bindable,
-    drift=re.compile("SQLITE_ERROR .*(no such|has no column)"),
-    busy="SQLITE_BUSY",
-    about_data=re.compile("bad JSON path|JSON path error"),
-    value=re.compile("(?P<value>'.*')", re.DOTALL),
-)
+_ENGINE = Engine("toolbox_mcp.sources.sqlite.driver", 224 << 20, _bindable)
 _OBJECTS = """
 SELECT 'main' AS schema_name, name, type AS kind, 1 AS visible FROM sqlite_master
 WHERE type IN ('table', 'view')
@@ -113,6 +104,11 @@ class SqliteDatabase(EmbeddedDatabase):
     implied_schema = "main"
     unknown_table = re.compile(r"no such table: (.+?) \(SQLITE")
     unknown_column = re.compile(r'no such column: "?(.+?)"?(?: - | \(SQLITE)')
+    repeat_mark = ":"
+    drift = re.compile("SQLITE_ERROR .*(no such|has no column)")
+    busy = "SQLITE_BUSY"
+    about_data = re.compile("bad JSON path|JSON path error")
+    stored_value = re.compile("(?P<value>'.*')", re.DOTALL)
 
     def __init__(self, config: SqliteConfig, context: SourceContext) -> None:
         location, sandbox = Location.of(config), context.sandbox

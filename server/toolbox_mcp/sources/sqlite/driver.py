@@ -576,8 +576,6 @@ def _soundex(*values: Any) -> str:
     return (text[0] + "".join(sounds).replace("0", "") + "000")[:4]
 
 
-def _prepare_process() -> None:
-    apsw.hard_heap_limit(_HEAP_MIB << 20)
-
-
-DRIVER = Driver(Connection, stack_bytes=4 << 20, prepare_process=_prepare_process)
+DRIVER = Driver(
+    Connection, stack_bytes=4 << 20, prepare_process=partial(apsw.hard_heap_limit, _HEAP_MIB << 20)
+)

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from decimal import Decimal
 from importlib.metadata import files
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 from tests.support.catalogs import problems_in
 from tests.support.definitions import parameter
+from tests.support.drift import watching
 from tests.support.sql_tools import (
     cut_rows,
     described_tables,
@@ -21,6 +23,7 @@ from tests.support.sql_tools import (
     value,
     with_execute_sql,
 )
+from toolbox_mcp.sources.duckdb import database
 
 BIN = Path(sys.executable).parent
 
@@ -212,3 +215,15 @@ def test_a_folder_with_a_configuration_or_credentials_cannot_be_listed(tmp_path,
     (tmp_path / "data/old/.env").write_text("PASSWORD=hunter2")
     [problem] = problems_in(source(allowedDirectories=[folder.format(tmp_path)]), folder=tmp_path)
     assert words in problem.message
+
+
+async def test_a_server_that_lacks_duckdb_says_so_in_its_status_and_to_callers(monkeypatch):
+    # A rendered catalog is not checked for it, since the operator's image may differ from the pod's.
+    monkeypatch.setattr(database, "SOURCE", replace(database.SOURCE, validate=None))
+    monkeypatch.setattr(database, "find_spec", lambda _: None)
+    tool = {"kind": "tool", "name": "run", "type": "duckdb-query", "source": "db"}
+    async with watching(source(), tool) as watched:
+        live = watched.runtime.snapshot.sources["db"]
+        await live.refresh()
+        assert "DuckDB is not installed" in live.failure.detail
+        assert "DuckDB is not installed" in str(await watched.failure("run", [{"sql": "SELECT 1"}]))

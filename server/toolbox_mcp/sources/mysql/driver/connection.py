@@ -409,13 +409,13 @@ def _reads_diagnostics(plan: ExecutionPlan) -> bool:
 
 
 def _for_placeholders(prepared: Prepared, values: Sequence[Any]) -> Sequence[Any]:
-    pairs = zip(values, prepared.placeholder_types, strict=True)
+    pairs = zip(values, prepared.placeholders, strict=True)
     return [with_numeric_offset(value) if kind in _MOMENTS else value for value, kind in pairs]
 
 
 def _refuse_blank_floats(prepared: Prepared, values: Sequence[Any], plan: ExecutionPlan) -> None:
     """MySQL reads '' as 0 for a float, and does not warn as it does for other numbers."""
-    for number, (value, kind) in enumerate(zip(values, prepared.placeholder_types, strict=True), 1):
+    for number, (value, kind) in enumerate(zip(values, prepared.placeholders, strict=True), 1):
         is_float = kind in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE)
         if value == "" and is_float and not _TESTS_FOR_BLANK.search(plan.sql):
             raise ToolError(f"unable to execute query: placeholder {number} takes a number, but is blank")

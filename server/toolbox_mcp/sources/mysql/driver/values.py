@@ -6,6 +6,7 @@ The driver turns a zero date into NULL and a negative TIME into days, so tempora
 import re
 import struct
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from msgspec.structs import replace
 
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
 from toolbox_mcp.sources.mysql.grants import ACCOUNT_COLUMNS, without_hash
-from toolbox_mcp.sources.sql.row_format import embedded_json, row_encoder
+from toolbox_mcp.sources.sql.row_format import bindable, embedded_json, row_encoder
 
 _BINARY_CHARSET = 63
 _UNSIGNED, _BINARY = 32, 128
@@ -206,3 +207,12 @@ def _reader(column: Any, binary: bool, mariadb: bool, zone: TimeZone | None, sql
     if convert or column.charsetnr == _BINARY_CHARSET:
         return Reader(TYPE.VAR_STRING, False, _AS_BYTES, None, convert)
     return Reader(TYPE.VAR_STRING, False, _AS_TEXT, "utf8", None)
+
+
+def as_argument(value: Any) -> Any:
+    """The protocol has 64-bit integers, and the server reads a longer one from its digits."""
+    if type(value) is int:
+        return value if -(2**63) <= value < 2**64 else str(value)
+    if type(value) is Decimal and not -30 <= value.adjusted() < 65:
+        return float(value)  # No DECIMAL holds it.
+    return bindable(value)

@@ -65,12 +65,10 @@ _LOGIN_REFUSED = {1044, 1045, 1130, 1698, 1820, 1862, 2059, 3118, 3955, 4151}
 
 class Prepared(NamedTuple):
     id: int
-    columns: int
-    placeholders: int
-    definitions: Sequence[Any] = ()
-    """Of the columns."""
-    placeholder_types: Sequence[int] = ()
-    """MariaDB infers none."""
+    columns: Sequence[Any]
+    """Their definitions."""
+    placeholders: Sequence[int]
+    """Their types. MariaDB infers none."""
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -217,9 +215,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         number, columns, placeholders = _PREPARED.unpack_from((await self.read_packet()).get_all_data())
         self._last_id = number
         types = [each.type_code for each in parse_definitions(await self._definitions(placeholders))]
-        return Prepared(
-            number, columns, placeholders, parse_definitions(await self._definitions(columns)), types
-        )
+        return Prepared(number, parse_definitions(await self._definitions(columns)), types)
 
     async def send_prepared(self, prepared: Prepared, values: Sequence[Any], reset: bytes = b"") -> None:
         await self._send(COMMAND.COM_STMT_EXECUTE, _execution(prepared.id, values), reset)

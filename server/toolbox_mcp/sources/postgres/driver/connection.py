@@ -145,15 +145,17 @@ class PostgresConnection:
 
     async def fetch(self, sql: str, values: Values = ()) -> list[Fields]:
         """The rows of a small query of our own."""
-        reply = await self._wire.send(statement(sql, self._encoded(values)) + SYNC, Reply(0, _OWN_ROWS))
+        reply = await self._wire.send(statement(sql, self.encoded(values)) + SYNC, Reply(0, _OWN_ROWS))
         if reply.error:
             error = query_error(reply.error)
             if isinstance(error, QueryError):
                 error.show_own_values(sql, list(map(messages.as_str, values)))
             raise error
-        return [
-            messages.as_utf8(row, self.encoding) for run, _ in reply.runs for row in messages.read_rows(run)
-        ]
+        return self.rows_of(reply)
+
+    def rows_of(self, reply: Reply) -> list[Fields]:
+        rows = (row for run, _ in reply.runs for row in messages.read_rows(run))
+        return [messages.as_utf8(row, self.encoding) for row in rows]
 
     async def describe(self, sql: str, claims: Sequence[bytes]) -> tuple[int, ...]:
         """The types of the placeholders. The statement is analysed but not run, and its locks are let go."""
@@ -215,7 +217,7 @@ class PostgresConnection:
 
         zoned = self._with_offsets(values)
         if self.encoding != UTF8:
-            values, claims = self._encoded(values), self._encoded(claims)
+            values, claims = self.encoded(values), self.encoded(claims)
         if (now := monotonic()) > self._prepared_until or len(self._prepared) > _MOST_PREPARED:
             self._prepared.clear()
             self._prepared_until = now + STATEMENT_LIFETIME
@@ -281,7 +283,7 @@ class PostgresConnection:
         if zoned or values is None:
             batch += messages.DESCRIBE_STATEMENT
         if values is not None:
-            batch += messages.bind(self._encoded(values)) + _RUN
+            batch += messages.bind(self.encoded(values)) + _RUN
         reply = Reply(len(head), _room(limits.max_bytes), limits.max_rows)
         await self._wire.send(b"".join((*head, batch, SYNC)), reply)
         if reply.error:
@@ -308,7 +310,7 @@ class PostgresConnection:
 
     async def count_changes(self, plan: ExecutionPlan, head: bytes = b"", before: int = 0) -> list[int]:
         """The rows updated or deleted anywhere so far, and those inserted into the statement's own tables."""
-        targets = self._encoded([as_array(list(plan.analysis.mentions.targets))])
+        targets = self.encoded([as_array(list(plan.analysis.mentions.targets))])
         reply = await self._wire.send(head + statement(_CHANGES, targets) + SYNC, Reply(before, _OWN_ROWS))
         if reply.error:
             raise query_error(reply.error)
@@ -331,7 +333,7 @@ class PostgresConnection:
             )
             if refusal := await self._lost_offset(zoned, described.parameters):
                 raise refusal
-        batch = messages.parse(self.encode(sql)) + messages.bind(self._encoded(values)) + _RUN + SYNC
+        batch = messages.parse(self.encode(sql)) + messages.bind(self.encoded(values)) + _RUN + SYNC
         session = self._session_for(call.limits.timeout)
         head = () if session is self.session else session.retime
         reply = Reply(len(head), _room(call.limits.max_bytes), call.limits.max_rows)
@@ -410,7 +412,7 @@ class PostgresConnection:
 
     def _prelude(self, claims: Sequence[bytes]) -> list[bytes]:
         sql = self.session.prelude
-        return [self._bound(sql, self._encoded(claims), False) + self.session.run_prelude] if sql else []
+        return [self._bound(sql, self.encoded(claims), False) + self.session.run_prelude] if sql else []
 
     def _bound(self, sql: str, values: Values, keep: bool) -> bytes:
         """The messages that make it ready to run. With `keep`, it stays prepared for the next calls."""
@@ -429,7 +431,7 @@ class PostgresConnection:
         except UnicodeEncodeError:
             raise ToolError(f"a character is not in the database's encoding, {self.encoding}") from None
 
-    def _encoded(self, values: Values) -> Values:
+    def encoded(self, values: Values) -> Values:
         if self.encoding == UTF8:
             return values
         return [value and self.encode(value.decode()) for value in values]

@@ -94,24 +94,20 @@ class Login:
 async def log_in(config: PostgresConfig, options: PostgresOptions) -> Login:
     """Raises SourceError."""
     try:
-        connection = await _connect(config, options)
+        connection = await connect(
+            config.host,
+            config.port,
+            config.user,
+            config.password.get_secret_value() if config.password else "",
+            config.database,
+            options.startup,
+            tls=options.tls,
+            tls_optional=options.tls_optional,
+            direct_tls=options.direct_tls,
+        )
     except _FAILURES as error:
         raise _explain(error, config) from None
     return Login(connection)
-
-
-async def _connect(config: PostgresConfig, options: PostgresOptions) -> Any:
-    return await connect(
-        config.host,
-        config.port,
-        config.user,
-        config.password.get_secret_value() if config.password else "",
-        config.database,
-        options.startup,
-        tls=options.tls,
-        tls_optional=options.tls_optional,
-        direct_tls=options.direct_tls,
-    )
 
 
 async def connect(
@@ -142,7 +138,10 @@ async def connect(
     )
     is_socket = host.startswith("/")
     if tls_optional and not is_socket:
-        return await _connect_preferring_tls((host, port), parameters)
+        try:
+            return await _connect_guarded((host, port), parameters)
+        except connect_utils._RetryConnectSignal:
+            return await _connect_guarded((host, port), parameters._replace(ssl=None))
     try:
         return await connect_utils._connect_addr(
             addr=os.path.join(host, f".s.PGSQL.{port}") if is_socket else (host, port),
@@ -154,13 +153,6 @@ async def connect(
         )
     except connect_utils._NextHostSignal as signal:
         raise signal.__cause__ or signal from None
-
-
-async def _connect_preferring_tls(address: tuple[str, int], parameters: Any) -> Any:
-    try:
-        return await _connect_guarded(address, parameters)
-    except connect_utils._RetryConnectSignal:
-        return await _connect_guarded(address, parameters._replace(ssl=None))
 
 
 async def _connect_guarded(address: tuple[str, int], parameters: Any) -> Any:

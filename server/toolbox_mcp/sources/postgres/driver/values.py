@@ -9,6 +9,7 @@ import re
 from binascii import a2b_hex, b2a_base64
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import chain, repeat
 from operator import call
 from typing import Any
 
@@ -164,6 +165,14 @@ def as_argument(value: Any) -> bytes | None:
     if type(value) is float and value and value.is_integer() and abs(value) < 2**53:
         return b"%d" % value
     return as_text(value)
+
+
+def as_arguments(values: Sequence[Any], delimiters: Sequence[bytes | None]) -> list[bytes | None]:
+    """A list is an array if its placeholder's type has a delimiter, and otherwise JSON."""
+    return [
+        as_array(value, delimiter) if delimiter and isinstance(value, list | tuple) else as_argument(value)
+        for value, delimiter in zip(values, chain(delimiters, repeat(None)), strict=False)
+    ]
 
 
 def as_array(values: Sequence[Any], delimiter: bytes = b",") -> bytes:
