@@ -28,7 +28,7 @@ from toolbox_mcp.serving.watching import Watch
 @click.argument("tool")
 @click.argument("arguments", default="{}")
 def invoke(tool: str, arguments: str, **_: Any) -> None:
-    """Call TOOL once with a JSON object of ARGUMENTS, as a caller with no token, and print its rows.
+    """Call TOOL once with a JSON object of ARGUMENTS, as a caller with no token, and print its result.
 
     Exits with 1 if the call fails, and with 3 if the rows are only part of the result.
     """
@@ -66,9 +66,11 @@ async def _call(origin: Origin, settings: RuntimeOptions, tool: str, arguments: 
 
 def _show(result: Result) -> None:
     if isinstance(result, Content):
-        click.echo(
-            msgspec.json.format(msgspec.json.encode(result.blocks, enc_hook=dict)), err=result.is_error
-        )
+        if all(block.get("type") == "text" for block in result.blocks):
+            shown = "\n".join(block["text"] for block in result.blocks).encode()
+        else:
+            shown = msgspec.json.format(msgspec.json.encode(result.blocks, enc_hook=dict))
+        click.echo(shown, err=result.is_error)
         raise SystemExit(result.is_error)
     click.echo(msgspec.json.format(b"[" + b",".join(result.items) + b"]"))
     if result.affected is not None:

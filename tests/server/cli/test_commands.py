@@ -66,6 +66,12 @@ def test_invoke_prints_exact_rows_and_takes_flags_before_its_name(toolbox):
     assert "--tools-file is an old spelling of --config" in done.stderr
 
 
+def test_invoke_prints_a_text_result_as_it_is(toolbox):
+    search = {"kind": "tool", "name": "search", "type": "sqlite-search-schema", "source": MEMORY["name"]}
+    done = toolbox([MEMORY, search], "invoke", "search")
+    assert (done.returncode, done.stdout) == (0, "-- There is no table that you may read.\n")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
