@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import json
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -202,6 +204,28 @@ def test_pages_hold_the_rows_of_tables_that_inherit_and_repeat_a_key(postgres, t
         assert [row["n"] for row in await pages_of(call, tool, 1)] == [1, 2, 3, 4]
 
     calling(source, {"list_city": tool}, check)
+
+
+def test_sqlites_booleans_and_times_are_taken_as_a_list_shows_them(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shifts.db")) as database:
+        database.executescript(
+            "CREATE TABLE shift (start datetime, night boolean, has_password boolean,"
+            "  PRIMARY KEY (start, night));"
+            "INSERT INTO shift VALUES (1700000000, 0, 1), (2460000.123456789, 1, 1), ('2024-01-02', TRUE, 0)"
+        )
+    source = {"kind": "source", "name": "db", "type": "sqlite", "database": str(tmp_path / "shifts.db")}
+    (tmp_path / "tools.yaml").write_text(yaml.safe_dump(source))
+    done = run("scaffold", "-f", tmp_path / "tools.yaml", "--format", "tools-yaml")
+    tools = {each["name"]: each for each in yaml.safe_load_all(done.stdout) if each["kind"] == "tool"}
+
+    async def check(call):
+        rows = await pages_of(call, tools["list_shift"], 1)
+        assert [row["has_password"] for row in rows] == [1, 1, 0]
+        for row in rows:
+            key = {"start": row["start"], "night": row["night"]}
+            assert await call("get_shift", **key) == await call("list_shift", **key) == [row]
+
+    calling(source, tools, check)
 
 
 def test_part_of_a_cursor_is_refused(sources, tools, engine):

@@ -25,6 +25,7 @@ INTEGER = ValueType("integer", 1, exact=True, resumable=True)
 NUMBER = ValueType("float", 1.5)
 DIGITS = ValueType("string", "1.5", "A number, as text.")
 BOOLEAN = ValueType("boolean", True, exact=True)
+ZERO_OR_ONE = ValueType("integer", 1, "1 for true, and 0 for false.", exact=True)
 TEXT = ValueType("string", "example", resumable=True)
 UUID = ValueType("string", "00000000-0000-4000-8000-000000000000", "A UUID.", exact=True, resumable=True)
 DATE = ValueType("string", "2000-01-31", "As YYYY-MM-DD.", exact=True, resumable=True)
@@ -36,6 +37,8 @@ ADDRESS = ValueType("string", "192.0.2.1", "An IP address.", exact=True)
 BASE64 = ValueType("string", "AA==", "In base64.")
 HEX = ValueType("string", "00", "In hexadecimal.")
 AS_STORED = ValueType("string", "example", "As results show it.")
+STORED_TIME = ValueType("string", "2000-01-31", "As results show it, as text.")
+"""SQLite may hold a time as text or as a number."""
 OTHER = ValueType("string", "example", "As the database prints it.")
 """A type that may have no equality or order, so its text stands for it."""
 
@@ -91,7 +94,8 @@ SPELLINGS = {
         "quote({})",
         # SQLite's own rules of affinity, and then what the usual names are used for.
         {".*int.*": INTEGER, ".*(char|clob|text).*": TEXT, ".*blob.*": HEX, "(any)?": OTHER}
-        | {".*(real|floa|doub|num|dec).*": NUMBER, "bool(ean)?": BOOLEAN, ".*": AS_STORED},
+        | {".*(real|floa|doub|num|dec).*": NUMBER, "bool(ean)?": ZERO_OR_ONE}
+        | {".*(date|time).*": STORED_TIME, ".*": AS_STORED},
         {HEX: "unhex({value})"},
         "json_extract('true', iif({holds}, '$', '{message}'))",
     ),
@@ -127,7 +131,7 @@ _SECRET_TEXT = re.compile(
 
 def looks_secret(column: TableColumn, type: ValueType) -> bool:
     """`password_changed_at`, `token_count` and `token_id` tell of a secret, and do not hold one."""
-    if column.labels or type in (BOOLEAN, DATE, MOMENT, LOCAL_MOMENT):
+    if column.labels or type in (BOOLEAN, ZERO_OR_ONE, DATE, MOMENT, LOCAL_MOMENT, STORED_TIME):
         return False
     words = slug(column.name, "").replace("-", " ")
     if words.endswith((" id", " type", " count", " at")):

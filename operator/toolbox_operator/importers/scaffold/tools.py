@@ -14,6 +14,7 @@ from toolbox_operator.importers.scaffold.columns import (
     HEX,
     OTHER,
     SPELLINGS,
+    STORED_TIME,
     ValueType,
     looks_secret,
     value_type,
@@ -181,7 +182,7 @@ class TableTools:
         if field.type == HEX and name in self._searchable:  # SQLite cannot read base64.
             return f"iif({sql} IS NULL, NULL, hex({sql})) AS {sql}"
         if (field.type == DIGITS and name in self._searchable) or (
-            field.type == OTHER and name in self._keys
+            field.type in (OTHER, STORED_TIME) and name in self._keys
         ):
             return f"{self._spelling.as_text.format(sql)} AS {sql}"
         return sql
