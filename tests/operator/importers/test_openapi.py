@@ -127,6 +127,13 @@ def test_filters_choose_by_tag_and_method(spec):
     ]
 
 
+@pytest.mark.parametrize(("others", "status"), [([], 1), (["--tag", "guests"], 0)])
+def test_a_tag_that_no_operation_has_is_named(spec, others, status):
+    done = run_command("toolbox-operator", "import", *spec, "--tag", "guest", *others)
+    assert done.returncode == status
+    assert 'no operation has the tag "guest"; did you mean "guests"?' in done.stderr
+
+
 OLDER = """\
 openapi: 3.0.3
 info: {title: Tree, version: "1"}

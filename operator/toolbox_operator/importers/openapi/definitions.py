@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolbox_mcp.facade.catalog import Document
+from toolbox_mcp.facade.catalog import Document, suggestion
 from toolbox_mcp.facade.files import variables
 from toolbox_operator.importers.openapi.operations import Operation
 from toolbox_operator.importers.openapi.schemas import Description, Node, Unsupported, prose
@@ -63,6 +63,7 @@ def _operations(api: Description, choice: Choice, base_url: str, notes: list[str
     # --base-url stands for the document's first server, or for every server if it names none.
     first = next(iter(api.root.get("servers") or ()), None)
     served = {base_url, _server_url(api, first)} if first else set()
+    tags: set[str] = set()
     for path, written in api.resolve(api.root.get("paths")).items():
         try:
             item = api.resolve(written)
@@ -70,10 +71,11 @@ def _operations(api: Description, choice: Choice, base_url: str, notes: list[str
             notes.append(f"skipped {path}: it {why}")
             continue
         for method in choice.methods or METHODS:
-            node = item.get(method)
-            if isinstance(node, dict) and (
-                not choice.tags or any(t in choice.tags for t in node.get("tags") or ())
-            ):
+            if not isinstance(node := item.get(method), dict):
+                continue
+            tagged = set(map(str, node.get("tags") or ())) if choice.tags else set()
+            tags |= tagged
+            if not choice.tags or tagged.intersection(choice.tags):
                 own = node.get("servers") or item.get("servers")
                 if own and served and served.isdisjoint(_server_url(api, each) for each in own):
                     notes.append(
@@ -81,6 +83,10 @@ def _operations(api: Description, choice: Choice, base_url: str, notes: list[str
                     )
                 else:
                     yield Operation(api, method, path, node, item.get("parameters") or [])
+    which = "operation with those methods" if choice.methods else "operation"
+    notes += [
+        f'no {which} has the tag "{tag}"{suggestion(tag, tags)}' for tag in choice.tags if tag not in tags
+    ]
 
 
 def _tool_name(operation: Operation) -> str:

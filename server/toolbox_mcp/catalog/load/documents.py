@@ -40,6 +40,9 @@ def documents_in(parsed: Parsed, file: str) -> Iterator[Document]:
     elif "apiVersion" in value:
         advice = "apply it with kubectl, or serve it with `toolbox-operator preview`"
         yield _unreadable(f"this is a Kubernetes manifest; {advice}", file, lines)
+    elif "openapi" in value and "kind" not in value:
+        advice = "make tools of it with `toolbox-operator import --openapi`"
+        yield _unreadable(f"this is an OpenAPI document; {advice}", file, lines)
     elif "kind" in value:
         yield _flat(value, file, lines)
     elif "name" in value:

@@ -168,7 +168,9 @@ class _Reader:
                 raise YamlError("has a list or map as a key; quote a value that starts with {{", key_line)
             key = event.value
             if key in mapping:
-                raise YamlError(f'repeats the key "{key}" of line {lines.at([key])}', key_line)
+                starts_another = depth == 1 and key in ("kind", "apiVersion")
+                hint = "; put a line with --- between two definitions" if starts_another else ""
+                raise YamlError(f'repeats the key "{key}" of line {lines.at([key])}{hint}', key_line)
             value, children[key] = self._value(self._next(), key_line, depth)
             if key == "<<" and not event.style:
                 inherited = _merged(value, key_line) | inherited

@@ -142,6 +142,7 @@ def test_a_misspelt_key_is_named_without_the_password_beside_it(tmp_path):
         ("- a list", "expected a map"),
         ("name: x\ntype: sqlite", "kind is required"),
         ("apiVersion: v1\nkind: Tool", "Kubernetes manifest"),
+        ("openapi: 3.1.0\npaths: {}", "toolbox-operator import --openapi"),
     ],
 )
 def test_a_file_with_an_entry_of_no_known_kind_is_unreadable(tmp_path, text, words):

@@ -51,6 +51,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
     ("text", "line", "words"),
     [
         ("a: 1\nb: 2\na: 3", 3, 'repeats the key "a" of line 1'),
+        ("kind: source\nname: a\nkind: tool", 3, "put a line with --- between two definitions"),
+        ("apiVersion: v1\nkind: Secret\napiVersion: v1", 3, "put a line with --- between two definitions"),
         ("a:\n\tb: 1", 2, "tab"),
         ("a:\n  b: 1\n\tc: 2", 3, "tab"),
         ("a: 1\npassword: !hunter2", 2, "quote it"),
