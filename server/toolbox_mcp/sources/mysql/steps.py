@@ -67,8 +67,9 @@ class MysqlSteps(OpenTransaction):
 
     async def commit(self) -> None:
         self._is_open = False
+        transaction = MysqlTransaction(self._wire, WHOLE, self._write)
         with self._errors():
-            await MysqlTransaction(self._wire, WHOLE, self._write).end(wanted=True)
+            await transaction.end(wanted=True, reset=self._session.for_reads)
 
     async def close(self) -> None:
         if self._is_lost or self._session.running or not self._wire.alive:

@@ -94,7 +94,7 @@ class MysqlSession:
         self._settings = options.session
         self._own_timeouts: Sequence[float] = ()
         self._setup = lru_cache(8)(self._set_statement)
-        self._for_probes = self._for_reads = b""
+        self._for_probes = self.for_reads = b""
         """The second is in force between calls."""
         self._clean = self._is_read_only = False
         self._selected_at = time.monotonic()
@@ -131,8 +131,8 @@ class MysqlSession:
             name = "UTC" if key == ("SYSTEM", "UTC") else zone
             zones[key] = await read_time_zone(name, self.wire.fetch)
         self._zone = zones[key]
-        self._for_probes = self._for_reads = self._setup(Limits().timeout, _ALL_ROWS, Mode.READ, True)
-        self.wire.start_reset(self._for_reads)
+        self._for_probes = self.for_reads = self._setup(Limits().timeout, _ALL_ROWS, Mode.READ, True)
+        self.wire.start_reset(self.for_reads)
         self._clean = True
 
     async def _initial_settings(self) -> list[str]:
@@ -160,9 +160,9 @@ class MysqlSession:
 
     def begin_probe(self) -> None:
         """For queries of our own that need no reset. The last caller's limits must not apply to them."""
-        if self._for_reads != self._for_probes:
-            self._for_reads = self._for_probes
-            self.wire.post(self._for_reads)
+        if self.for_reads != self._for_probes:
+            self.for_reads = self._for_probes
+            self.wire.post(self.for_reads)
 
     async def begin(self, plan: ExecutionPlan, limits: Limits) -> None:
         """Runs nothing of the caller's, so it can be tried again on another connection."""
@@ -176,10 +176,10 @@ class MysqlSession:
         setup = self._setup(
             limits.timeout, limits.max_rows + 1 if cuts_rows else _ALL_ROWS, plan.mode, read_only
         )
-        if setup != self._for_reads:
+        if setup != self.for_reads:
             self.wire.post(setup)
         if read_only:
-            self._for_reads = setup
+            self.for_reads = setup
         self._is_read_only = read_only
 
     def _set_statement(self, timeout: float, most_rows: int, mode: Mode, read_only: bool) -> bytes:
@@ -263,7 +263,7 @@ class MysqlSession:
         that is put into `values` for a second try.
         """
         wire, binary = self.wire, at_once or not isinstance(sql, str)
-        reset = self._for_reads if self._is_read_only else b""
+        reset = self.for_reads if self._is_read_only else b""
         if isinstance(sql, str):
             sending = wire.send_at_once(sql, values, reset) if at_once else wire.send(sql, reset)
         else:
@@ -294,7 +294,7 @@ class MysqlSession:
             raise
         if transaction:
             wanted = not (refusal or self.stopping)
-            refusal = await transaction.end(wanted, fires_triggers, self._for_reads) or refusal
+            refusal = await transaction.end(wanted, fires_triggers, self.for_reads) or refusal
         self.running = not finished
         if not is_step:
             self.end(plan)
@@ -347,7 +347,7 @@ class MysqlSession:
         """Make the connection fit for the next caller, if it can be."""
         self.wire.on_cancel = None
         if not (self.running or self.stopping or plan.analysis.changes_session):
-            self.wire.start_reset(self._for_reads)
+            self.wire.start_reset(self.for_reads)
             self._clean = True
 
     def failure(self, plan: ExecutionPlan, error: MySQLError) -> ToolError:
