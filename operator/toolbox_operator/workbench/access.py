@@ -14,6 +14,7 @@ from toolbox_mcp.facade.catalog import (
     RenderedCatalog,
     RenderedCredentials,
     build_catalog,
+    suggestion,
     with_credentials,
 )
 from toolbox_mcp.facade.sources import SQL_TYPES, sql_dialect
@@ -105,7 +106,12 @@ class Review:
             if _is_named(each.table, table) or _may_hold(each.table, table)
             if not any(_is_named(name, table) for name in each.used)
         ]
-        return Review(lines, unused, self.unknown)
+        if lines:
+            return Review(lines, unused, self.unknown)
+        # A misspelt name must not pass for a table that nobody reaches.
+        known = [each.table if "." in table else each.table.rpartition(".")[2] for each in self.access]
+        hint = suggestion(table, (each for each in known if not each.endswith(ANY)))
+        return Review([], unused, [f'whether a table named "{table}" exists{hint}', *self.unknown])
 
 
 def _is_named(full_name: str, table: str) -> bool:

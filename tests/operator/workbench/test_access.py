@@ -162,3 +162,11 @@ def test_bad_input_gets_an_error_and_no_report(flags, text, message):
     assert done.exit_code
     assert done.stdout == ""
     assert message in done.stderr
+
+
+def test_a_misspelt_table_does_not_pass_for_one_that_nobody_reaches():
+    manifests = [database(), tool("one", "TABLE customer")]
+    doubt = 'whether a table named "customers" exists; did you mean "customer"?'
+    assert report(manifests, "--table", "customers")["unknown"][0] == doubt
+    assert 'did you mean "public.customer"?' in run(manifests, "--table", "pubic.customer").stdout
+    assert "whether a table" not in run(manifests, "--table", "customer").stdout
