@@ -55,7 +55,8 @@ def test_call_prints_exact_rows_or_fails_with_the_cause(served):
     assert (done.returncode, json.loads(done.stdout)) == (0, [{"n": 9007199254740993}])
     for arguments, words in (
         (["travel", "echo"], 'parameter "n" is required'),
-        (["travle", "echo"], 'did you mean "travel"'),
+        (["travle", "echo"], f'namespace {served.name} has no Toolset "travle"; did you mean "travel"'),
+        (["broken", "absent"], "Toolset broken is not Ready"),
         (["travel", "echo", "--context", "nowhere"], "nowhere"),
     ):
         failed = operator(served, "call", *arguments)

@@ -134,7 +134,7 @@ def _table(endpoints: Sequence[Endpoint], with_namespace: bool, wide: bool) -> s
 )
 def connect(kubectl: Kubectl, toolset: str, toolbox: str | None, client: str | None, port: int) -> None:
     """Forward a local port to TOOLSET, and print the config for an MCP client. Runs until interrupted."""
-    endpoint = choose(find_endpoints(kubectl), toolset, toolbox)
+    endpoint = choose(kubectl, toolset, toolbox)
     service = child_name(str(endpoint.toolbox))
     with contextlib.suppress(KeyboardInterrupt):
         with kubectl.port_forward(service, port, MCP_PORT) as forward:
@@ -187,7 +187,7 @@ def call(
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise click.BadParameter(f"must be a JSON object: {error}", param_hint="ARGUMENTS") from None
     sent = _headers(headers)
-    endpoint = choose(find_endpoints(kubectl), toolset, toolbox)
+    endpoint = choose(kubectl, toolset, toolbox)
     with kubectl.port_forward(child_name(str(endpoint.toolbox)), 0, MCP_PORT) as forward:
         result = asyncio.run(call_tool(endpoint, forward.port, params, sent, cacert))
     failed = bool(result.get("isError"))

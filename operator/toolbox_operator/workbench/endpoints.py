@@ -76,13 +76,14 @@ def _endpoint(toolset: Object, served: dict[str, Any], toolbox_url: str | None) 
     )
 
 
-def choose(endpoints: Sequence[Endpoint], toolset: str, toolbox: str | None) -> Endpoint:
+def choose(kubectl: Kubectl, toolset: str, toolbox: str | None) -> Endpoint:
+    endpoints = find_endpoints(kubectl)
     named = [each for each in endpoints if each.toolset == toolset] or [
         each for each in endpoints if each.served_name == toolset
     ]
     if not named:
         hint = suggestion(toolset, [each.toolset for each in endpoints]) or "; see `toolbox-operator list -A`"
-        raise WorkbenchError(f'this namespace has no Toolset "{toolset}"{hint}')
+        raise WorkbenchError(f'namespace {kubectl.current_namespace()} has no Toolset "{toolset}"{hint}')
     if named[0].url is None:
         raise WorkbenchError(f"Toolset {toolset} is not served: {named[0].message}")
     for each in named:
@@ -109,11 +110,17 @@ async def call_tool(
         tls = ssl.create_default_context(cafile=ca)
         reply = await request(url, "tools/call", params, headers=headers, tls=tls, server_hostname=host)
     except (NoAnswer, OSError) as error:
-        raise WorkbenchError(f"the call did not get through: {error}") from None
+        advice = "; name its CA with --cacert" if "CERTIFICATE_VERIFY_FAILED" in str(error) and not ca else ""
+        raise WorkbenchError(f"the call did not get through: {error}{advice}") from None
     if not reply.body:
         raise WorkbenchError(f"the server answered with HTTP {reply.status} and no MCP reply")
     if "result" not in reply.body:
-        advice = "; put a token in TOOLBOX_TOKEN, or pass --header" if reply.status == 401 else ""
+        advice = ""
+        if reply.status == 401 and "authorization" not in headers:
+            advice = "; put a token in TOOLBOX_TOKEN, or pass --header"
+        elif not endpoint.ready:
+            # To the server, a Tool that the operator held back does not exist.
+            advice = f"; Toolset {endpoint.toolset} is not Ready: {endpoint.message}"
         raise WorkbenchError(f"{reply.error}{advice}")
     return dict(reply.body["result"])
 
