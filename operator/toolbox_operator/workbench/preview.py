@@ -76,8 +76,14 @@ class Preview:
     ) -> CatalogInput:
         rendered, lacking = self.rendered(manifests, ready, environment or Environment())
         problems = validate(manifests, Environment(stand_ins=True))
+        managed = {each.target.name for each in manifests if has_managed_login(each.target)}
         for need in lacking:
             message = f"no file has the key {need.key} of the Secret {need.secret}; set {need.variable}"
+            if need.secret in managed:
+                message = (
+                    f"Source {need.secret} has a managed login, which only `test --managed-logins` makes; "
+                    f"set {need.variable} to use a login of your own"
+                )
             logger.error("%s", message)
             problems.append(Problem("error", "Secret", need.secret, message))
         toolbox = self._chosen(rendered)
@@ -180,10 +186,15 @@ def localized(target: Object, data_folder: Path) -> Object:
             spec[place] = _local_path(spec[place], data_folder)
         if spec.get("type") == "http":
             spec.setdefault("allowedIpRanges", list(_NEARBY))
-        if isinstance(spec.get("credentials"), dict) and "managed" in spec["credentials"]:
+        if has_managed_login(target):
             # A preview changes no database, so it creates no login.
             spec["credentials"] = {"secretRef": {"name": target.name}}
     return msgspec.structs.replace(target, spec=spec)
+
+
+def has_managed_login(target: Object) -> bool:
+    credentials = target.spec.get("credentials")
+    return target.kind == SOURCE.name and isinstance(credentials, dict) and "managed" in credentials
 
 
 def _is_for_the_store(reference: Any) -> bool:

@@ -12,7 +12,7 @@ import msgspec
 from toolbox_mcp.facade.preview import CatalogInput, UnreadableCatalog
 from toolbox_operator import logins
 from toolbox_operator.api import names
-from toolbox_operator.api.kinds import SECRET, SOURCE
+from toolbox_operator.api.kinds import SECRET
 from toolbox_operator.api.objects import Metadata, Object, secret_data
 from toolbox_operator.manifests.reading import Manifest
 from toolbox_operator.manifests.validation import validate
@@ -20,7 +20,7 @@ from toolbox_operator.render.environment import Environment
 from toolbox_operator.render.managed import DEFAULT_PORTS, LoginRequest, admin_secret_of
 from toolbox_operator.render.secrets import FOR_LOGINS, text_of
 from toolbox_operator.workbench.kubectl import WorkbenchError
-from toolbox_operator.workbench.preview import Preview, SecretKey
+from toolbox_operator.workbench.preview import Preview, SecretKey, has_managed_login
 
 _REQUIRED_KEYS = ("host", "username", "password")
 _OPTIONAL_KEYS = ("port", "sslmode", "ca.crt")
@@ -64,12 +64,7 @@ def read_with_logins(preview: Preview, variables: Mapping[str, str], cleanup: Ex
 
 
 def _managed_sources(manifests: Sequence[Manifest]) -> list[Manifest]:
-    managed = [
-        each
-        for each in manifests
-        if each.target.kind == SOURCE.name and isinstance(each.target.spec.get("credentials"), dict)
-        if "managed" in each.target.spec["credentials"]
-    ]
+    managed = [each for each in manifests if has_managed_login(each.target)]
     if faults := [e for e in validate(managed, Environment(stand_ins=True)) if e.severity == "error"]:
         raise UnreadableCatalog(*faults)
     return managed

@@ -118,3 +118,19 @@ def test_a_run_that_is_terminated_removes_its_logins(postgres_site, tmp_path):
         process.terminate()
     assert process.returncode == 1
     assert site.roles("tb_trial_") == []
+
+
+def test_an_admin_that_may_not_create_roles_is_not_told_to_drop_any(postgres_site):
+    site = postgres_site
+    site.sql(f"ALTER ROLE {site.request.admin.username} NOCREATEROLE")
+    manifests = yaml.safe_dump_all([source(site)])
+    command = ("toolbox-operator", "test", "-f", "-", "--managed-logins")
+    done = run_command(*command, input=manifests, env=variables(site))
+    assert "the admin needs CREATEROLE" in done.stdout
+    assert "by hand" not in done.stderr
+
+
+def test_a_run_without_the_flag_names_it(postgres_site):
+    done = run_command("toolbox-operator", "test", "-f", "-", input=yaml.safe_dump(source(postgres_site)))
+    assert done.returncode == 1
+    assert "only `test --managed-logins` makes; set TRIAL_PASSWORD" in done.stderr

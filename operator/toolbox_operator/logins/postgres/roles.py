@@ -246,6 +246,9 @@ class PostgresRoles:
 
     async def drop_roles(self) -> None:
         await self.revoke_all()
+        # Even IF EXISTS takes CREATEROLE, whose lack may be why no role was made.
+        if not await self._existing():
+            return
         await self._connection.execute(f"DROP ROLE IF EXISTS {', '.join(self._roles.logins)}")
         await self._connection.execute(f"DROP ROLE IF EXISTS {self._roles.group}")
 
