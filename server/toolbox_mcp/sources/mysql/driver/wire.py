@@ -287,6 +287,7 @@ class MysqlWire(_Connection):  # type: ignore[misc]
             count = 1 if unwanted[0] == "ok" else self._packets_in(unwanted[0])
             end, number, skipped = _skip(buffer, start, length, 1, count)
             if skipped < count:
+                # The next packet is incomplete, an error, or out of sequence.
                 return bool(length - end > 4 and (buffer[end + 4] == _ERROR or buffer[end + 3] != number))
             stream.pos = end
             unwanted.popleft()
@@ -295,19 +296,24 @@ class MysqlWire(_Connection):  # type: ignore[misc]
         return True
 
     def _packets_in(self, answer: _Answer) -> int:
-        """Of the answer that comes next. While it is incomplete, more than have arrived."""
+        """Of the answer that comes next. While it is incomplete, more than have arrived.
+
+        In the older protocol, a marker ends each list of definitions.
+        """
         stream, marker = self._proto, not self._deprecate_eof
         if answer == "warnings":
             rows: list[tuple[()]] = []
-            end, number, _ = _skip(stream.buffer, stream.pos, stream.length, 1, 4 + marker)
+            heading = 4 + marker  # The number of columns, and the three definitions.
+            end, number, _ = _skip(stream.buffer, stream.pos, stream.length, 1, heading)
             protocol.parse_rows_from_buffer(stream.buffer, end, stream.length, (), number, rows, True)
-            return 5 + marker + len(rows)
+            return heading + len(rows) + 1
         if stream.length - stream.pos < 4 + _PREPARED.size or stream.buffer[stream.pos + 4] == _ERROR:
             return 1
         self._last_id, columns, placeholders = _PREPARED.unpack_from(stream.buffer, stream.pos + 4)
         return int(1 + columns + placeholders + marker * (bool(columns) + bool(placeholders)))
 
     async def _read_refusal(self) -> None:
+        """A failed reset or SET closes the connection. A failed SHOW WARNINGS is of no concern to anyone."""
         answer, self._next_seq_id = self._unwanted.popleft(), 1
         try:
             while True:
