@@ -29,7 +29,7 @@ DIALECT = Dialect(
     placeholder="$1",
     numbered_placeholder="${}",
     escapes=("single-quotes", "double-quotes"),
-    length="length(CAST({} AS text))",
+    as_text="CAST({} AS text)",
     reserved_words="SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'",
     default_schema="main",
     lists=ListSupport("column = ANY($1), or column <> ALL($1)", typed=True),

@@ -69,8 +69,8 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     """Those that cannot be a bare name, in lower case. Or a query for them, as each version has others."""
     tables_after_in: bool = False
     """`x IN name` reads a table."""
-    length: str = "length({})"
-    """How long a value of any type is."""
+    as_text: str = "{}"
+    """A value of any type, in a form that `length` and `substr` take."""
     default_schema: str
     """Empty where a schema is a database, so that the source names the default."""
     one_call: str = "send it in one call with the statements that need it, separated by semicolons"

@@ -110,9 +110,9 @@ def build_query(dialect: Dialect, config: ToolConfig, context: BuildContext) -> 
         elif rows.items:
             values = msgspec.json.decode(rows.items[0], type=dict[str, msgspec.Raw])
             longest = max(values, key=lambda column: len(values[column]))
-            shown.advice = _long_row_advice(await _text_for(database), longest)
+            shown.advice = await _long_row_advice(database, longest)
         elif measured := await _longest_column(database, source, sql, rows.columns, call):
-            shown.advice = _long_row_advice(await _text_for(database), measured)
+            shown.advice = await _long_row_advice(database, measured)
         else:
             shown.advice = _UNREAD_ROW_ADVICE
         return shown
@@ -148,7 +148,7 @@ async def _longest_column(
     if len(sql) > _MOST_SCANNED_CHARACTERS:
         return None
     dialect, names = database.dialect, [f"c{number}" for number in range(len(columns))]
-    lengths = ", ".join(f"max({dialect.length.format(name)}) AS {name}" for name in names)
+    lengths = ", ".join(f"max(length({dialect.as_text.format(name)})) AS {name}" for name in names)
     # The audit record is about the caller's own statement.
     call = msgspec.structs.replace(call, audit=AuditDetails(caller=call.audit.caller))
     with suppress(ToolError, TimeoutError):
@@ -165,11 +165,12 @@ async def _longest_column(
     return None
 
 
-def _long_row_advice(text: SchemaText, column: str) -> str:
-    name = text.name(column)[:200]
+async def _long_row_advice(database: Database, column: str) -> str:
+    name = (await _text_for(database)).name(column)[:200]
+    text = database.dialect.as_text.format(name)
     return (
         f"Not even the first row fits, and the longest column is {name}. Leave that out, or read it as "
-        f"text in parts: substr({name}, 1, 4000), then substr({name}, 4001, 4000), and so on."
+        f"text in parts: substr({text}, 1, 4000), then substr({text}, 4001, 4000), and so on."
     )
 
 

@@ -168,10 +168,14 @@ def test_a_tool_takes_the_key_that_its_list_returned(server, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_row_that_is_too_long_names_its_column_and_how_to_read_part_of_it(server, engine):
-    [cut] = server.rows(f"{engine}.query", sql="SELECT * FROM ticket")
-    [part] = re.findall(r"substr\(story, 1, \d+\)", cut["notice"])
-    assert server.rows(f"{engine}.query", sql=f"SELECT {part} AS part FROM ticket") == [{"part": "x" * 4000}]
+@pytest.mark.parametrize("is_json", [False, True])
+def test_a_row_that_is_too_long_names_its_column_and_how_to_read_part_of_it(server, engine, is_json):
+    quote = {"postgres": "to_jsonb", "duckdb": "to_json"}.get(engine, "json_quote")
+    table = f"(SELECT id, {quote}(story) AS story FROM ticket) AS t" if is_json else "ticket"
+    [cut] = server.rows(f"{engine}.query", sql=f"SELECT * FROM {table}")
+    [part] = re.findall(r"substr\([^,]*story[^,]*, 1, \d+\)", cut["notice"])
+    [row] = server.rows(f"{engine}.query", sql=f"SELECT {part} AS part FROM {table}")
+    assert row == {"part": ('"' * is_json).ljust(4000, "x")}
 
 
 @pytest.mark.parametrize("engine", ENGINES)
