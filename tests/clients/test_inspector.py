@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from tests.support.guides import replaced
 from tests.support.npm import node_environment, run_node
 from tests.support.programs import ROOT
 from tests.support.server import BIN
@@ -39,5 +40,5 @@ def test_the_documented_stdio_entry_works(server, inspect, tmp_path):
     blocks = re.findall(r"```json\n(.*?)```", (ROOT / "docs/guides/clients.md").read_text(), re.DOTALL)
     [entry] = [block for block in blocks if "--stdio" in block]
     config = tmp_path / "mcp.json"
-    config.write_text(entry.replace("/path/to/tools.yaml", str(server.config)))
+    config.write_text(replaced(entry, {"/path/to/tools.yaml": server.config, "/path/to/.venv/bin": BIN}))
     assert inspect("--config", config, "--server", "toolbox", *CALL)["content"] == FOUND
