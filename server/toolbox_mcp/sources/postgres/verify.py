@@ -200,7 +200,7 @@ class Verifier:
         batch = messages.parse(connection.encode(plan.sql)) + messages.DESCRIBE_STATEMENT
         described = await self._dry_run(connection, batch, 0)
         if described.error:
-            raise query_error(described.error)
+            raise query_error(described.error, has_run=False)
         explained = b""
         if _is_plannable(plan.analysis):
             explained = await self._explain(connection, plan, described)
@@ -214,7 +214,7 @@ class Verifier:
         if changes := [each.decode() for each in _ROW_CHANGE.findall(explained)]:
             for trigger, column in await self._ask(connection, _LOST_BY_TRIGGER, changes):
                 message = f'column "{as_str(column)}" of the trigger {as_str(trigger)} does not exist'
-                raise query_error({"C": "42703", "M": message})
+                raise query_error({"C": "42703", "M": message}, has_run=False)
         columns = await self._typed(connection, messages.read_columns(described.columns or b""))
         oids = messages.read_parameter_types(described.parameters)
         placeholders = await self._typed(connection, [(b"$%d" % n, oid, -1) for n, oid in enumerate(oids, 1)])
@@ -234,7 +234,8 @@ class Verifier:
                     )
                 error, inner = self._bodies[name]
                 if error:
-                    raise query_error({"C": error["C"], "M": f"in the function {name}: {error['M']}"})
+                    message = f"in the function {name}: {error['M']}"
+                    raise query_error({"C": error["C"], "M": message}, has_run=False)
                 names.update(inner)
             names -= seen
         return sorted(seen)

@@ -16,7 +16,7 @@ from toolbox_mcp.search.turns import map_in_turns
 from toolbox_mcp.sources.sql.config import SqlSourceConfig
 from toolbox_mcp.sources.sql.database import query_tables, run_query
 from toolbox_mcp.sources.sql.embedded import EmbeddedDatabase, Engine, Scratch, data_roots, database_path
-from toolbox_mcp.sources.sql.errors import QueryError
+from toolbox_mcp.sources.sql.errors import ANY_VALUE, QueryError
 from toolbox_mcp.sources.sql.plan import ExecutionPlan, own_read
 from toolbox_mcp.sources.sql.row_format import bindable
 from toolbox_mcp.sources.sql.schema import Table
@@ -107,8 +107,8 @@ class SqliteDatabase(EmbeddedDatabase):
     repeat_mark = ":"
     drift = re.compile("SQLITE_ERROR .*(no such|has no column)")
     busy = "SQLITE_BUSY"
-    about_data = re.compile("bad JSON path|JSON path error")
-    stored_value = re.compile("(?P<value>'.*')", re.DOTALL)
+    about_data = re.compile("bad JSON path|JSON path error|fts5: |unknown (database|special)|parse error in")
+    stored_value = re.compile(f"(?P<value>{ANY_VALUE})", re.DOTALL)
 
     def __init__(self, config: SqliteConfig, context: SourceContext) -> None:
         location, sandbox = Location.of(config), context.sandbox

@@ -16,9 +16,11 @@ CREATE VIEW payroll (who, code) AS SELECT name, tax_id FROM staff;
 CREATE VIEW roster AS SELECT name FROM people WHERE ssn IS NOT NULL
 """
 ROUTINES = {
-    "postgres": "CREATE FUNCTION lookup() RETURNS text STABLE LANGUAGE sql AS 'SELECT min(ssn) FROM people'",
+    "postgres": """
+        CREATE FUNCTION lookup() RETURNS text STABLE LANGUAGE sql AS 'SELECT min(ssn) FROM people';
+        CREATE VIEW working AS SELECT * FROM people WHERE age > 17 WITH CHECK OPTION""",
     "mysql": "CREATE FUNCTION lookup() RETURNS text READS SQL DATA RETURN (SELECT min(ssn) FROM people)",
-    "sqlite": "SELECT 1",
+    "sqlite": "CREATE VIRTUAL TABLE notes USING fts5(body)",
     "duckdb": "CREATE MACRO lookup() AS (SELECT min(ssn) FROM people)",
 }
 
@@ -114,10 +116,17 @@ def server(serve_module, postgres, mysql, tmp_path_factory):
         (PG, "SELECT left(ssn, 6)::regclass FROM people", "relation"),
         (PG, "SELECT left(ssn, 6)::regproc FROM people", "function"),
         (PG, "SELECT current_setting(ssn) FROM people", "parameter"),
+        (PG, "SELECT to_tsquery(ssn || ' x') FROM people WHERE id = 2", "tsquery"),
+        (PG, "SELECT CAST(ssn AS jsonpath) FROM people WHERE id = 2", "jsonpath"),
+        (PG, "SELECT has_database_privilege(ssn, 'connect') FROM people", "database"),
+        (PG, "SELECT has_column_privilege('people', ssn, 'select') FROM people", "column"),
+        (PG, "SELECT query_to_xml(ssn, true, true, '') FROM people WHERE id = 2", "syntax"),
+        (PG, "UPDATE working SET age = 1", "working"),
         (DUCK, "SELECT strptime(ssn, '%Y') FROM people", "parse"),
         (MY, "UPDATE people SET age = ssn WHERE id = 2", "age"),
         (MY, "UPDATE people SET age = 1 WHERE ssn = 5", "incorrect"),
         (LITE, "SELECT json_extract('{}', ssn) FROM people", "JSON path"),
+        (LITE, "SELECT * FROM people, notes WHERE notes MATCH '*' || ssn AND id = 2", "special query"),
     ),
 )
 def test_an_error_says_what_failed_and_quotes_no_stored_value(server, engine, sql, named):

@@ -28,9 +28,11 @@ _VALUE = re.compile(f"(?P<value>{ANY_VALUE})", re.DOTALL)
 # The detail of these gives a key as (columns)=(values). That of any other violation is the whole row.
 _ABOUT_A_KEY = ("23001", "23503", "23505", "23P01")
 _KEY_VALUES = re.compile(r"(?<=\)=)(?P<value>\(.*\))", re.DOTALL)
-_NUMERIC_OVERFLOW = "22003"
-# A value that is looked up as a name, as by a cast to regclass, comes back in these.
-_NO_SUCH_NAME = ("42P01", "42704", "42883", "3F000")
+# Their messages name tables, constraints and limits. That of any other error may quote a value.
+_ABOUT_NAMES = ("08", "23", "25", "2B", "40", "42501", "428", *_UNTYPED, "44", "53", "54", "55", "57")
+# Their details give a column's precision, or what depends on what.
+_DETAILS_OF_SCHEMA = ("22003", "0A000")
+_SYNTAX_ERROR = "42601"
 
 UTF8 = "utf-8"
 
@@ -119,7 +121,7 @@ def read_error(body: bytes, encoding: str) -> dict[str, str]:
     return {field[0]: field[1:] for field in body.decode(encoding, "replace").split("\0") if field}
 
 
-def query_error(fields: Mapping[str, str]) -> ToolError:
+def query_error(fields: Mapping[str, str], *, has_run: bool = True) -> ToolError:
     """What an agent is told about a failed query: enough to mend its SQL, and no host or login."""
     code = fields.get("C", "")
     if "R" not in fields and code.startswith("08"):
@@ -137,19 +139,23 @@ def query_error(fields: Mapping[str, str]) -> ToolError:
         hint = RECIPE.format(placeholder[0])
     # What a function raises is its author's own text.
     category = "" if fields.get("R") == "exec_stmt_raise" else code[:2]
-    if category == "23" and code not in _ABOUT_A_KEY:
+    if category in ("23", "44") and code not in _ABOUT_A_KEY:
         detail = ""
     lines = [f"unable to execute query: ERROR: {message} (SQLSTATE {code})"]
     lines += [f"{label}: {text}" for label, text in (("DETAIL", detail), ("HINT", hint)) if text]
     error = QueryError("\n".join(lines), code, suggests_drift=code in _MISSING_OR_DENIED)
     if category == "23":
         error.hide_values(_KEY_VALUES, detail)
-    elif category == "22" and "P" not in fields:  # With a position, it is about a literal in the SQL.
-        error.hide_values(_VALUE, "" if code == _NUMERIC_OVERFLOW else detail)
-        error.hide_values(_VALUE, message)
-    elif category and code in _NO_SUCH_NAME and not fields.keys() & {"P", "p"}:
+    elif category and has_run and not (code.startswith(_ABOUT_NAMES) or _is_about_sql(fields)):
+        error.hide_values(_VALUE, "" if code in _DETAILS_OF_SCHEMA else detail)
         error.hide_values(_VALUE, message)
     return error
+
+
+def _is_about_sql(fields: Mapping[str, str]) -> bool:
+    """It points into the statement, or at a name in a function's. A function may also run a value as SQL."""
+    code = fields.get("C", "")
+    return "P" in fields or ("p" in fields and code.startswith("42") and code != _SYNTAX_ERROR)
 
 
 def warning_text(fields: Mapping[str, str]) -> str:
