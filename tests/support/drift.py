@@ -25,7 +25,7 @@ class Watched:
     async def call(self, tool, /, **arguments):
         with self.runtime.snapshot as snapshot:
             group = snapshot.catalog.groups[""]
-            invocation = calls.Invocation(snapshot, ANONYMOUS, group, calls.SilentClient(), {})
+            invocation = calls.Invocation(snapshot, ANONYMOUS, group)
             return await calls.call_tool(invocation, tool, arguments, {})
 
     async def failure(self, tool, argument_sets):

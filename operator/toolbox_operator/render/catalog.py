@@ -21,7 +21,6 @@ from toolbox_mcp.facade.catalog import (
     RenderedDocument,
     check_documents,
     encode_catalog,
-    encode_credentials,
     may_stand_in,
     secret_references,
     with_credentials,
@@ -109,7 +108,7 @@ class PackedCatalog:
 
     @property
     def fits(self) -> bool:
-        stored = max(len(self.content), len(encode_credentials(self.credentials)))
+        stored = max(len(self.content), len(msgspec.json.encode(self.credentials)))
         return stored <= MAX_STORED_BYTES and len(msgspec.json.encode(self.catalog)) <= MAX_UNZIPPED_BYTES
 
 

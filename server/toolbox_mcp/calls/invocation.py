@@ -17,7 +17,7 @@ from toolbox_mcp.calls import audit, outcomes
 from toolbox_mcp.calls.unknown_arguments import check_unknown, shortened
 from toolbox_mcp.catalog.model import Group, ToolEntry
 from toolbox_mcp.plugin import Call, Client, Content, Limits, SourceError, ToolError, Write
-from toolbox_mcp.plugin.call import AuditDetails, Privacy, StatementInfo
+from toolbox_mcp.plugin.call import AuditDetails, Privacy, SilentClient, StatementInfo
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.runtime import Snapshot
 from toolbox_mcp.runtime.live_source import LiveSource
@@ -76,8 +76,8 @@ class Invocation(Struct):
     snapshot: Snapshot
     caller: Caller
     group: Group
-    client: Client
-    url_arguments: Mapping[str, str]
+    client: Client = SilentClient()
+    url_arguments: Mapping[str, str] = {}
     confirmer: Confirmer | None = None
     """None where nobody can be asked."""
     write: Write = field(default_factory=Write)

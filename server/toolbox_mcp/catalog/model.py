@@ -102,17 +102,8 @@ class Document:
 
     def problem(self, finding: Finding) -> Problem:
         line = self.lines.at(finding.path) if self.lines else self.line
-        return Problem(
-            finding.severity,
-            self.kind,
-            self.name,
-            finding.message,
-            finding.reason,
-            finding.path,
-            self.file,
-            line,
-            self.id,
-        )
+        found = msgspec.structs.asdict(finding)
+        return Problem(**found, kind=self.kind, name=self.name, file=self.file, line=line, id=self.id)
 
 
 @dataclass(frozen=True, slots=True)

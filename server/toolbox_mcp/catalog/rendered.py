@@ -114,10 +114,6 @@ def decode_catalog(key: str, content: bytes) -> RenderedCatalog:
     return msgspec.json.decode(text, type=RenderedCatalog)
 
 
-def encode_credentials(credentials: RenderedCredentials) -> bytes:
-    return msgspec.json.encode(credentials)
-
-
 def with_credentials(body: Mapping[str, Any], credentials: Sequence[Credential]) -> Mapping[str, Any]:
     """A copy of the body with each value at its path. Raises LookupError or TypeError if it has no place."""
     if not credentials:

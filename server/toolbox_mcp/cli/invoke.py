@@ -15,7 +15,6 @@ from toolbox_mcp.catalog.problems import suggestion
 from toolbox_mcp.cli import options
 from toolbox_mcp.cli.group import CUT_RESULT_STATUS
 from toolbox_mcp.plugin import Content, Result, SourceError, ToolError
-from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.values import read_fraction
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.secrets import redacted
@@ -50,9 +49,7 @@ async def _call(origin: Origin, settings: RuntimeOptions, tool: str, arguments: 
     async with contextlib.aclosing(Runtime(settings)) as runtime:
         await runtime.load(await read_whole(origin, Watch(origin.paths)))
         with runtime.snapshot as snapshot:
-            invocation = calls.Invocation(
-                snapshot, ANONYMOUS, snapshot.catalog.groups[""], SilentClient(), {}
-            )
+            invocation = calls.Invocation(snapshot, ANONYMOUS, snapshot.catalog.groups[""])
             try:
                 return await calls.call_tool(invocation, tool, arguments, {})
             except calls.NotFound:

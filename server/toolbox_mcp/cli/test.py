@@ -16,7 +16,7 @@ from toolbox_mcp.access.config import AuditConfig
 from toolbox_mcp.catalog.model import CatalogInput
 from toolbox_mcp.catalog.problems import UnreadableCatalog
 from toolbox_mcp.cli import options
-from toolbox_mcp.cli.group import format_option
+from toolbox_mcp.cli.group import flags, format_option
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.tool_tests import TestResult, check_catalog
 from toolbox_mcp.tool_tests.reports import REPORTS
@@ -25,11 +25,9 @@ from toolbox_mcp.tool_tests.runner import invalid
 # Tests are no traffic: they must not be throttled, nor show in an audit log or a dashboard.
 _SETTINGS = {"rate_limits": (), "shared_state": None, "audit": AuditConfig(enabled=False), "telemetry": None}
 
+_WRITES = "Also run tests whose writes cannot be rolled back, and keep those writes."
 
-def report_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = format_option(*REPORTS)(command)
-    writes = "Also run tests whose writes cannot be rolled back, and keep those writes."
-    return click.option("--allow-writes", is_flag=True, help=writes)(command)
+report_options = flags(click.option("--allow-writes", is_flag=True, help=_WRITES), format_option(*REPORTS))
 
 
 @click.command()

@@ -35,7 +35,6 @@ from toolbox_mcp.catalog.rendered import (
     ServerStatus,
     decode_catalog,
     encode_catalog,
-    encode_credentials,
     with_credentials,
 )
 from toolbox_mcp.catalog.types import declared_parameters, parameter_keys

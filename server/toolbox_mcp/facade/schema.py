@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from toolbox_mcp.calls import SilentClient
 from toolbox_mcp.catalog.load.files import ConfigFiles
 from toolbox_mcp.catalog.model import CatalogInput
 from toolbox_mcp.catalog.problems import suggestion
 from toolbox_mcp.facade.files import YamlError, read_piped
 from toolbox_mcp.facade.sources import SQL_TYPES
-from toolbox_mcp.plugin import Call, Limits, ToolError
+from toolbox_mcp.plugin import Limits, ToolError
+from toolbox_mcp.plugin.call import own_call
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.runtime import Runtime, RuntimeOptions
 from toolbox_mcp.secrets import redacted
@@ -85,9 +85,8 @@ async def _read(catalog: CatalogInput, name: str) -> tuple[str, list[Table]]:
         await live.refresh()
         if live.failure:
             raise SchemaError(f"source {name}: {live.failure.detail}")
-        call = Call("", {}, {}, Limits(timeout=_TIMEOUT), SilentClient(), {})
         try:
-            tables = await cast(Database, live.source).read_tables(call)
+            tables = await cast(Database, live.source).read_tables(own_call(Limits(timeout=_TIMEOUT)))
         except ToolError as error:
             raise SchemaError(f"source {name}: {redacted(str(error), live.secrets)}") from None
         return live.entry.config.type, tables

@@ -172,6 +172,11 @@ class Call(Struct):
         return structs.replace(self, limits=limits)
 
 
+def own_call(limits: Limits, write: Write | None = None) -> Call:
+    """One that the server makes for itself, and so has no caller."""
+    return Call("", {}, {}, limits, SilentClient(), {}, write or Write())
+
+
 def find_claim(claims: Mapping[str, Any], name: str) -> Any:
     """None if it is absent. Dots reach inside, and may be part of a key: `kubernetes.io.namespace`."""
     if (value := claims.get(name)) is not None:

@@ -15,7 +15,6 @@ from toolbox_mcp.catalog.model import Document, ToolEntry
 from toolbox_mcp.catalog.problems import Finding, Problem
 from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ToolError, Write
-from toolbox_mcp.plugin.call import SilentClient
 from toolbox_mcp.plugin.errors import ToolboxError
 from toolbox_mcp.plugin.tools import ToolTest
 from toolbox_mcp.runtime import Snapshot
@@ -129,7 +128,7 @@ async def _call(
     secure = {name: value for name, value in arguments.items() if name in entry.signature.secure_names}
     plain = {name: value for name, value in arguments.items() if name not in secure}
     group = snapshot.catalog.groups[""]
-    invocation = calls.Invocation(snapshot, caller, group, SilentClient(), {}, _AlwaysAccepts(), write=write)
+    invocation = calls.Invocation(snapshot, caller, group, confirmer=_AlwaysAccepts(), write=write)
     try:
         answer = Answer.of(await calls.call_tool(invocation, entry.name, plain, secure))
     except (ToolError, AccessDenied, calls.InvalidParams) as error:

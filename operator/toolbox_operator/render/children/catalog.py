@@ -12,7 +12,6 @@ from toolbox_mcp.facade.catalog import (
     GoodVersion,
     RenderedCatalog,
     decode_catalog,
-    encode_credentials,
 )
 from toolbox_operator.api.kinds import CONFIG_MAP, SECRET
 from toolbox_operator.api.objects import Object, secret_data
@@ -29,7 +28,7 @@ def config_map(toolbox: Object, package: PackedCatalog) -> Manifest:
 
 
 def secret(toolbox: Object, package: PackedCatalog, seed: str) -> Manifest:
-    values = {CREDENTIALS_KEY: encode_credentials(package.credentials).decode(), _SEED_KEY: seed}
+    values = {CREDENTIALS_KEY: msgspec.json.encode(package.credentials).decode(), _SEED_KEY: seed}
     return child(SECRET, toolbox, type="Opaque", data=secret_data(values))
 
 

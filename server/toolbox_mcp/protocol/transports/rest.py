@@ -63,9 +63,7 @@ async def _route(
             if reason := excess(body):
                 return problem(400, reason)
             arguments = read_value(body, _ARGUMENTS, "arguments")
-            invocation = calls.Invocation(
-                snapshot, caller, snapshot.catalog.groups[""], calls.SilentClient(), {}
-            )
+            invocation = calls.Invocation(snapshot, caller, snapshot.catalog.groups[""])
             with CancelScope(dispatcher.in_flight, context, name) as scope:
                 return await _invoke(invocation, name, arguments)
             return _result({"error": scope.message})

@@ -14,7 +14,7 @@ import msgspec
 
 from toolbox_mcp import __version__, telemetry
 from toolbox_mcp.plugin import Call, Limits, Rows, ToolError, Write
-from toolbox_mcp.plugin.call import SilentClient, StatementInfo
+from toolbox_mcp.plugin.call import StatementInfo, own_call
 from toolbox_mcp.plugin.sources import WatchedSource
 from toolbox_mcp.sources.sql.analysis import Kind, Tables
 from toolbox_mcp.sources.sql.cost import check_estimate, needs_estimate, one_row_subqueries
@@ -237,8 +237,7 @@ class Database(WatchedSource):
         return [(row["kind"], str(row["definition"] or "")) for row in rows]
 
     async def _read_whole(self, sql: str, *values: str) -> list[bytes]:
-        call = Call("", {}, {}, _SCHEMA_LIMITS, SilentClient(), {})
-        rows = await self.execute(own_read(sql, self.dialect.analyze(sql)), values, call)
+        rows = await self.execute(own_read(sql, self.dialect.analyze(sql)), values, own_call(_SCHEMA_LIMITS))
         if rows.truncated:
             raise ToolError(f"the schema cannot be read whole, because of {rows.truncated}")
         return rows.items
@@ -305,7 +304,7 @@ def run_step(
 
 async def run_own_query(database: Database, plan: ExecutionPlan, values: Sequence[Any] = ()) -> Rows:
     """A read that the server makes for itself, and so has no caller."""
-    return await database.execute(plan, values, Call("", {}, {}, Limits(), SilentClient(), {}))
+    return await database.execute(plan, values, own_call(Limits()))
 
 
 async def query_tables(database: Database, values: Sequence[Any], call: Call) -> list[Table]:

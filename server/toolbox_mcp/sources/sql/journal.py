@@ -14,8 +14,8 @@ from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
-from toolbox_mcp.plugin import Call, Limits, Rows, SourceError, ToolError, Write
-from toolbox_mcp.plugin.call import SilentClient
+from toolbox_mcp.plugin import Limits, Rows, SourceError, ToolError, Write
+from toolbox_mcp.plugin.call import own_call
 from toolbox_mcp.plugin.errors import Inconclusive
 from toolbox_mcp.secrets import redacted_json, spellings_of
 from toolbox_mcp.sources.sql.config import JournalConfig
@@ -294,7 +294,7 @@ class Journal:
         return _plan(self._database.dialect, self._config.table, text)
 
     async def _rows(self, text: str, *values: str) -> Rows:
-        call = _own_call(Write())
+        call = own_call(_LIMITS)
         async with self._database.transaction(call, has_caller=False) as transaction:
             return await transaction.execute(self._plan(text), values, call)
 
@@ -305,7 +305,7 @@ class Journal:
         return [msgspec.json.decode(item, type=kind) for item in rows.items]
 
     async def _write(self, text: str, *values: str | int | None, write: Write | None = None) -> int:
-        call = _own_call(write or Write())
+        call = own_call(_LIMITS, write)
         async with self._database.transaction(call, has_caller=False) as transaction:
             changed = await self._within(transaction, text, values)
             if (changed or text is _CREATE) and not call.write.trial:
@@ -315,7 +315,7 @@ class Journal:
     async def _within(self, transaction: OpenTransaction, text: str, values: Sequence[Any]) -> int:
         support = self._database.dialect.transaction_support
         try:
-            return await transaction.execute_own(self._plan(text), values, _own_call(Write()))
+            return await transaction.execute_own(self._plan(text), values, own_call(_LIMITS))
         except QueryError as error:
             if text is not _CREATE and error.code == support.duplicate:
                 raise Taken from None
@@ -359,10 +359,6 @@ class Upkeep:
             self._prepared_for = self
             return [str(error)]
         return []
-
-
-def _own_call(write: Write) -> Call:
-    return Call("", {}, {}, _LIMITS, SilentClient(), {}, write)
 
 
 def _new_id() -> str:
