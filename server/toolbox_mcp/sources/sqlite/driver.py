@@ -65,6 +65,15 @@ class _DatabaseFile:
         self._writers: set[object] = set()
         self.turn = threading.Lock()
         """Our writers queue here. Waiting for SQLite's own lock means sleeping, and trying again."""
+        self.owes_checkpoint = False
+        """The log was in use at the last pause after a write, so any connection's next pause will do."""
+
+    def has_log(self) -> bool:
+        real = Path(self._path).resolve()
+        try:
+            return real.exists() and Path(f"{real}-wal").stat().st_size > 0
+        except OSError:
+            return False
 
     def generation(self) -> int:
         """It rises whenever the file has changed by any hand but ours."""
@@ -101,7 +110,7 @@ class Connection:
 
     def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
         self._channel, self._settings = channel, settings
-        self._turn = _database_file(settings["path"], settings["options"]).turn
+        self._file = _database_file(settings["path"], settings["options"])
         self._has_turn = False
         self._session = _Session(channel, settings)
         self._is_borrowing = False
@@ -113,7 +122,7 @@ class Connection:
     def begin(self, request: Request) -> bool:
         if request.action == "probe":
             return False
-        self._has_turn = request.writes and self._turn.acquire(timeout=_TURN_SECONDS)
+        self._has_turn = request.writes and self._file.turn.acquire(timeout=_TURN_SECONDS)
         return self._borrow().is_current()
 
     def end(self) -> None:
@@ -124,7 +133,9 @@ class Connection:
             (self._idle.append if session.is_open else self._idle.appendleft)(session)
         if self._has_turn:
             self._has_turn = False
-            self._turn.release()
+            self._file.turn.release()
+        if self._file.owes_checkpoint:
+            self._channel.has_written = True
 
     def _borrow(self) -> "_Session":
         if not self._is_borrowing:
@@ -134,7 +145,12 @@ class Connection:
         return self._session
 
     def close(self) -> None:
-        self._borrow().close()
+        session = self._borrow()
+        self._is_borrowing = False  # What is left to do must not be interrupted.
+        session.close()
+        if self._channel.has_written:
+            session.empty_log()
+            session.close()
 
     def interrupt(self) -> None:
         with self._returning:
@@ -200,14 +216,26 @@ class _Session:
 
     def empty_log(self) -> None:
         """As closing would. A file put in this one's place would inherit the write-ahead log."""
-        if self.held or not (self.is_current() and (handle := self._handle)):
+        if self.held:
             return
+        try:
+            if self._file.has_log():
+                self._checkpoint()
+            self._file.owes_checkpoint = False
+        except (*_FAILURES, Unusable):
+            self._file.owes_checkpoint = True
+
+    def _checkpoint(self) -> None:
+        if not (self.is_current() and self._handle):
+            self._handle = self._open()
         lock_timeout, self._lock_timeout = self._lock_timeout, 0
         self._file.begin_write(self)
-        with suppress(apsw.Error):  # Another connection is using the log.
-            handle.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-        self._file.end_write(self)
-        self._lock_timeout = lock_timeout
+        try:
+            self._handle.execute("PRAGMA schema_version").fetchall()  # Only a read opens the log.
+            self._handle.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        finally:
+            self._file.end_write(self)
+            self._lock_timeout = lock_timeout
 
     def probe(self) -> str | None:
         def read(handle: apsw.Connection, _: Request) -> str:

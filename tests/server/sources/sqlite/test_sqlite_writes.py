@@ -160,6 +160,18 @@ async def test_a_write_that_has_run_before_is_refused_in_a_read_only_call(source
     assert ids_in(data) == [1, 2]
 
 
+def settings_for(path):
+    settings = {"path": str(path), "roots": None, "options": "mode=rw", "pragmas": (), "source": str(path)}
+    return settings | dict.fromkeys(("read_only", "confined", "transient"), False)
+
+
+def answer(connection, sql, **fields):
+    request = Request("execute", sql, DIALECT.analyze(sql).steps, **fields)
+    connection.begin(request)
+    connection.execute(request)
+    connection.end()
+
+
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_connections_write_through_one_session_and_the_log_is_emptied_at_rest(data, journal, monkeypatch):
     path = data / "own.db"
@@ -167,17 +179,8 @@ def test_connections_write_through_one_session_and_the_log_is_emptied_at_rest(da
         owner.executescript(f"PRAGMA journal_mode = {journal}; {SCHEMA}")
     opened = []
     monkeypatch.setattr(apsw, "connection_hooks", [opened.append])
-    settings = {"path": str(path), "roots": None, "options": "mode=rw", "pragmas": (), "source": -1}
-    settings |= dict.fromkeys(("read_only", "confined", "transient"), False)
-
-    def answer(connection, sql, **fields):
-        request = Request("execute", sql, DIALECT.analyze(sql).steps, **fields)
-        connection.begin(request)
-        connection.execute(request)
-        connection.end()
-
     ours, theirs = socket.socketpair()
-    first, second = (Connection(Channel(theirs, mmap.mmap(-1, 1)), settings) for _ in range(2))
+    first, second = (Connection(Channel(theirs, mmap.mmap(-1, 1)), settings_for(path)) for _ in range(2))
     with ours, theirs, closing(first), closing(second):
         for number, connection in enumerate([first, second, first, second], 1):
             sql = f"INSERT INTO t (id) VALUES ({number})"
@@ -188,11 +191,39 @@ def test_connections_write_through_one_session_and_the_log_is_emptied_at_rest(da
     assert (len(opened), ids_in(data)) == (1, [1, 2, 3, 4])
 
 
-async def test_a_file_in_wal_mode_can_be_replaced_after_a_write(source, data):
+async def until_the_log_is_empty(data):
+    await asyncio.to_thread(eventually, lambda: not (data / "own.db-wal").stat().st_size)
+
+
+@pytest.mark.parametrize("write", ["INSERT INTO t (id) VALUES (1)", "DROP TABLE t", "VACUUM"])
+async def test_a_file_in_wal_mode_can_be_replaced_after_a_write(source, confined, data, write):
     await run(source, "PRAGMA journal_mode = WAL")
     shutil.copy(data / "own.db", data / "backup.db")
-    await run(source, "INSERT INTO t (id) VALUES (1)")
-    await asyncio.to_thread(eventually, lambda: not (data / "own.db-wal").stat().st_size)
+    # While it has the file open, closing another connection leaves the log as it is.
+    await run(confined("own.db", readOnly=True), "SELECT * FROM t")
+    await run(source, write)
+    await until_the_log_is_empty(data)
     (data / "backup.db").replace(data / "own.db")
     await run(source, "INSERT INTO t (id) VALUES (2)")
     assert ids_in(data) == [2]
+
+
+@pytest.mark.parametrize("is_in_use", [False, True], ids=["its connection ends", "a reader is in the way"])
+def test_the_log_is_emptied_though_the_writer_could_not_rest(data, is_in_use):
+    path = data / "own.db"
+    ours, theirs = socket.socketpair()
+    channels = [Channel(theirs, mmap.mmap(-1, 1)) for _ in range(2)]
+    writer, other = (Connection(channel, settings_for(path)) for channel in channels)
+    # Within one process, only connections of the same library see each other's locks.
+    with ours, theirs, closing(other), closing(apsw.Connection(str(path))) as reader:
+        reader.execute(f"PRAGMA journal_mode = WAL; {SCHEMA}").fetchall()
+        with closing(writer):
+            answer(writer, "INSERT INTO t (id) VALUES (1)", writes=True)
+            if is_in_use:
+                reader.execute("BEGIN; SELECT * FROM t").fetchall()
+                writer.rest()
+                reader.execute("ROLLBACK")
+                answer(other, "SELECT 1", read_only=True)
+                assert channels[1].has_written
+                other.rest()
+        assert (data / "own.db-wal").stat().st_size == 0
