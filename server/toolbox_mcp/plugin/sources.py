@@ -79,7 +79,7 @@ class SourceContext:
 SourceConfigT = TypeVar("SourceConfigT", bound=SourceConfig)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # With slots, early Python 3.11 cannot call SourceType[Config].
 class SourceType(Generic[SourceConfigT]):
     """`open` returns at once and connects later, so that a dead backend holds nothing up."""
 

@@ -173,7 +173,7 @@ class BuildContext(msgspec.Struct):
 ToolConfigT = TypeVar("ToolConfigT", bound=ToolConfig)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # With slots, early Python 3.11 cannot call ToolType[Config].
 class ToolType(Generic[ToolConfigT]):
     """`build` connects to nothing, and raises ConfigError for a definition that cannot work."""
 

@@ -25,3 +25,8 @@ def test_a_plugin_that_cannot_be_imported_is_named_and_native_sources_serve(serv
 def test_every_public_name_is_documented():
     reference = (Path(__file__).parents[3] / "docs/reference/plugin-interface.md").read_text()
     assert [name for name in plugin.__all__ if f"`{name}`" not in reference] == []
+
+
+def test_a_type_can_name_its_model_in_brackets():
+    for kind in plugin.SourceType, plugin.ToolType, plugin.PromptType, plugin.ResourceType:
+        assert kind[plugin.Model](plugin.Model, print).config is plugin.Model
