@@ -30,7 +30,8 @@ def test_an_overlay_is_valid(overlay):
     assert result.exit_code == 0, result.output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+# The guide to plugins validates its own manifest, once it has installed the plugin.
+@pytest.mark.parametrize("page", [each for each in PAGES if each.name != "plugins.md"], ids=name_of)
 def test_a_pages_manifests_are_valid_but_for_objects_that_it_does_not_show(page):
     for manifest in filter(is_ours, manifests_in(page)):
         output = validate(yaml.safe_dump(manifest)).output

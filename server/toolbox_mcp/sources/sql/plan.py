@@ -72,8 +72,7 @@ class Backstops(NamedTuple):
 
     @classmethod
     def after(cls, timeout: float) -> Self:
-        seconds = min(timeout + _GRACE, _LONGEST)
-        return cls(seconds, min(seconds, _LONGEST_IDLE))
+        return cls(min(timeout + _GRACE, _LONGEST), min(max(timeout / 3, _GRACE), _LONGEST_IDLE))
 
 
 def make_plan(
