@@ -11,10 +11,10 @@ from toolbox_mcp.plugin.values import GO_BOOLEANS
 
 _LAZY_COMMANDS = {
     "invoke": "invoke:invoke",
-    "migrate": "migrate:migrate",
+    "migrate": "offline:migrate",
     "skills-generate": "skills:skills_generate",
     "test": "test:test",
-    "validate": "validate:validate",
+    "validate": "offline:validate",
 }
 _EMPTY_IS_A_VALUE = {"-a", "--address", "--allowed-hosts"}
 

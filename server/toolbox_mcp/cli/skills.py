@@ -1,6 +1,7 @@
 """`toolbox-mcp skills-generate`."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,17 @@ import click
 
 from toolbox_mcp.catalog.load.files import ConfigFiles
 from toolbox_mcp.cli import options
+from toolbox_mcp.skills import served
+from toolbox_mcp.skills.configured import Configuration
+from toolbox_mcp.skills.skill import (
+    Local,
+    Skill,
+    SkillError,
+    SkillScript,
+    skill_files,
+    skill_name,
+    write_skill,
+)
 
 
 @click.command("skills-generate")
@@ -31,22 +43,14 @@ from toolbox_mcp.cli import options
 @click.option("--additional-notes", default="", help="Text for the end of SKILL.md's usage section.")
 def skills_generate(**_: Any) -> None:
     """Write Agent Skills whose scripts call tools. They hold no credential."""
-    from toolbox_mcp.skills.choice import SkillSelection, configured_skills, served_skills
-    from toolbox_mcp.skills.configured import Configuration
-    from toolbox_mcp.skills.served import toolset_url
-    from toolbox_mcp.skills.skill import Local, SkillError, skill_files, write_skill
-
     given = options.given_flags()
     files = options.config_files(given, use_default=not given["url"])
-    npx = ("npx", "--yes", f"@toolbox-sdk/server@{given['toolbox_version']}")
-    command = npx if given["invocation_mode"] == "npx" else ("toolbox-mcp",)
+    given["url"] = given["url"] and served.toolset_url(given["url"], "")
     try:
-        url = given["url"] and toolset_url(given["url"], "")
-        choice = SkillSelection(given["name"], given["description"], given["toolset"], url, command)
         if files == ConfigFiles():
-            skills = served_skills(choice, os.environ)
+            skills = _served_skills(given)
         else:
-            skills = configured_skills(choice, Configuration(files, os.environ))
+            skills = _configured_skills(given, Configuration(files, os.environ))
         if not skills:
             raise SkillError("there is no tool that a script could call")
         for skill in skills:
@@ -56,3 +60,36 @@ def skills_generate(**_: Any) -> None:
             click.echo(f"Wrote {folder}" + (f"; its scripts need {', '.join(needed)} set" if needed else ""))
     except OSError as error:
         raise click.ClickException(str(error)) from None
+
+
+def _configured_skills(given: Mapping[str, Any], configuration: Configuration) -> list[Skill]:
+    """As in Toolbox: the chosen toolset, or else one skill for each, or else one for all the tools."""
+    url = given["url"]
+    chosen = given["toolset"] or served.name_in(url)
+    if chosen or not configuration.toolsets:
+        names = {chosen: skill_name(given["name"] or chosen)}
+    else:
+        names = {toolset: skill_name(given["name"], toolset) for toolset in configuration.toolsets}
+    if len(set(names.values())) < len(names):
+        raise SkillError("two toolsets' names differ only in case or punctuation; give --toolset and --name")
+    npx = ("npx", "--yes", f"@toolbox-sdk/server@{given['toolbox_version']}")
+    command = npx if given["invocation_mode"] == "npx" else ("toolbox-mcp",)
+    skills = []
+    for toolset, name in names.items():
+        if scripts := configuration.scripts(toolset, served=bool(url)):
+            description = configuration.description(toolset).strip() or _description(given, scripts)
+            runs_on = served.toolset_url(url, toolset) if url else configuration.local(scripts, command)
+            skills.append(Skill(name, description, scripts, runs_on))
+    return skills
+
+
+def _served_skills(given: Mapping[str, Any]) -> list[Skill]:
+    url = served.toolset_url(given["url"], given["toolset"])
+    name = skill_name(given["name"] or served.name_in(url))
+    scripts = served.served_scripts(url, os.environ)
+    return [Skill(name, _description(given, scripts), scripts, url)] if scripts else []
+
+
+def _description(given: Mapping[str, Any], scripts: Sequence[SkillScript]) -> str:
+    written: str = given["description"].strip()
+    return written or f"Use these tools: {', '.join(script.tool for script in scripts)}."

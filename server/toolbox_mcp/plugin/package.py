@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from toolbox_mcp.plugin.prompts import PromptType
-from toolbox_mcp.plugin.resources import ResourceType
+from toolbox_mcp.plugin.documents import PromptType, ResourceType
 from toolbox_mcp.plugin.sources import SourceType
 from toolbox_mcp.plugin.tools import ToolType
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from toolbox_mcp.catalog.discovery import CALL_TOOL, FIND_TOOLS, SearchTool, harshest_annotations
 from toolbox_mcp.catalog.model import Group, PromptEntry, ResourceEntry, ToolEntry
 from toolbox_mcp.plugin import ResourceConfig
-from toolbox_mcp.plugin.resources import ResourceAnnotations
+from toolbox_mcp.plugin.documents import ResourceAnnotations
 from toolbox_mcp.protocol.context import McpRequest
 from toolbox_mcp.protocol.jsonrpc import INVALID_PARAMS, RpcError, encode, shorten
 from toolbox_mcp.protocol.params import JsonObject

@@ -1,7 +1,7 @@
 """Results as bytes. Prepared lists and rows are spliced into a response, never decoded again."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -189,12 +189,8 @@ async def _encode_sliced(items: list[bytes], encode_items: Callable[[list[bytes]
     if size <= _SLICE_BYTES:
         return [encode_items(items)] if items else []
     parts: list[bytes] = []
-    for some in _slices(items, size):
-        parts += (encode_items(some), b",")
+    step = max(1, len(items) * _SLICE_BYTES // size)
+    for start in range(0, len(items), step):
+        parts += (encode_items(items[start : start + step]), b",")
         await asyncio.sleep(0)
     return parts[:-1]
-
-
-def _slices(items: list[bytes], size: int) -> Iterator[list[bytes]]:
-    step = max(1, len(items) * _SLICE_BYTES // size)
-    return (items[start : start + step] for start in range(0, len(items), step))

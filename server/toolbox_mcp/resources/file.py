@@ -14,8 +14,8 @@ from pydantic import Field
 
 from toolbox_mcp.budget import BUDGET
 from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Resource, ResourceConfig, Sandbox, ToolError
+from toolbox_mcp.plugin.documents import template_variables
 from toolbox_mcp.plugin.model import ByteSize
-from toolbox_mcp.plugin.resources import template_variables
 from toolbox_mcp.secrets import is_private_file, sets_password
 from toolbox_mcp.writers import hold_off_writers
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from toolbox_mcp.plugin import BuildContext, Call, Resource, ResourceConfig, Text
-from toolbox_mcp.plugin.resources import template_variables
+from toolbox_mcp.plugin.documents import template_variables
 from toolbox_mcp.templates import compile_field
 
 

@@ -283,7 +283,8 @@ def run_query(database: Database, plan: ExecutionPlan, values: Sequence[Any], ca
         plan = msgspec.structs.replace(plan, mode=Mode.READ_ONLY, limits=None)
     if call.write.trial:
         plan = plan.as_dry_run()
-    return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, values, call)
+    run = _run(database, plan, values, call)
+    return _in_span(database, plan, run) if telemetry.exports_traces() else run
 
 
 def run_step(
@@ -299,7 +300,8 @@ def run_step(
     def execute(plan: ExecutionPlan, _: Sequence[Any], call: Call, comment: str) -> Awaitable[Rows]:
         return transaction.execute(plan, values, call, comment)
 
-    return (_run_in_span if telemetry.exports_traces() else _run)(database, plan, own_values, call, execute)
+    run = _run(database, plan, own_values, call, execute)
+    return _in_span(database, plan, run) if telemetry.exports_traces() else run
 
 
 async def run_own_query(database: Database, plan: ExecutionPlan, values: Sequence[Any] = ()) -> Rows:
@@ -313,16 +315,10 @@ async def query_tables(database: Database, values: Sequence[Any], call: Call) ->
     return await parse_tables(await run_query(database, database.tables_query, values, call))
 
 
-async def _run_in_span(
-    database: Database,
-    plan: ExecutionPlan,
-    values: Sequence[Any],
-    call: Call,
-    execute: _Execute | None = None,
-) -> Rows:
+async def _in_span(database: Database, plan: ExecutionPlan, run: Awaitable[Rows]) -> Rows:
     with telemetry.QuerySpan(database.labels, "" if plan.caller_written else plan.sql) as span:
         try:
-            rows = await _run(database, plan, values, call, execute)
+            rows = await run
         except QueryError as error:
             span.code = error.code
             raise

@@ -1,20 +1,29 @@
-"""`toolbox-operator import`."""
+"""The commands that write manifests for you: `import` and `scaffold`."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from toolbox_mcp.facade.catalog import Document, Problem
+from toolbox_mcp.facade.cli import format_option
 from toolbox_mcp.facade.files import YamlError, are_blank, file_problem, read_documents
+from toolbox_mcp.facade.preview import UnreadableCatalog
+from toolbox_mcp.facade.schema import read_schema, tools_yaml_input
 from toolbox_operator.api.crds import TOOLBOX_NAME_ADVICE, TOOLBOX_NAME_PATTERN
+from toolbox_operator.api.kinds import SOURCE
+from toolbox_operator.api.objects import Metadata
+from toolbox_operator.cli.preview import local_options, preview_of
 from toolbox_operator.importers.conversion import Conversion, cautions
 from toolbox_operator.importers.openapi.definitions import METHODS, Choice, definitions
 from toolbox_operator.importers.openapi.schemas import Description, Unsupported
+from toolbox_operator.importers.scaffold.definitions import scaffold as scaffold_tools
 from toolbox_operator.importers.writing import as_yaml, slug
-from toolbox_operator.manifests.validation import faults_in
+from toolbox_operator.manifests.validation import faults_in, validate
+from toolbox_operator.render.environment import Environment
 
 _EXISTING = click.Path(exists=True, path_type=Path)
 _RESTRICTING = ("AccessPolicy", "AuthService", "Toolbox")
@@ -125,3 +134,45 @@ def _secrets(conversion: Conversion, wanted: str) -> list[dict[str, object]]:
 def _stop_for(problems: Iterable[Problem]) -> None:
     if message := "\n".join(map(str, problems)):
         raise click.ClickException(message)
+
+
+@click.command()
+@local_options
+@click.option("--source", metavar="NAME", help="The Source to read, if the files have several.")
+@click.option(
+    "--table",
+    "tables",
+    multiple=True,
+    metavar="[SCHEMA.]NAME",
+    help="Only this table or view. May be repeated.",
+)
+@click.option("--prefix", default="", help="Put before each tool's name, for a second database.")
+@format_option("manifests", "tools-yaml")
+def scaffold(source: str | None, tables: tuple[str, ...], prefix: str, output: str, **where: Any) -> None:
+    """Print Tools that get and list the rows of a database's tables, and a Toolset of them.
+
+    It connects from this machine, and finds Secrets as `preview` does. PATH may be a tools.yaml too.
+    Notes go to standard error.
+    """
+    if not re.fullmatch(r"([A-Za-z][A-Za-z0-9_-]{0,23})?", prefix):
+        advice = "use at most 24 letters, digits, _ and -, and start with a letter"
+        raise click.BadParameter(advice, param_hint="--prefix")
+    manifests = []
+    if not (catalog := tools_yaml_input([Path(each) for each in where["paths"]])):
+        preview = preview_of(**where)
+        catalog = preview.catalog_of(manifests := preview.manifests())
+        # The Tools are named after their Source, so a name that a cluster refuses would spoil them all.
+        sources = [each for each in manifests if each.target.kind == SOURCE.name]
+        faults = validate(sources, Environment(stand_ins=True))
+        if misnamed := [each for each in faults if each.path == ("metadata", "name")]:
+            raise UnreadableCatalog(*misnamed)
+    schema = read_schema(catalog, source)
+    made = scaffold_tools(schema.source, schema.engine, schema.tables, tables, prefix)
+    if schema.needs_claims:
+        made.notes.append("the source has claimSettings, so add claims to each test")
+    for note in made.notes:
+        click.echo(f"note: {note}", err=True)
+    objects = (each.target for each in manifests if each.target.id == f"{SOURCE.name}/{schema.source}")
+    owner = next((each.metadata for each in objects), Metadata(slug(schema.source), where["namespace"]))
+    printed = made.as_tools_yaml() if output == "tools-yaml" else made.as_manifests(owner)
+    click.echo(as_yaml(printed, without_variables=True), nl=False)
