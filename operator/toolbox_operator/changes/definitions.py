@@ -20,13 +20,7 @@ from toolbox_mcp.facade.catalog import (
     parse,
     with_credentials,
 )
-from toolbox_mcp.facade.files import (
-    YamlError,
-    parse_yaml,
-    read_documents,
-    read_text,
-    variables,
-)
+from toolbox_mcp.facade.files import YamlError, parse_yaml, read_documents, read_text, variables
 from toolbox_mcp.facade.models import GroupConfig
 from toolbox_mcp.facade.secrets import is_secret_field
 from toolbox_mcp.facade.sources import sql_dialect

@@ -10,15 +10,7 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp.facade.catalog import FieldPath, Problem, Severity, suggestion
-from toolbox_mcp.facade.files import (
-    Lines,
-    Parsed,
-    YamlError,
-    file_problem,
-    parse_yaml,
-    read_piped,
-    read_text,
-)
+from toolbox_mcp.facade.files import Lines, Parsed, YamlError, file_problem, parse_yaml, read_piped, read_text
 from toolbox_operator.api.kinds import OWN_KIND_BY_NAME
 from toolbox_operator.api.names import API_VERSION, GROUP
 from toolbox_operator.api.objects import Object, secret_data

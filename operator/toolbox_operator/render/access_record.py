@@ -10,10 +10,7 @@ import msgspec
 
 from toolbox_mcp.facade.catalog import TargetHistory
 from toolbox_operator.api.kinds import CONFIG_MAP
-from toolbox_operator.api.names import (
-    OPERATOR,
-    OWN_LABELS,
-)
+from toolbox_operator.api.names import OPERATOR, OWN_LABELS
 from toolbox_operator.api.objects import Object
 
 ACCESS_RECORD_NAME = f"{OPERATOR}.access"

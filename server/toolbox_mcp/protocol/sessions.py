@@ -12,12 +12,7 @@ import msgspec
 
 from toolbox_mcp.catalog.validate.content import APP_MIME_TYPE
 from toolbox_mcp.protocol.params import JsonObject, LogLevel
-from toolbox_mcp.protocol.versions import (
-    APPS_EXTENSION,
-    LATEST_HANDSHAKE,
-    VERSIONS,
-    Version,
-)
+from toolbox_mcp.protocol.versions import APPS_EXTENSION, LATEST_HANDSHAKE, VERSIONS, Version
 
 _CAPABILITY_LETTERS = {
     "e": ("elicitation",),

@@ -17,12 +17,7 @@ from toolbox_mcp.catalog.problems import Problem
 from toolbox_mcp.plugin import Sandbox, SourceContext, Tool
 from toolbox_mcp.runtime.last_good import LastGood
 from toolbox_mcp.runtime.live_source import LiveSource, Verification
-from toolbox_mcp.runtime.snapshot import (
-    Snapshot,
-    row_types_of,
-    with_final_tools,
-    without_unsupported,
-)
+from toolbox_mcp.runtime.snapshot import Snapshot, row_types_of, with_final_tools, without_unsupported
 from toolbox_mcp.screening import Screen
 
 logger = logging.getLogger(__name__)

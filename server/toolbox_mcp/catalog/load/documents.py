@@ -13,11 +13,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from toolbox_mcp.catalog.load import variables
 from toolbox_mcp.catalog.load.yaml import Parsed, YamlError, parse_yaml
 from toolbox_mcp.catalog.model import KIND_BY_SECTION, KINDS, Document, canonical_kind
-from toolbox_mcp.catalog.problems import (
-    Finding,
-    Lines,
-    suggestion,
-)
+from toolbox_mcp.catalog.problems import Finding, Lines, suggestion
 from toolbox_mcp.plugin.model import as_text
 
 UNREADABLE = "unreadable"

@@ -22,11 +22,7 @@ from toolbox_mcp.plugin.sources import Changes
 from toolbox_mcp.sources.mysql.analysis import TRANSACTIONAL
 from toolbox_mcp.sources.mysql.config import MysqlConfig, read_options
 from toolbox_mcp.sources.mysql.dialect import DIALECT
-from toolbox_mcp.sources.mysql.driver.connection import (
-    MysqlSession,
-    can_run_at_once,
-    presumes_read,
-)
+from toolbox_mcp.sources.mysql.driver.connection import MysqlSession, can_run_at_once, presumes_read
 from toolbox_mcp.sources.mysql.driver.time_zone import TimeZone
 from toolbox_mcp.sources.mysql.driver.values import as_argument
 from toolbox_mcp.sources.mysql.driver.wire import (

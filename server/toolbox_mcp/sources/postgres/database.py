@@ -41,12 +41,7 @@ from toolbox_mcp.sources.postgres.system_catalog import (
     login_warnings,
     readable_columns,
 )
-from toolbox_mcp.sources.postgres.verify import (
-    Verifier,
-    check_writable,
-    check_write_limits,
-    reaches_a_write,
-)
+from toolbox_mcp.sources.postgres.verify import Verifier, check_writable, check_write_limits, reaches_a_write
 from toolbox_mcp.sources.sql import errors
 from toolbox_mcp.sources.sql.analysis import Kind
 from toolbox_mcp.sources.sql.database import UNWATCHED, Database, OpenTransaction

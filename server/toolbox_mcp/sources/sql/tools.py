@@ -13,16 +13,7 @@ from weakref import WeakSet
 
 import msgspec
 
-from toolbox_mcp.plugin import (
-    BuildContext,
-    Call,
-    ConfigError,
-    Parameter,
-    Rows,
-    Tool,
-    ToolConfig,
-    ToolError,
-)
+from toolbox_mcp.plugin import BuildContext, Call, ConfigError, Parameter, Rows, Tool, ToolConfig, ToolError
 from toolbox_mcp.plugin.call import StatementInfo
 from toolbox_mcp.sources.sql.analysis import Analysis, Kind, ListUse, Tables
 from toolbox_mcp.sources.sql.config import DescribedToolConfig, SqlSourceConfig, SqlToolConfig
