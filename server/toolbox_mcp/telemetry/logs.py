@@ -63,7 +63,6 @@ class _Output(logging.Handler):
         self._writing = threading.RLock()
         self.gathers = False
         self.gathered: list[str] = []
-        self.keeps_gathered = False
         self.stderr = LogStream(stream.fileno(), self._loss_notice) if _is_standard_error(stream) else None
         if self.stderr:
             atexit.register(self.stderr.drain, _PATIENCE)
@@ -85,7 +84,6 @@ class _Output(logging.Handler):
         if not self.gathered:
             asyncio.get_running_loop().call_soon(write_gathered)
         self.gathered.append(line)
-        self.keeps_gathered |= keep
 
     def put(self, lines: str, keep: bool = False, records: int = 1) -> None:
         if self.stderr:
@@ -125,7 +123,7 @@ def emit(logger: str, message: str, fields: Mapping[str, Any], keep: bool = Fals
     """
     if _output is not None:
         entry = LogEntry(time.time_ns(), "INFO", logger, message, fields, span_context())
-        _output.write(entry, keep, _output.gathers)
+        _output.write(entry, keep, _output.gathers and not keep)
 
 
 def gather() -> None:
@@ -139,8 +137,8 @@ def gather() -> None:
 
 def write_gathered() -> None:
     if _output is not None and (lines := _output.gathered):
-        keep, _output.gathered, _output.keeps_gathered = _output.keeps_gathered, [], False
-        _output.put("".join(lines), keep, len(lines))
+        _output.gathered = []
+        _output.put("".join(lines), records=len(lines))
 
 
 def is_behind() -> bool:
