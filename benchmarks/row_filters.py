@@ -21,7 +21,7 @@ from tests.support.shop import shop
 from tests.support.sql_tools import settled
 
 TABLES = shop(customers=40_000, rentals=1_000_000)
-CALLS, ROUNDS = 300, 9
+CALLS, ROUNDS = 200, 41
 # Each as a caller under filters writes it, and with the filter written out.
 QUERIES = {
     "one row": (
@@ -81,10 +81,11 @@ def compare(label, connection, server, postgres, calls):
     own, plain = (
         [statistics.median(each) for each in zip(*side, strict=True)] for side in zip(*rounds, strict=True)
     )
+    ratio = statistics.median(sum(filtered[:2]) / sum(unfiltered[:2]) for filtered, unfiltered in rounds)
     print(
         f"{label:20} filtered {own[0]:4.0f} + {own[1]:4.0f} µs, "
         f"unfiltered {plain[0]:4.0f} + {plain[1]:4.0f} µs: "
-        f"{sum(own[:2]) / sum(plain[:2]):.2f} times; {own[2]:.1f} and {plain[2]:.1f} round trips"
+        f"{ratio:.2f} times; {own[2]:.1f} and {plain[2]:.1f} round trips"
     )
 
 

@@ -41,6 +41,7 @@ _AS_OWNER = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp"
 
 # Finds the payload, if its HMAC-SHA256 is right. Both signatures are hashed again, so that the time to
 # compare them tells nothing. Each function has a copy of this, since a call would cost as much again.
+# IS TRUE keeps the planner from opening an index for a table of two rows.
 _VERIFY = """
 DECLARE
   token bytea := convert_to(current_setting('{setting}', true), 'UTF8');
@@ -51,7 +52,7 @@ DECLARE
   fault text;
   unchanged int;
 BEGIN
-  SELECT inner_key, outer_key INTO inside, outside FROM {group}.keys WHERE login = session_user;
+  SELECT inner_key, outer_key INTO inside, outside FROM {group}.keys WHERE (login = session_user) IS TRUE;
   IF sha256(textsend(encode(sha256(outside || sha256(inside || message)), 'hex')))
      = sha256(substr(token, 1, 64)) THEN
     payload := convert_from(message, 'UTF8');
@@ -121,17 +122,16 @@ _IS_ACTIVE = "pg_catalog.row_security_active({}::pg_catalog.oid)"
 _REFUSE = """IF NOT {is_active} THEN
     RAISE SQLSTATE '{code}' USING MESSAGE = {message};
   END IF;"""
-# This one runs as the login, for which it asks whether row security applies.
+# This one runs as the login, for which it asks whether row security applies. CASE keeps the steps in order,
+# and costs less than a statement for each.
 _BEGIN_CALL = """
-DECLARE
-  token text := pg_catalog.set_config('{setting}', $1, true);
-  is_checked bool := {group}.check_call();
 BEGIN
-  IF {all_active} THEN
-    RETURN is_checked;
+  IF (CASE WHEN pg_catalog.set_config('{setting}', $1, true) IS NULL THEN false
+      WHEN {group}.check_call() THEN {all_active} END) THEN
+    RETURN true;
   END IF;
   {refusals}
-  RETURN is_checked;
+  RAISE SQLSTATE '{not_in_force}' USING MESSAGE = 'row security was off a moment ago';
 END
 """
 
@@ -243,6 +243,7 @@ async def check_each_call(connection: Any, group: str, checks: Checks) -> None:
     body = _BEGIN_CALL.format(
         group=group,
         setting=IDENTITY_SETTING,
+        not_in_force=NOT_IN_FORCE,
         all_active=" AND ".join(map(_IS_ACTIVE.format, checks.tables)) or "true",
         refusals="\n  ".join(refusals),
     )

@@ -95,9 +95,9 @@ class SessionSetup(msgspec.Struct, frozen=True):
     begin: Sequence[bytes]
     begin_read_only: Sequence[bytes]
     prelude: str
-    """Run first in each transaction, with the claims bound. Its first column is the backend's pid."""
+    """Run first in each transaction, with the claims bound."""
     run_prelude: bytes
-    """Behind a pooler we need that pid while the query runs, in case it must be ended."""
+    """Behind a pooler its first column is the backend's pid, which we need to end the query."""
     after_read: bytes
     """Sent with a fixed read that no rollback follows, since a view or a function may set something."""
     restore: str
@@ -159,7 +159,7 @@ def session_setup(
         setup=setup,
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
-        prelude=_select(["pg_catalog.pg_backend_pid()", *local]) if pooled or local else "",
+        prelude=_select(["pg_catalog.pg_backend_pid()", *local] if pooled else local),
         run_prelude=EXECUTE + FLUSH if pooled else EXECUTE,
         after_read=b"".join(map(statement, _SWEEP)),
         restore=restore,
