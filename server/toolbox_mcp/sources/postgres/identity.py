@@ -51,6 +51,7 @@ def key_bytes(key: str) -> bytes:
 class SignedIdentity:
     def __init__(self, config: RowIdentity) -> None:
         self._names = config.claims
+        self._verified: set[str] = set()
         self.expressions = [f"{config.functions_in}.begin_call($1)"]
         try:
             self._keyed = hmac.new(key_bytes(config.key.get_secret_value()), digestmod="sha256")
@@ -65,7 +66,8 @@ class SignedIdentity:
         return [self.sign(arrays, call.limits.timeout)]
 
     async def for_call(self, connection: PostgresConnection, plan: ExecutionPlan, call: Call) -> list[bytes]:
-        _check_statement(plan)
+        if plan.caller_written or plan.sql not in self._verified:
+            _check_statement(plan)
         return self.for_caller(call)
 
     async def admit_step(self, fetch: Fetch, plan: ExecutionPlan) -> None:
@@ -76,13 +78,14 @@ class SignedIdentity:
 
     async def verify(self, connection: PostgresConnection, plan: ExecutionPlan) -> None:
         _check_statement(plan)
+        self._verified.add(plan.sql)
 
     async def check(self, connection: PostgresConnection) -> None:
         if error := (await connection.dry_run(b"", 0, ())).error:
             raise query_error(error)
 
     def forget(self) -> None:
-        """It remembers nothing."""
+        self._verified.clear()
 
     def sign(self, claims: Mapping[str, str], seconds: float) -> bytes:
         """With no claims it shows no row, which suits a check."""

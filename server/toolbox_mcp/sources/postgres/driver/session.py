@@ -159,7 +159,7 @@ def session_setup(
         setup=setup,
         begin=_begin("BEGIN", modes),
         begin_read_only=_begin("BEGIN READ ONLY", {k: v for k, v in modes.items() if "read_only" not in k}),
-        prelude=_select(["pg_catalog.pg_backend_pid()", *local] if pooled else local),
+        prelude=_select(["pg_catalog.pg_backend_pid()", *local]) if pooled else _without_row(local),
         run_prelude=EXECUTE + FLUSH if pooled else EXECUTE,
         after_read=b"".join(map(statement, _SWEEP)),
         restore=restore,
@@ -203,3 +203,8 @@ def _assignments(settings: Mapping[str, str], *, local: bool) -> list[str]:
 
 def _select(columns: Sequence[str]) -> str:
     return f"SELECT {', '.join(columns)}" if columns else ""
+
+
+def _without_row(expressions: Sequence[str]) -> str:
+    """Evaluates each of them, and returns nothing."""
+    return f"SELECT WHERE pg_catalog.num_nulls({', '.join(expressions)}) < 0" if expressions else ""
