@@ -25,7 +25,13 @@ from toolbox_operator.controller.client import ApiError, Cluster
 from toolbox_operator.controller.inventory import Inventory
 from toolbox_operator.controller.pacing import Trigger, backoff
 from toolbox_operator.controller.pods import ServerPod, logins_in_use
-from toolbox_operator.render.managed import AdminLogin, LoginRequest, admin_login, shared_place
+from toolbox_operator.render.managed import (
+    AdminLogin,
+    LoginRequest,
+    admin_login,
+    has_managed_login,
+    shared_place,
+)
 from toolbox_operator.render.secrets import SecretResolver, is_login_record
 
 logger = logging.getLogger(__name__)
@@ -116,7 +122,7 @@ class LoginTasks:
 
     def assign(self, requests: Mapping[str, LoginRequest], disallowed: Set[str]) -> None:
         sources = self._inventory[SOURCE]
-        managed = {name for name, each in sources.items() if "managed" in each.spec.get("credentials", {})}
+        managed = {name for name, each in sources.items() if has_managed_login(each)}
         records = filter(is_login_record, self._inventory.of(SECRET))
         recorded = {each.name.removeprefix(names.LOGIN_SECRET_PREFIX) for each in records}
         # Someone may know the password, so leaving the Source out of the catalog is not enough.

@@ -22,6 +22,7 @@ from toolbox_operator.api.readiness import (
 from toolbox_operator.controller.pods import ServerPod
 from toolbox_operator.render.catalog import blocked_by_source
 from toolbox_operator.render.entries import CatalogEntry
+from toolbox_operator.render.managed import has_managed_login
 from toolbox_operator.render.namespace import RenderedNamespace
 from toolbox_operator.render.toolbox import RenderedToolbox
 
@@ -209,7 +210,7 @@ def _details(target: Object, homes: Sequence[_Deployed], login: Mapping[str, Any
         tools = [name for name in listed.body["tools"] if name not in left_out]
         details |= {"url": served_by[0]["url"], "tools": len(tools)}
         details["tokens"] = estimated_tokens(home.toolbox.checked, {**listed.body, "tools": tools})
-    if target.kind == SOURCE.name and "managed" in target.spec.get("credentials", {}):
+    if has_managed_login(target):
         details["login"] = ", ".join(_distinct(report.login for report in reports if report.login))
     return {key: value for key, value in details.items() if value not in ([], "")}
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from toolbox_mcp.facade.models import JournalConfig
 from toolbox_mcp.facade.sources import sql_dialect
 from toolbox_operator.api import names
+from toolbox_operator.api.kinds import SOURCE
 from toolbox_operator.api.objects import Object
 from toolbox_operator.api.readiness import INVALID, MISSING_SECRET, NOT_ALLOWED, NotReady
 from toolbox_operator.api.source import ManagedLogin, RowRules
@@ -167,6 +168,11 @@ class LoginRequest:
     rotate_token: str
     """The value of the rotate annotation. A change asks for a rotation."""
     deletion_policy: Literal["Retain", "Drop"]
+
+
+def has_managed_login(target: Object) -> bool:
+    credentials = target.spec.get("credentials")
+    return target.kind == SOURCE.name and isinstance(credentials, dict) and "managed" in credentials
 
 
 def admin_secret_of(source: Object) -> str:

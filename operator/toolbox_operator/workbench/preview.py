@@ -24,6 +24,7 @@ from toolbox_operator.manifests.reading import Manifest, files_under, read_manif
 from toolbox_operator.manifests.validation import validate
 from toolbox_operator.render.entries import CatalogEntry
 from toolbox_operator.render.environment import Environment, Issuer
+from toolbox_operator.render.managed import has_managed_login
 from toolbox_operator.render.namespace import RenderedNamespace, render_standalone
 from toolbox_operator.render.secrets import FOR_ADMINS, FOR_AUTHORS
 from toolbox_operator.render.toolbox import RenderedToolbox
@@ -190,11 +191,6 @@ def localized(target: Object, data_folder: Path) -> Object:
             # A preview changes no database, so it creates no login.
             spec["credentials"] = {"secretRef": {"name": target.name}}
     return msgspec.structs.replace(target, spec=spec)
-
-
-def has_managed_login(target: Object) -> bool:
-    credentials = target.spec.get("credentials")
-    return target.kind == SOURCE.name and isinstance(credentials, dict) and "managed" in credentials
 
 
 def _is_for_the_store(reference: Any) -> bool:

@@ -17,10 +17,10 @@ from toolbox_operator.api.objects import Metadata, Object, secret_data
 from toolbox_operator.manifests.reading import Manifest
 from toolbox_operator.manifests.validation import validate
 from toolbox_operator.render.environment import Environment
-from toolbox_operator.render.managed import DEFAULT_PORTS, LoginRequest, admin_secret_of
+from toolbox_operator.render.managed import DEFAULT_PORTS, LoginRequest, admin_secret_of, has_managed_login
 from toolbox_operator.render.secrets import FOR_LOGINS, text_of
 from toolbox_operator.workbench.kubectl import WorkbenchError
-from toolbox_operator.workbench.preview import Preview, SecretKey, has_managed_login
+from toolbox_operator.workbench.preview import Preview, SecretKey
 
 _REQUIRED_KEYS = ("host", "username", "password")
 _OPTIONAL_KEYS = ("port", "sslmode", "ca.crt")

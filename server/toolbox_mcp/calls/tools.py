@@ -15,7 +15,6 @@ from toolbox_mcp.catalog.validate.tools import is_http_get
 from toolbox_mcp.plugin import ArgumentError, Result, Rows, ToolError
 from toolbox_mcp.secrets import redacted, texts_in
 from toolbox_mcp.sources.sql.config import DescribedToolConfig
-from toolbox_mcp.telemetry.logs import is_behind
 
 
 async def call_tool(
@@ -60,7 +59,7 @@ async def call_tool(
         else:
             if entry.confirmation is not None:
                 await invocation.confirm(entry, bound)
-            if not entry.target.read_only and is_behind():
+            if not entry.target.read_only:
                 audit = snapshot.catalog.settings.audit
                 _forbid_writes(invocation, entry, await refusal_without_log(audit))
             result = await invocation.run(

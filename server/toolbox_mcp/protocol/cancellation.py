@@ -30,11 +30,7 @@ class CancelScope(Struct, eq=False):
     _task: Any = None
 
     def __enter__(self) -> "CancelScope":
-        in_flight = self._in_flight
-        self._task = asyncio.current_task(in_flight.loop)
-        in_flight.scopes.add(self)
-        if in_flight.timer is None:
-            in_flight.timer = in_flight.loop.call_later(_WATCH_AFTER_SECONDS, in_flight.watch)
+        self._task = self._in_flight.add(self)
         return self
 
     def __exit__(
@@ -61,8 +57,15 @@ class InFlight:
     def __init__(self) -> None:
         self.scopes: set[CancelScope] = set()
         self.is_shut = False
-        self.loop = asyncio.get_running_loop()
-        self.timer: asyncio.TimerHandle | None = None
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, scope: CancelScope) -> asyncio.Task[Any] | None:
+        """Returns the current task."""
+        self.scopes.add(scope)
+        if self._timer is None:
+            self._timer = self._loop.call_later(_WATCH_AFTER_SECONDS, self._watch)
+        return asyncio.current_task(self._loop)
 
     def cancel(self, context: RequestContext, caller_id: str, request_id: RequestId | None) -> None:
         """Stop the sender's own request. Two that look alike are two clients', so neither stops."""
@@ -88,8 +91,8 @@ class InFlight:
             if scope.request_id is not None:
                 scope.stop(SHUTTING_DOWN)
 
-    def watch(self) -> None:
-        self.timer = None
+    def _watch(self) -> None:
+        self._timer = None
         for scope in self.scopes:
             if scope.watcher is None:
                 scope.watcher = asyncio.create_task(scope.stop_if_abandoned())

@@ -64,12 +64,10 @@ async def call_tool(request: McpRequest) -> RpcResult:
     entry = request.group.tools.get(params.name)
     if entry:
         request.span.target = entry.name
-    if version.stateless:
-        _resume(request, request.params.name)
+    _resume(request, request.params.name)
     confirmation = None
     if entry:
-        if version.stateless or entry.signature.secure_names:
-            _check_tool_call(request, entry, params)
+        _check_tool_call(request, entry, params)
         if entry.confirmation is not None:
             confirmation = Confirmation(request, entry)
             await confirmation.redeem()

@@ -115,20 +115,21 @@ async def rows_result(rows: Rows, result_format: ResultFormat, structured: bool)
     else:
         members = [b'"content":[', *await array_text(items, b'{"type":"text","text":', b"}")]
 
+    # Objects, because Google's SDKs join the blocks into a JSON array only if each holds one.
+    remarks: list[dict[str, Any]] = []
     if rows.warnings:
         meta[WARNINGS_KEY] = "\n".join(rows.warnings)  # A row could look like the block.
-        block = encode(_Text(encode({"warnings": rows.warnings}).decode()))
-        members.append(b"," + block if len(members) > 1 else block)
+        remarks.append({"warnings": rows.warnings})
     if rows.replayed:
         meta[REPLAYED_KEY] = True
-        block = encode(_Text(encode({"replayed": True, "notice": REPLAY_NOTICE}).decode()))
-        members.append(b"," + block if len(members) > 1 else block)
+        remarks.append({"replayed": True, "notice": REPLAY_NOTICE})
     notice = truncation_notice(rows) if rows.truncated else None
     if notice:
         meta[TRUNCATED_KEY] = notice
-        # An object, because Google's SDKs join the blocks into a JSON array only if each holds one.
-        block = encode(_Text(encode({"truncated": True, "notice": notice}).decode()))
-        members.append(b"," + block if len(members) > 1 else block)
+        remarks.append({"truncated": True, "notice": notice})
+    if remarks:
+        blocks = _as_blocks(list(map(encode, remarks)))
+        members.append(b"," + blocks if len(members) > 1 else blocks)
     members.append(b"]")
 
     if structured:

@@ -141,10 +141,6 @@ def write_gathered() -> None:
         _output.put("".join(lines), records=len(lines))
 
 
-def is_behind() -> bool:
-    return bool(_output and _output.stderr and _output.stderr.is_behind)
-
-
 async def catches_up() -> bool:
     """Whether every record so far is written, or soon will be."""
     if _output and (stream := _output.stderr) and stream.is_behind:

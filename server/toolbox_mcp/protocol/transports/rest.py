@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from toolbox_mcp import __version__, calls
-from toolbox_mcp.access import ANONYMOUS, AccessDenied, Caller
+from toolbox_mcp.access import AccessDenied, Caller
 from toolbox_mcp.catalog.model import ToolEntry
 from toolbox_mcp.catalog.parameters import MissingToken
 from toolbox_mcp.plugin import Content, Parameter, ToolError
@@ -41,8 +41,7 @@ async def serve_api(runtime: Runtime, dispatcher: Dispatcher, context: HttpConte
         if context.scope["method"] == "GET":
             await runtime.settle()
         with runtime.snapshot as snapshot:
-            caller = await identify(snapshot, context) if snapshot.guard.reads_headers else ANONYMOUS
-            return await _route(snapshot, caller, dispatcher, context)
+            return await _route(snapshot, await identify(snapshot, context), dispatcher, context)
     except RpcError as error:
         return problem(400 if error.status == 200 else error.status, error.message, error.headers)
     except AccessDenied as refusal:
